@@ -1,0 +1,1 @@
+"""sqlmill runs dbt projects unchanged."""
