@@ -1,0 +1,123 @@
+"""What a command tells its listeners while it works."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection, Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Node
+from sqlmill.graph.results import Result
+
+Level = Literal["debug", "info", "warn", "error"]
+
+
+class Note(Struct):
+    """A line for people. `name` is dbt's name for the event, where it has one."""
+
+    level: Level
+    text: str
+    name: str = "Note"
+    node: Node | None = None
+
+
+class Output(Struct):
+    """What the command was asked for, such as the lines of `ls`. It is printed even with --quiet."""
+
+    text: str
+    name: str = "PrintEvent"
+    node: Node | None = None
+
+
+class Statement(Struct):
+    sql: str
+    node: Node | None
+    seconds: float
+    outcome: str
+
+
+class RunStarted(Struct):
+    total: int
+    threads: int
+    target: str
+
+
+class NodeStarted(Struct):
+    node: Node
+    index: int
+    total: int
+
+
+class NodeProgress(Struct):
+    node: Node
+    fraction: float
+
+
+class NodeFinished(Struct):
+    result: Result
+    index: int
+    total: int
+
+
+class RunFinished(Struct):
+    results: list[Result]
+    seconds: float
+
+
+Event = Note | Output | Statement | RunStarted | NodeStarted | NodeProgress | NodeFinished | RunFinished
+Listener = Callable[[Event], None]
+
+
+class Reporter:
+    """Hands events to listeners, one at a time and with secrets masked."""
+
+    def __init__(self, listeners: Iterable[Listener] = ()) -> None:
+        self.listeners = list(listeners)
+        self._secrets: list[str] = []
+        self._lock = threading.RLock()
+        self._errors: Collection[str] = ()
+        self._warnings: Collection[str] = ()
+        self._silenced: Collection[str] = ()
+
+    def keep_secret(self, values: Iterable[str]) -> None:
+        self._secrets = sorted({*self._secrets, *filter(str.strip, values)}, key=len, reverse=True)
+
+    @property
+    def secrets(self) -> list[str]:
+        return self._secrets
+
+    def mask(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "*****")
+        return text
+
+    def treat_warnings(self, error: Collection[str], warn: Collection[str], silence: Collection[str]) -> None:
+        self._errors, self._warnings, self._silenced = error, warn, silence
+
+    def is_error(self, name: str) -> bool:
+        """Whether --warn-error or its options turn the named warning into an error."""
+        if name in self._silenced or name in self._warnings:
+            return False
+        return name in self._errors or "all" in self._errors or "*" in self._errors
+
+    def emit(self, event: Event) -> None:
+        if self._secrets:
+            if isinstance(event, Note | Output):
+                event.text = self.mask(event.text)
+            elif isinstance(event, Statement):
+                event.sql, event.outcome = self.mask(event.sql), self.mask(event.outcome)
+        with self._lock:
+            for listener in self.listeners:
+                listener(event)
+
+    def info(self, text: str, node: Node | None = None) -> None:
+        self.emit(Note("info", text, node=node))
+
+    def warn(self, name: str, text: str, node: Node | None = None) -> None:
+        if self.is_error(name):
+            raise SqlmillError(text)
+        if name not in self._silenced:
+            self.emit(Note("warn", text, name, node))

@@ -1,0 +1,178 @@
+"""Reading the user's text and YAML files, and writing ours."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sqlmill.errors import ProjectError
+
+MAX_YAML_DEPTH = 100
+MAX_YAML_ALIASED_VALUES = 1_000_000
+
+KeyPath = Sequence[str | int]
+_MERGE, _NO_KEY = object(), object()
+
+
+def read_text(path: Path | str, shown_as: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ProjectError("The file's encoding is not UTF-8. Save it as UTF-8.", shown_as, line) from None
+    except OSError as error:
+        raise ProjectError(f"The file cannot be read: {error.strerror}.", shown_as) from None
+    if "\0" in text:
+        raise ProjectError("The file holds NUL bytes, as UTF-16 does. Save it as UTF-8.", shown_as)
+    return text
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """A reader, or the run after a kill, finds the whole old file or the whole new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    aside = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        aside.write_bytes(content)
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def load_yaml(text: str, shown_as: str, repeated_keys: list[tuple[str, int]] | None = None) -> Any:
+    """YAML 1.1, as dbt reads it. Errors never quote the file, which may hold a password."""
+    import yaml
+
+    try:
+        return _build(yaml.CSafeLoader(text), [] if repeated_keys is None else repeated_keys)
+    except ProjectError as error:
+        raise error.at(shown_as) from None
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        hint = ""
+        if mark and "\t" in "".join(text.split("\n")[mark.line : mark.line + 1]):
+            hint = " Indent with spaces, not tabs."
+        elif "unhashable" in str(error.problem):
+            hint = " Put quotes around a value that starts with {{."
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise ProjectError(
+            f"Invalid YAML: {cause}.{hint}", shown_as, mark.line + 1 if mark else None
+        ) from None
+    except yaml.reader.ReaderError as error:
+        raise ProjectError(f"Invalid YAML: {error.reason}.", shown_as) from None
+
+
+def _build(loader: Any, repeated_keys: list[tuple[str, int]]) -> Any:
+    """Build values from libyaml's events.
+
+    PyYAML's own composer recurses in C without limit and is several times slower.
+    """
+    import yaml
+
+    scalar, alias = yaml.ScalarEvent, yaml.AliasEvent
+    starts, ends = (
+        (yaml.MappingStartEvent, yaml.SequenceStartEvent),
+        (yaml.MappingEndEvent, yaml.SequenceEndEvent),
+    )
+    documents: list[Any] = []
+    anchors: dict[str, tuple[Any, int]] = {}
+    plain: dict[str, Any] = {"<<": _MERGE, "=": "="}
+    stack: list[tuple[Any, Any, str | None, int]] = []
+    holder: Any = documents
+    key: Any = _NO_KEY
+    merged: set[tuple[int, Any]] = set()
+    count = aliased = 0
+    for event in iter(loader.get_event, None):
+        kind = type(event)
+        count += 1
+        if kind is scalar:
+            value = event.value
+            if event.implicit[0]:
+                if value not in plain:
+                    plain[value] = _construct(loader, event)
+                value = plain[value]
+            elif event.tag:
+                value = _construct(loader, event)
+            if event.anchor:
+                anchors[event.anchor] = value, 1
+        elif kind in starts:
+            if len(stack) >= MAX_YAML_DEPTH:
+                raise _refusal(f"YAML may nest {MAX_YAML_DEPTH} levels deep, and this goes deeper.", event)
+            stack.append((holder, key, event.anchor, count))
+            holder, key = {} if kind is starts[0] else [], _NO_KEY
+            continue
+        elif kind in ends:
+            value = holder
+            holder, key, anchor, first = stack.pop()
+            if anchor:
+                anchors[anchor] = value, count - first
+        elif kind is alias:
+            if event.anchor not in anchors:
+                raise _refusal(
+                    "Invalid YAML: no anchor has this name. Quote a value that starts with *.", event
+                )
+            value, size = anchors[event.anchor]
+            count += size
+            aliased += size
+            if aliased > MAX_YAML_ALIASED_VALUES:
+                raise _refusal(f"YAML aliases may expand to {MAX_YAML_ALIASED_VALUES:,} values.", event)
+        else:
+            continue
+        if type(holder) is list:
+            holder.append("<<" if value is _MERGE else value)
+        elif key is _NO_KEY:
+            if type(value) in (dict, list):
+                raise _refusal("Invalid YAML: put quotes around a value that starts with {{.", event)
+            if value in holder and (id(holder), value) not in merged:
+                repeated_keys.append((str(value), event.start_mark.line + 1))
+            key = value
+        elif key is _MERGE:
+            for source in value if isinstance(value, list) else [value]:
+                if not isinstance(source, dict):
+                    raise _refusal("Invalid YAML: << takes a mapping or a list of mappings.", event)
+                merged.update((id(holder), name) for name in source)
+                holder.update({name: item for name, item in source.items() if name not in holder})
+            key = _NO_KEY
+        else:
+            holder[key], key = "<<" if value is _MERGE else value, _NO_KEY
+    documents = [document for document in documents if document is not None]
+    if len(documents) > 1:
+        raise ProjectError("Invalid YAML: the file holds several documents. Remove the --- between them.")
+    return documents[0] if documents else None
+
+
+def _construct(loader: Any, event: Any) -> Any:
+    import yaml
+
+    tag = event.tag or loader.resolve(yaml.ScalarNode, event.value, event.implicit)
+    if tag in ("tag:yaml.org,2002:str", "!"):
+        return event.value
+    try:
+        return loader.construct_object(yaml.ScalarNode(tag, event.value, event.start_mark))
+    except (ValueError, KeyError, AttributeError, yaml.constructor.ConstructorError):
+        raise _refusal(
+            "Invalid YAML: this value is not of the type it seems. Put quotes around it.", event
+        ) from None
+
+
+def _refusal(message: str, event: Any) -> ProjectError:
+    return ProjectError(message, line=event.start_mark.line + 1)
+
+
+def yaml_line(text: str, keys: KeyPath) -> int:
+    """The line of a key in loaded YAML. It is sought only for a message, so loading tracks no lines."""
+    import yaml
+
+    node, line = next(yaml.compose_all(text, yaml.CSafeLoader), None), 0
+    for key in keys:
+        if isinstance(node, yaml.MappingNode):
+            pairs = [pair for pair in node.value if pair[0].value == str(key)]
+            if not pairs:
+                break
+            line, node = pairs[-1][0].start_mark.line, pairs[-1][1]
+        elif isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
+            node = node.value[key]
+            line = node.start_mark.line
+    return line + 1

@@ -1,0 +1,98 @@
+"""Everything that parsing learns about a project."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sqlmill.errors import SqlmillError, TemplateError
+from sqlmill.graph.nodes import Built, Doc, Group, Json, Macro, Model, Node, Ref, Source
+
+REFERABLE = frozenset({"model", "seed", "snapshot"})
+
+# A node's config holds, under this key, a digest of the vars and environment variables that it reads.
+INPUTS_KEY = "inputs_checksum"
+
+
+class BrokenTest(NamedTuple):
+    """A test of the root project that can never run, because what it is declared on does not exist."""
+
+    node: Built
+    error: SqlmillError
+
+
+class Manifest:
+    def __init__(self, project_name: str) -> None:
+        self.project_name = project_name
+        self.nodes: dict[str, Node] = {}  # every enabled node of every kind, by unique_id
+        self.disabled: dict[str, list[Node]] = {}
+        self.macros: dict[str, Macro] = {}
+        self.docs: dict[str, Doc] = {}
+        self.groups: dict[str, Group] = {}
+        self.selectors: dict[str, Json] = {}  # the entries of selectors.yml, by name
+        self.broken_tests: list[BrokenTest] = []
+        self.first_lines: dict[str, int] = {}  # of code that does not start its file
+        self._named: dict[tuple[str, str], list[Node]] = {}
+
+    def add(self, node: Node) -> None:
+        if node.config.get("enabled", True):
+            self.nodes[node.unique_id] = node
+        else:
+            self.disabled.setdefault(node.unique_id, []).append(node)
+        self._named.setdefault(_lookup_key(node), []).append(node)
+
+    def disable(self, node: Node) -> None:
+        node.config["enabled"] = False
+        self.disabled.setdefault(node.unique_id, []).append(self.nodes.pop(node.unique_id))
+
+    def names(self, kind: str) -> Iterable[str]:
+        return (name for found, name in self._named if found == kind)
+
+    def find(self, kind: str, name: str, asker: str, package: str | None = None) -> Node | None:
+        """The node that a name means inside the package `asker`. It is disabled only if all such are.
+
+        `kind` is a resource type, or "ref" for anything that ref() can name.
+        """
+        return self._choose(self._named.get((kind, name), []), asker, package)
+
+    def find_ref(self, ref: Ref, asker: str) -> Node | None:
+        candidates = self._named.get(("ref", ref.name), [])
+        if len(candidates) > 1 or ref.version is not None:
+            candidates = [node for node in candidates if _has_version(node, ref)]
+        return self._choose(candidates, asker, ref.package)
+
+    def _choose(self, candidates: list[Node], asker: str, package: str | None) -> Node | None:
+        if package:
+            candidates = [node for node in candidates if node.package_name == package]
+        if len(candidates) <= 1:
+            return candidates[0] if candidates else None
+        enabled = [node for node in candidates if node.config.get("enabled", True)]
+        for preferred in (self.project_name, asker):
+            for node in enabled:
+                if node.package_name == preferred:
+                    return node
+        if len(enabled) > 1:
+            packages = " and ".join(sorted(node.package_name for node in enabled))
+            raise TemplateError(
+                f"'{enabled[0].name}' is ambiguous: {packages} each have one. Name the package."
+            )
+        return (enabled or candidates)[0]
+
+    def children(self) -> dict[str, list[str]]:
+        children: dict[str, list[str]] = {unique_id: [] for unique_id in self.nodes}
+        for unique_id, node in self.nodes.items():
+            for parent in node.parents:
+                children[parent].append(unique_id)
+        return children
+
+
+def _lookup_key(node: Node) -> tuple[str, str]:
+    if isinstance(node, Source):
+        return "source", f"{node.source_name}.{node.name}"
+    return "ref" if node.resource_type in REFERABLE else node.resource_type, node.name
+
+
+def _has_version(node: Node, ref: Ref) -> bool:
+    if not isinstance(node, Model) or node.version is None:
+        return ref.version is None
+    return str(node.version) == str(node.latest_version if ref.version is None else ref.version)

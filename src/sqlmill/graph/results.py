@@ -1,0 +1,52 @@
+"""What became of a node in a run."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct
+
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Json, Node
+
+FAILED = frozenset({"error", "fail", "runtime error", "partial success"})
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Timing(Struct, gc=False):
+    name: str
+    started_at: datetime
+    completed_at: datetime
+
+
+class Rows(Struct):
+    """A query's answer."""
+
+    columns: list[str] = []
+    rows: list[tuple[Any, ...]] = []
+
+
+class Result(Struct, kw_only=True):
+    node: Node
+    status: (
+        str  # dbt's words: success, error, skipped, pass, fail, warn, no-op, partial success, runtime error
+    )
+    message: str | None = None
+    failures: int | None = None
+    execution_time: float = 0.0
+    timing: list[Timing] = []
+    thread_id: str = "main"
+    adapter_response: Json = {}
+    batch_results: Json | None = None
+    error: SqlmillError | None = None
+    preview: Rows | None = None  # `show`'s rows, or the first that failed a test. No artifact holds them.
+    freshness: Json | None = None
+    blocked_by: Node | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status in FAILED

@@ -1,0 +1,1 @@
+"""dbt_project.yml, profiles.yml and the options of one invocation."""
