@@ -1,0 +1,43 @@
+"""Writing a surveyed file again, in the one form that every engine loads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TextIO
+
+from sqlmill.seeds.records import read_batches
+from sqlmill.seeds.survey import Survey
+
+# PostgreSQL takes an unquoted `\.` alone on a line for the end of the data.
+_NEEDS_QUOTES = (",", '"', "\n", "\r", "\\")
+
+
+def write_canonical(source: TextIO, survey: Survey, target: TextIO) -> int:
+    """Returns a length in characters that no row exceeds."""
+    longest = target.write(",".join(_quoted([outcome.column.name for outcome in survey.outcomes])) + "\n")
+    batches = read_batches(source, survey.layout)
+    next(batches)
+    wanted = survey.row_count
+    for batch in batches:
+        if rows := batch.rows(survey.width)[:wanted]:
+            wanted -= len(rows)
+            columns = [
+                _quoted(_respelt(cells, outcome.respell))
+                for outcome, cells in zip(survey.outcomes, zip(*rows, strict=True), strict=False)
+            ]
+            longest = max(longest, target.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n"))
+    return longest
+
+
+def _respelt(cells: Sequence[str], respell: Callable[[str], str] | None) -> Sequence[str]:
+    if respell is None:
+        return cells
+    spellings = {cell: respell(cell) for cell in set(cells)}
+    return list(map(spellings.__getitem__, cells))
+
+
+def _quoted(cells: Sequence[str]) -> Sequence[str]:
+    joined = "\0".join(cells)
+    if not any(special in joined for special in _NEEDS_QUOTES):
+        return cells
+    return [cell and f'"{cell}"' for cell in joined.replace('"', '""').split("\0")]

@@ -1,0 +1,110 @@
+"""One pass over a file, which checks every row and settles every column."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import takewhile
+from typing import TextIO
+
+from sqlmill.errors import DataError
+from sqlmill.seeds.columns import InferredColumn, Outcome
+from sqlmill.seeds.declared import DeclaredColumn, UnfitValue, declared_column
+from sqlmill.seeds.layout import DELIMITERS, column_names, find_layout
+from sqlmill.seeds.records import Batch, read_batches
+
+
+class Survey:
+    def __init__(self, file: TextIO, delimiter: str | None, column_types: Mapping[str, str]) -> None:
+        self.layout = layout = find_layout(file, delimiter)
+        self.notes: list[str] = []
+        if delimiter is None and layout.delimiter in DELIMITERS.keys() - {","}:
+            self.notes.append(f"Read as separated by {DELIMITERS[layout.delimiter]}.")
+        if layout.has_title:
+            self.notes.append(f"Skipped a title above the header, which is on line {layout.lines_above + 1}.")
+
+        batches = read_batches(file, layout)
+        header = next(batches, None)
+        if header is None or not "".join(header.records[0]).strip():
+            raise DataError("The file has no header. Its first line must name the columns.", line=1)
+        self.width = len(header.records[0])
+        names = column_names(header.records[0], self.notes)
+        # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
+        marks = ".," if layout.delimiter == ";" else "."
+        types = {str(name).strip(): declared for name, declared in column_types.items()}
+        self._columns: list[InferredColumn | DeclaredColumn] = [
+            declared_column(name, types[name], marks) if name in types else InferredColumn(name, marks)
+            for name in names
+        ]
+
+        self.is_plain = not layout.lines_above and names == header.records[0] and header.is_plain()
+        self.longest_batch = len(header.text)
+        self.row_count = self._empty_rows = self._empty_at_end = 0
+        self._short_rows = self._first_short_line = 0
+        for batch in batches:
+            self._add(batch)
+        self.outcomes = self._finish()
+
+    def _add(self, batch: Batch) -> None:
+        rows = batch.rows(self.width)
+        self.is_plain = self.is_plain and rows is batch.records and batch.is_plain()
+        self.longest_batch = max(self.longest_batch, len(batch.text))
+        if not rows:
+            return
+        self.row_count += len(rows)
+        self._count_empty_rows(batch, rows)
+        if rows is not batch.records:
+            self._count_short_rows(batch)
+        may_hold_null_word = "null" in batch.text or "NULL" in batch.text
+        for position, cells in enumerate(zip(*rows, strict=True)):
+            try:
+                self._columns[position].add(cells, may_hold_null_word)
+            except UnfitValue as unfit:
+                raise self._refusal(batch, rows, position, unfit) from None
+
+    def _count_empty_rows(self, batch: Batch, rows: list[list[str]]) -> None:
+        empty = [""] * self.width
+        self._empty_rows += rows.count(empty)
+        if self.width == 1:  # a quoted "" is how programs write a null that they mean
+            at_end = sum(1 for _ in takewhile(lambda record: not record, reversed(batch.records)))
+        else:
+            at_end = sum(1 for _ in takewhile(empty.__eq__, reversed(rows)))
+        self._empty_at_end = at_end + (self._empty_at_end if at_end == len(rows) else 0)
+
+    def _count_short_rows(self, batch: Batch) -> None:
+        def is_short(record: list[str]) -> bool:
+            return len(record) < self.width and bool("".join(record).strip())
+
+        if short := sum(map(is_short, batch.records)):
+            self._short_rows += short
+            self._first_short_line = self._first_short_line or batch.line_of(is_short)
+
+    def _refusal(self, batch: Batch, rows: list[list[str]], position: int, unfit: UnfitValue) -> DataError:
+        cell = next(row[position] for row in rows if row[position] in unfit.cells)
+        shown = cell if len(cell) <= 60 else cell[:60] + "..."
+        return DataError(
+            f"The value {shown!r} in column '{self._columns[position].name}' {unfit.fault}. "
+            "Change the value, or the column's entry in `column_types`.",
+            line=batch.line_of(lambda record: record[position : position + 1] == [cell]),
+        )
+
+    def _finish(self) -> list[Outcome]:
+        if dropped := self._empty_at_end:
+            self.row_count -= dropped
+            self.is_plain = False
+            self.notes.append(f"Dropped {_rows(dropped, 'empty')} at the end of the file.")
+        if kept := self._empty_rows - dropped:
+            self.notes.append(f"Kept {_rows(kept, 'empty')} as nulls.")
+        if self._short_rows:
+            self.notes.append(
+                f"Filled the end of {_rows(self._short_rows, 'short')} with nulls, "
+                f"first on line {self._first_short_line}."
+            )
+        marks = {mark for column in self._columns for mark in column.proven_marks()}
+        outcomes = [column.finish(marks) for column in self._columns]
+        self.notes += [outcome.note for outcome in outcomes if outcome.note]
+        self.is_plain = self.is_plain and not any(outcome.respell for outcome in outcomes)
+        return outcomes
+
+
+def _rows(count: int, adjective: str) -> str:
+    return f"{count:,} {adjective} row{'' if count == 1 else 's'}"
