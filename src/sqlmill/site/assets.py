@@ -1,0 +1,78 @@
+"""The project's asset folders, published beside the site, and the list of what was published."""
+
+from __future__ import annotations
+
+import base64
+import json
+import mimetypes
+import posixpath
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+from sqlmill.errors import ProjectError
+
+# The site shares its folder with artifacts that must stay private, so it lists its own files.
+LISTING = "site_files.json"
+
+
+def find_assets(assets: Mapping[str, Path]) -> dict[str, Path]:
+    """Each file by its published path. Dotfiles, and links that lead out of their folder, stay private."""
+    found = {}
+    for name, folder in assets.items():
+        published = PurePosixPath(posixpath.normpath(name.replace("\\", "/")))
+        if published.is_absolute() or published.parts[:1] in ((), ("..",)):
+            raise ProjectError(
+                f"The asset path '{name}' must be a folder inside the project.", "dbt_project.yml"
+            )
+        for file in sorted(folder.rglob("*")):
+            parts = file.relative_to(folder).parts
+            is_dotfile = any(part.startswith(".") for part in parts)
+            if file.is_file() and not is_dotfile and file.resolve().is_relative_to(folder.resolve()):
+                found[str(published.joinpath(*parts))] = file
+    return found
+
+
+def copy_assets(folder: Path, files: Mapping[str, Path]) -> None:
+    for name, file in files.items():
+        copy = folder / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if copy.resolve() != file.resolve():
+            shutil.copyfile(file, copy)
+
+
+def embed_images(addresses: Iterable[str], files: Mapping[str, Path]) -> dict[str, str]:
+    """A data URL for each of the image addresses that names an asset."""
+    embedded = {}
+    for address in sorted(addresses):
+        url = urlsplit(address)
+        file = None if url.netloc else files.get(posixpath.normpath(unquote(url.path)).lstrip("/"))
+        if file:
+            content = base64.b64encode(file.read_bytes()).decode()
+            embedded[address] = f"data:{media_type(file)};base64,{content}"
+    return embedded
+
+
+def media_type(file: Path) -> str:
+    return mimetypes.guess_type(file.name)[0] or "application/octet-stream"
+
+
+def published_files(folder: Path) -> dict[str, Path]:
+    """The files of the site last written to `folder`; none if the list is missing or damaged."""
+    try:
+        files = {name: folder / name for name in json.loads((folder / LISTING).read_bytes())}
+    except (OSError, ValueError, TypeError):
+        return {}
+    root = folder.resolve()
+    return {
+        name: file for name, file in files.items() if file.resolve().is_relative_to(root) and file.is_file()
+    }
+
+
+def replace_listing(folder: Path, names: list[str]) -> None:
+    """List the new site's files, and remove what only the site before it had."""
+    for name, file in published_files(folder).items():
+        if name not in names:
+            file.unlink()
+    (folder / LISTING).write_text(json.dumps(names, indent=1), encoding="utf-8")

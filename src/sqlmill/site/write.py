@@ -1,0 +1,69 @@
+"""Writes the documentation site."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sqlmill.site.assets import copy_assets, embed_images, find_assets, replace_listing
+from sqlmill.site.content import site_content
+from sqlmill.site.markdown import Markdown
+from sqlmill.site.page import SHARED, WEB, assemble_page
+
+_PARTS = SHARED + [
+    WEB / "docs" / name
+    for name in (
+        "shell.css",
+        "pages.css",
+        "project.js",
+        "routes.js",
+        "pieces.js",
+        "selector.js",
+        "trace.js",
+        "search.js",
+        "sidebar.js",
+        "overview-page.js",
+        "list-page.js",
+        "columns.js",
+        "node-page.js",
+        "lineage-page.js",
+        "app.js",
+    )
+]
+
+
+def write_site(
+    folder: Path,
+    *,
+    manifest: dict[str, Any],
+    catalog: dict[str, Any],
+    run_results: dict[str, Any] | None,
+    sources: dict[str, Any] | None,
+    column_lineage: dict[str, Any],
+    assets: Mapping[str, Path] = {},
+    static: bool = False,
+) -> Path:
+    """Write `index.html` and copies of the assets to `folder`, and return the page's path.
+
+    With `static`, also write and return `static_index.html`, which holds the assets' images too.
+    """
+    files = find_assets(assets)
+    markdown = Markdown()
+    content = site_content(manifest, catalog, run_results, sources, column_lineage, markdown)
+    images_by_page: dict[str, dict[str, str]] = {"index.html": {}}
+    if static:
+        images_by_page["static_index.html"] = embed_images(markdown.images, files)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    replace_listing(folder, [*images_by_page, *files])
+    copy_assets(folder, files)
+    for name, images in images_by_page.items():
+        page = assemble_page(
+            content["index"]["project"], _PARTS, content | {"images": images}, linked_images=True
+        )
+        # The policy's hashes cover exact bytes, and a running server must never see half a page.
+        draft = folder / f"{name}.tmp"
+        draft.write_bytes(page.encode())
+        written = draft.replace(folder / name)
+    return written
