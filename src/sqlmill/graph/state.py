@@ -1,0 +1,274 @@
+"""How the project differs from the artifacts of an earlier run, written by dbt or by sqlmill."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from sqlmill.errors import UsageError
+from sqlmill.graph.contracts import contract_terms, refuse_breaking_changes
+from sqlmill.graph.criteria import one_of
+from sqlmill.graph.manifest import INPUTS_KEY, Manifest
+from sqlmill.graph.nodes import Built, GenericTest, Json, Model, Node, Seed, Source, UnitTest
+
+_SECTIONS = (
+    *("nodes", "sources", "exposures", "functions"),
+    *("metrics", "semantic_models", "saved_queries", "unit_tests"),
+)
+_STATUSES = (
+    *("success", "error", "fail", "warn", "pass", "skipped"),
+    *("no-op", "reused", "partial success", "runtime error"),
+)
+_RELATION_CONFIGS = ("database", "schema", "alias")
+_UNCOMPARED_CONFIGS = frozenset({*_RELATION_CONFIGS, "tags", "group"})
+_TEST_CONFIGS = (
+    *("severity", "where", "limit", "fail_calc", "warn_if", "error_if"),
+    *("store_failures", "store_failures_as", "sql_header"),
+)
+
+# What `state:modified` compares besides the aspects that have a name of their own.
+_FIELDS = {
+    "model": ("latest_version", "access", "deprecation_date"),
+    "function": ("arguments", "returns", "overloads"),
+    "source": ("quoting", "freshness", "loaded_at_field", "loaded_at_query", "external"),
+    "exposure": ("type", "owner", "maturity", "url", "description", "label"),
+    "metric": ("type", "type_params", "filter", "description", "label"),
+    "semantic_model": (
+        *("model", "description", "defaults", "entities", "measures", "dimensions"),
+        *("primary_entity", "group"),
+    ),
+    "saved_query": ("query_params", "exports", "description", "label", "group", "tags"),
+    "unit_test": ("model", "given", "expect", "overrides"),
+}
+
+
+class PreviousState(Struct):
+    """Decoded artifacts. Each is None where its file is missing."""
+
+    manifest: Json | None = None
+    run_results: Json | None = None
+    sources: Json | None = None
+    current_sources: Json | None = None  # sources.json in this run's own target folder
+
+
+def with_result(previous: PreviousState, status: str) -> set[str]:
+    one_of(_STATUSES, status, "result")
+    results = _needed(previous.run_results, "result:", "run_results.json")["results"]
+    return {result["unique_id"] for result in results if result["status"] == status}
+
+
+def fresher_sources(previous: PreviousState) -> set[str]:
+    before = _load_times(_needed(previous.sources, "source_status:", "sources.json"))
+    if previous.current_sources is None:
+        raise UsageError("source_status: needs today's load times. Run 'sqlmill source freshness' first.")
+    now = _load_times(previous.current_sources)
+    return {source for source, loaded in now.items() if source not in before or loaded > before[source]}
+
+
+def _load_times(sources: Json) -> dict[str, datetime]:
+    return {
+        result["unique_id"]: datetime.fromisoformat(result["max_loaded_at"])
+        for result in sources["results"]
+        if result.get("max_loaded_at")
+    }
+
+
+def _needed(artifact: Json | None, method: str, name: str) -> Json:
+    if artifact is None:
+        raise UsageError(f"{method} needs {name}, and the --state folder has none.")
+    return artifact
+
+
+class Comparison:
+    """Answers `state:` selectors."""
+
+    def __init__(self, manifest: Manifest, previous: PreviousState) -> None:
+        self._manifest = manifest
+        self._old = _needed(previous.manifest, "state:", "manifest.json")
+        self._old_nodes: dict[str, Json] = {}
+        for section in _SECTIONS:
+            self._old_nodes |= self._old.get(section) or {}
+        self._is_ours = "macro.dbt.statement" not in self._old["macros"]
+        self._selected: dict[str, set[str]] = {}
+
+    def select(self, state: str) -> set[str]:
+        tests: dict[str, Callable[[Node, Json | None], bool]] = {
+            "new": lambda node, old: old is None,
+            "old": lambda node, old: old is not None,
+            "modified": self._is_modified,
+            "unmodified": lambda node, old: not self._is_modified(node, old),
+            "modified.body": _body_changed,
+            "modified.configs": _configs_changed,
+            "modified.relation": _relation_changed,
+            "modified.persisted_descriptions": _persisted_descriptions_changed,
+            "modified.macros": self._macros_changed,
+            "modified.contract": _contract_changed,
+        }
+        test = tests[one_of(tests, state, "state")]
+        if state not in self._selected:
+            if state in ("modified", "unmodified", "modified.contract"):
+                refuse_breaking_changes(self._manifest, self._old_nodes)
+            self._selected[state] = {
+                unique_id
+                for unique_id, node in self._manifest.nodes.items()
+                if test(node, self._old_nodes.get(unique_id))
+            }
+        return self._selected[state]
+
+    def _is_modified(self, node: Node, old: Json | None) -> bool:
+        if old is None or node.fqn != old["fqn"]:
+            return True
+        if self._is_ours and node.config.get(INPUTS_KEY) != old["config"].get(INPUTS_KEY):
+            return True
+        if _configs_changed(node, old) or self._macros_changed(node, old):
+            return True
+        if isinstance(node, GenericTest):  # its arguments are part of its unique_id
+            return False
+        if isinstance(node, UnitTest) and self._is_ours and node.checksum != old.get("checksum"):
+            return True
+        if node.resource_type == "exposure" and set(node.parents) != set(old["depends_on"]["nodes"]):
+            return True
+        return (
+            _body_changed(node, old)
+            or _relation_changed(node, old)
+            or _persisted_descriptions_changed(node, old)
+            or _contract_changed(node, old)
+            or _fields_changed(node, old, _FIELDS.get(node.resource_type, ()))
+        )
+
+    def _macros_changed(self, node: Node, old: Json | None) -> bool:
+        changed = self._changed_macros
+        if not changed:
+            return False
+        called_before = old.get("depends_on", {}).get("macros", ()) if old else ()
+        return not (changed.isdisjoint(_called_macros(node)) and changed.isdisjoint(called_before))
+
+    @cached_property
+    def _changed_macros(self) -> set[str]:
+        """Macros that were added, edited or removed, and all that call them."""
+        adapter = self._old.get("metadata", {}).get("adapter_type")
+        built_in = {"dbt", "dbt_duckdb", "dbt_postgres", "dbt_spark", f"dbt_{adapter}"}
+        before = {
+            unique_id: (macro["macro_sql"], macro["depends_on"]["macros"])
+            for unique_id, macro in self._old["macros"].items()
+            if macro["package_name"] not in built_in
+        }
+        now = {
+            unique_id: (macro.macro_sql, macro.depends_on["macros"])
+            for unique_id, macro in self._manifest.macros.items()
+            if macro.package_name not in built_in
+        }
+        callers: dict[str, list[str]] = {}
+        for caller, (_, called) in (*before.items(), *now.items()):
+            for callee in called:
+                callers.setdefault(callee, []).append(caller)
+        changed = before.keys() ^ now.keys()
+        changed |= {key for key in before.keys() & now.keys() if not _same_text(before[key][0], now[key][0])}
+        pending = list(changed)
+        while pending:
+            affected = set(callers.get(pending.pop(), ())) - changed
+            changed |= affected
+            pending += affected
+        return changed
+
+
+def _called_macros(node: Node) -> Iterable[str]:
+    depends_on = getattr(node, "depends_on", {})
+    macros: list[str] = depends_on.get("macros", []) if isinstance(depends_on, dict) else depends_on.macros
+    return macros
+
+
+def _same_text(first: str, second: str) -> bool:
+    return first == second or first.replace("\r\n", "\n").strip() == second.replace("\r\n", "\n").strip()
+
+
+def _body_changed(node: Node, old: Json | None) -> bool:
+    if not isinstance(node, Built):
+        return False
+    if old is None:
+        return True
+    if isinstance(node, Seed):  # dbt records only the path of a large seed, which equals no hash
+        return bool(node.checksum != old["checksum"])
+    return not _same_text(node.raw_code, old["raw_code"])
+
+
+def _configs_changed(node: Node, old: Json | None) -> bool:
+    if isinstance(node, UnitTest):
+        return False
+    if old is None:
+        return True
+    now, before = getattr(node, "unrendered_config", {}), old.get("unrendered_config") or {}
+    if not isinstance(node, Built):
+        return bool(_essence(now | {"tags": None}) != _essence(before | {"tags": None}))
+    keys = (
+        _TEST_CONFIGS if node.resource_type == "test" else (now.keys() | before.keys()) - _UNCOMPARED_CONFIGS
+    )
+    return any(_differs(now.get(key), before.get(key)) for key in keys)
+
+
+def _relation_changed(node: Node, old: Json | None) -> bool:
+    if not isinstance(node, Built | Source):
+        return False
+    if old is None:
+        return True
+    if isinstance(node, Source):
+        return _fields_changed(node, old, ("database", "schema", "identifier"))
+    before = old.get("unrendered_config") or {}
+    return any(node.unrendered_config.get(key) != before.get(key) for key in _RELATION_CONFIGS)
+
+
+def _persisted_descriptions_changed(node: Node, old: Json | None) -> bool:
+    if not isinstance(node, Built):
+        return False
+    if old is None:
+        return True
+    persisted = node.config.get("persist_docs") or {}
+    if persisted.get("relation") and node.description != old["description"]:
+        return True
+    return bool(persisted.get("columns")) and _descriptions(node.columns) != _descriptions(old["columns"])
+
+
+def _descriptions(columns: dict[str, Json]) -> dict[str, str]:
+    return {name: column.get("description") or "" for name, column in columns.items()}
+
+
+def _contract_changed(node: Node, old: Json | None) -> bool:
+    if not isinstance(node, Built):
+        return False
+    if old is None:
+        return True
+    return isinstance(node, Model) and contract_terms(node) != contract_terms(old)
+
+
+def _fields_changed(node: Node, old: Json, fields: Iterable[str]) -> bool:
+    return any(
+        (value := getattr(node, field)) != old.get(field) and _essence(value) != _essence(old.get(field))
+        for field in fields
+    )
+
+
+def _differs(value: Any, decoded: Any) -> bool:
+    return bool(value != decoded and _as_decoded(value) != decoded)
+
+
+def _as_decoded(value: Any) -> Any:
+    """A value as it comes back from JSON, where dates are text and tuples are lists."""
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
+
+
+def _essence(value: Any) -> Any:
+    """A value without the nulls and empty collections that one tool writes and another leaves out."""
+
+    def prune(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: kept for key, inner in item.items() if (kept := prune(inner)) is not None} or None
+        if isinstance(item, list):
+            return [prune(inner) for inner in item] or None
+        return None if item == "" else item
+
+    return prune(_as_decoded(value))
