@@ -1,0 +1,43 @@
+"""What SQL means: columns, lineage and the reach of a change. It touches no database and no file.
+
+    analysis = analyze(
+        "duckdb",
+        [Query("model.shop.paid", '"db"."main"."paid"', compiled_sql, parents=["seed.shop.orders"])],
+        [Relation("seed.shop.orders", '"db"."main"."orders"', ["id", "amount"], complete=True)],
+    )
+    analysis["model.shop.paid"].columns     # and .findings, .filters, .complete, .parse_failure
+    upstream(analysis, ColumnRef("model.shop.paid", "amount"))
+
+Whatever is not understood is "unknown", and is never a finding. Syntax is for the engine to judge:
+sqlglot rejects some valid SQL and accepts some that is not.
+
+Importing this package loads sqlglot, so import it where it is needed.
+"""
+
+from sqlmill.analysis.changes import Change, ChangeKind, classify_change, propagate
+from sqlmill.analysis.ctes import select_cte
+from sqlmill.analysis.lineage import Downstream, column_lineage, downstream, upstream
+from sqlmill.analysis.parsing import fingerprint
+from sqlmill.analysis.project import analyze
+from sqlmill.analysis.values import Column, ColumnKind, ColumnRef, Finding, NodeAnalysis, Query, Relation
+
+__all__ = [
+    "Change",
+    "ChangeKind",
+    "Column",
+    "ColumnKind",
+    "ColumnRef",
+    "Downstream",
+    "Finding",
+    "NodeAnalysis",
+    "Query",
+    "Relation",
+    "analyze",
+    "classify_change",
+    "column_lineage",
+    "downstream",
+    "fingerprint",
+    "propagate",
+    "select_cte",
+    "upstream",
+]

@@ -1,0 +1,130 @@
+"""How each engine binds and names columns, where sqlglot does not say."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+
+from msgspec import Struct
+from sqlglot import exp
+from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+DATE_PARTS = _words("""
+    millennium century decade year isoyear quarter month week isoweek day date hour minute second
+    millisecond microsecond nanosecond epoch dayofweek dayofweekiso dayofyear dayofmonth weekday weekofyear
+    years quarters months weeks days hours minutes seconds milliseconds microseconds dow doy isodow
+    yy yyyy qq mm wk dd dw hh mi ss ms monday tuesday wednesday thursday friday saturday sunday
+""")
+
+# Functions that multiply rows when they stand in a select list, and that sqlglot has no class for.
+SET_RETURNING = _words("""
+    unnest unlist generate_series generate_subscripts regexp_matches regexp_split_to_table string_to_table
+    json_array_elements json_array_elements_text json_each json_each_text json_object_keys
+    jsonb_array_elements jsonb_array_elements_text jsonb_each jsonb_each_text jsonb_object_keys
+    json_populate_recordset jsonb_populate_recordset jsonb_path_query each skeys svals stack inline
+""")
+
+_BARE_FUNCTIONS = _words("""
+    user current_user session_user system_user current_role current_schema current_catalog
+    current_date current_time current_timestamp localtime localtimestamp
+""")
+_ELSEWHERE = _words("""
+    rowid rownum level sysdate systimestamp oid default _metadata _partitiontime _partitiondate
+    _table_suffix _file_name input__file__name current_path current_timezone connect_by_isleaf
+""")
+
+
+class Rules(Struct, frozen=True):
+    dialect: Dialect
+    # The rules below were checked against the engine. For any other, a doubtful name raises no finding.
+    exact: bool = False
+    implicit: frozenset[str] = _BARE_FUNCTIONS | _ELSEWHERE  # names that no table has to list
+    lateral_aliases: bool = True  # a select list's aliases can be used later in it, and in WHERE
+    dotted_fields: bool = True  # `a.b` can be the field b of the column a
+    dotted_calls: bool = False  # `a.f()` is `f(a)`
+    unnests_structs: bool = False  # `select unnest(a)` gives a column for each field of a struct
+    numbers_duplicates: bool = False  # a second column `a` becomes `a_1`
+    using_first: bool = True  # `*` puts a join's USING columns before the others
+    checks_unused_ctes: bool = False
+    longest_name: int | None = None  # in bytes; longer names are cut
+    values_names: tuple[str, int] = ("column", 1)  # the prefix and first number of VALUES' columns
+    # Table functions' columns. "" is a column that is named after the table's alias or the function.
+    table_functions: Mapping[str, tuple[str, ...]] = {}
+
+    @property
+    def folds_case(self) -> bool:
+        """Whether an unquoted name is stored in one case, however it is written."""
+        return self.dialect.normalization_strategy in _FOLDING
+
+    def spelling(self, name: str, quoted: bool = False) -> str:
+        """The name that a column gets from an identifier."""
+        if not quoted and (fold := _FOLDING.get(self.dialect.normalization_strategy)):
+            name = fold(name)
+        if self.longest_name and len(name) * 4 > self.longest_name:
+            return name.encode()[: self.longest_name].decode(errors="ignore")
+        return name
+
+    def key(self, stored: str) -> str:
+        """What two stored names share if the engine takes them for the same."""
+        return stored if self.dialect.normalization_strategy in _EXACT_MATCH else stored.lower()
+
+    def name_of(self, identifier: exp.Expr) -> str:
+        return self.spelling(identifier.name, bool(identifier.args.get("quoted")))
+
+    def key_of(self, identifier: exp.Expr) -> str:
+        return self.key(self.name_of(identifier))
+
+
+def _lower_ascii(name: str) -> str:
+    return name.encode().lower().decode()
+
+
+def _upper_ascii(name: str) -> str:
+    return name.encode().upper().decode()
+
+
+_FOLDING = {NormalizationStrategy.LOWERCASE: _lower_ascii, NormalizationStrategy.UPPERCASE: _upper_ascii}
+_EXACT_MATCH = {*_FOLDING, NormalizationStrategy.CASE_SENSITIVE}
+
+
+@cache
+def rules_for(name: str) -> Rules:
+    dialect = Dialect.get_or_raise(name)
+    if name == "duckdb":
+        return Rules(
+            dialect,
+            exact=True,
+            implicit=_BARE_FUNCTIONS | {"rowid"},
+            dotted_calls=True,
+            unnests_structs=True,
+            numbers_duplicates=True,
+            using_first=False,
+            values_names=("col", 0),
+            table_functions={"range": ("",), "generate_series": ("",)},
+        )
+    if name == "postgres":
+        functions: dict[str, tuple[str, ...]] = dict.fromkeys(
+            _words("""generate_series generate_subscripts regexp_matches regexp_split_to_table
+                string_to_table json_object_keys jsonb_object_keys jsonb_path_query"""),
+            ("",),
+        )
+        for kind in ("json", "jsonb"):
+            for suffix in ("", "_text"):
+                functions[f"{kind}_each{suffix}"] = ("key", "value")
+                functions[f"{kind}_array_elements{suffix}"] = ("value",)
+        return Rules(
+            dialect,
+            exact=True,
+            implicit=_BARE_FUNCTIONS | _words("ctid xmin xmax cmin cmax tableoid"),
+            lateral_aliases=False,
+            dotted_fields=False,
+            checks_unused_ctes=True,
+            longest_name=63,
+            table_functions=functions,
+        )
+    return Rules(dialect)
