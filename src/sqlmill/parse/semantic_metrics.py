@@ -1,0 +1,171 @@
+"""A metric's `type_params` as the manifest holds them, from either spec."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from sqlmill.errors import ProjectError
+from sqlmill.graph.nodes import Json
+from sqlmill.parse import semantic_spec as spec
+
+_GRAINS = frozenset({
+    *("nanosecond", "microsecond", "millisecond", "second", "minute", "hour"),
+    *("day", "week", "month", "quarter", "year"),
+})  # fmt: skip
+_NESTED_NEEDS = {
+    "simple": ("measure",),
+    "cumulative": ("measure",),
+    "ratio": ("numerator", "denominator"),
+    "derived": ("expr", "metrics"),
+    "conversion": ("conversion_type_params",),
+}
+_FLAT_NEEDS = {
+    "simple": ("agg",),
+    "cumulative": ("input_metric",),
+    "ratio": ("numerator", "denominator"),
+    "derived": ("expr", "input_metrics"),
+    "conversion": ("entity", "base_metric", "conversion_metric"),
+}
+
+
+def nested_type_params(metric: spec.NestedMetric) -> Json:
+    given = metric.type_params
+    _require(given, _NESTED_NEEDS, metric.type)
+    params = _shared_params(given, given.metrics) | {
+        "measure": _input_measure(given.measure),
+        "window": _window(given.window),
+        "grain_to_date": given.grain_to_date,
+    }
+    if metric.type == "cumulative":
+        cumulative = given.cumulative_type_params or spec.CumulativeParams()
+        params["cumulative_type_params"] = {
+            "window": _window(cumulative.window or given.window),
+            "grain_to_date": cumulative.grain_to_date or given.grain_to_date,
+            "period_agg": cumulative.period_agg,
+            "metric": None,
+        }
+    if conversion := given.conversion_type_params:
+        params["conversion_type_params"] = _conversion(conversion) | {
+            "base_measure": _input_measure(conversion.base_measure),
+            "conversion_measure": _input_measure(conversion.conversion_measure),
+        }
+    return params
+
+
+def flat_type_params(metric: spec.FlatMetric, owner: spec.SemanticModel | None) -> Json:
+    """`owner` is the semantic model of the model that the metric is declared on."""
+    if metric.type == "simple" and owner is None:
+        raise ProjectError("A simple metric needs 'type_params', or a place under its model's 'metrics'.")
+    _require(metric, _FLAT_NEEDS, metric.type)
+    params = _shared_params(metric, metric.input_metrics) | {
+        "join_to_timespine": metric.join_to_timespine,
+        "is_private": metric.hidden,
+    }
+    if metric.type == "simple" and owner:
+        params["metric_aggregation_params"] = _aggregation(metric, owner)
+    elif metric.type == "cumulative":
+        params["cumulative_type_params"] = {
+            "window": _window(metric.window),
+            "grain_to_date": metric.grain_to_date,
+            "period_agg": metric.period_agg,
+            "metric": _input_metric(metric.input_metric),
+        }
+    elif metric.type == "conversion":
+        params["conversion_type_params"] = _conversion(metric) | {
+            "base_metric": _input_metric(metric.base_metric),
+            "conversion_metric": _input_metric(metric.conversion_metric),
+        }
+    return params
+
+
+def where_filters(conditions: spec.Filter) -> Json | None:
+    if conditions is None:
+        return None
+    listed = [conditions] if isinstance(conditions, str) else conditions
+    return {"where_filters": [{"where_sql_template": condition} for condition in listed]}
+
+
+def as_text(expression: spec.Expression) -> str | None:
+    return None if expression is None else str(expression)
+
+
+def _require(given: spec.Spec, needs: dict[str, tuple[str, ...]], metric_type: str) -> None:
+    for key in needs[metric_type]:
+        if getattr(given, key) in (None, []):
+            raise ProjectError(f"A {metric_type} metric needs '{key}'.")
+
+
+def _shared_params(given: spec.TypeParams | spec.FlatMetric, inputs: list[Any] | None) -> Json:
+    return {
+        "measure": None,
+        "input_measures": [],
+        "numerator": _input_metric(given.numerator),
+        "denominator": _input_metric(given.denominator),
+        "expr": as_text(given.expr),
+        "window": None,
+        "grain_to_date": None,
+        "metrics": [_input_metric(metric) for metric in inputs or []],
+        "conversion_type_params": None,
+        "cumulative_type_params": None,
+        "metric_aggregation_params": None,
+        "fill_nulls_with": None,
+        "join_to_timespine": False,
+        "is_private": None,
+    }
+
+
+def _aggregation(metric: spec.FlatMetric, owner: spec.SemanticModel) -> Json:
+    across = metric.non_additive_dimension
+    return {
+        "semantic_model": owner.name,
+        "agg": metric.agg,
+        "agg_params": {
+            "percentile": metric.percentile,
+            "use_discrete_percentile": metric.percentile_type == "discrete",
+            "use_approximate_percentile": metric.percentile_type == "continuous",
+        },
+        "agg_time_dimension": metric.agg_time_dimension
+        or (owner.defaults and owner.defaults.agg_time_dimension),
+        "non_additive_dimension": across
+        and {"name": across.name, "window_choice": across.window_agg, "window_groupings": across.group_by},
+    }
+
+
+def _conversion(given: spec.ConversionParams | spec.FlatMetric) -> Json:
+    return {
+        "entity": given.entity,
+        **dict.fromkeys(("base_measure", "conversion_measure", "base_metric", "conversion_metric")),
+        "calculation": given.calculation,
+        "window": _window(given.window),
+        "constant_properties": msgspec.to_builtins(given.constant_properties),
+    }
+
+
+def _input_measure(given: spec.InputMeasure | str | None) -> Json | None:
+    if given is None:
+        return None
+    measure = spec.InputMeasure(given) if isinstance(given, str) else given
+    return msgspec.structs.asdict(measure) | {"filter": where_filters(measure.filter)}
+
+
+def _input_metric(given: spec.InputMetric | str | None) -> Json | None:
+    if given is None:
+        return None
+    metric = spec.InputMetric(given) if isinstance(given, str) else given
+    return msgspec.structs.asdict(metric) | {
+        "filter": where_filters(metric.filter),
+        "offset_window": _window(metric.offset_window),
+    }
+
+
+def _window(text: str | None) -> Json | None:
+    if text is None:
+        return None
+    match text.lower().split():
+        case [count, grain] if count.isdecimal():
+            # Only a standard grain has a plural; a custom one may itself end in "s".
+            singular = grain.removesuffix("s")
+            return {"count": int(count), "granularity": singular if singular in _GRAINS else grain}
+    raise ProjectError(f"'{text}' is not a window. Write a count and a grain, such as '7 days'.")
