@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import base64
-import json
 import mimetypes
 import posixpath
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
+
+import msgspec
 
 from sqlmill.errors import ProjectError
 
@@ -58,21 +59,26 @@ def media_type(file: Path) -> str:
     return mimetypes.guess_type(file.name)[0] or "application/octet-stream"
 
 
-def published_files(folder: Path) -> dict[str, Path]:
-    """The files of the site last written to `folder`; none if the list is missing or damaged."""
-    try:
-        files = {name: folder / name for name in json.loads((folder / LISTING).read_bytes())}
-    except (OSError, ValueError, TypeError):
-        return {}
-    root = folder.resolve()
-    return {
-        name: file for name, file in files.items() if file.resolve().is_relative_to(root) and file.is_file()
-    }
+def published_file(folder: Path, name: str) -> Path | None:
+    """The file with this name, if it belongs to the site last written to `folder`."""
+    return _file_within(folder, name) if name in _listed(folder) else None
 
 
 def replace_listing(folder: Path, names: list[str]) -> None:
     """List the new site's files, and remove what only the site before it had."""
-    for name, file in published_files(folder).items():
-        if name not in names:
+    for name in _listed(folder).difference(names):
+        if file := _file_within(folder, name):
             file.unlink()
-    (folder / LISTING).write_text(json.dumps(names, indent=1), encoding="utf-8")
+    (folder / LISTING).write_bytes(msgspec.json.encode(names))
+
+
+def _listed(folder: Path) -> set[str]:
+    try:
+        return msgspec.json.decode((folder / LISTING).read_bytes(), type=set[str])
+    except (OSError, msgspec.DecodeError):
+        return set()
+
+
+def _file_within(folder: Path, name: str) -> Path | None:
+    file = folder / name
+    return file if file.is_file() and file.resolve().is_relative_to(folder.resolve()) else None

@@ -21,6 +21,7 @@ SHARED = [
     for name in (
         "theme.css",
         "components.css",
+        "text.css",
         "graph.css",
         "dom.js",
         "icons.js",

@@ -12,12 +12,12 @@ from typing import Any
 from urllib.parse import unquote
 
 from sqlmill.errors import UsageError
-from sqlmill.site.assets import media_type, published_files
+from sqlmill.site.assets import media_type, published_file
 
 
 def serve_site(folder: Path, host: str = "127.0.0.1", port: int = 8080) -> ThreadingHTTPServer:
     """A bound server for the site in `folder`. The caller runs `serve_forever()` and closes it."""
-    if "index.html" not in published_files(folder):
+    if not published_file(folder, "index.html"):
         raise UsageError(f"There is no site in {folder}. Run `sqlmill docs generate` first.")
     try:
         return _SiteServer(folder, host, port)
@@ -52,7 +52,7 @@ class _Handler(BaseHTTPRequestHandler):
             )
             return
         name = unquote(self.path.partition("?")[0]).removeprefix("/") or "index.html"
-        file = published_files(self.server.folder).get(name)
+        file = published_file(self.server.folder, name)
         if file is None:
             self.send_error(HTTPStatus.NOT_FOUND)
             return

@@ -16,6 +16,8 @@ _PARTS = SHARED + [
     for name in (
         "shell.css",
         "pages.css",
+        "node-page.css",
+        "lineage-page.css",
         "project.js",
         "routes.js",
         "pieces.js",

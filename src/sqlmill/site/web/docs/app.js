@@ -65,8 +65,19 @@ document.body.append(
   el(
     "header.top",
     menuButton,
-    el("a.brand", { href: address(["overview"]) }, el("img", { src: document.querySelector("link[rel=icon]").href, alt: "" }), el("span", project.project)),
-    el("button.search-button", { type: "button", "aria-label": "Search", onclick: finder.open }, icon("search"), el("span", "Search"), el("kbd", "/")),
+    el(
+      "a.brand",
+      { href: address(["overview"]) },
+      el("img", { src: document.querySelector("link[rel=icon]").href, alt: "" }),
+      el("span", project.project),
+    ),
+    el(
+      "button.search-button",
+      { type: "button", "aria-label": "Search", onclick: finder.open },
+      icon("search"),
+      el("span", "Search"),
+      el("kbd", "/"),
+    ),
     themeButton(),
   ),
   navigation.element,
@@ -75,7 +86,10 @@ document.body.append(
   finder.element,
 );
 // The browser restores only the window's scroll position on Back, and here it is `main` that scrolls.
-main.addEventListener("click", (event) => event.target.closest("a") && history.replaceState({ scrollTop: main.scrollTop }, ""));
+main.addEventListener(
+  "click",
+  (event) => event.target.closest("a") && history.replaceState({ scrollTop: main.scrollTop }, ""),
+);
 addEventListener("hashchange", showRoute);
 addEventListener("keydown", onShortcut);
 await showRoute();

@@ -12,13 +12,24 @@ async function lineagePage(query) {
   const status = el("span.muted.small", { role: "status" });
   let typing;
   const field = (name, label, placeholder) => {
-    const oninput = () => (clearTimeout(typing), (typing = setTimeout(() => graph.element.isConnected && redraw(), 150)));
-    return el("input.field.mono", { value: query[name], "aria-label": label, placeholder, spellcheck: "false", autocapitalize: "off", oninput });
+    function oninput() {
+      clearTimeout(typing);
+      typing = setTimeout(() => graph.element.isConnected && redraw(), 150);
+    }
+    return el("input.field.mono", {
+      value: query[name],
+      "aria-label": label,
+      placeholder,
+      spellcheck: "false",
+      autocapitalize: "off",
+      oninput,
+    });
   };
-  const select = field("select", "Select", "+model_name+  tag:daily  source:name+");
+  const select = field("select", "Select", "+model+ tag:daily");
   const exclude = field("exclude", "Exclude", "resource_type:seed");
 
-  const save = () => remember({ select: select.value, exclude: exclude.value, node: state.node?.id, column: state.column });
+  const save = () =>
+    remember({ select: select.value, exclude: exclude.value, node: state.node?.id, column: state.column });
 
   function redraw() {
     save();
@@ -31,23 +42,50 @@ async function lineagePage(query) {
       message = error.message;
     }
     status.textContent = `${formatNumber(nodes.length)} of ${plural(graphNodes.length, "node")}`;
-    const trace = state.node && state.column ? traceColumn(lineage, [state.node.id, state.column]) : undefined;
+    const trace =
+      state.node && state.column ? traceColumn(lineage, [state.node.id, state.column]) : undefined;
     const isTooLarge = () => nodes.length > MAX_UNASKED_NODES && !state.drawAll;
     if (trace && isTooLarge()) nodes = nodes.filter((node) => trace.rows.has(node.id));
     notice.hidden = nodes.length > 0 && !isTooLarge();
     setChildren(notice, isTooLarge() ? offerToNarrow(nodes) : el("p", message));
-    graph.draw({ ...graphOf(notice.hidden ? nodes : [], trace), focus: state.node?.id, focusRow: state.column });
+    graph.draw({
+      ...graphOf(notice.hidden ? nodes : [], trace),
+      focus: state.node?.id,
+      focusRow: state.column,
+    });
+  }
+
+  function narrowTo(node, depth) {
+    select.value = lineageSelector(node, depth);
+    redraw();
+  }
+
+  function drawAll() {
+    state.drawAll = true;
+    redraw();
   }
 
   function offerToNarrow(nodes) {
-    const narrow = (node) => () => ((select.value = lineageSelector(node)), redraw());
     const degree = (node) => node.parents.length + node.children.length;
-    const starts = nodes.filter((node) => !node.hidden).sort((a, b) => degree(b) - degree(a)).slice(0, 4);
+    const starts = nodes
+      .filter((node) => node.kind === "model" && !node.hidden)
+      .sort((a, b) => degree(b) - degree(a))
+      .slice(0, 4);
     return [
       el("h2", `${formatNumber(nodes.length)} nodes are hard to read at once`),
       el("p", "Type a selector above, or start from one of the best connected:"),
-      el("div.badges", starts.map((node) => el("button.button", { type: "button", onclick: narrow(node) }, typeIcon(node), node.label))),
-      el("button.link", { type: "button", onclick: () => ((state.drawAll = true), redraw()) }, "Draw them all"),
+      el(
+        "div.badges",
+        starts.map((node) =>
+          el(
+            "button.button",
+            { type: "button", onclick: () => narrowTo(node, 1) },
+            typeIcon(node),
+            node.label,
+          ),
+        ),
+      ),
+      el("button.link", { type: "button", onclick: drawAll }, "Draw them all"),
     ];
   }
 
@@ -62,28 +100,51 @@ async function lineagePage(query) {
 
   function pickColumn(column) {
     state.column = column === state.column ? undefined : column;
-    for (const button of panel.querySelectorAll(".panel-column")) button.setAttribute("aria-pressed", button.textContent === state.column);
+    for (const button of panel.querySelectorAll(".panel-column"))
+      button.setAttribute("aria-pressed", button.textContent === state.column);
     explain();
     redraw();
   }
 
   const explanation = el("footer");
-  const explain = () => setChildren(explanation, state.column ? explainColumn(lineage, state.node, state.column) : "Choose a column to light its path.");
+  const explain = () =>
+    setChildren(
+      explanation,
+      state.column ? explainColumn(lineage, state.node, state.column) : "Choose a column to light its path.",
+    );
 
   function showPanel() {
     const { node } = state;
     panel.hidden = !node;
     if (!node) return;
     explain();
-    const columnButton = ([name]) => el("button.panel-column.mono", { type: "button", "aria-pressed": String(name === state.column), onclick: () => pickColumn(name) }, name);
+    const columnButton = ([name]) =>
+      el(
+        "button.panel-column.mono",
+        { type: "button", "aria-pressed": String(name === state.column), onclick: () => pickColumn(name) },
+        name,
+      );
     setChildren(
       panel,
-      el("header", el("h2", nodeLink(node)), iconButton("cross", "Close", () => pickNode(null))),
+      el(
+        "header",
+        el("h2", nodeLink(node)),
+        iconButton("cross", "Close", () => pickNode(null)),
+      ),
       el(
         "div.panel-body",
         node.text && el("p.muted", summaryOf(node)),
-        el("p.badges", node.outcome && statusBadge(node), node.tests.length > 0 && tally(node.tests), node.rows != null && el("span.chip", `${rowCount(node)} rows`)),
-        el("p.badges", el("a.button", { href: nodeAddress(node) }, "Open page"), el("button.button", { type: "button", onclick: () => ((select.value = lineageSelector(node)), redraw()) }, "Only its lineage")),
+        el(
+          "p.badges",
+          node.outcome && statusBadge(node),
+          node.tests.length > 0 && tally(node.tests),
+          node.rows != null && el("span.chip", rowCount(node), node.rows === 1 ? " row" : " rows"),
+        ),
+        el(
+          "p.badges",
+          el("a.button", { href: nodeAddress(node) }, "Open page"),
+          el("button.button", { type: "button", onclick: () => narrowTo(node) }, "Only its lineage"),
+        ),
         el("div.panel-columns", node.columns.map(columnButton)),
       ),
       node.columns.length > 0 && explanation,
@@ -95,7 +156,12 @@ async function lineagePage(query) {
   const content = el(
     "div.lineage",
     { onkeydown: (event) => event.key === "Escape" && pickNode(null) },
-    el("div.lineage-tools", el("label.select", el("span", "Select"), select), el("label", el("span", "Exclude"), exclude), status),
+    el(
+      "div.lineage-tools",
+      el("label.select", el("span", "Select"), select),
+      el("label", el("span", "Exclude"), exclude),
+      status,
+    ),
     el("div.lineage-body", el("div.lineage-canvas", graph.element, notice), panel),
   );
   return { title: "Lineage", content };

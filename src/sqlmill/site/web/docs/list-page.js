@@ -5,18 +5,29 @@ function listPage(kind, query) {
   if (!nodes) return null;
   const title = TYPES[kind].many;
   const results = el("div");
-  const filter = el("input.field", { type: "search", value: query.filter, placeholder: "Filter", "aria-label": `Filter ${title.toLowerCase()}`, oninput: update });
+  const filter = el("input.field", {
+    type: "search",
+    value: query.filter,
+    placeholder: "Filter",
+    "aria-label": `Filter ${title.toLowerCase()}`,
+    oninput: update,
+  });
 
   function update() {
     const words = searchWords(filter.value);
-    const textOf = (node) => [node.label, node.path, node.tags, node.materialized, node.text, statusOf(node).word].join(" ").toLowerCase();
+    const textOf = (node) =>
+      [node.label, node.path, node.tags, node.materialized, node.text, statusOf(node).word]
+        .join(" ")
+        .toLowerCase();
     const kept = nodes.filter((node) => words.every((word) => textOf(node).includes(word)));
     if (!kept.length) setChildren(results, el("p.card.empty", "Nothing matches."));
     else setChildren(results, kind === "test" ? testTable(kept, { withSubject: true }) : nodeTable(kept));
     remember({ filter: filter.value });
   }
   update();
-  const ran = nodes.some((node) => node.outcome) ? tally(nodes) : el("span.muted", `${formatNumber(nodes.length)} in all`);
+  const ran = nodes.some((node) => node.outcome)
+    ? tally(nodes.filter((node) => node.materialized !== "ephemeral"))
+    : el("span.muted", `${formatNumber(nodes.length)} in all`);
   return { title, content: el("article.page", el("h1", title), el("div.list-tools", ran, filter), results) };
 }
 
@@ -24,17 +35,24 @@ function listPage(kind, query) {
 function nodeTable(nodes) {
   const usesOf = (node) => node.children.length + node.callers.length;
   const columns = [
-    ["Type", "td.muted", (node) => node.materialized ?? node.variety],
+    ["Type", "td.muted.kind", (node) => node.materialized ?? node.variety],
     ["Rows", "td.number.rows", rowCount],
     ["Used by", "td.number.uses", (node) => (usesOf(node) ? formatNumber(usesOf(node)) : null)],
-    ["Tests", "td", (node) => node.tests.length > 0 && tally(node.tests)],
+    ["Tests", "td.tests", (node) => node.tests.length > 0 && tally(node.tests)],
     ["Status", "td", (node) => node.outcome && statusBadge(node)],
   ].filter(([, , valueOf]) => nodes.some(valueOf));
-  const headings = columns.map(([heading, cell]) => el(cell.includes("number") ? "th.number" : "th", heading));
+  const headings = columns.map(([heading, cell]) =>
+    el(cell.includes("number") ? "th.number" : "th", heading),
+  );
   return table(["Name", ...headings], nodes, (node) =>
     el(
       "tr",
-      el("td.wide.name", nodeLink(node), node.package !== project.project && el("span.chip.aside", node.package), node.text && el("p.summary", summaryOf(node))),
+      el(
+        "td.name",
+        nodeLink(node),
+        node.package !== project.project && el("span.chip.aside", node.package),
+        node.text && el("p.summary", summaryOf(node)),
+      ),
       columns.map(([, cell, valueOf]) => el(cell, valueOf(node))),
     ),
   );

@@ -3,35 +3,75 @@
 const MAX_NEIGHBOURS = 14;
 
 async function nodePage(node, query) {
-  const [details, lineage] = await Promise.all([detailsOf(node), node.columns.length > 0 && loadColumnLineage()]);
+  const [details, lineage] = await Promise.all([
+    detailsOf(node),
+    node.columns.length > 0 && loadColumnLineage(),
+  ]);
   const content = el(
     "article.page",
     nodeHeader(node, details),
-    (details.description || details.sourceDescription) && el("div.description", prose(details.description ?? details.sourceDescription)),
+    (details.description || details.sourceDescription) &&
+      el("div.description", prose(details.description ?? details.sourceDescription)),
     facts(nodeFacts(node, details)),
     !node.test && node.parents.length + node.children.length > 0 && neighbourhood(node),
     details.columns && columnsSection(node, details.columns, lineage, query.column),
-    details.arguments && section("Arguments", { count: details.arguments.length }, table(["Name", "Type", "Description"], details.arguments, argumentRow)),
-    node.tests.length > 0 && section("Tests", { count: node.tests.length }, testTable(node.tests, { withSubject: false })),
+    details.arguments &&
+      section(
+        "Arguments",
+        { count: details.arguments.length },
+        table(["Name", "Type", "Description"], details.arguments, argumentRow),
+      ),
+    node.tests.length > 0 &&
+      section("Tests", { count: node.tests.length }, testTable(node.tests, { withSubject: false })),
     (details.code || details.compiled) && codeSection(node, details, query.code),
-    el("div.relatives", relatives("Depends on", [...node.parents, ...node.macros]), relatives("Used by", [...node.children, ...node.callers])),
+    el(
+      "div.relatives",
+      relatives("Depends on", [...node.parents, ...node.macros]),
+      relatives("Used by", [...node.children, ...node.callers]),
+    ),
     settingsSection(node, details),
   );
   return { title: node.label, content };
 }
 
 function nodeHeader(node, { relation, url }) {
-  const chip = (tag) => el("a.chip", { href: node.test ? address(["list", "test"], { filter: tag }) : lineageAddress({ select: `tag:${tag}` }) }, `#${tag}`);
+  const chip = (tag) =>
+    el(
+      "a.chip",
+      {
+        href: node.test
+          ? address(["list", "test"], { filter: tag })
+          : lineageAddress({ select: `tag:${tag}` }),
+      },
+      `#${tag}`,
+    );
   return el(
     "header",
-    el("p.eyebrow", typeIcon(node), el("a", { href: address(["list", node.kind]) }, TYPES[node.kind].many), icon("chevron"), el("span", breakable(node.path))),
+    el(
+      "p.eyebrow",
+      typeIcon(node),
+      el("a", { href: address(["list", node.kind]) }, TYPES[node.kind].many),
+      icon("chevron"),
+      el("span", breakable(node.path)),
+    ),
     el(
       "div.title",
       el("h1", breakable(node.test ? testTitle(node) : node.label)),
       node.tags.map(chip),
-      /^https?:\/\//i.test(url ?? "") && el("a.button", { href: url, target: "_blank", rel: "noopener noreferrer" }, `Open ${node.variety ?? ""}`, icon("open")),
+      /^https?:\/\//i.test(url ?? "") &&
+        el(
+          "a.button",
+          { href: url, target: "_blank", rel: "noopener noreferrer" },
+          `Open ${node.variety ?? ""}`,
+          icon("open"),
+        ),
     ),
-    relation && el("p.subtitle.relation", el("code", relation), copyButton("Copy the relation's name", () => relation)),
+    relation &&
+      el(
+        "p.subtitle.relation",
+        el("code", relation),
+        copyButton("Copy the relation's name", () => relation),
+      ),
   );
 }
 
@@ -39,56 +79,131 @@ function nodeFacts(node, details) {
   const { kind, outcome } = node;
   const isEphemeral = node.materialized === "ephemeral";
   const isStored = ["model", "seed", "snapshot", "source"].includes(kind) && !isEphemeral;
-  const when = outcome?.at && [formatTime(outcome.at), durationOf(node) && ` · ${durationOf(node)}`];
+  const when = outcome?.at && formatTime(outcome.at);
   const capitalised = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
   const { owner, freshness, settings } = details;
   return [
-    node.materialized && ["Materialized as", capitalised(node.materialized), isEphemeral && "Inlined where it is used"],
-    node.variety && ["Type", capitalised(node.variety), settings?.maturity && `${capitalised(settings.maturity)} maturity`],
-    owner && ["Owner", owner.name ?? settingText(owner.email), owner.name && owner.email && settingText(owner.email)],
-    node.test && node.parents.length > 0 && ["Checks", el("span.links", subjectsOf(node).map((subject) => nodeLink(subject))), node.test.column],
-    node.test && ["Kind", node.test.generic ? "Generic" : capitalised(node.test.kind), details.severity && `Severity: ${details.severity}`],
+    node.materialized && [
+      "Materialized as",
+      capitalised(node.materialized),
+      isEphemeral && "Inlined where it is used",
+    ],
+    node.variety && [
+      "Type",
+      capitalised(node.variety),
+      settings?.maturity && `${capitalised(settings.maturity)} maturity`,
+    ],
+    owner && [
+      "Owner",
+      owner.name ?? settingText(owner.email),
+      owner.name && owner.email && settingText(owner.email),
+    ],
+    node.test &&
+      node.parents.length > 0 && [
+        "Checks",
+        el(
+          "span.links",
+          subjectsOf(node).map((subject) => nodeLink(subject)),
+        ),
+        node.test.column,
+      ],
+    node.test && [
+      "Kind",
+      node.test.generic ? "Generic" : capitalised(node.test.kind),
+      details.severity && `Severity: ${details.severity}`,
+    ],
     isStored && node.rows != null && ["Rows", rowCount(node), node.approximate && "The database's estimate"],
-    isStored && !details.built && ["Relation", el("span.muted", kind === "source" ? "Not found" : "Not built yet")],
-    node.columns.length > 0 && ["Columns", formatNumber(node.columns.length), `${formatNumber(node.columns.filter(([, text]) => text).length)} described`],
-    kind === "source" && (outcome || freshness) && ["Freshness", statusBadge(node), [outcomeNote(node), when && el("div", "Checked ", when)]],
-    kind !== "source" && (isStored || node.test) && ["Last run", el("span.badges", statusBadge(node), node.test && outcomeNote(node)), when],
+    isStored && !details.built && ["Relation", el("span.muted", "Not in the catalog")],
+    node.columns.length > 0 && [
+      "Columns",
+      formatNumber(node.columns.length),
+      `${formatNumber(node.columns.filter(([, text]) => text).length)} described`,
+    ],
+    kind === "source" &&
+      (outcome || freshness) && [
+        "Freshness",
+        statusBadge(node),
+        [outcomeNote(node), when && el("div", "Checked ", when)],
+      ],
+    kind !== "source" &&
+      (isStored || node.test) && [
+        "Last run",
+        el("span.badges", statusBadge(node), el("span.muted.small", outcomeNote(node) ?? durationOf(node))),
+        when,
+      ],
     node.tests.length > 0 && ["Tests", tally(node.tests)],
   ];
 }
 
 /** Two steps each way where that stays readable, and otherwise one. */
 function neighbourhood(node) {
-  const within = (depth) => new Set([...reach([node], "parents", depth), ...reach([node], "children", depth)]);
+  const within = (depth) =>
+    new Set([...reach([node], "parents", depth), ...reach([node], "children", depth)]);
   const near = within(2).size <= MAX_NEIGHBOURS ? within(2) : within(1);
   const action = exploreButton({ select: lineageSelector(node), node: node.id });
   return section("Lineage", { action }, embeddedGraph({ ...graphOf(near), focus: node.id }));
 }
 
 function argumentRow({ name, type, description }) {
-  return el("tr", el("td.mono", name), el("td.mono.muted", type), el("td.wide", description ? prose(description) : null));
+  return el(
+    "tr",
+    el("td.mono", name),
+    el("td.mono.muted", type),
+    el("td.wide", description ? prose(description) : null),
+  );
 }
 
 function codeSection(node, { code, compiled, language, masked }, chosen) {
   // A generic test's source is one generated call, so its compiled SQL is what there is to read.
-  const versions = Object.entries(node.test?.generic ? { compiled, source: code } : { source: code, compiled }).filter(([, text]) => text);
+  const versions = Object.entries(
+    node.test?.generic ? { compiled, source: code } : { source: code, compiled },
+  ).filter(([, text]) => text);
   const body = el("div");
   let shown;
   function show(version) {
     const [name, text] = (shown = version);
     tabs.forEach((tab, i) => tab.setAttribute("aria-pressed", versions[i] === version));
-    setChildren(body, codeBlock(text, language), name === "compiled" && masked && el("p.code-note", "This template reads query results, so literals that could be row values are shown as “…”."));
+    setChildren(
+      body,
+      codeBlock(text, language),
+      name === "compiled" &&
+        masked &&
+        el(
+          "p.code-note",
+          "This template reads query results, so literals that could be row values are shown as “…”.",
+        ),
+    );
   }
   const tabs = versions.map((version) => {
-    const onclick = () => (show(version), remember({ code: version[0] }));
+    function onclick() {
+      show(version);
+      remember({ code: version[0] });
+    }
     return el("button.tab", { type: "button", onclick }, version[0] === "source" ? "Source" : "Compiled");
   });
   show(versions.find(([name]) => name === chosen) ?? versions[0]);
-  return section("Code", {}, el("div.card.code-card", el("header", tabs, copyButton("Copy the code", () => shown[1])), body));
+  return section(
+    "Code",
+    {},
+    el(
+      "div.card.code-card",
+      el(
+        "header",
+        tabs,
+        copyButton("Copy the code", () => shown[1]),
+      ),
+      body,
+    ),
+  );
 }
 
 function relatives(title, nodes) {
-  const row = (node) => el("tr", el("td", nodeLink(node)), el("td.number.muted.small", node.materialized ?? TYPES[node.kind].one.toLowerCase()));
+  const row = (node) =>
+    el(
+      "tr",
+      el("td", nodeLink(node)),
+      el("td.number.muted.small", node.materialized ?? TYPES[node.kind].one.toLowerCase()),
+    );
   return nodes.length > 0 && section(title, { count: nodes.length }, table([], nodes, row, 12));
 }
 
@@ -100,10 +215,18 @@ function settingText(value) {
 function settingsSection(node, { settings, freshness, testArguments, meta, description, sourceDescription }) {
   const entries = [
     ...Object.entries({ ...testArguments }),
-    ...Object.entries({ ...settings, ...freshness, group: node.group, access: node.access, package: node.package, unique_id: node.id }),
+    ...Object.entries({
+      ...settings,
+      ...freshness,
+      group: node.group,
+      access: node.access,
+      package: node.package,
+      unique_id: node.id,
+    }),
     ...Object.entries({ ...meta }).map(([key, value]) => [`meta.${key}`, value]),
   ].filter(([, value]) => value != null);
   const rows = entries.map(([key, value]) => el("div", el("dt", key), el("dd.mono", settingText(value))));
-  if (description && sourceDescription) rows.unshift(el("div", el("dt", `About ${node.source}`), el("dd", prose(sourceDescription))));
+  if (description && sourceDescription)
+    rows.unshift(el("div", el("dt", `About ${node.source}`), el("dd", prose(sourceDescription))));
   return section("Details", {}, el("dl.settings.card", rows));
 }

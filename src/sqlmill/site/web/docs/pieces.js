@@ -7,17 +7,24 @@ function typeIcon(node) {
 
 function nodeLink(node, label = node.label) {
   const content = [typeIcon(node), el("span", breakable(label))];
-  return node.hidden ? el("span.node-link.muted", { title: "Hidden from the docs" }, content) : el("a.node-link", { href: nodeAddress(node) }, content);
+  return node.hidden
+    ? el("span.node-link.muted", { title: "Hidden from the docs" }, content)
+    : el("a.node-link", { href: nodeAddress(node) }, content);
 }
 
 function columnLink([id, column]) {
   const node = nodesById.get(id);
-  return el(node.hidden ? "span.mono" : "a.mono", { href: nodeAddress(node, { column }) }, breakable(`${node.label}.${column}`));
+  return el(
+    node.hidden ? "span.mono" : "a.mono",
+    { href: nodeAddress(node, { column }) },
+    breakable(`${node.label}.${column}`),
+  );
 }
 
 const joined = (items, separator = ", ") => items.flatMap((item, i) => (i ? [separator, item] : [item]));
 const summaryOf = (node) => node.text?.split("\n", 1)[0] ?? "";
-const rowCount = (node) => (node.rows == null ? null : `${node.approximate ? "≈ " : ""}${formatNumber(node.rows)}`);
+const rowCount = (node) =>
+  node.rows == null ? null : `${node.approximate ? "≈ " : ""}${formatNumber(node.rows)}`;
 
 function statusBadge(node) {
   const { tone, word } = statusOf(node);
@@ -27,7 +34,12 @@ function statusBadge(node) {
 /** One badge for each result among the nodes, the worst first: "1 failed", "12 passed". */
 function tally(nodes) {
   const groups = groupBy(byUrgency(nodes), (node) => statusOf(node).word);
-  return el("span.badges", [...groups].map(([word, group]) => badge(statusOf(group[0]).tone, `${formatNumber(group.length)} ${word.toLowerCase()}`)));
+  return el(
+    "span.badges",
+    [...groups].map(([word, group]) =>
+      badge(statusOf(group[0]).tone, `${formatNumber(group.length)} ${word.toLowerCase()}`),
+    ),
+  );
 }
 
 /** A generic test's generated name is hard to read, so it goes by what it checks. */
@@ -49,14 +61,28 @@ function resultCell(node) {
 }
 
 function testTable(tests, { withSubject }) {
-  return table(["Test", withSubject && "Checks", "Result", el("th.number", "Time")], byUrgency(tests), (test) =>
-    el(
-      "tr",
-      el("td.wide", nodeLink(test, testTitle(test)), !test.test.generic && el("span.chip.aside", test.test.kind)),
-      withSubject && el("td.wide", el("span.links", subjectsOf(test).map((subject) => nodeLink(subject)))),
-      resultCell(test),
-      el("td.number.muted", durationOf(test)),
-    ),
+  return table(
+    ["Test", withSubject && "Checks", "Result", el("th.number", "Time")],
+    byUrgency(tests),
+    (test) =>
+      el(
+        "tr",
+        el(
+          "td.wide",
+          nodeLink(test, testTitle(test)),
+          !test.test.generic && el("span.chip.aside", test.test.kind),
+        ),
+        withSubject &&
+          el(
+            "td.wide.subject",
+            el(
+              "span.links",
+              subjectsOf(test).map((subject) => nodeLink(subject)),
+            ),
+          ),
+        resultCell(test),
+        el("td.number.muted.time", durationOf(test)),
+      ),
   );
 }
 
@@ -68,7 +94,10 @@ function prose(html) {
     image.setAttribute("src", embeddedImages.get(source) ?? source.replace(/^\/(?!\/)/, ""));
   }
   for (const code of content.querySelectorAll("code.language-sql, code.language-python")) {
-    setChildren(code, joined(highlightLines(code.textContent, code.className.replace("language-", "")), "\n"));
+    setChildren(
+      code,
+      joined(highlightLines(code.textContent, code.className.replace("language-", "")), "\n"),
+    );
   }
   for (const link of content.querySelectorAll("a")) {
     const target = link.getAttribute("href");
@@ -83,33 +112,50 @@ function scrollToHeading(event) {
   event.preventDefault();
   const letters = (text) => text.toLowerCase().replace(/[^\p{L}\d]/gu, "");
   const wanted = letters(decodeURIComponent(event.currentTarget.hash));
-  [...document.querySelectorAll("main :is(h1, h2, h3, h4)")].find((heading) => letters(heading.textContent) === wanted)?.scrollIntoView();
+  [...document.querySelectorAll("main :is(h1, h2, h3, h4)")]
+    .find((heading) => letters(heading.textContent) === wanted)
+    ?.scrollIntoView();
 }
 
 /** What lineageGraph draws for these nodes; with a `trace`, that column's path is lit and the rest fades. */
 function graphOf(nodes, trace) {
   const kinds = new Set([...nodes].map((node) => node.kind));
+  const tones = new Set([...nodes].map(troubleTone));
   return {
     nodes: [...nodes].map((node) => {
       const type = TYPES[node.kind];
-      const trouble = byUrgency([node, ...node.tests].filter(needsAttention))[0];
       return {
         id: node.id,
         label: node.label,
         note: node.hidden ? "hidden" : (node.materialized ?? node.variety ?? type.one.toLowerCase()),
         icon: type.icon,
         color: node.color ?? type.color,
-        tone: trouble && statusOf(trouble).tone,
+        tone: troubleTone(node),
         href: nodeAddress(node, { column: trace?.rows.get(node.id)?.[0] }),
         dashed: node.hidden || node.materialized === "ephemeral",
         faded: trace && !trace.rows.has(node.id),
         rows: trace?.rows.get(node.id),
       };
     }),
-    edges: [...nodes].flatMap((node) => node.parents.map((parent) => ({ from: parent.id, to: node.id, faded: Boolean(trace) }))),
+    edges: [...nodes].flatMap((node) =>
+      node.parents.map((parent) => ({ from: parent.id, to: node.id, faded: Boolean(trace) })),
+    ),
     links: trace?.links,
-    legend: Object.keys(TYPES).filter((kind) => kinds.has(kind)).map((kind) => ({ label: TYPES[kind].one, color: TYPES[kind].color })),
+    legend: [
+      ...Object.keys(TYPES)
+        .filter((kind) => kinds.has(kind))
+        .map((kind) => ({ label: TYPES[kind].one, color: TYPES[kind].color })),
+      ...[
+        { label: "Warning", tone: "warn" },
+        { label: "Failure", tone: "bad" },
+      ].filter(({ tone }) => tones.has(tone)),
+    ],
   };
+}
+
+function troubleTone(node) {
+  const [worst] = byUrgency([node, ...node.tests].filter(needsAttention));
+  return worst && statusOf(worst).tone;
 }
 
 function embeddedGraph(content) {

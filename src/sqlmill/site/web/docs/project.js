@@ -37,7 +37,9 @@ for (const node of project.nodes) {
   else for (const subject of subjectsOf(node)) subject.tests.push(node);
 }
 
-const documented = project.nodes.filter((node) => !node.hidden);
+const documented = project.nodes
+  .filter((node) => !node.hidden)
+  .sort((a, b) => naturalOrder(a.label, b.label));
 const nodesByKind = groupBy(documented, (node) => node.kind);
 const kindsInUse = Object.keys(TYPES).filter((kind) => nodesByKind.has(kind));
 const graphNodes = project.nodes.filter((node) => !node.test && node.kind !== "macro");
@@ -53,7 +55,7 @@ async function detailsOf(node) {
 /** The nodes, and all that are at most `depth` steps from them through "parents" or "children". */
 function reach(nodes, direction, depth = Infinity) {
   const found = new Set(nodes);
-  for (let edge = [...found]; edge.length && depth-- > 0; ) {
+  for (let edge = [...found]; edge.length && depth-- > 0;) {
     edge = edge.flatMap((node) => node[direction]).filter((next) => !found.has(next) && found.add(next));
   }
   return found;
@@ -76,7 +78,8 @@ function statusOf(node) {
   const isSource = node.kind === "source";
   const status = node.outcome?.status;
   if (!status) return { tone: "none", word: isSource ? "Not checked" : "Not run" };
-  const [tone, word] = (isSource && FRESHNESS[status]) || STATUSES[node.test && status === "success" ? "pass" : status] || ["none", status];
+  const [tone, word] = (isSource && FRESHNESS[status]) ||
+    STATUSES[node.test && status === "success" ? "pass" : status] || ["none", status];
   return { tone, word };
 }
 

@@ -7,9 +7,18 @@ function buildSearchEntries() {
   return documented.flatMap((node) => {
     const name = node.label.toLowerCase();
     // What people look for most often goes first among equal matches.
-    const weight = (node.test ? 0.3 : node.kind === "macro" ? 0.7 : 1) * (node.package === project.project ? 1 : 0.8);
+    const weight =
+      (node.test ? 0.3 : node.kind === "macro" ? 0.7 : 1) * (node.package === project.project ? 1 : 0.8);
     const rest = `${node.name} ${node.tags.join(" ")} ${node.path} ${node.text ?? ""}`.toLowerCase();
-    const columns = node.columns.map(([column, text]) => ({ node, column, text, name: column.toLowerCase(), rest: text.toLowerCase(), owner: name, weight: weight * 0.6 }));
+    const columns = node.columns.map(([column, text]) => ({
+      node,
+      column,
+      text,
+      name: column.toLowerCase(),
+      rest: text.toLowerCase(),
+      owner: name,
+      weight: weight * 0.6,
+    }));
     return [{ node, text: node.text, name, rest, weight }, ...columns];
   });
 }
@@ -20,14 +29,19 @@ function scoreEntry({ name, rest, owner, weight }, words) {
   for (const word of words) {
     const at = name.indexOf(word);
     if (at >= 0) score += name === word ? 100 : at === 0 ? 60 : "_.".includes(name[at - 1]) ? 50 : 30;
-    else if (owner?.includes(word)) score += words.length > 1 && words.some((other) => name.includes(other)) ? 20 : 0;
+    else if (owner?.includes(word))
+      score += words.length > 1 && words.some((other) => name.includes(other)) ? 20 : 0;
     else if (!rest.includes(word)) return 0;
     if (at < 0 && rest.includes(word)) score += 8;
   }
   return score && score * weight - name.length / 1000;
 }
 
-const searchWords = (text) => text.toLowerCase().split(/[\s.]+/).filter(Boolean);
+const searchWords = (text) =>
+  text
+    .toLowerCase()
+    .split(/[\s.]+/)
+    .filter(Boolean);
 
 function search(words) {
   const found = [];
@@ -40,19 +54,28 @@ function search(words) {
 
 function markWords(text, words) {
   if (!words.length) return text;
-  const pattern = new RegExp(`(${words.map((word) => word.replace(/[^\w\u0080-\uffff]/g, "\\$&")).join("|")})`, "i");
+  const pattern = new RegExp(
+    `(${words.map((word) => word.replace(/[^\w\u0080-\uffff]/g, "\\$&")).join("|")})`,
+    "i",
+  );
   return text.split(pattern).map((part, i) => (i % 2 ? el("mark", part) : part));
 }
 
 function searchResult({ node, column, text = "" }, words, position) {
-  const line = text.split("\n").find((line) => words.some((word) => line.toLowerCase().includes(word))) ?? text.split("\n", 1)[0];
+  const line =
+    text.split("\n").find((line) => words.some((word) => line.toLowerCase().includes(word))) ??
+    text.split("\n", 1)[0];
   return el(
     "a.result",
     { href: nodeAddress(node, { column }), role: "option", id: `result-${position}`, tabindex: -1 },
     column ? el("span.type-icon.muted", icon("column")) : typeIcon(node),
     el(
       "span.result-text",
-      el("span.result-name", column && el("span.muted", `${node.label}.`), markWords(column ?? node.label, words)),
+      el(
+        "span.result-name",
+        column && el("span.muted", `${node.label}.`),
+        markWords(column ?? node.label, words),
+      ),
       el("span.muted.small", markWords(line || node.path, words)),
     ),
     el("span.muted.small", column ? "Column" : TYPES[node.kind].one),
@@ -60,15 +83,49 @@ function searchResult({ node, column, text = "" }, words, position) {
 }
 
 function searchDialog() {
-  const input = el("input", { role: "combobox", "aria-label": "Search", "aria-controls": "results", "aria-expanded": "true", placeholder: "Search models, columns, descriptions…", autocomplete: "off", autocapitalize: "off", spellcheck: "false", oninput: update, onkeydown });
-  const list = el("div.results", { id: "results", role: "listbox", "aria-label": "Results", onclick: () => dialog.close() });
+  const input = el("input", {
+    role: "combobox",
+    "aria-label": "Search",
+    "aria-controls": "results",
+    "aria-expanded": "true",
+    placeholder: "Search models, columns, descriptions…",
+    autocomplete: "off",
+    autocapitalize: "off",
+    spellcheck: "false",
+    oninput: update,
+    onkeydown,
+  });
+  const list = el("div.results", {
+    id: "results",
+    role: "listbox",
+    "aria-label": "Results",
+    onclick: () => dialog.close(),
+  });
   const total = el("span", { role: "status" });
   const dialog = el(
     "dialog.search",
     { "aria-label": "Search", onclick: (event) => event.target === dialog && dialog.close() },
-    el("header", icon("search"), input, iconButton("cross", "Close", () => dialog.close())),
+    el(
+      "header",
+      icon("search"),
+      input,
+      iconButton("cross", "Close", () => dialog.close()),
+    ),
     list,
-    el("footer", total, el("span.keys", el("kbd", "↑"), el("kbd", "↓"), "move", el("kbd", "Enter"), "open", el("kbd", "Esc"), "close")),
+    el(
+      "footer",
+      total,
+      el(
+        "span.keys",
+        el("kbd", "↑"),
+        el("kbd", "↓"),
+        "move",
+        el("kbd", "Enter"),
+        "open",
+        el("kbd", "Esc"),
+        "close",
+      ),
+    ),
   );
   let active = 0;
 
@@ -84,9 +141,18 @@ function searchDialog() {
 
   function update() {
     const words = searchWords(input.value);
-    const found = words.length ? search(words) : (nodesByKind.get("model") ?? []).slice(0, 6).map((node) => ({ node, text: node.text }));
-    setChildren(list, found.slice(0, MAX_RESULTS).map((entry, position) => searchResult(entry, words, position)));
-    total.textContent = words.length ? (found.length ? plural(found.length, "result") : "Nothing matches") : "Type to search";
+    const found = words.length
+      ? search(words)
+      : (nodesByKind.get("model") ?? []).slice(0, 6).map((node) => ({ node, text: node.text }));
+    setChildren(
+      list,
+      found.slice(0, MAX_RESULTS).map((entry, position) => searchResult(entry, words, position)),
+    );
+    total.textContent = words.length
+      ? found.length
+        ? plural(found.length, "result")
+        : "Nothing matches"
+      : "Type to search";
     activate(0);
   }
 

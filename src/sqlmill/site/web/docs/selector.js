@@ -3,7 +3,11 @@
 class SelectorError extends Error {}
 
 function globMatcher(pattern) {
-  const source = pattern.replace(/[.+^${}()|\\]/g, "\\$&").replace(/\*+/g, ".*").replaceAll("?", ".").replaceAll("[!", "[^");
+  const source = pattern
+    .replace(/[.+^${}()|\\]/g, "\\$&")
+    .replace(/\*+/g, ".*")
+    .replaceAll("?", ".")
+    .replaceAll("[!", "[^");
   try {
     const expression = new RegExp(`^${source}$`);
     return (text) => text != null && expression.test(text);
@@ -18,13 +22,22 @@ const matching = (textsOf) => (value) => {
   return (node) => textsOf(node).some(matches);
 };
 const prefixes = (parts, separator) => parts.map((_, i) => parts.slice(0, i + 1).join(separator));
-const named = (type) => matching((node) => (node.type === type ? [node.name, `${node.package}.${node.name}`] : []));
+const named = (type) =>
+  matching((node) => (node.type === type ? [node.name, `${node.package}.${node.name}`] : []));
 
 const METHODS = {
-  fqn: matching(({ type, fqn = [], name, label }) => (type === "source" ? [] : [name, label, ...prefixes(fqn, "."), ...prefixes(fqn.slice(1), ".")])),
+  fqn: matching(({ type, fqn = [], name, label }) =>
+    type === "source" ? [] : [name, label, ...prefixes(fqn, "."), ...prefixes(fqn.slice(1), ".")],
+  ),
   tag: matching((node) => node.tags),
   path: (value) => matching((node) => prefixes(node.path.split("/"), "/"))(value.replace(/^\.\/|\/$/g, "")),
-  file: matching(({ path }) => [path.split("/").at(-1), path.split("/").at(-1).replace(/\.\w+$/, "")]),
+  file: matching(({ path }) => [
+    path.split("/").at(-1),
+    path
+      .split("/")
+      .at(-1)
+      .replace(/\.\w+$/, ""),
+  ]),
   package: (value) => matching((node) => [node.package])(value === "this" ? project.project : value),
   source: matching((node) => (node.source ? [node.source, node.label, `${node.package}.${node.label}`] : [])),
   exposure: named("exposure"),
@@ -46,7 +59,10 @@ function impliedMethod(value) {
 function selectTerm(term) {
   const [, at, up, stated, value, down] = term.match(/^(@)?(\d*\+)?(?:([\w.]+):)?(.*?)(\+\d*)?$/);
   const method = stated ?? impliedMethod(value);
-  if (!Object.hasOwn(METHODS, method)) throw new SelectorError(`The graph has no method “${method}”. It has ${Object.keys(METHODS).join(", ")}.`);
+  if (!Object.hasOwn(METHODS, method))
+    throw new SelectorError(
+      `The graph has no method “${method}”. It has ${Object.keys(METHODS).join(", ")}.`,
+    );
   if (at && (up || down)) throw new SelectorError(`“${term}” uses both @ and +. Use one of them.`);
   const found = graphNodes.filter(METHODS[method](value));
   if (at) return reach(reach(found, "children"), "parents");
@@ -55,8 +71,17 @@ function selectTerm(term) {
 }
 
 function selectUnion(text) {
-  const intersect = (group) => group.split(",").map(selectTerm).reduce((kept, next) => new Set([...kept].filter((node) => next.has(node))));
-  return new Set(text.split(/\s+/).filter(Boolean).flatMap((group) => [...intersect(group)]));
+  const intersect = (group) =>
+    group
+      .split(",")
+      .map(selectTerm)
+      .reduce((kept, next) => new Set([...kept].filter((node) => next.has(node))));
+  return new Set(
+    text
+      .split(/\s+/)
+      .filter(Boolean)
+      .flatMap((group) => [...intersect(group)]),
+  );
 }
 
 function selectNodes(select = "", exclude = "") {
@@ -64,8 +89,10 @@ function selectNodes(select = "", exclude = "") {
   return graphNodes.filter((node) => (!selected || selected.has(node)) && !excluded.has(node));
 }
 
-/** A selector for this node and all that it depends on or that depends on it. */
-function lineageSelector(node) {
-  if (node.source) return `+source:${node.label}+`;
-  return Object.hasOwn(METHODS, node.type) ? `+${node.type}:${node.name}+` : `+${node.label}+`;
+/** A selector for this node and what it depends on or what depends on it, at most `depth` steps away. */
+function lineageSelector(node, depth = "") {
+  let name = Object.hasOwn(METHODS, node.type) ? `${node.type}:${node.name}` : node.label;
+  if (node.source) name = `source:${node.label}`;
+  // Spaces and commas are operators, so in a name the wildcard stands in for them.
+  return `${depth}+${name.replace(/[\s,]/g, "?")}+${depth}`;
 }

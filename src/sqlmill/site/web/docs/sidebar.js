@@ -11,7 +11,12 @@ function sidebar() {
 
   function branch(heading, nodes, depth) {
     const content = el("div.nav-children");
-    const details = el("details", { ontoggle: () => details.open && open() }, el("summary.nav-row", icon("chevron"), heading), content);
+    const details = el(
+      "details",
+      { ontoggle: () => details.open && open() },
+      el("summary.nav-row", icon("chevron"), heading),
+      content,
+    );
     function open() {
       if (!content.firstChild) setChildren(content, rowsOf(nodes, depth));
       details.open = true;
@@ -22,10 +27,16 @@ function sidebar() {
 
   function rowsOf(nodes, depth) {
     const groups = groupBy(nodes, (node) => foldersOf(node)[depth]);
-    const folders = [...groups.keys()].filter((name) => name !== undefined).sort();
+    const folders = [...groups.keys()].filter((name) => name !== undefined).sort(naturalOrder);
     return [
       folders.map((name) => branch(el("span.nav-label", name), groups.get(name), depth + 1)),
-      (groups.get(undefined) ?? []).map((node) => row(nodeAddress(node), typeIcon(node), el("span.nav-label", { title: node.label }, node.source ? node.name : node.label))),
+      (groups.get(undefined) ?? []).map((node) =>
+        row(
+          nodeAddress(node),
+          typeIcon(node),
+          el("span.nav-label", { title: node.label }, node.source ? node.name : node.label),
+        ),
+      ),
     ];
   }
 
@@ -34,12 +45,24 @@ function sidebar() {
     { id: "sidebar", "aria-label": "Project" },
     row(address(["overview"]), icon("home"), "Overview"),
     row(lineageAddress(), icon("graph"), "Lineage"),
-    nodesByKind.has("test") && row(address(["list", "test"]), icon("test"), "Tests", el("span.count", formatNumber(nodesByKind.get("test").length))),
+    nodesByKind.has("test") &&
+      row(
+        address(["list", "test"]),
+        icon("test"),
+        "Tests",
+        el("span.count", formatNumber(nodesByKind.get("test").length)),
+      ),
     el("hr"),
-    kindsInUse.filter((kind) => kind !== "test").map((kind) => {
-      const nodes = nodesByKind.get(kind);
-      return branch([el("strong.nav-label", TYPES[kind].many), el("span.count", formatNumber(nodes.length))], nodes, 0);
-    }),
+    kindsInUse
+      .filter((kind) => kind !== "test")
+      .map((kind) => {
+        const nodes = nodesByKind.get(kind);
+        return branch(
+          [el("strong.nav-label", TYPES[kind].many), el("span.count", formatNumber(nodes.length))],
+          nodes,
+          0,
+        );
+      }),
   );
 
   function openDownTo(node, parent) {

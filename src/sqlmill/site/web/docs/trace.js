@@ -45,18 +45,26 @@ function explainColumn(lineage, node, column) {
   const key = placeKey([node.id, column]);
   const [kind, feeds = []] = [lineage.kinds.get(key), lineage.feeds.get(key)];
   const filtered = known(lineage.filtered.get(key));
-  const isOpaque = ({ id, kind }) => ["model", "snapshot"].includes(kind) && (!lineage.byNode[id]?.complete || lineage.byNode[id].columns.some(([, how]) => how === "unknown"));
+  const isOpaque = ({ id, kind }) =>
+    ["model", "snapshot"].includes(kind) &&
+    (!lineage.byNode[id]?.complete || lineage.byNode[id].columns.some(([, how]) => how === "unknown"));
   const opaque = node.children.filter(isOpaque);
-  const linksTo = (nodes) => joined(nodes.map((other) => el(other.hidden ? "span" : "a", { href: nodeAddress(other) }, other.label)));
+  const linksTo = (nodes) =>
+    joined(nodes.map((other) => el(other.hidden ? "span" : "a", { href: nodeAddress(other) }, other.label)));
 
   let origin = "Where this column comes from is unknown.";
   if (ORIGINS[kind] && feeds.length) origin = [ORIGINS[kind], joined(feeds.map(columnLink)), "."];
   else if (kind === "computed") origin = "Computed without reading any one column.";
-  else if (node.kind === "source" || node.kind === "seed") origin = `Enters the project in this ${node.kind}.`;
+  else if (node.kind === "source" || node.kind === "seed")
+    origin = `Enters the project in this ${node.kind}.`;
   return el(
     "p.explanation",
     origin,
     filtered.length > 0 && [" Filters, joins or groups the rows of ", linksTo(filtered), "."],
-    opaque.length > 0 && [" It may also be used by ", linksTo(opaque), ", whose SQL is not fully understood."],
+    opaque.length > 0 && [
+      " It may also be used by ",
+      linksTo(opaque),
+      ", whose SQL is not fully understood.",
+    ],
   );
 }

@@ -4,7 +4,12 @@ const TONE_ICONS = { good: "check", warn: "alert", bad: "cross", none: "ring" };
 
 /** `tone` is good, warn, bad or none. Each has its own shape, so that colour is never the only sign. */
 function badge(tone, text, attributes = {}) {
-  return el(`${attributes.href ? "a" : "span"}.badge.tone-${tone}`, attributes, icon(TONE_ICONS[tone]), el("span", text));
+  return el(
+    `${attributes.href ? "a" : "span"}.badge.tone-${tone}`,
+    attributes,
+    icon(TONE_ICONS[tone]),
+    el("span", text),
+  );
 }
 
 function iconButton(name, label, onclick) {
@@ -28,7 +33,11 @@ function section(title, { count, action }, ...content) {
 
 /** A row of labelled figures: each fact is [label, value, note], or false to leave it out. */
 function facts(list) {
-  const cells = list.filter(Boolean).map(([label, value, note]) => el("div", el("dt", label), el("dd", value), note ? el("dd.note", note) : null));
+  const cells = list
+    .filter(Boolean)
+    .map(([label, value, note]) =>
+      el("div", el("dt", label), el("dd", value), note ? el("dd.note", note) : null),
+    );
   return cells.length > 0 && el("dl.facts.card", cells);
 }
 
@@ -43,9 +52,16 @@ function table(headings, items, rowOf, pageSize = 100) {
     more.textContent = `Show more (${formatNumber(items.length - shown)} left)`;
   }
   extend(pageSize);
-  const head = el("thead", el("tr", headings.filter(Boolean).map((heading) => (heading instanceof Node ? heading : el("th", heading)))));
+  const head = el(
+    "thead",
+    el(
+      "tr",
+      headings.filter(Boolean).map((heading) => (heading instanceof Node ? heading : el("th", heading))),
+    ),
+  );
   return el("div.card.table", el("table", head, body), more);
 }
 
 /** A long name may wrap after an underscore, dot or slash before it has to break mid-word. */
-const breakable = (name) => name.split(/(?<=[_./])(?![_./])/).flatMap((part, i) => (i ? [el("wbr"), part] : part));
+const breakable = (name) =>
+  name.split(/(?<=[_./])(?![_./])/).flatMap((part, i) => (i ? [el("wbr"), part] : part));

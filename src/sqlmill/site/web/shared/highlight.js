@@ -2,20 +2,27 @@
 
 const wordSet = (words) => new Set(words.split(/\s+/));
 
-const SQL_WORDS = wordSet(`all alter and any as asc begin between by case cast create cross current delete desc
+const SQL_WORDS =
+  wordSet(`all alter and any as asc begin between by case cast create cross current delete desc
   distinct drop else end escape except exclude exists false filter following for from full group having ilike in
   inner insert intersect interval into is join lateral left like limit matched merge natural not null nulls offset
   on or order outer over partition pivot preceding qualify range recursive right row rows select set table then
   true unbounded union unpivot update using values view when where window with within`);
 
-const PYTHON_WORDS = wordSet(`and as assert break class continue def elif else except false finally for from if
+const PYTHON_WORDS =
+  wordSet(`and as assert break class continue def elif else except false finally for from if
   import in is lambda none not or pass raise return true try while with yield`);
 
 // An opening mark with no end runs to the end of the text, which keeps the cost linear.
 const JINJA = /\{\{[^]*?(?:\}\}|$)|\{%[^]*?(?:%\}|$)/;
 const grammar = (words, kinds) => ({
   words,
-  pattern: new RegExp(Object.entries(kinds).map(([kind, { source }]) => `(?<${kind}>${source})`).join("|"), "gu"),
+  pattern: new RegExp(
+    Object.entries(kinds)
+      .map(([kind, { source }]) => `(?<${kind}>${source})`)
+      .join("|"),
+    "gu",
+  ),
 });
 const NUMBERS_AND_WORDS = { number: /\d+(?:\.\d+)?/, word: /[\p{L}_][\p{L}\d_$]*/u };
 const GRAMMARS = {
@@ -39,16 +46,20 @@ function highlightLines(code, language = "sql") {
   const lines = [[]];
   let done = 0;
   function emit(end, kind) {
-    code.slice(done, end).split(/\r?\n/).forEach((part, i) => {
-      if (i) lines.push([]);
-      if (part) lines.at(-1).push(kind ? el(`span.code-${kind}`, part) : part);
-    });
+    code
+      .slice(done, end)
+      .split(/\r?\n/)
+      .forEach((part, i) => {
+        if (i) lines.push([]);
+        if (part) lines.at(-1).push(kind ? el(`span.code-${kind}`, part) : part);
+      });
     done = end;
   }
   for (const match of code.matchAll(pattern)) {
     const end = match.index + match[0].length;
     let kind = Object.keys(match.groups).find((name) => match.groups[name]);
-    if (kind === "word") kind = words.has(match[0].toLowerCase()) ? "keyword" : code[end] === "(" && "function";
+    if (kind === "word")
+      kind = words.has(match[0].toLowerCase()) ? "keyword" : code[end] === "(" && "function";
     if (!kind || kind === "quoted") continue;
     emit(match.index);
     emit(end, kind);
@@ -59,5 +70,12 @@ function highlightLines(code, language = "sql") {
 
 function codeBlock(code, language) {
   const lines = highlightLines(code.replace(/^\s*\n/, "").trimEnd(), language);
-  return el("pre.code", { tabindex: 0 }, el("code", lines.map((line) => el("span.line", line, "\n"))));
+  return el(
+    "pre.code",
+    { tabindex: 0 },
+    el(
+      "code",
+      lines.map((line) => el("span.line", line, "\n")),
+    ),
+  );
 }

@@ -13,7 +13,8 @@ const ICONS = {
   analysis: "M3.5 2h6l3 3v9h-9zM6 8h4M6 11h4",
   metric: "M2 12l4-4.5 3 2.5 5-6M10.5 4H14v3.5",
   column: "M2.5 2.5h11v11h-11zM6.2 2.5v11M9.8 2.5v11",
-  graph: "M1.5 6.2h4v3.6h-4zM10.5 2h4v3.6h-4zM10.5 10.4h4V14h-4zM5.5 8c3.5 0 1.5-4.2 5-4.2M5.5 8c3.5 0 1.5 4.2 5 4.2",
+  graph:
+    "M1.5 6.2h4v3.6h-4zM10.5 2h4v3.6h-4zM10.5 10.4h4V14h-4zM5.5 8c3.5 0 1.5-4.2 5-4.2M5.5 8c3.5 0 1.5 4.2 5 4.2",
   home: "M2.5 7L8 2.2 13.5 7v6.5h-3.7v-4H6.2v4H2.5z",
   folder: "M2 3.5h4.2l1.5 1.8H14v7.2H2z",
   search: `${ring(7, 7, 4.5)}M10.4 10.4L14 14`,
@@ -32,5 +33,9 @@ const ICONS = {
 };
 
 function icon(name) {
-  return svg("svg.icon", { viewBox: "0 0 16 16", width: 16, height: 16, "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+  return svg(
+    "svg.icon",
+    { viewBox: "0 0 16 16", width: 16, height: 16, "aria-hidden": "true" },
+    svg("path", { d: ICONS[name] }),
+  );
 }

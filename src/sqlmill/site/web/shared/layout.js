@@ -6,7 +6,7 @@ const MAX_WAYPOINTS = 3000; // past this, steering edges around boxes costs more
 
 /**
  * Gives each box ({id, width, height}) an x and y, and each edge ({from, to}) the `waypoints` it passes
- * in the columns between its ends. Returns the size of the whole.
+ * in the columns between its ends.
  */
 function layOut(boxes, edges) {
   const byId = new Map(boxes.map((box) => [box.id, Object.assign(box, { before: [], after: [], rank: 0 })]));
@@ -28,10 +28,15 @@ function layOut(boxes, edges) {
     for (const box of column) Object.assign(box, { x, width });
     x += width + COLUMN_GAP;
   }
-  const all = filled.flat();
-  const top = all.reduce((least, box) => Math.min(least, box.y), Infinity);
-  for (const box of all) box.y -= top;
-  return { width: Math.max(0, x - COLUMN_GAP), height: all.reduce((most, box) => Math.max(most, box.y + box.height), 0) };
+}
+
+/** The smallest rectangle around the boxes. */
+function boundsOf(boxes) {
+  if (!boxes.length) return { x: 0, y: 0, width: 1, height: 1 };
+  const least = (valueOf) => boxes.reduce((found, box) => Math.min(found, valueOf(box)), Infinity);
+  const most = (valueOf) => -least((box) => -valueOf(box));
+  const [x, y] = [least((box) => box.x), least((box) => box.y)];
+  return { x, y, width: most((box) => box.x + box.width) - x, height: most((box) => box.y + box.height) - y };
 }
 
 function linkBoxes(from, to) {
@@ -51,7 +56,8 @@ function assignRanks(boxes) {
     }
   }
   for (const box of ready) {
-    if (!box.before.length && box.after.length) box.rank = Math.min(...box.after.map((child) => child.rank)) - 1;
+    if (!box.before.length && box.after.length)
+      box.rank = Math.min(...box.after.map((child) => child.rank)) - 1;
   }
 }
 

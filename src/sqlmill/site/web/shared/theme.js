@@ -8,7 +8,9 @@ function themeButton() {
   } catch {}
 
   function toggle() {
-    const isDark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    const isDark = root.dataset.theme
+      ? root.dataset.theme === "dark"
+      : matchMedia("(prefers-color-scheme: dark)").matches;
     root.dataset.theme = isDark ? "light" : "dark";
     try {
       localStorage.setItem("sqlmill-theme", root.dataset.theme);

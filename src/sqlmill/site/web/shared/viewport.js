@@ -22,17 +22,19 @@ function viewport(frame, scene, ownsWheel) {
     panBy((x - view.x) * (1 - ratio), (y - view.y) * (1 - ratio));
   }
 
-  /** Shows all of `size`; if that would take a zoom below `leastZoom`, shows the part around `focus`. */
-  function fit(size, leastZoom = MIN_ZOOM, focus = { x: 0, y: size.height / 2 }) {
+  /** Shows all of `area`; if that would take a zoom below `leastZoom`, shows the part around `focus`. */
+  function fit(area, leastZoom = MIN_ZOOM, focus = { x: area.x, y: area.y + area.height / 2 }) {
     const [width, height] = [frame.clientWidth, frame.clientHeight];
-    const whole = Math.min(1, (width - 2 * FIT_MARGIN) / size.width, (height - 2 * FIT_MARGIN) / size.height);
+    const whole = Math.min(1, (width - 2 * FIT_MARGIN) / area.width, (height - 2 * FIT_MARGIN) / area.height);
     view.zoom = Math.max(whole, leastZoom);
     function place(room, length, centre) {
       const slack = room - length * view.zoom;
       if (slack >= 2 * FIT_MARGIN) return slack / 2;
       return Math.min(FIT_MARGIN, Math.max(slack - FIT_MARGIN, room / 2 - centre * view.zoom));
     }
-    panBy(place(width, size.width, focus.x) - view.x, place(height, size.height, focus.y) - view.y);
+    view.x = place(width, area.width, focus.x - area.x);
+    view.y = place(height, area.height, focus.y - area.y);
+    panBy(-area.x * view.zoom, -area.y * view.zoom);
   }
 
   function pointOf(event) {
@@ -58,7 +60,8 @@ function viewport(frame, scene, ownsWheel) {
     if (other) zoomBy(reach(now) / reach(last), other.x, other.y);
     else panBy(now.x - last.x, now.y - last.y);
   });
-  for (const name of ["pointerup", "pointercancel"]) frame.addEventListener(name, (event) => pointers.delete(event.pointerId));
+  for (const name of ["pointerup", "pointercancel"])
+    frame.addEventListener(name, (event) => pointers.delete(event.pointerId));
   frame.addEventListener("dragstart", (event) => event.preventDefault());
 
   function onWheel(event) {
@@ -87,10 +90,14 @@ function viewport(frame, scene, ownsWheel) {
   /** Pans just far enough to bring an element of the scene into the frame. */
   function reveal(element) {
     const [inner, outer] = [element.getBoundingClientRect(), frame.getBoundingClientRect()];
-    const shortfall = (start, end) => Math.max(0, outer[start] + 12 - inner[start]) || Math.min(0, outer[end] - 12 - inner[end]);
+    const shortfall = (start, end) =>
+      Math.max(0, outer[start] + 12 - inner[start]) || Math.min(0, outer[end] - 12 - inner[end]);
     panBy(shortfall("left", "right"), shortfall("top", "bottom"));
   }
-  frame.addEventListener("focusin", ({ target }) => scene.contains(target) && target.matches(":focus-visible") && reveal(target));
+  frame.addEventListener(
+    "focusin",
+    ({ target }) => scene.contains(target) && target.matches(":focus-visible") && reveal(target),
+  );
 
   return { fit, zoomBy, reveal };
 }
