@@ -14,7 +14,9 @@ _NEEDS_QUOTES = (",", '"', "\n", "\r", "\\")
 
 def write_canonical(source: TextIO, survey: Survey, target: TextIO) -> int:
     """Returns a length in characters that no row exceeds."""
-    longest = target.write(",".join(_quoted([outcome.column.name for outcome in survey.outcomes])) + "\n")
+    # DuckDB takes the first line break that it sees, even a quoted one, for the file's line end.
+    names = [" ".join(outcome.column.name.splitlines()) for outcome in survey.outcomes]
+    longest = target.write(",".join(_quoted(names)) + "\n")
     batches = read_batches(source, survey.layout)
     next(batches)
     wanted = survey.row_count

@@ -39,7 +39,7 @@ class InferredColumn:
     """Starts with every reading, and drops each at the first value that it cannot take."""
 
     def __init__(self, name: str, decimal_marks: str) -> None:
-        self.name = name
+        self.name, self._decimal_marks = name, decimal_marks
         self._readings: list[Reading] = [*map(Numbers, decimal_marks)]
         self._readings += [Booleans(), Dates(), Timestamps(), IsoTimestamps()]
         self._has_null_word = self._has_value = self._has_padding = self._has_null_name = False
@@ -65,6 +65,9 @@ class InferredColumn:
             self._has_null_name |= any(stripped - meant - NULL_WORDS)
             self._readings = [each for each in self._readings if each not in unsure or each.admit(meant)]
 
+    def is_empty(self) -> bool:
+        return bool(self._readings) and not (self._has_value or self._has_null_name)
+
     def proven_marks(self) -> set[str]:
         return {each.mark for each in self._readings if isinstance(each, Numbers) and each.proves_mark}
 
@@ -76,8 +79,8 @@ class InferredColumn:
             return Outcome(text, respell)
         reading = self._readings[0]
         if isinstance(reading, Numbers) and reading.doubtful and not reading.proves_mark:
-            # With no evidence, a point is a decimal point, as it is in SQL.
-            marks = file_marks or ({"."} if "." in reading.doubtful else set())
+            only_points = self._decimal_marks == "." and "," not in reading.doubtful
+            marks = {"."} if only_points else file_marks
             fitting = [each for each in self._readings if isinstance(each, Numbers) and {each.mark} == marks]
             if not fitting:
                 note = (

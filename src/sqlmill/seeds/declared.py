@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 from sqlmill.seeds.columns import NULL_WORDS, Outcome, is_null, respell_text, respell_with
@@ -18,8 +19,9 @@ _INTEGER = re.compile(
 _DECIMAL = re.compile(r"(?:big)?(?:numeric|decimal)|dec|number")
 _FLOAT = re.compile(r"float(?:4|8|64)?|real|double(?: precision)?")
 _TEXT = re.compile(r"n?(?:var|bp)?char(?:acter)?2?(?: varying)?|text|string")
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?=\.?\d)[\d_]*+\.?[\d_]*+(?:[eE][-+]?\d{1,4})?", re.ASCII)  # DuckDB reads 1_000
 _DECIMAL_COMMA = re.compile(r"[-+]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+),\d+", re.ASCII)
+_TIME_OF_DAY = re.compile(r"[ T](?=\d\d?:)[0:.]*[1-9]")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}", re.ASCII)
 
 
@@ -29,7 +31,7 @@ class UnfitValue(Exception):
 
 
 class DeclaredColumn:
-    """A type that we need not understand, such as a date, a boolean or JSON."""
+    """A type that we need not understand, such as a boolean or JSON."""
 
     def __init__(self, name: str, declared: str) -> None:
         self.name, self.declared = name, declared
@@ -50,6 +52,21 @@ class DeclaredColumn:
 
     def _respell(self, cell: str) -> str:
         return "" if is_null(cell.strip()) else cell
+
+
+class _Date(DeclaredColumn):
+    """Declaring a date is dbt's way to ask for the day of a timestamp, so that is named and not refused."""
+
+    _example: str | None = None
+
+    def add(self, cells: Sequence[str], may_hold_null_word: bool) -> None:
+        super().add(cells, may_hold_null_word)
+        if self._example is None and ":" in "".join(cells):
+            self._example = next(filter(_TIME_OF_DAY.search, cells), None)
+
+    def finish(self, file_marks: set[str]) -> Outcome:
+        note = f"Column '{self.name}' is declared a date, so it keeps only the day of '{self._example}'."
+        return replace(super().finish(file_marks), note=self._example and note)
 
 
 class _Text(DeclaredColumn):
@@ -150,4 +167,4 @@ def declared_column(name: str, declared: str, decimal_marks: str) -> DeclaredCol
     if _FLOAT.fullmatch(base):
         single = base in ("real", "float4") or (size is not None and int(size) <= 24)
         return (_Single if single else _Double)(name, declared, decimal_marks, None)
-    return DeclaredColumn(name, declared)
+    return (_Date if base == "date" else DeclaredColumn)(name, declared)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import codecs
 import re
+from itertools import islice
 from pathlib import Path
 
 from sqlmill.errors import DataError
 
+_SAMPLE_LINES = 1_000
+_FOREIGN_WORD = re.compile(rb"[\x80-\xff]{4,}")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -20,12 +23,27 @@ def codec_name(encoding: str) -> str:
     return "utf-8" if name == "utf-8-sig" else name
 
 
-def other_encoding(not_utf8: UnicodeDecodeError) -> str | None:
-    """The encoding of the block that UTF-8 could not read. With more choices, cp1252 is misread."""
+def other_encoding(path: Path) -> str | None:
+    """The encoding of a file that is not UTF-8, if it is clear."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(not_utf8.object, cp_isolation=["utf_16", "cp1252"]).best()
-    return codec_name(match.encoding) if match else None
+    with path.open("rb") as file:
+        if file.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return "utf-16"
+        sample = b"".join(islice((line for line in file if not line.isascii()), _SAMPLE_LINES))
+    if _is_damaged_utf8(sample):
+        return None
+    # The library scores by proportion: among ASCII it takes Cyrillic for cp1252, and alone it refuses a
+    # euro sign. So it sees only the words that could be in another script. More choices make it misread.
+    words = b" ".join(_FOREIGN_WORD.findall(sample))
+    return "cp1252" if not words or from_bytes(words, cp_isolation=["cp1252"]).best() else None
+
+
+def _is_damaged_utf8(sample: bytes) -> bool:
+    """In cp1252, bytes above ASCII form UTF-8 sequences only by rare chance."""
+    plain = len(sample.decode("ascii", "ignore"))
+    in_sequences = len(sample.decode("utf-8", "ignore").encode()) - plain
+    return in_sequences * 3 > len(sample) - plain
 
 
 def undecodable(path: Path, encoding: str) -> DataError:

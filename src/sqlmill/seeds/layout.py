@@ -87,36 +87,30 @@ def _filled_rows(head: list[str], delimiter: str) -> list[_Row]:
 def _header_index(rows: list[_Row]) -> int:
     """Skipping a true header would lose data, so a title needs evidence besides being narrow."""
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    for index, row in enumerate(rows):
-        if len(row.cells) >= width and row.filled > max(1, width / 2):
-            break
-        if row.filled > 1 and len(row.cells) >= width and index == 0:
-            return 0
-    else:
-        return 0
+    full = (at for at, row in enumerate(rows) if len(row.cells) >= width and row.filled > max(1, width / 2))
+    index = next(full, 0)
     title, header, body = rows[:index], rows[index], rows[index + 1 :]
     if not title or any(_FIGURE.fullmatch(cell) for cell in header.cells):
         return 0
     if header.after_gap:
         return index
-    if any(row.filled > 1 or not row.cells[0].strip() for row in title):
+    if any(not row.cells[0].strip() or row.filled == len(row.cells) > 1 for row in title):
         return 0
-    padded_phrase = len(title[0].cells) == width and " " in title[0].cells[0].strip()
+    first = title[0]
+    padded_phrase = first.filled == 1 and len(first.cells) == width and " " in first.cells[0].strip()
     columns = zip(*(row.cells for row in body), strict=False)
     heads_figures = any(any(cells) and all(map(_FIGURE.fullmatch, filter(None, cells))) for cells in columns)
     return index if padded_phrase or heads_figures else 0
 
 
-def column_names(header: list[str], notes: list[str]) -> list[str]:
+def column_names(header: list[str]) -> list[str]:
     """dbt's names: a blank one is its position's letter, and a repeated one is numbered."""
+    written = {cell.strip() for cell in header}
     names: dict[str, None] = {}
     for position, cell in enumerate(header):
         name = base = cell.strip() or chr(ord("a") + position % 26) * (position // 26 + 1)
         numbers = count(2)
-        while name in names:
+        while name in names or (name != cell.strip() and name in written):
             name = f"{base}_{next(numbers)}"
-        if name != cell.strip():
-            fault = f"repeats the name '{base}'" if cell.strip() else "has no name"
-            notes.append(f"Column {position + 1} {fault}, so it is called '{name}'.")
         names[name] = None
     return list(names)

@@ -49,8 +49,8 @@ def _survey(
     try:
         with _open(path, codec) as file:
             return codec, Survey(file, delimiter, column_types)
-    except UnicodeError as error:
-        if encoding is None and isinstance(error, UnicodeDecodeError) and (other := other_encoding(error)):
+    except UnicodeError:
+        if encoding is None and (other := other_encoding(path)):
             return _survey(path, delimiter, other, column_types)
         raise undecodable(path, codec) from None
 

@@ -11,10 +11,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from datetime import date, datetime
 from decimal import Decimal
+from functools import cache
 
 from sqlmill.seeds.seed import Kind
 
 MAX_PRECISION = 38
+_INTEGER_DIGITS = 9  # any integer of this many digits fits in 32 bits
 _FLOAT_DIGITS = 15  # any decimal of this many digits survives a trip through a double
 
 ColumnType = tuple[Kind, int, int]  # with precision and scale
@@ -25,6 +27,7 @@ def join(values: Collection[str]) -> str:
     return "\0".join(values) + "\0" if values else ""
 
 
+@cache
 def every(pattern: str) -> Callable[[str], object]:
     """A test of whether all the joined values match."""
     return re.compile(f"(?:(?:{pattern})\0)*+", re.ASCII).fullmatch
@@ -153,10 +156,10 @@ class Numbers(Reading):
     def __init__(self, mark: str) -> None:
         self.mark, self._group = mark, "," if mark == "." else "."
         self.proves_mark = False
-        self.doubtful: str | None = None  # a value with a mark, which the other convention may also read
+        self.doubtful = ""  # a value with a mark, which the other convention may also read
         grouped = rf"-?[1-9]\d{{0,2}}(?:[{self._group}]\d{{3}}){{1,12}}(?:[{mark}]\d{{1,400}})?"
         bare = rf"(?:{self._WHOLE}(?:[{mark}]\d{{0,400}})?|-?[{mark}]\d{{1,400}})(?:[eE][-+]?\d{{1,3}})?"
-        self._spellings = every(f"{bare}|{grouped}")
+        self._spellings = f"{bare}|{grouped}"
         self._low: Decimal | int = 0
         self._high: Decimal | int = 0
         self._scale = 0
@@ -168,6 +171,10 @@ class Numbers(Reading):
         return self._unusual or (self._has_point and not self._scale)
 
     def admit_canonical(self, values: set[str], joined: str) -> bool:
+        # The usual case: short integers, no longer than one already seen, tell nothing new.
+        digits = min(self._whole_digits(), _INTEGER_DIGITS)
+        if self._has_number and every(rf"-?+[1-9]\d{{0,{digits - 1}}}+|0")(joined):
+            return True
         if not (self._integers(joined) or (self.mark == "." and self._decimals(joined))):
             return False
         self._weigh_marks(values, joined)
@@ -177,7 +184,7 @@ class Numbers(Reading):
     def admit(self, values: set[str]) -> bool:
         numbers = values - self._NOT_A_NUMBER
         joined = join(numbers)
-        if not self._spellings(joined):
+        if not every(self._spellings)(joined):
             return False
         self._unusual = True
         self._has_nan |= len(numbers) < len(values)
@@ -190,7 +197,9 @@ class Numbers(Reading):
     def _weigh_marks(self, values: set[str], joined: str) -> None:
         if not self.proves_mark and ("." in joined or "," in joined):
             self.proves_mark = bool(self._telling.search(joined))
-            self.doubtful = self.doubtful or min(value for value in values if "." in value or "," in value)
+            if "," not in self.doubtful:
+                mark = "," if "," in joined else "."
+                self.doubtful = min(value for value in values if mark in value)
 
     def _measure(self, values: set[str], joined: str) -> None:
         self._has_number = True
@@ -205,6 +214,9 @@ class Numbers(Reading):
         self._low, self._high = min(self._low, min(numbers)), max(self._high, max(numbers))
         if self._fits_float and max(map(len, values)) > _FLOAT_DIGITS:
             self._fits_float = all(map(survives_float, values))
+
+    def _whole_digits(self) -> int:
+        return len(str(max(-int(self._low), int(self._high))))
 
     def _plain(self, value: str) -> str:
         return format(Decimal(value.replace(self._group, "").replace(self.mark, ".")), "f")
@@ -225,7 +237,7 @@ class Numbers(Reading):
                 return "bigint", 0, 0
         elif self._fits_float:
             return "float", 0, 0
-        precision = len(str(max(-int(self._low), int(self._high)))) + self._scale
+        precision = self._whole_digits() + self._scale
         if precision <= MAX_PRECISION:
             return "decimal", precision, self._scale
         return ("float", 0, 0) if self._fits_float and self._has_exponent else None

@@ -11,6 +11,7 @@ from sqlmill.seeds.columns import InferredColumn, Outcome
 from sqlmill.seeds.declared import DeclaredColumn, UnfitValue, declared_column
 from sqlmill.seeds.layout import DELIMITERS, column_names, find_layout
 from sqlmill.seeds.records import Batch, read_batches
+from sqlmill.seeds.short_rows import ShortRows
 
 
 class Survey:
@@ -27,7 +28,8 @@ class Survey:
         if header is None or not "".join(header.records[0]).strip():
             raise DataError("The file has no header. Its first line must name the columns.", line=1)
         self.width = len(header.records[0])
-        names = column_names(header.records[0], self.notes)
+        self._header = header.records[0]
+        names = column_names(self._header)
         # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
         marks = ".," if layout.delimiter == ";" else "."
         types = {str(name).strip(): declared for name, declared in column_types.items()}
@@ -36,10 +38,11 @@ class Survey:
             for name in names
         ]
 
-        self.is_plain = not layout.lines_above and names == header.records[0] and header.is_plain()
+        is_first_line = not layout.lines_above and "\n" not in "".join(names)
+        self.is_plain = is_first_line and names == self._header and header.is_plain()
         self.longest_batch = len(header.text)
         self.row_count = self._empty_rows = self._empty_at_end = 0
-        self._short_rows = self._first_short_line = 0
+        self._short_rows = ShortRows(self.width)
         for batch in batches:
             self._add(batch)
         self.outcomes = self._finish()
@@ -52,8 +55,7 @@ class Survey:
             return
         self.row_count += len(rows)
         self._count_empty_rows(batch, rows)
-        if rows is not batch.records:
-            self._count_short_rows(batch)
+        self._short_rows.add(batch, any_short=rows is not batch.records)
         may_hold_null_word = "null" in batch.text or "NULL" in batch.text
         for position, cells in enumerate(zip(*rows, strict=True)):
             try:
@@ -69,14 +71,6 @@ class Survey:
         else:
             at_end = sum(1 for _ in takewhile(empty.__eq__, reversed(rows)))
         self._empty_at_end = at_end + (self._empty_at_end if at_end == len(rows) else 0)
-
-    def _count_short_rows(self, batch: Batch) -> None:
-        def is_short(record: list[str]) -> bool:
-            return len(record) < self.width and bool("".join(record).strip())
-
-        if short := sum(map(is_short, batch.records)):
-            self._short_rows += short
-            self._first_short_line = self._first_short_line or batch.line_of(is_short)
 
     def _refusal(self, batch: Batch, rows: list[list[str]], position: int, unfit: UnfitValue) -> DataError:
         cell = next(row[position] for row in rows if row[position] in unfit.cells)
@@ -94,16 +88,32 @@ class Survey:
             self.notes.append(f"Dropped {_rows(dropped, 'empty')} at the end of the file.")
         if kept := self._empty_rows - dropped:
             self.notes.append(f"Kept {_rows(kept, 'empty')} as nulls.")
-        if self._short_rows:
+        if self._short_rows.count:
             self.notes.append(
-                f"Filled the end of {_rows(self._short_rows, 'short')} with nulls, "
-                f"first on line {self._first_short_line}."
+                f"Filled the end of {_rows(self._short_rows.count, 'short')} with nulls, "
+                f"first on line {self._short_rows.first_line}."
             )
+        self._settle_names()
         marks = {mark for column in self._columns for mark in column.proven_marks()}
         outcomes = [column.finish(marks) for column in self._columns]
         self.notes += [outcome.note for outcome in outcomes if outcome.note]
         self.is_plain = self.is_plain and not any(outcome.respell for outcome in outcomes)
         return outcomes
+
+    def _settle_names(self) -> None:
+        """Drop the columns that trailing separators make, and say which others were given a name."""
+        for cell, column in zip(self._header[::-1], self._columns[::-1], strict=True):
+            if cell.strip() or not (isinstance(column, InferredColumn) and column.is_empty()):
+                break
+            self._columns.pop()
+        if len(self._columns) < self.width:
+            self.notes.append(
+                f"Dropped what follows column {len(self._columns)}: it has no name and no values."
+            )
+        for number, (cell, column) in enumerate(zip(self._header, self._columns, strict=False), 1):
+            if column.name != cell.strip():
+                fault = f"repeats the name '{cell.strip()}'" if cell.strip() else "has no name"
+                self.notes.append(f"Column {number} {fault}, so it is called '{column.name}'.")
 
 
 def _rows(count: int, adjective: str) -> str:

@@ -1,0 +1,170 @@
+import pytest
+
+from sqlmill.errors import DataError
+from sqlmill.seeds import read_seed
+from sqlmill.seeds.records import MAX_CELL_CHARACTERS
+
+CLEAN = "id,name,price\n1,Beyoncé,1.5\n2,Déjà Vu,22.75\n"
+FILLER = "".join(f"{number},plain row\n" for number in range(3000))
+
+
+def short(value):
+    return repr(value)[:40]
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (CLEAN.encode("utf-8-sig"), None),
+        (CLEAN.encode("utf-16"), "utf-16"),
+        (("\ufeff" + CLEAN).encode("utf-16-be"), "utf-16"),
+        (CLEAN.encode("cp1252"), "cp1252"),
+        (CLEAN.replace("\n", "\r\n"), None),
+        (CLEAN.replace("\n", "\r"), None),
+        (CLEAN.rstrip(), None),
+        (CLEAN.replace("\n", "\n\n"), None),
+        ("\n \n" + CLEAN, None),
+        (CLEAN.replace(",", "\t"), "tabs"),
+        (CLEAN.replace(",", "|"), "bars"),
+        (CLEAN.replace(",", ";").replace(".", ","), "semicolons"),
+        ("sep=;\n" + CLEAN.replace(",", ";"), "semicolons"),
+        (CLEAN.replace("id,name", " id , name"), None),
+        (CLEAN.replace("\n", ",,\n"), "column 3"),
+        (CLEAN + ",,\n\n,,\n", "Dropped 2 empty rows"),
+        (CLEAN + ",,\n" * 3000, "Dropped 3,000 empty rows"),
+        ("Prices\n" + CLEAN, "line 2"),
+        ("Prices,,\n,,\n" + CLEAN, "line 3"),
+        ("Prices, 2024\n\n" + CLEAN, "line 3"),
+    ],
+    ids=short,
+)
+def test_reads_like_the_clean_file(read, content, note):
+    seed = read(content)
+    assert [(c.name, c.kind) for c in seed.columns] == [
+        ("id", "integer"),
+        ("name", "text"),
+        ("price", "float"),
+    ]
+    assert list(seed.rows()) == [["1", "Beyoncé", "1.5"], ["2", "Déjà Vu", "22.75"]]
+    assert seed.row_count == 2
+    assert [note in each for each in seed.notes] == ([True] if note else [])
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("a,b,c", ["a", "b", "c"], []),
+        ("a,b\n1,x\n,\n2,y\n", ["a", "b"], [["1", "x"], [None, None], ["2", "y"]]),
+        ("a\n1\n\n2\n\n", ["a"], [["1"], [None], ["2"]]),
+        ('a\n1\n""\n', ["a"], [["1"], [None]]),
+        ("a,b,c\n1,2\n3,4,5\n", ["a", "b", "c"], [["1", "2", None], ["3", "4", "5"]]),
+        ("a,a,\n1,2,3\n", ["a", "a_2", "c"], [["1", "2", "3"]]),
+        (",a\n0,x\n", ["a_2", "a"], [["0", "x"]]),
+        ("a,,\nx,y,z\nu,v,w\n", ["a", "b", "c"], [["x", "y", "z"], ["u", "v", "w"]]),
+        ("artist(s),valence_%\nAsh,8\n", ["artist(s)", "valence_%"], [["Ash", "8"]]),
+        ("tags\nx;y\nz;w\n", ["tags"], [["x;y"], ["z;w"]]),
+        ("id,tags\n1,x|y|z\n2,u|v|w\n", ["id", "tags"], [["1", "x|y|z"], ["2", "u|v|w"]]),
+        ('a,b\n5" nail,"x\r\ny"\n', ["a", "b"], [['5" nail', "x\r\ny"]]),
+    ],
+)
+def test_shapes(read, text, names, rows):
+    seed = read(text)
+    assert [column.name for column in seed.columns] == names
+    assert list(seed.rows()) == rows
+    assert seed.row_count == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "cause"),
+    [
+        ("", 1, "no header"),
+        ("\n\n", 1, "no header"),
+        ('id,t\n1,"a\n2,b\n', 2, "never closed"),
+        ('id,t\n1,"a\n2,"b"\n', 2, "not closed"),
+        (f'id,t\n{FILLER}1,"a"b\n', 3002, "closing quote"),
+        ("a,b,c\n1,7,23,90,5\n2\n", 2, "5 values, but the header has 3"),
+        ("name\nSmith, Jo\nOak, Al\n", 2, "Put quotes"),
+        ('a,b\n1, "x,y"\n', 2, "space before"),
+        ("Title\n\na,b\n1,2\n1,2,3\n", 5, "3 values"),
+        ("a,b,c\n1,one\ntwo,3\n", 3, "continue the row above"),
+        ("a,b,c\n1,2,3\nExported today\n", 3, "remark"),
+        ("a,b,c\n1,2,3\n4,5", 3, "cut off"),
+        ("a;b,c\n1;2,5\n", 1, "`delimiter`"),
+        ("a,b\n1,x\0y\n", 2, "NUL"),
+        ("a,b\n1,x\n".encode("utf-16-le"), 1, "utf-16-le"),
+        (f"id,t\n{FILLER}1,Привет мир\n".encode("cp1251"), 3002, "`encoding`"),
+        ("id,t\n1,こんにちは\n".encode("shift_jis"), 2, "`encoding`"),
+        ("id,t\n1,Müller\n".encode() + "2,café\n".encode("cp1252"), 3, "not valid utf-8"),
+        (CLEAN.encode("utf-16")[:-1], None, "not valid utf-16"),
+    ],
+    ids=short,
+)
+def test_refusals_name_the_line_and_cause(read, content, line, cause):
+    with pytest.raises(DataError, match=cause) as raised:
+        read(content)
+    assert (raised.value.path, raised.value.line) == ("seeds/s.csv", line)
+
+
+@pytest.mark.parametrize("config", [{"delimiter": ""}, {"delimiter": "||"}, {"encoding": "rot13"}])
+def test_bad_config(read, config):
+    with pytest.raises(DataError, match=next(iter(config))):
+        read(CLEAN, **config)
+
+
+def test_configs_are_obeyed(read):
+    assert [column.name for column in read("a|b\n1|2\n", delimiter=";").columns] == ["a|b"]
+    assert list(read("a~b\n1~Иван\n".encode("cp1251"), delimiter="~", encoding="cp1251").rows()) == [
+        ["1", "Иван"]
+    ]
+
+
+def test_cell_limit(read):
+    seed = read(f"a,b\n1,{'é' * 300_000}\n")
+    assert list(seed.rows()) == [["1", "é" * 300_000]]
+    assert seed.max_row_bytes > 600_000
+    with pytest.raises(DataError, match=r"s\.csv:2: A value is longer than"):
+        read(f"a,b\n1,{'x' * (MAX_CELL_CHARACTERS + 1)}\n")
+
+
+def test_a_canonical_file_is_not_copied(read, tmp_path):
+    assert read(CLEAN + '3,"say ""hi"",\nthen go",\n').csv_path == tmp_path / "s.csv"
+
+
+def test_the_copy_is_removed_and_callers_errors_pass(tmp_path):
+    path = tmp_path / "s.csv"
+    path.write_bytes(b"a;b\r\n1;null\r\n")
+    with pytest.raises(OSError, match="the engine's"), read_seed(path, "s.csv") as seed:
+        assert seed.csv_path.read_bytes() == b"a,b\n1,\n"
+        raise OSError("the engine's")
+    assert not seed.csv_path.parent.exists()
+    assert path.read_bytes() == b"a;b\r\n1;null\r\n"
+
+
+def test_a_lone_end_of_data_marker_is_quoted(read):
+    assert read("a\n\\.\nx\n").csv_path.read_text().splitlines()[1] == '"\\."'
+
+
+def test_missing_file(tmp_path):
+    with pytest.raises(DataError, match="could not be read"), read_seed(tmp_path / "s.csv", "s.csv"):
+        pass
+
+
+def test_the_canonical_header_is_one_line(read):
+    seed = read('"unit\r\nprice"\r\n1\r\n')
+    assert seed.columns[0].name == "unit\r\nprice"
+    assert seed.csv_path.read_bytes() == b"unit price\n1\n"
+
+
+@pytest.mark.parametrize(
+    "text", ["€5", "½", "5°C", "ÅÄÖ", "«\xa0Déjà l’été\xa0» à Orléans", "It’s “Despechá”", "Größe"]
+)
+def test_windows_1252_after_much_ascii(read, text):
+    assert list(read(f"id,t\n{FILLER}1,{text}\n".encode("cp1252")).rows())[-1] == ["1", text]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("東京都", "shift_jis")]
+)
+def test_another_script_is_not_taken_for_windows_1252(read, text, encoding):
+    with pytest.raises(DataError, match="`encoding`"):
+        read(f"id,t\n1,{'plain words ' * 20}{text}\n".encode(encoding))
