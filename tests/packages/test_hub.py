@@ -73,15 +73,22 @@ def test_choices_that_never_settle_are_refused(project, hub):
         project.lists(want("acme/a"), want("acme/b")).deps()
 
 
-def test_a_moved_package_is_installed_once(project, hub):
-    hub.publish("old/kit", "1.0.0", redirectnamespace="acme", redirectname="tools")
+def test_a_package_with_a_new_owner_is_installed_once(project, hub):
+    hub.publish("old/tools", "1.0.0", redirectnamespace="acme")
+    project.lists(want("old/tools")).deps()
+    assert project.versions() == {"tools": "1.0.0"}
+    assert "old/tools has moved to acme/tools" in project.said[0]
     hub.publish("acme/tools", "1.0.0", "1.1.0")
-    project.lists(want("old/kit")).deps()
-    assert project.versions() == {"kit": "1.0.0"}
-    assert "old/kit has moved to acme/tools" in project.said[0]
     for _ in ("resolved", "from the lock"):
-        project.lists(want("old/kit"), want("acme/tools")).deps()
+        project.lists(want("old/tools"), want("acme/tools")).deps()
         assert project.versions() == {"tools": "1.1.0"}
+
+
+def test_a_package_that_was_merged_into_another_stays_its_own(project, hub):
+    hub.publish("acme/ads_source", "0.13.0", redirectname="ads")
+    hub.publish("acme/ads", "0.12.0", needs={"acme/ads_source": "0.13.0"})
+    project.lists(want("acme/ads")).deps()
+    assert project.versions() == {"ads": "0.12.0", "ads_source": "0.13.0"}
 
 
 def test_a_misspelt_package_gets_a_suggestion(project, hub):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from sqlmill.errors import ProjectError, SqlmillError, suggest
+from sqlmill.errors import ProjectError, suggest
 from sqlmill.packages.network import NotFound, PassingFault, download, retrying
 from sqlmill.packages.versions import Version, parse_version, satisfies
 from sqlmill.version import DBT_VERSION
@@ -69,22 +69,26 @@ class Hub:
                 package = self._packages[name] = self._get(name, HubPackage)
             except NotFound:
                 hint = suggest(name, self._get("index", list[str]))
-                raise SqlmillError(f"The hub has no package named {name}.{hint}") from None
+                raise NotFound(f"The hub has no package named {name}.{hint}") from None
             if package.moved_to:
                 self._say(f"Warning: {name} has moved to {package.moved_to}, where its new versions appear.")
         return self._packages[name]
 
     def current_name(self, name: str) -> str:
-        """The name after every move, so that two names for one package install it once."""
-        seen = set()
-        while name not in seen:
+        """The name under its latest owner, so that a package wanted from both is installed once.
+
+        A redirect to another name is only advice: `x_source` points to `x`, whose old releases need it.
+        """
+        package, seen = self.package(name), {name}
+        while (moved_to := package.moved_to) and moved_to not in seen:
+            if package.redirectname not in (None, package.name):
+                break
+            name = moved_to
             seen.add(name)
             try:
-                name = self.package(name).moved_to or name
-            except SqlmillError:
-                if len(seen) == 1:
-                    raise
-                # The old name still serves its own versions, as on a mirror that has only that name.
+                package = self.package(name)
+            except NotFound:  # a mirror may have only the old name, which still serves its own versions
+                break
         return name
 
     def _get(self, name: str, shape: type[T]) -> T:

@@ -152,7 +152,7 @@ def _value(key: str, written: Any, render: Render) -> Any:
             raise ProjectError(f"`{key}` must be true or false.")
         return str(value).lower() == "true"
     if key == "version":
-        is_rendered_list = isinstance(value, str) and value.startswith("[")
+        is_rendered_list = isinstance(value, str) and value.lstrip().startswith("[")
         return re.findall(r"[^][,'\"\s][^][,'\"]*", value) if is_rendered_list else value
     if isinstance(value, list | dict) or (key != "revision" and not isinstance(value, str)):
         raise ProjectError(f"`{key}` must be text. Put quotes around it.")
