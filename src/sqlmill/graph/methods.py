@@ -20,19 +20,11 @@ from sqlmill.graph.state import Comparison, PreviousState, fresher_sources, with
 _has_wildcard = re.compile(r"[*?\[\]]").search
 
 
-def _is_versioned(node: Node) -> bool:
-    return isinstance(node, Model) and node.version is not None
-
-
-def _has_name(node: Node, matches: Callable[[str], object]) -> bool:
-    return not _is_versioned(node) and bool(matches(node.fqn[-1]))
-
-
 def _fqn_keys(node: Node) -> Iterator[str]:
     """A node's name, and every dotted path that leads towards it, with or without its package."""
     if isinstance(node, Source):
         return
-    if _is_versioned(node):
+    if isinstance(node, Model) and node.version is not None:
         name, version = node.fqn[-2:]
         yield from (name, f"{name}_{version}", f"{name}.{version}", f"{node.package_name}.{name}.{version}")
     else:
@@ -239,7 +231,7 @@ class Matcher:
             node.unique_id
             for node in self._nodes
             if not isinstance(node, Source)
-            and (matches(".".join(node.fqn)) or matches(".".join(node.fqn[1:])) or _has_name(node, matches))
+            and (matches(".".join(node.fqn)) or matches(".".join(node.fqn[1:])) or matches(node.name))
         }
 
     def _paths(self, value: str) -> list[str]:

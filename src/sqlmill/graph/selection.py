@@ -27,6 +27,11 @@ from sqlmill.graph.state import PreviousState
 
 SELECTORS_FILE = "selectors.yml"
 _TESTS = frozenset({"test", "unit_test"})
+_COMBINE: dict[str, Callable[[set[str], set[str]], None]] = {
+    "union": set.update,
+    "intersection": set.intersection_update,
+    "difference": set.difference_update,
+}
 
 
 class Selection(Struct, frozen=True, kw_only=True):
@@ -35,7 +40,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     selector: str | None = None
     indirect_selection: str = "eager"
     project_dir: Path
-    include_empty: bool = False  # `ls` and `compile` show a node whose file is empty; nothing runs it
+    include_empty: bool = False  # `ls` shows a node whose file is empty; nothing runs it
 
 
 def select_nodes(
@@ -109,16 +114,14 @@ class _Evaluator:
         """Where `strict`, a name that matches nothing is an error."""
         if isinstance(expression, Criterion):
             return self._criterion(expression, strict)
-        subtracts = expression.operator == "difference"
-        parts = [
-            self._evaluate(part, strict and not (subtracts and position > 0))
-            for position, part in enumerate(expression.parts)
-        ]
-        if not parts:
-            return _Found(set(), set())
-        combine = getattr(set, expression.operator)
-        nodes = combine(*(part.nodes for part in parts))
-        waiting = combine(*(part.nodes | part.waiting for part in parts)) - nodes
+        nodes: set[str] = set()
+        reached: set[str] = set()  # with the waiting tests
+        for position, part in enumerate(expression.parts):
+            operator = expression.operator if position else "union"
+            found = self._evaluate(part, strict and operator != "difference")
+            _COMBINE[operator](nodes, found.nodes)
+            _COMBINE[operator](reached, found.nodes | found.waiting)
+        waiting = reached - nodes
         mode = self.selection.indirect_selection
         # In selectors.yml each criterion decides alone, so parts never complete each other's tests.
         if waiting and mode in ("cautious", "buildable") and not self._open_selectors:

@@ -78,9 +78,13 @@ def _load_times(sources: Json) -> dict[str, datetime]:
     }
 
 
-def _needed(artifact: Json | None, method: str, name: str) -> Json:
+def _needed(artifact: Json | None, method: str, name: str, section: str = "results") -> Json:
     if artifact is None:
         raise UsageError(f"{method} needs {name}, and the --state folder has none.")
+    if not isinstance(artifact, dict) or section not in artifact:
+        raise UsageError(
+            f"The {name} in the --state folder has no '{section}', so no dbt or sqlmill run wrote it."
+        )
     return artifact
 
 
@@ -89,7 +93,7 @@ class Comparison:
 
     def __init__(self, manifest: Manifest, previous: PreviousState) -> None:
         self._manifest = manifest
-        self._old = _needed(previous.manifest, "state:", "manifest.json")
+        self._old = _needed(previous.manifest, "state:", "manifest.json", "macros")
         self._old_nodes: dict[str, Json] = {}
         for section in _SECTIONS:
             self._old_nodes |= self._old.get(section) or {}
@@ -204,7 +208,7 @@ def _configs_changed(node: Node, old: Json | None) -> bool:
         return True
     now, before = getattr(node, "unrendered_config", {}), old.get("unrendered_config") or {}
     if not isinstance(node, Built):
-        return bool(_essence(now | {"tags": None}) != _essence(before | {"tags": None}))
+        return bool(_essence(now) != _essence(before))
     keys = (
         _TEST_CONFIGS if node.resource_type == "test" else (now.keys() | before.keys()) - _UNCOMPARED_CONFIGS
     )
