@@ -65,11 +65,12 @@ def test_literals_that_a_template_queried_are_masked_in_compiled_sql(empty):
     empty.add(
         "model", "pivot", macros=["values_of"], raw_code="'open' 100", config={"materialized": "ephemeral"}
     )
-    sql = """-- don't\nselect 'open', 'O''Hara', 100, 4711.5, t1."2024" /* Hara */"""
+    sql = """-- don't\nselect 'open', 'O''Hara', 100, 4711.5, t1."2024" /* Hara */ GROUP BY 1, 2"""
     empty.add("model", "report", ["pivot"], raw_code="-- don't", compiled_code=sql)
     empty.add("model", "plain", ["report"], raw_code="select {{ var('x') }}", compiled_code=sql)
     assert (
-        empty.details("report")["compiled"] == """-- don't\nselect 'open', '…', 100, …, t1."2024" /* … */"""
+        empty.details("report")["compiled"]
+        == """-- don't\nselect 'open', '…', 100, …, t1."2024" /* … */ GROUP BY 1, 2"""
     )
     assert empty.details("plain")["compiled"] == sql
 

@@ -56,6 +56,8 @@ def test_clicking_a_column_lights_its_path_and_the_link_keeps_it(shop, visit):
     for _ in range(2):
         expect(page.locator(".box .row")).to_have_text(["amount", "paid", "paid", "lifetime_value"])
         expect(page.locator(".edge.lit")).to_have_count(3)
+        for row in page.locator(".box .row").all():
+            expect(row).to_be_in_viewport(ratio=0.99)
         assert labels(page, ".box.faded") == {"regions", "history", "revenue"}
         page.reload()
 
@@ -83,6 +85,16 @@ def test_pan_and_zoom(shop, visit):
     assert orders.bounding_box()["width"] > 1.2 * start["width"]
     page.get_by_label("Fit to view").click()
     assert orders.bounding_box() == start
+
+
+def test_choosing_a_node_keeps_the_readers_zoom(shop, visit):
+    page = visit(shop, "lineage")
+    page.get_by_label("Zoom in").click()
+    width = box(page, "regions").bounding_box()["width"]
+    box(page, "orders").press("Enter")
+    expect(page.locator(".panel h2")).to_have_text("orders")
+    page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    assert round(box(page, "regions").bounding_box()["width"] - width) == 0
 
 
 def test_node_color_and_hidden_nodes(shop, visit):

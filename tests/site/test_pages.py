@@ -27,6 +27,16 @@ def test_a_model_page_shows_what_is_known_of_it(shop, visit):
     expect(section(page, "Used by").get_by_role("link")).to_have_text(["customers"])
 
 
+def test_the_contents_bar_leads_down_the_page_and_back_returns_there(shop, visit):
+    page = visit(shop, ORDERS)
+    page.get_by_label("On this page").get_by_text("Used by").click()
+    expect(section(page, "Used by")).to_be_in_viewport()
+    section(page, "Used by").get_by_role("link").click()
+    expect(page.get_by_role("heading", name="customers")).to_be_in_viewport()
+    page.go_back()
+    expect(section(page, "Used by").get_by_role("link", name="customers")).to_be_in_viewport()
+
+
 def test_code_is_highlighted_exactly_and_its_tab_is_in_the_link(shop, visit):
     page = visit(shop, ORDERS)
     assert page.text_content("pre.code") == shop.nodes["orders"]["raw_code"] + "\n"

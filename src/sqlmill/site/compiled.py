@@ -12,6 +12,7 @@ _READS_ROWS = re.compile(r"\b(?:run_query|load_result|adapter\.execute|adapter\.
 _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/) | "[^"]*" | `[^`]*`
+      | \b(?i:by)\s+\d+(?:\s*,\s*\d+)*  # positions in GROUP BY and ORDER BY are not values
       | (?P<string>'(?:[^']|'')*') | (?P<number>\b\d+(?:\.\d+)?\b)""",
     re.DOTALL | re.VERBOSE,
 )

@@ -48,7 +48,10 @@ async function showRoute() {
 function restorePosition(route) {
   if (route !== latestRoute) return;
   if (history.state?.scrollTop) main.scrollTop = history.state.scrollTop;
-  else main.querySelector(".column:has([aria-expanded=true])")?.scrollIntoView();
+  else
+    main
+      .querySelector(".column:has([aria-expanded=true]), .panel-column[aria-pressed=true]")
+      ?.scrollIntoView();
 }
 
 function onShortcut(event) {

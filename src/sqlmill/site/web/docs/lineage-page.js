@@ -1,6 +1,7 @@
 // The whole graph, narrowed by selectors, with a panel for the chosen node and its columns.
 
 const MAX_UNASKED_NODES = 400; // more than this is a wall of boxes, so it is drawn only on request
+const MAX_NODES_AROUND_PATH = 30; // among more, a column's path is too spread out to follow, so it is drawn alone
 
 async function lineagePage(query) {
   const lineage = await loadColumnLineage();
@@ -45,7 +46,10 @@ async function lineagePage(query) {
     const trace =
       state.node && state.column ? traceColumn(lineage, [state.node.id, state.column]) : undefined;
     const isTooLarge = () => nodes.length > MAX_UNASKED_NODES && !state.drawAll;
-    if (trace && isTooLarge()) nodes = nodes.filter((node) => trace.rows.has(node.id));
+    if (trace && nodes.length > MAX_NODES_AROUND_PATH) {
+      nodes = nodes.filter((node) => trace.rows.has(node.id));
+      status.textContent = `${plural(nodes.length, "node")} on the path`;
+    }
     notice.hidden = nodes.length > 0 && !isTooLarge();
     setChildren(notice, isTooLarge() ? offerToNarrow(nodes) : el("p", message));
     graph.draw({
@@ -57,6 +61,7 @@ async function lineagePage(query) {
 
   function narrowTo(node, depth) {
     select.value = lineageSelector(node, depth);
+    if (node !== state.node) pickNode(node.id);
     redraw();
   }
 
@@ -122,7 +127,7 @@ async function lineagePage(query) {
       el(
         "button.panel-column.mono",
         { type: "button", "aria-pressed": String(name === state.column), onclick: () => pickColumn(name) },
-        name,
+        breakable(name),
       );
     setChildren(
       panel,

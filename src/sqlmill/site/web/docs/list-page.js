@@ -38,8 +38,8 @@ function nodeTable(nodes) {
     ["Type", "td.muted.kind", (node) => node.materialized ?? node.variety],
     ["Rows", "td.number.rows", rowCount],
     ["Used by", "td.number.uses", (node) => (usesOf(node) ? formatNumber(usesOf(node)) : null)],
-    ["Tests", "td.tests", (node) => node.tests.length > 0 && tally(node.tests)],
     ["Status", "td", (node) => node.outcome && statusBadge(node)],
+    ["Tests", "td.tests", (node) => node.tests.length > 0 && tally(node.tests)],
   ].filter(([, , valueOf]) => nodes.some(valueOf));
   const headings = columns.map(([heading, cell]) =>
     el(cell.includes("number") ? "th.number" : "th", heading),

@@ -1,6 +1,7 @@
 // The page of one model, source, seed, snapshot, test, macro or exposure. Empty sections are left out.
 
 const MAX_NEIGHBOURS = 14;
+const MIN_SECTIONS_FOR_CONTENTS = 5;
 
 async function nodePage(node, query) {
   const [details, lineage] = await Promise.all([
@@ -31,7 +32,21 @@ async function nodePage(node, query) {
     ),
     settingsSection(node, details),
   );
+  addContents([...content.querySelectorAll(".section")]);
   return { title: node.label, content };
+}
+
+/** A bar that leads to each section, since a hundred columns put the code a long way down. */
+function addContents(sections) {
+  if (sections.length < MIN_SECTIONS_FOR_CONTENTS) return;
+  function jumpTo(target) {
+    target.tabIndex = -1;
+    target.focus({ preventScroll: true });
+    target.scrollIntoView();
+  }
+  const button = (target) =>
+    el("button.tab", { type: "button", onclick: () => jumpTo(target) }, target.getAttribute("aria-label"));
+  sections[0].before(el("nav.contents", { "aria-label": "On this page" }, sections.map(button)));
 }
 
 function nodeHeader(node, { relation, url }) {
@@ -165,13 +180,13 @@ function codeSection(node, { code, compiled, language, masked }, chosen) {
     tabs.forEach((tab, i) => tab.setAttribute("aria-pressed", versions[i] === version));
     setChildren(
       body,
-      codeBlock(text, language),
       name === "compiled" &&
         masked &&
         el(
           "p.code-note",
           "This template reads query results, so literals that could be row values are shown as “…”.",
         ),
+      codeBlock(text, language),
     );
   }
   const tabs = versions.map((version) => {

@@ -1,6 +1,6 @@
 // The front page: what the project holds, how its last run went, and its own introduction.
 
-const MAX_OVERVIEW_GRAPH = 40;
+const MAX_OVERVIEW_GRAPH = 60;
 
 function overviewPage(name = project.project) {
   const introduction =

@@ -127,7 +127,7 @@ function graphOf(nodes, trace) {
       return {
         id: node.id,
         label: node.label,
-        note: node.hidden ? "hidden" : (node.materialized ?? node.variety ?? type.one.toLowerCase()),
+        note: node.hidden ? "hidden" : (node.materialized ?? type.one.toLowerCase()),
         icon: type.icon,
         color: node.color ?? type.color,
         tone: troubleTone(node),

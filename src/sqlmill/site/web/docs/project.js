@@ -42,7 +42,9 @@ const documented = project.nodes
   .sort((a, b) => naturalOrder(a.label, b.label));
 const nodesByKind = groupBy(documented, (node) => node.kind);
 const kindsInUse = Object.keys(TYPES).filter((kind) => nodesByKind.has(kind));
-const graphNodes = project.nodes.filter((node) => !node.test && node.kind !== "macro");
+// A hidden node is drawn only so that the paths through it stay whole.
+const isDrawn = (node) => !node.hidden || node.parents.length + node.children.length > 0;
+const graphNodes = project.nodes.filter((node) => !node.test && node.kind !== "macro" && isDrawn(node));
 
 function subjectsOf(test) {
   return test.test.subject ? known([test.test.subject]) : test.parents;

@@ -1,7 +1,10 @@
 // Draws a lineage graph. It knows nothing of projects: the caller gives the boxes their words and colours.
 
 const BOX = { head: 46, row: 24, inset: 40, maxText: 230 };
+// A graph too large to fit opens no smaller than this: in a page or on a phone, around a node, and alone.
 const READABLE_ZOOM = 0.7;
+const LEGIBLE_ZOOM = 0.5;
+const OUTLINE_ZOOM = 0.35;
 const PHONE_WIDTH = 640;
 
 /**
@@ -32,6 +35,7 @@ function lineageGraph({ fullPage = false, onPick } = {}) {
   let whole = boundsOf([]);
   let area = whole; // what is not faded
   let centre;
+  let boxes = new Map();
   let drawn = new Map();
   let curves = [];
 
@@ -41,20 +45,24 @@ function lineageGraph({ fullPage = false, onPick } = {}) {
       const zoom = Math.max(READABLE_ZOOM, Math.min(1, (frame.clientWidth - 2 * FIT_MARGIN) / area.width));
       frame.style.height = `${Math.min(440, Math.ceil(area.height * zoom) + 2 * FIT_MARGIN + 8)}px`;
     }
-    view.fit(area, fullPage && !centre && frame.clientWidth > PHONE_WIDTH ? MIN_ZOOM : READABLE_ZOOM, centre);
+    const isRoomy = fullPage && frame.clientWidth > PHONE_WIDTH;
+    view.fit(area, isRoomy ? (centre ? LEGIBLE_ZOOM : OUTLINE_ZOOM) : READABLE_ZOOM, centre);
   }
   // The footer has the graph's width but not its height, so `settle` does not set off the observer again.
-  new ResizeObserver(settle).observe(element.lastChild);
+  // A view that the reader has chosen stays as it is.
+  new ResizeObserver(() => view.isMoved() || settle()).observe(element.lastChild);
 
-  /** Marks one node and its edges, without moving anything. */
+  /** Marks one node and its edges, and keeps it in view. */
   function select(id) {
     for (const [other, shape] of drawn) shape.classList.toggle("selected", other === id);
     for (const { edge, curve } of curves) curve.classList.toggle("near", edge.from === id || edge.to === id);
-    if (drawn.has(id) && fullPage) view.reveal(drawn.get(id));
+    const box = boxes.get(id);
+    centre = box && { x: box.x + box.width / 2, y: box.y + box.height / 2 };
+    if (box && view.isMoved()) view.reveal(drawn.get(id));
   }
 
   function draw({ nodes, edges, links = [], legend = [], focus, focusRow }) {
-    const boxes = new Map(nodes.map((node) => [node.id, measureBox(node)]));
+    boxes = new Map(nodes.map((node) => [node.id, measureBox(node)]));
     const routes = new Map();
     const addRoute = (from, to, rest) =>
       boxes.has(from) && boxes.has(to) && routes.set(`${from}\n${to}`, { from, to, ...rest });
@@ -89,10 +97,8 @@ function lineageGraph({ fullPage = false, onPick } = {}) {
     );
     setChildren(key, legend.map(legendEntry));
 
-    const focused = boxes.get(focus);
-    centre = focused && { x: focused.x + focused.width / 2, y: focused.y + focused.height / 2 };
-    settle();
     select(focus);
+    settle();
   }
 
   return { element, draw, select };

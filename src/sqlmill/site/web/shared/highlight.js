@@ -69,13 +69,16 @@ function highlightLines(code, language = "sql") {
 }
 
 function codeBlock(code, language) {
-  const lines = highlightLines(code.replace(/^\s*\n/, "").trimEnd(), language);
+  const lines = highlightLines(code.trimEnd(), language);
+  // Jinja leaves long runs of blank lines. All but one are folded away, and the rest keep their numbers.
+  const isBlank = (line = []) => line.every((part) => typeof part === "string" && !part.trim());
+  const isFolded = (i) => isBlank(lines[i]) && isBlank(lines[i - 1]);
   return el(
     "pre.code",
     { tabindex: 0 },
     el(
       "code",
-      lines.map((line) => el("span.line", line, "\n")),
+      lines.map((line, i) => el(isFolded(i) ? "span.line.folded" : "span.line", line, "\n")),
     ),
   );
 }

@@ -15,7 +15,8 @@ function layOut(boxes, edges) {
   assignRanks(boxes);
 
   const columns = [];
-  for (const box of boxes) (columns[box.rank] ??= []).push(box);
+  const loose = new Set(boxes.filter((box) => !box.before.length && !box.after.length));
+  for (const box of boxes) if (!loose.has(box)) (columns[box.rank] ??= []).push(box);
   const steer = ends.reduce((sum, [from, to]) => sum + to.rank - from.rank - 1, 0) <= MAX_WAYPOINTS;
   if (steer) for (const box of boxes) Object.assign(box, { before: [], after: [] });
   edges.forEach((edge, i) => (edge.waypoints = steer ? addWaypoints(...ends[i], columns) : []));
@@ -28,6 +29,23 @@ function layOut(boxes, edges) {
     for (const box of column) Object.assign(box, { x, width });
     x += width + COLUMN_GAP;
   }
+  placeBelow([...loose], boundsOf(filled.flat()));
+}
+
+/** Boxes with no edges go in a grid beneath the rest, since one column of them would dwarf the graph. */
+function placeBelow(boxes, above) {
+  const [width, height] = ["width", "height"].map((side) =>
+    boxes.reduce((most, box) => Math.max(most, box[side]), 0),
+  );
+  const across = Math.max(
+    Math.floor(above.width / (width + ROW_GAP)),
+    Math.ceil(Math.sqrt(boxes.length / 2)),
+  );
+  boxes.forEach((box, i) => {
+    box.width = width;
+    box.x = (i % across) * (width + ROW_GAP);
+    box.y = above.y + above.height + 2 * ROW_GAP + Math.floor(i / across) * (height + ROW_GAP);
+  });
 }
 
 /** The smallest rectangle around the boxes. */

@@ -9,11 +9,15 @@ function viewport(frame, scene, ownsWheel) {
   const view = { x: 0, y: 0, zoom: 1 };
   const pointers = new Map();
   let travelled = 0;
+  let isMoved = false; // by the reader, since the last `fit`
+
+  const show = () => scene.setAttribute("transform", `translate(${view.x} ${view.y}) scale(${view.zoom})`);
 
   function panBy(dx, dy) {
     view.x += dx;
     view.y += dy;
-    scene.setAttribute("transform", `translate(${view.x} ${view.y}) scale(${view.zoom})`);
+    isMoved = true;
+    show();
   }
 
   function zoomBy(factor, x = frame.clientWidth / 2, y = frame.clientHeight / 2) {
@@ -35,6 +39,7 @@ function viewport(frame, scene, ownsWheel) {
     view.x = place(width, area.width, focus.x - area.x);
     view.y = place(height, area.height, focus.y - area.y);
     panBy(-area.x * view.zoom, -area.y * view.zoom);
+    isMoved = false;
   }
 
   function pointOf(event) {
@@ -92,12 +97,14 @@ function viewport(frame, scene, ownsWheel) {
     const [inner, outer] = [element.getBoundingClientRect(), frame.getBoundingClientRect()];
     const shortfall = (start, end) =>
       Math.max(0, outer[start] + 12 - inner[start]) || Math.min(0, outer[end] - 12 - inner[end]);
-    panBy(shortfall("left", "right"), shortfall("top", "bottom"));
+    view.x += shortfall("left", "right");
+    view.y += shortfall("top", "bottom");
+    show();
   }
   frame.addEventListener(
     "focusin",
     ({ target }) => scene.contains(target) && target.matches(":focus-visible") && reveal(target),
   );
 
-  return { fit, zoomBy, reveal };
+  return { fit, zoomBy, reveal, isMoved: () => isMoved };
 }
