@@ -11,7 +11,7 @@ from msgspec import Struct
 from sqlmill.analysis.dialects import rules_for
 from sqlmill.analysis.parsing import fingerprint, parse, significant_words
 from sqlmill.analysis.project import Name, name_keys, names_same, read_tree, relation_shape
-from sqlmill.analysis.shapes import Identities, Shape
+from sqlmill.analysis.shapes import Field, Identities, Shape
 from sqlmill.analysis.values import Column, ColumnRef, NodeAnalysis, Relation
 
 ChangeKind = Literal["unchanged", "additive", "columns", "model-wide", "unknown"]
@@ -52,7 +52,8 @@ def classify_change(old_sql: str, new_sql: str, dialect: str, relations: Iterabl
 
     An edit inside a CTE, or an injected ephemeral model, counts for the output columns that it reaches.
     `relations` are the node's parents: without their columns, more answers are wide or unknown.
-    A changed config, such as `unique_key`, is for the caller to judge.
+    Compile both for the same target, since a table of another name is another input. A changed config,
+    such as `unique_key`, is for the caller to judge.
     """
     if fingerprint(old_sql, dialect) == fingerprint(new_sql, dialect):
         return Change("unchanged")
@@ -95,25 +96,43 @@ def _compare(old: Shape, new: Shape) -> Change:
     ]
     added = [name for name in after if name not in before]
     removed = [name for name in before if name not in after]
-    wide: ChangeKind | None = None
     if old.identity != new.identity:
         return _change("model-wide", (), added, removed)
-    if (
-        [rest.identity for rest in old.rests] != [rest.identity for rest in new.rests]
-        or len(before) < len(old.fields)
-        or len(after) < len(new.fields)
-    ):
-        wide = "unknown"
-    else:  # EXCLUDE, REPLACE and RENAME name columns that are otherwise not listed
-        for was, now in zip(old.rests, new.rests, strict=True):
-            for key in sorted(was.hidden ^ now.hidden):
-                listed = [name for name in (*added, *removed) if (after.get(name) or before[name]).key == key]
-                if listed:
-                    changed += listed
-                elif key not in map(str.lower, changed):
-                    (removed if key in now.hidden else added).append(key)
-        added, removed = ([name for name in names if name not in changed] for names in (added, removed))
-    return _change(wide, changed, added, removed)
+    new_or_gone = [*(after[name] for name in added), *(before[name] for name in removed)]
+    if _repeats_names(old) or _repeats_names(new) or _rest_may_differ(old, new, new_or_gone):
+        return _change("unknown", changed, added, removed)
+    # EXCLUDE, REPLACE and RENAME take a column out of those that are not listed.
+    listed = {field.key: field.name for field in (*old.fields, *new.fields)}
+    for was, now in zip(old.rests, new.rests, strict=True):
+        for key in sorted(was.hidden ^ now.hidden):
+            if key not in listed:
+                (removed if key in now.hidden else added).append(key)
+            elif listed[key] not in changed:
+                changed.append(listed[key])
+    added, removed = ([name for name in names if name not in changed] for names in (added, removed))
+    return _change(None, changed, added, removed)
+
+
+def _rest_may_differ(old: Shape, new: Shape, new_or_gone: list[Field]) -> bool:
+    """Whether the columns that are not listed may have changed in ways that cannot be named."""
+    if [rest.identity for rest in old.rests] != [rest.identity for rest in new.rests]:
+        return True
+    if len(old.rests) > 1 and [rest.hidden for rest in old.rests] != [rest.hidden for rest in new.rests]:
+        return True  # the tables may share the name that is hidden
+    hidden = {key for rest in (*old.rests, *new.rests) for key in rest.hidden}
+    return bool(old.rests) and any(  # `*` may give a column of that name too
+        field.key not in hidden and feed.column.lower() == field.name.lower()
+        for field in new_or_gone
+        for feed in field.feeds
+    )
+
+
+def _repeats_names(shape: Shape) -> bool:
+    """Whether a name does not tell which column is meant."""
+    keys = {field.key for field in shape.fields}
+    # How `a_1` is numbered depends on whether `a` is among the columns that are not listed, too.
+    numbered = any(key.rpartition("_")[0] in keys and key.rpartition("_")[2].isdigit() for key in keys)
+    return len(keys) < len(shape.fields) or (numbered and bool(shape.rests))
 
 
 def _moved(before: list[str], after: list[str]) -> set[str]:
@@ -138,18 +157,12 @@ def propagate(
     for unique_id, node in after.items():
         own = reached.get(unique_id, Change("unchanged"))
         old = before.get(unique_id, node)
-        parents = {key: reached[key] for key in _inputs(node) if key in reached}
+        parents = {key: reached[key] for key in node.parents if key in reached}
         if parents:
             change = _inherit(own, parents, old, node, after)
             if change.kind != "unchanged":
                 reached[unique_id] = change
     return reached
-
-
-def _inputs(node: NodeAnalysis) -> set[str]:
-    """Its parents, and any relation that it names without `ref` or `source`."""
-    read = [*node.row_inputs, *(feed for column in node.columns for feed in column.feeds)]
-    return {*node.parents, *(found.unique_id for found in read)}
 
 
 def _inherit(
@@ -178,7 +191,7 @@ def _inherit(
     wide: ChangeKind | None = None
     if "model-wide" in kinds or touches(old.row_inputs + new.row_inputs):
         wide = "model-wide"
-    elif "unknown" in kinds or old.opaque or new.opaque or unseen:
+    elif "unknown" in kinds or old.opaque or new.opaque or unseen or parents.keys() & new.unread:
         wide = "unknown"
     was, now = ({column.name: column for column in node.columns} for node in (old, new))
     added = dict.fromkeys([*own.added, *(name for name in now if name not in was)])

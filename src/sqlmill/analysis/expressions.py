@@ -77,7 +77,7 @@ def _collect(root: exp.Expr, scope: Scope, reads: list[Field], quiet: bool) -> N
 
 _SPECIAL = (
     *QUERIES,
-    *(exp.Column, exp.Star, exp.Columns, exp.PositionalColumn, exp.Lambda, exp.Comprehension),
+    *(exp.Column, exp.Star, exp.Columns, exp.PositionalColumn, exp.Lambda, exp.Array, exp.Comprehension),
     *(exp.Window, exp.Dot, exp.PropertyEQ, exp.Kwarg, exp.Collate, exp.Var, exp.Table),
 )
 
@@ -102,10 +102,16 @@ def _collect_special(node: exp.Expr, scope: Scope, reads: list[Field], quiet: bo
         if _may_be_json_arrow(node):
             reads.extend(filter(None, [scope.find(node.expressions)]))
         _collect_bound(node.expressions, [node.this], scope, reads, quiet)
+    elif isinstance(node, exp.Array):
+        # sqlglot reads `[x < 1 for x in l]` as `[x < (1 for x in l)]`, so x is bound for the whole list.
+        inside = node.dfs(prune=lambda each: each is not node and isinstance(each, (exp.Array, *QUERIES)))
+        loops = [each for each in inside if isinstance(each, exp.Comprehension)]
+        for loop in loops:
+            _collect(loop.args["iterator"], scope, reads, quiet)
+        variables = [loop.args.get(arg) for loop in loops for arg in ("expression", "position")]
+        _collect_bound(variables, list(node.iter_expressions()), scope, reads, quiet)
     elif isinstance(node, exp.Comprehension):
-        _collect(node.args["iterator"], scope, reads, quiet)
-        variables = [node.expression, node.args.get("position")]
-        _collect_bound(variables, [node.this, node.args.get("condition")], scope, reads, quiet)
+        _collect_bound([], [node.this, node.args.get("condition")], scope, reads, quiet)
     elif isinstance(node, exp.Window):
         reads.extend(_named_window(node, scope))
         return False
@@ -219,16 +225,19 @@ def _modified(star: exp.Expr, columns: Columns, scope: Scope) -> Shape:
     rules = scope.rules
     fields, rests = list(columns.shape.fields), list(columns.shape.rests)
 
-    def places(parts: Sequence[exp.Expr]) -> list[int]:
+    def places(parts: Sequence[exp.Expr], must_exist: bool = True) -> list[int]:
         """Where the named column is, after listing it if it was among the rest."""
         name, key = rules.name_of(parts[-1]), rules.key_of(parts[-1])
         table = rules.key_of(parts[-2]) if len(parts) > 1 else None
-        if key not in columns.by_key:
-            if found := columns.find(name, key, rules, scope.identities):
+        among = scope.tables.get(table, columns) if table else columns
+        if key not in among.by_key:
+            if found := among.find(name, key, rules, scope.identities):
                 fields.append(found)
-                rests[:] = hiding(rests, [key])
+                rests[:] = [
+                    hiding([rest], [key])[0] if table in (None, rest.table) else rest for rest in rests
+                ]
                 return [len(fields) - 1]
-            if table is None:
+            if table is None and must_exist:
                 scope.report_unknown(parts, columns)
         if table and key in scope.merged and columns is scope.columns:  # the other side's may take its place
             rests.append(scope.unknown_rest(("merged", table, key)))
@@ -244,7 +253,10 @@ def _modified(star: exp.Expr, columns: Columns, scope: Scope) -> Shape:
         value, alias = value_of(item.this, scope), item.args["alias"]
         for at in places([alias])[:1]:
             fields[at] = renamed(value, rules.name_of(alias), rules.key_of(alias))
-    renames = [(places(parts_of(item.this)), item.args["alias"]) for item in star.args.get("rename") or ()]
+    renames = [  # DuckDB passes over a column that is not there
+        (places(parts_of(item.this), must_exist=False), item.args["alias"])
+        for item in star.args.get("rename") or ()
+    ]
     for found, alias in renames:
         for at in found:
             fields[at] = renamed(fields[at], rules.name_of(alias), rules.key_of(alias))

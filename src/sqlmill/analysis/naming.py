@@ -13,6 +13,7 @@ _POSTGRES_WORDS: dict[type[exp.Expr], str] = {
     exp.AtTimeZone: "timezone",
     exp.Exists: "exists",
     exp.Extract: "extract",
+    exp.Overlaps: "overlaps",
     exp.Tuple: "row",
 }
 _POSTGRES_OPERATORS = (exp.Binary, exp.Unary, exp.Predicate, exp.Literal, exp.Null)
@@ -33,7 +34,7 @@ def _duckdb_name(node: exp.Expr, statement: Statement) -> str | None:
     """DuckDB prints the expression in its own way, which is plain only for the simplest."""
     if isinstance(node, exp.Count) and isinstance(node.this, exp.Star):
         return "count_star()"
-    if isinstance(node, exp.Literal) and node.is_int:
+    if isinstance(node, exp.Literal) and node.is_int and statement.written(node) == node.name:
         return node.name
     if isinstance(node, exp.Count | exp.Sum | exp.Min | exp.Max | exp.Avg) and not node.expressions:
         argument = node.this
@@ -68,7 +69,7 @@ def _postgres_name(node: exp.Expr, statement: Statement) -> str | None:
         return _POSTGRES_TRIMS.get(node.args.get("position") or "", "btrim")
     if isinstance(node, exp.Func) and statement.written(node):
         return function_name(node, statement)
-    if isinstance(node, exp.CurrentDate | exp.CurrentTimestamp):
+    if isinstance(node, exp.CurrentDate | exp.CurrentTimestamp | exp.CurrentUser):
         return node.sql_name().lower()
     if type(node) in _POSTGRES_WORDS:
         return _POSTGRES_WORDS[type(node)]

@@ -51,9 +51,11 @@ def _pivot(source: Shape, pivot: exp.Expr, scope: Scope) -> tuple[list[Field], l
         or any(item.find(exp.PivotAny, exp.Select) for each in lists for item in each)
     ):
         return fields, [*rests, Rest(feeds=scope.identities.combine("cells", cells).feeds)]  # named by data
-    doubt = Doubt.NONE if rules.exact and len(cells) == 1 else Doubt.UNNAMED
-    if rules.exact and all(aggregate.alias for aggregate in aggregates):
-        doubt = Doubt.NONE
+    plain_values = all(isinstance(item, exp.Literal | exp.PivotAlias) for each in lists for item in each)
+    plain_cells = len(cells) == 1 or all(aggregate.alias for aggregate in aggregates)
+    doubt = Doubt.NONE if rules.exact and plain_values and plain_cells else Doubt.UNNAMED
+    if doubt is Doubt.UNNAMED and rules.exact:
+        return fields, [*rests, Rest(feeds=scope.identities.combine("cells", cells).feeds)]
     for at, name in enumerate(names):
         fields.append(renamed(cells[at % len(cells)], rules.name_of(name), rules.key_of(name), doubt))
     return fields, rests

@@ -25,6 +25,7 @@ from sqlmill.analysis.shapes import (
     Shape,
     number_duplicates,
 )
+from sqlmill.analysis.sources import call_name
 from sqlmill.analysis.values import Column, ColumnKind, ColumnRef, Finding, NodeAnalysis, Query, Relation
 
 Name = tuple[str, ...]
@@ -58,13 +59,15 @@ def _parents_first(queries: dict[str, Query]) -> list[str]:
 
 
 def name_keys(relation_name: str | None, rules: Rules) -> Name:
-    """The keys of the parts of `"db"."schema".name`, or none for what is not such a name."""
+    """The keys of the parts of `"db"."schema".name`, or the text of a call like `read_csv('file')`."""
     try:
         tokens = rules.dialect.tokenize(relation_name or "")
     except TokenError:
         return ()
     if any(token.token_type != TokenType.DOT for token in tokens[1::2]):
-        return ()
+        tree = parse(f"select * from {relation_name}", rules).tree
+        table = tree and tree.find(exp.Table)
+        return call_name(table.this, rules) if table and isinstance(table.this, exp.Func) else ()
     names = [rules.spelling(token.text, token.token_type == TokenType.IDENTIFIER) for token in tokens[::2]]
     return tuple(map(rules.key, names))
 
@@ -141,13 +144,15 @@ class _Project:
         rules, unique_id = self.rules, query.unique_id
         self.names[unique_id] = name_keys(query.relation_name, rules)
         parsed = Parsed(None) if query.sql is None else parse(query.sql, rules)
+        ephemerals = self._ephemerals(query)
+        read: set[str] = set()
         shape, findings = read_tree(
             parsed.tree,
             query.sql or "",
             rules,
             self.identities,
-            lambda name: self._find_table(name, query),
-            self._ephemerals(query).get,
+            lambda name: self._find_table(name, query, read),
+            lambda name: self._read(ephemerals.get(name), read),
         )
         if shape is None:
             built = self.relations.get(unique_id)
@@ -158,12 +163,15 @@ class _Project:
         added = [Field(name=name, key=rules.key(name)) for name in map(rules.spelling, query.added_columns)]
         shape = replace(shape, fields=[*shape.fields, *(each for each in added if each.key not in listed)])
         self.results[unique_id] = NodeAnalysis(
-            parents=tuple(query.parents),
+            parents=tuple(dict.fromkeys([*query.parents, *sorted(read)])),
             columns=tuple(_column(field, unique_id) for field in shape.fields),
             complete=not (shape.rests or query.may_have_more)
             and all(field.doubt in (Doubt.NONE, Doubt.EXPANDS) for field in shape.fields),
             row_inputs=_of_parents(shape.row_inputs, unique_id),
-            opaque=NOT_UNDERSTOOD in shape.row_inputs or any(rest.parent is None for rest in shape.rests),
+            opaque=parsed.failure is not None
+            or NOT_UNDERSTOOD in shape.row_inputs
+            or any(rest.parent is None for rest in shape.rests),
+            unread=tuple(parent for parent in query.parents if parent not in read),
             findings=tuple(findings),
             parse_failure=parsed.failure,
         )
@@ -171,24 +179,30 @@ class _Project:
             shape = replace(shape, rests=[Rest()])
         self.shapes[unique_id] = _as_parent(unique_id, shape, self.identities)
 
-    def _find_table(self, name: Name, query: Query) -> Shape | None:
+    def _find_table(self, name: Name, query: Query, read: set[str]) -> Shape | None:
         """Parents come first, because a source and a model can name the same table."""
         for parent in query.parents:
             if parent in self.shapes and names_same(name, self.names[parent]):
-                return self.shapes[parent]
+                return self._read(parent, read)
         if names_same(name, self.names[query.unique_id]):
             built = self.relations.get(query.unique_id) or Relation(query.unique_id, None)
             return relation_shape(built, self.rules, self.identities)
-        return self.shapes[self.outside[name]] if name in self.outside else None
+        return self._read(self.outside.get(name), read)
 
-    def _ephemerals(self, query: Query) -> dict[str, Shape]:
+    def _read(self, unique_id: str | None, read: set[str]) -> Shape | None:
+        if unique_id is None:
+            return None
+        read.add(unique_id)
+        return self.shapes[unique_id]
+
+    def _ephemerals(self, query: Query) -> dict[str, str]:
         """The ephemeral models that are injected into a query, by the names of their CTEs."""
-        found: dict[str, Shape] = {}
+        found: dict[str, str] = {}
         pending = list(query.parents)
         for unique_id in pending:
             parent = self.queries.get(unique_id)
             if parent and parent.cte_name and parent.cte_name not in found and unique_id in self.shapes:
-                found[parent.cte_name] = self.shapes[unique_id]
+                found[parent.cte_name] = unique_id
                 pending += parent.parents
         return found
 

@@ -15,7 +15,7 @@ from sqlmill.analysis.shapes import UNKNOWN, Doubt, Field, Identities, Rest, Sha
 from sqlmill.analysis.values import ColumnRef, Finding, FindingKind
 from sqlmill.errors import closest
 
-_ROW_FUNCTIONS = ("row_to_json", "to_json", "to_jsonb")  # PostgreSQL reads `t.f` as `f(t)`
+_ROW_FUNCTIONS = ("count", "row_to_json", "to_json", "to_jsonb")  # PostgreSQL reads `t.f` as `f(t)`
 
 
 @dataclass(slots=True)
@@ -149,7 +149,7 @@ class Scope:
                     names_table = True
                     if found := table.find(names[at + 1], keys[at + 1], self.rules, self.identities):
                         return self._member(found, names[at + 2 :])
-                    if keys[at + 1] in _ROW_FUNCTIONS:
+                    if not self.rules.dotted_fields and keys[at + 1] in _ROW_FUNCTIONS:
                         row = self.identities.whole_row(table.shape)
                         return self._member(row, names[at + 1 :])
         if len(parts) == 1:
@@ -183,10 +183,11 @@ class Scope:
     def _find_bare(self, identifier: exp.Expr, name: str, key: str, quiet: bool) -> Field | None:
         identities = self.identities
         unlisted: Field | None = None  # the innermost table that may have such a column, unknown to us
+        maybe_in = self
         for scope in self.outwards():
             found = scope._listed(identifier, key, quiet or unlisted is not None)
             if found is None and unlisted is None and key not in scope.tables:
-                unlisted = scope.columns.unlisted(name, key, identities)
+                unlisted, maybe_in = scope.columns.unlisted(name, key, identities), scope
             found = found or scope.aliases.get(key)
             if found is None:
                 continue
@@ -195,6 +196,8 @@ class Scope:
             either = identities.combine("either", [unlisted, found])
             if scope.joining or unlisted.feeds <= found.feeds:
                 return replace(unlisted, identity=either.identity)
+            if scope is not maybe_in:  # the inner one is far likelier, and the outer is kept to be safe
+                return renamed(either, name, key)
             return Field(found.feeds | UNKNOWN, either.identity, False, name, key)
         if table := self.table(key):
             return renamed(identities.whole_row(table.shape), name, key)

@@ -114,17 +114,20 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
     while type(node) is exp.Paren:
         node = node.this
     if isinstance(node, exp.Star) or (isinstance(node, exp.Column) and node.is_star):
-        if alias is None or rules.dotted_calls:
-            shape = expand_star(node, scope)
-            return shape if alias is None else _unknown_columns(item, scope)
-        return expand_star(node, scope)  # the alias is ignored
-    if isinstance(node, exp.Column | exp.PositionalColumn):
-        value = value_of(node, scope) if isinstance(node, exp.Column) else _positional(node, scope)
-        if alias:
-            return Shape([renamed(value, rules.name_of(alias), rules.key_of(alias))])
-        if isinstance(node, exp.Column) and (rules.folds_case or value.key != rules.key_of(node.this)):
-            return Shape([renamed(value, rules.name_of(node.this), rules.key_of(node.this))])
-        return Shape([renamed(value, value.name, value.key, Doubt.NONE if value.name else Doubt.UNNAMED)])
+        # DuckDB gives an alias to every column of the star. Others ignore it.
+        return (
+            _unknown_columns(item, scope) if alias and rules.numbers_duplicates else expand_star(node, scope)
+        )
+    if isinstance(node, exp.Column):
+        value = value_of(node, scope)
+        if alias or rules.folds_case or value.key != rules.key_of(node.this):
+            return Shape(
+                [renamed(value, rules.name_of(alias or node.this), rules.key_of(alias or node.this))]
+            )
+        return Shape([renamed(value, value.name, value.key)])  # spelled as its table spells it
+    if isinstance(node, exp.PositionalColumn) and not alias:
+        value = at_position(scope.columns.shape, node.this, scope)
+        return Shape([value]) if value.name else _unknown_columns(item, scope)
     if isinstance(node, exp.Dot) and node.is_star:
         return _fields_of(node.this.unnest(), scope)
 
@@ -135,7 +138,7 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
     for call in multiplying:
         scope.shapes_rows("unnest", value_of(call, scope))
     for call in calls:
-        if isinstance(call, exp.Columns) and not call.args.get("unpack"):
+        if isinstance(call, exp.Columns) and not _is_unpacked(call):
             return _for_each_column(item, node, call, scope)
     value = value_of(node, scope)
     if isinstance(item, exp.Aliases):
@@ -156,13 +159,15 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
     return Shape([renamed(value, name, rules.key(name), Doubt.NONE if sure else Doubt.UNNAMED)])
 
 
-def _positional(node: exp.PositionalColumn, scope: Scope) -> Field:
-    return at_position(scope.columns.shape, node.this, scope)
-
-
 def _is_pattern(star: exp.Expr) -> bool:
     """Whether the star is that of `* like 'a%'`."""
     return isinstance(star.parent, exp.Binary) and not isinstance(star.parent, exp.Dot)
+
+
+def _is_unpacked(picker: exp.Columns) -> bool:
+    """Whether the columns become the arguments of one call."""
+    call = picker.find_ancestor(exp.Anonymous)
+    return bool(picker.args.get("unpack") or (call and call.name.lower() == "unpack"))
 
 
 def _multiplies(call: exp.Expr, scope: Scope) -> bool:
@@ -191,6 +196,8 @@ def _for_each_column(item: exp.Expr, node: exp.Expr, picker: exp.Columns, scope:
         return _unknown_columns(item, scope)
     if node is picker:
         return chosen
+    if any(star.args.get("replace") for star in picker.find_all(exp.Star)):  # named after the replacement
+        return _unknown_columns(item, scope)
     fields = []
     for field in chosen.fields:
         scope.each = field

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlglot import exp
 
+from sqlmill.analysis.dialects import Rules
 from sqlmill.analysis.expressions import QUERIES, function_name, outline, value_of
 from sqlmill.analysis.pivots import pivoted
 from sqlmill.analysis.scope import Columns, Scope
@@ -44,7 +45,9 @@ def _bind_joins(joined: Shape, joins: Sequence[exp.Expr], scope: Scope) -> Shape
             both = _beside(joined, right)
         else:
             before, both = _beside(before, joined), right
-        if join.kind not in ("SEMI", "ANTI"):
+        if join.kind == "MARK":  # adds a column that says whether a row matched
+            joined = _beside(joined, Shape(rests=[scope.unknown_rest("mark")]))
+        elif join.kind not in ("SEMI", "ANTI"):
             joined = both
         elif join.side == "RIGHT":
             joined = right
@@ -134,7 +137,8 @@ def _bind(node: exp.Expr, scope: Scope) -> Shape:
         call = inner.this if isinstance(inner, exp.Table) and inner.this else inner
         call = call.expression if isinstance(call, exp.Dot) else call
         key = key or _alias_key(call, scope) or scope.rules.key(function_name(call, scope.statement))
-        shape = _table_function(call, node, scope)
+        known = scope.statement.find_table(call_name(call, scope.rules))
+        shape = known or _table_function(call, node, scope)
     shape = with_column_names(shape, node.args.get("alias"), scope)
     for arg, option in node.args.items():  # samples, time travel, ONLY and the like
         if option and arg not in _UNDERSTOOD:
@@ -147,6 +151,11 @@ def _bind(node: exp.Expr, scope: Scope) -> Shape:
 
 
 _UNDERSTOOD = {"this", "db", "catalog", "alias", "joins", "pivots", "expressions", "with_"}
+
+
+def call_name(call: exp.Expr, rules: Rules) -> tuple[str]:
+    """A source that is a file has a call for its name."""
+    return (call.sql(dialect=rules.dialect, comments=False),)
 
 
 def _holds_tables(node: exp.Subquery) -> bool:

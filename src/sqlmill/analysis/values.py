@@ -30,7 +30,11 @@ class Relation(Struct, frozen=True):
 
 
 class Query(Struct, frozen=True):
-    """A node whose columns are worked out from its SQL."""
+    """A node whose columns are worked out from its SQL.
+
+    Give the SQL that a run would send. A macro that lists the columns of a parent that is not built yet
+    renders something else, and its children would get false findings: give None for such SQL.
+    """
 
     unique_id: str
     relation_name: str | None  # None for what is not stored: ephemeral models, tests, analyses
@@ -67,11 +71,12 @@ class Column(Struct, frozen=True):
 class NodeAnalysis(Struct, frozen=True):
     """What is known of one node. What it reads from its own existing relation is left out of lineage."""
 
-    parents: tuple[str, ...]
+    parents: tuple[str, ...]  # those given, and any of the relations that its SQL names directly
     columns: tuple[Column, ...]
     complete: bool  # `columns` are all of them, in order, named as the engine names them
     row_inputs: tuple[ColumnRef, ...] = ()  # parents' columns that filter, join, group or order
     opaque: bool = False  # its rows, or columns that are not listed, depend on something not understood
+    unread: tuple[str, ...] = ()  # parents that no FROM names, though a macro or function may read them
     findings: tuple[Finding, ...] = ()
     # Where sqlglot gave up, which it also does on some valid SQL. Only the engine's own parser can
     # tell that this is a mistake, so it is not among `findings`.
