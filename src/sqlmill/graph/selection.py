@@ -19,11 +19,14 @@ from sqlmill.graph.criteria import (
     one_of,
     parse_arguments,
     parse_definition,
+    selectors_for_manifest,
 )
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.methods import Matcher
 from sqlmill.graph.nodes import Code, Node
 from sqlmill.graph.state import PreviousState
+
+__all__ = ["Selection", "select_nodes", "selectors_for_manifest"]
 
 SELECTORS_FILE = "selectors.yml"
 _TESTS = frozenset({"test", "unit_test"})
