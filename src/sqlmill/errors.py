@@ -10,6 +10,7 @@ class SqlmillError(Exception):
     """A mistake that the user can mend. It prints as `path:line: message`, never as a traceback."""
 
     kind = "Runtime Error"
+    called_at: int | None = None  # for a mistake inside a macro, the caller's line
 
     def __init__(self, message: str, path: str | None = None, line: int | None = None) -> None:
         super().__init__(message)

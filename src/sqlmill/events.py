@@ -13,6 +13,7 @@ from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
 
 Level = Literal["debug", "info", "warn", "error"]
+LEVELS = ("debug", "info", "warn", "error", "none")
 
 
 class Note(Struct):
@@ -62,13 +63,35 @@ class NodeFinished(Struct):
     total: int
 
 
+class NodeShown(Struct):
+    """`show`'s rows in `result.preview`, or else the SQL that `compile` was asked for."""
+
+    result: Result
+
+
 class RunFinished(Struct):
     results: list[Result]
     seconds: float
 
 
-Event = Note | Output | Statement | RunStarted | NodeStarted | NodeProgress | NodeFinished | RunFinished
+Event = (
+    Note
+    | Output
+    | Statement
+    | RunStarted
+    | NodeStarted
+    | NodeProgress
+    | NodeFinished
+    | NodeShown
+    | RunFinished
+)
 Listener = Callable[[Event], None]
+
+
+def is_distinctive(secret: str) -> bool:
+    """Masking a word such as `postgres` wherever it occurs would garble SQL, and give the secret away."""
+    is_word = len(secret) <= 12 and secret.isalpha() and secret.islower()
+    return len(secret) >= 6 and not is_word and not secret.isdecimal()
 
 
 class Reporter:
@@ -77,6 +100,7 @@ class Reporter:
     def __init__(self, listeners: Iterable[Listener] = ()) -> None:
         self.listeners = list(listeners)
         self._secrets: list[str] = []
+        self.distinctive_secrets: list[str] = []
         self._lock = threading.RLock()
         self._errors: Collection[str] = ()
         self._warnings: Collection[str] = ()
@@ -84,13 +108,10 @@ class Reporter:
 
     def keep_secret(self, values: Iterable[str]) -> None:
         self._secrets = sorted({*self._secrets, *filter(str.strip, values)}, key=len, reverse=True)
+        self.distinctive_secrets = [secret for secret in self._secrets if is_distinctive(secret)]
 
-    @property
-    def secrets(self) -> list[str]:
-        return self._secrets
-
-    def mask(self, text: str) -> str:
-        for secret in self._secrets:
+    def mask(self, text: str, in_code: bool = False) -> str:
+        for secret in self.distinctive_secrets if in_code else self._secrets:
             text = text.replace(secret, "*****")
         return text
 

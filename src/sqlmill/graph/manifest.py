@@ -9,6 +9,16 @@ from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.nodes import Built, Doc, Group, Json, Macro, Model, Node, Ref, Source
 
 REFERABLE = frozenset({"model", "seed", "snapshot"})
+# Where manifest.json keeps each resource type that is not under "nodes".
+SECTIONS = {
+    "source": "sources",
+    "exposure": "exposures",
+    "metric": "metrics",
+    "semantic_model": "semantic_models",
+    "saved_query": "saved_queries",
+    "unit_test": "unit_tests",
+    "function": "functions",
+}
 
 # A node's config holds, under this key, a digest of the vars and environment variables that it reads.
 INPUTS_KEY = "inputs_checksum"

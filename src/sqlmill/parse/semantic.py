@@ -95,7 +95,7 @@ class _File:
             "original_file_path": self.original_file_path,
             "unique_id": f"{resource_type}.{self.package}.{given.name}",
             "fqn": fqn,
-            "description": given.description or "",
+            "description": given.description,
             "label": given.label,
             "config": config,
             "unrendered_config": unrendered if resource_type == "metric" else own,
@@ -132,7 +132,7 @@ class _File:
         self, given: spec.NestedMetric | spec.FlatMetric, owner: spec.SemanticModel | None = None
     ) -> None:
         common = self._common("metric", "metrics", given)
-        common["label"] = given.label or given.name
+        common |= {"label": given.label or given.name, "description": given.description or ""}
         if isinstance(given, spec.NestedMetric):
             common |= {"meta": common["config"]["meta"] or given.meta, "tags": given.tags}
             type_params = nested_type_params(given)
@@ -199,7 +199,7 @@ class _File:
         given = spec.SemanticModel(
             name=switch.name or model["name"],
             model=f"ref({model['name']!r})",
-            description=model["description"],
+            description=str(model["description"] or ""),
             config=(switch.config or {}) | {key: on for key, on in switches.items() if on is not None},
             defaults=spec.Defaults(model["agg_time_dimension"]),
             entities=entities + derived.entities,

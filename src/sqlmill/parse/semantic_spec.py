@@ -242,7 +242,7 @@ def read(entry: Any, kind: type[T]) -> T:
 
 
 def _tidy(value: Any) -> Any:
-    """A key with nothing after it takes its default, and a keyword may be in any case."""
+    """A key with nothing after it takes its default, a keyword may be in any case, and 2024 is a label."""
     if isinstance(value, list):
         return [_tidy(item) for item in value]
     if not isinstance(value, dict):
@@ -251,6 +251,8 @@ def _tidy(value: Any) -> Any:
     for key, item in value.items():
         if key in _CASELESS_KEYS and isinstance(item, str):
             tidied[key] = item.lower()
+        elif key in ("description", "label") and isinstance(item, int | float):
+            tidied[key] = str(item)
         elif item is not None:
             tidied[key] = item if key in ("config", "meta") else _tidy(item)
     return tidied

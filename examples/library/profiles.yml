@@ -1,0 +1,7 @@
+library:
+  target: dev
+  outputs:
+    dev:
+      type: duckdb
+      path: library.duckdb
+      threads: 4

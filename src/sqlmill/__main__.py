@@ -1,0 +1,3 @@
+from sqlmill.cli import main
+
+main()

@@ -1,0 +1,130 @@
+"""From a command line to an exit status: 0 success, 1 a node failed, 2 the command could not run."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from sqlmill.cli import core_commands
+from sqlmill.cli.command import Call, Command
+from sqlmill.cli.flags import COMMON, spread_words
+from sqlmill.cli.terminal import Terminal
+from sqlmill.errors import SqlmillError, UsageError, suggest
+from sqlmill.events import Listener, Note
+from sqlmill.project.options import Options
+from sqlmill.version import DBT_VERSION, __version__
+
+COMMANDS: dict[str, Command] = {**core_commands.COMMANDS}
+
+
+def run(args: Sequence[str]) -> int:
+    listener: Listener = Terminal()
+    try:
+        if os.path.isfile(".env"):
+            from dotenv import load_dotenv
+
+            load_dotenv(".env", encoding="utf-8-sig")
+        name, rest = _split_command(args)
+        if name is None:
+            return _without_command(args)
+        values = _parse_flags(name, rest)
+        with _output(values) as listener:
+            return _call(name, values, listener, args)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.ClickException as error:
+        listener(Note("error", error.format_message()))
+    except SqlmillError as error:
+        listener(Note("error", str(error)))
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 2
+
+
+def _call(name: str, values: dict[str, Any], listener: Listener, args: Sequence[str]) -> int:
+    given = {
+        key: value for key, value in values.items() if key in Options.__struct_fields__ and value is not None
+    }
+    options = Options(**given, invocation_command=" ".join(["sqlmill", *args]))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        outcome = COMMANDS[name].handler(Call(options, values, listener))
+        return 0 if outcome is None or outcome.success else 2 if outcome.interrupted else 1
+    except BrokenPipeError:
+        raise
+    except (SqlmillError, OSError) as error:
+        message = str(error)
+    except (KeyboardInterrupt, click.Abort):
+        message = "Interrupted."
+    except Exception as error:
+        if options.debug:
+            raise
+        message = f"sqlmill failed: {type(error).__name__}: {error}\nThis is a fault in sqlmill. --debug shows where."
+    listener(Note("error", message, "MainEncounteredError"))
+    return 2
+
+
+def _split_command(args: Sequence[str]) -> tuple[str | None, list[str]]:
+    """Flags may stand before the command as well as after it."""
+    takes_value = {name for flag in COMMON if flag.kind is not bool for name in flag.spellings}
+    words = [
+        i
+        for i, arg in enumerate(args)
+        if not arg.startswith("-") and (i == 0 or args[i - 1] not in takes_value)
+    ]
+    if not words:
+        return None, []
+    for used in (words[:2], words[:1]):
+        name = " ".join(args[index] for index in used)
+        if (name := core_commands.OTHER_NAMES.get(name, name)) in COMMANDS:
+            return name, [arg for index, arg in enumerate(args) if index not in used]
+    if members := [known for known in COMMANDS if known.startswith(f"{name} ")]:
+        raise UsageError(f"Use `sqlmill {'` or `sqlmill '.join(members)}`.")
+    hint = suggest(" ".join(args[index] for index in words[:2]), COMMANDS) or suggest(name, COMMANDS)
+    raise UsageError(f"There is no command '{name}'.{hint or ' See sqlmill --help.'}")
+
+
+def _without_command(args: Sequence[str]) -> int:
+    if {"--version", "-V", "-v"} & set(args):
+        print(f"sqlmill {__version__}, following dbt {DBT_VERSION}")
+        return 0
+    print("Usage: sqlmill COMMAND [FLAGS]\n\nRuns dbt projects.\n\nCommands:")
+    for name, command in COMMANDS.items():
+        print(f"  {name:18}{command.help}")
+    print("\n`sqlmill COMMAND --help` lists a command's flags.")
+    return 0 if set(args) <= {"--help", "-h"} else 2
+
+
+def _parse_flags(name: str, args: list[str]) -> dict[str, Any]:
+    command = COMMANDS[name]
+    flags = [*command.flags, *COMMON]
+    parameters: list[click.Parameter] = [flag.option() for flag in flags]
+    if command.argument:
+        parameters.append(click.Argument([command.argument], required=False))
+    parser = click.Command(name, params=parameters, help=command.help)
+    context = parser.make_context(
+        f"sqlmill {name}", spread_words(args, flags), help_option_names=["-h", "--help"]
+    )
+    return context.params
+
+
+@contextmanager
+def _output(values: dict[str, Any]) -> Iterator[Listener]:
+    level = "error" if values["quiet"] else "debug" if values["debug"] else values["log_level"] or "info"
+    as_json = values.get("output") == "json"
+    if values["log_format"] == "json":
+        from sqlmill.cli.json_log import JsonLog
+
+        yield JsonLog(level, as_json)
+        return
+    terminal = Terminal(level, colours=values["use_colors"] is not False, as_json=as_json)
+    try:
+        yield terminal
+    finally:
+        terminal.close()

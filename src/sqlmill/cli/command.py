@@ -1,0 +1,26 @@
+"""How a command is declared, and what its handler gets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sqlmill.cli.flags import Flag
+from sqlmill.events import Listener
+from sqlmill.project.options import Options
+
+if TYPE_CHECKING:
+    from sqlmill.commands.session import Outcome
+
+
+class Call(NamedTuple):
+    options: Options
+    values: dict[str, Any]  # every flag and argument, by name
+    listener: Listener
+
+
+class Command(NamedTuple):
+    help: str
+    handler: Callable[[Call], Outcome | None]  # None is success
+    flags: Sequence[Flag] = ()
+    argument: str | None = None  # the name of its one optional argument

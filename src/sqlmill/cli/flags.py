@@ -1,0 +1,156 @@
+"""dbt's flags, and the DBT_* variables that stand for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import click
+
+from sqlmill.errors import SqlmillError
+from sqlmill.events import LEVELS
+from sqlmill.files import load_yaml
+
+
+class Flag(NamedTuple):
+    names: str  # click's declarations, with spaces between them
+    help: str | None = None  # None: accepted for dbt's sake and hidden, as it cannot affect a result
+    kind: Any = str  # a click type; `bool` for a switch; `list` for one or more words
+    default: Any = None
+    from_environment: bool = True
+
+    @property
+    def spellings(self) -> list[str]:
+        return [name for name in self.names.replace("/", " ").split() if name.startswith("-")]
+
+    def option(self) -> click.Option:
+        variable = (
+            next(name for name in self.spellings if name.startswith("--"))[2:].upper().replace("-", "_")
+        )
+        return click.Option(
+            self.names.split(),
+            help=self.help,
+            hidden=self.help is None,
+            type=str if self.kind is list else self.kind,
+            is_flag=True if self.kind is bool else None,
+            multiple=self.kind is list,
+            default=self.default,
+            envvar=[f"DBT_ENGINE_{variable}", f"DBT_{variable}"] if self.from_environment else None,
+        )
+
+
+def _named(metavar: str, convert: Callable[[str], Any]) -> Callable[[str], Any]:
+    convert.__name__ = metavar
+    return convert
+
+
+def _mapping(text: str) -> dict[str, Any]:
+    try:
+        value = load_yaml(text, "the value")
+    except SqlmillError as error:
+        raise ValueError(error.message) from None
+    if not isinstance(value or {}, dict) or any(
+        ":" in str(key) and item is None for key, item in (value or {}).items()
+    ):
+        raise ValueError("It takes a YAML mapping with a space after each colon, such as '{key: value}'.")
+    return {str(key): item for key, item in (value or {}).items()}
+
+
+YAML = _named("yaml", _mapping)
+MOMENT = _named("timestamp", lambda text: datetime.fromisoformat(text))
+
+SELECTION = (
+    Flag("--select -s --models --model -m", "The nodes to include.", list, from_environment=False),
+    Flag("--exclude", "The nodes to leave out.", list, from_environment=False),
+    Flag("--selector", "A selector from selectors.yml.", from_environment=False),
+)
+RESOURCE_TYPES = (
+    Flag("--resource-types --resource-type", "Only these kinds of node.", list),
+    Flag("--exclude-resource-types --exclude-resource-type", "Not these kinds of node.", list),
+)
+FULL_REFRESH = Flag("--full-refresh -f", "Rebuild incremental models and seeds from nothing.", bool)
+EMPTY = Flag("--empty/--no-empty", "Read no rows from parents, to check the SQL cheaply.", bool)
+STORE_FAILURES = Flag("--store-failures", "Keep the rows that fail tests in tables.", bool)
+EVENT_TIME = (
+    Flag("--event-time-start", "The first moment of a microbatch run, in UTC.", MOMENT),
+    Flag("--event-time-end", "The moment before which a microbatch run ends.", MOMENT),
+    Flag("--sample", "Read only a span of event_time, such as '3 days'."),
+)
+INTROSPECT = Flag("--introspect/--no-introspect", "Let Jinja query the database.", bool)
+
+_WITHOUT_EFFECT = (
+    *(
+        "cache-selected-only",
+        "hints-enabled",
+        "log-cache-events",
+        "macro-debugging",
+        "partial-parse-file-diff",
+    ),
+    *(
+        "populate-cache",
+        "send-anonymous-usage-stats",
+        "single-threaded",
+        "show-all-deprecations",
+        "static-parser",
+    ),
+    *("use-colors-file", "use-experimental-parser", "use-v2-parser", "use-fast-test-edges"),
+)
+COMMON = (
+    Flag("--project-dir", "The folder that holds dbt_project.yml."),
+    Flag("--profiles-dir", "The folder that holds profiles.yml."),
+    Flag("--profile", "The profile to use instead of the project's."),
+    Flag("--target -t", "The profile's target to use."),
+    Flag("--vars", "Variables, as YAML: '{key: value}'.", YAML, from_environment=False),
+    Flag("--threads", "How many nodes run at once.", click.IntRange(1), from_environment=False),
+    Flag("--target-path", "Where artifacts go."),
+    Flag("--state", "The folder of an earlier run's artifacts."),
+    Flag("--defer/--no-defer", "Read unbuilt parents from where --state says they are.", bool),
+    Flag("--defer-state", "The artifacts to defer to, if not those of --state."),
+    Flag("--favor-state/--no-favor-state", "Defer even parents that are built here.", bool),
+    Flag(
+        "--indirect-selection",
+        "Which tests come with a node.",
+        click.Choice(["eager", "cautious", "buildable", "empty"]),
+    ),
+    Flag("--fail-fast/--no-fail-fast -x", "Stop at the first failure.", bool),
+    Flag("--warn-error/--no-warn-error", "Treat warnings as errors.", bool),
+    Flag("--warn-error-options", "Which warnings are errors, as YAML.", YAML),
+    Flag("--partial-parse/--no-partial-parse", "Use the parse cache.", bool),
+    Flag("--version-check/--no-version-check", "Hold require-dbt-version.", bool),
+    Flag("--write-json/--no-write-json", "Write artifacts.", bool),
+    Flag("--print/--no-print", "Show what print() prints.", bool),
+    Flag("--debug/--no-debug -d", "Show every statement.", bool),
+    Flag("--quiet/--no-quiet -q", "Show only errors and what was asked for.", bool),
+    Flag("--use-colors/--no-use-colors", "Use colour on a terminal.", bool),
+    Flag(
+        "--log-format",
+        "json gives dbt's event lines.",
+        click.Choice(["default", "text", "debug", "json"], False),
+    ),
+    Flag("--log-level", "The least important level to show.", click.Choice(LEVELS, False)),
+    Flag("--log-level-file", "The same, for the log file.", click.Choice(LEVELS, False)),
+    Flag("--log-path", "The log file's folder."),
+    Flag("--log-file-max-bytes", None, int),
+    *(Flag(f"--{name}/--no-{name}", None, bool, from_environment=False) for name in _WITHOUT_EFFECT),
+    *(
+        Flag(f"--{name}")
+        for name in ("log-format-file", "printer-width", "partial-parse-file-path", "sqlparse")
+    ),
+    Flag("--maximum-seed-size-mib"),
+)
+
+
+def spread_words(args: Sequence[str], flags: Sequence[Flag]) -> list[str]:
+    """`--select a b` as click needs it: `--select a --select b`."""
+    greedy = {name for flag in flags if flag.kind is list for name in flag.spellings}
+    spread: list[str] = []
+    current = None
+    for arg in args:
+        if arg.startswith("-"):
+            name = arg.partition("=")[0]
+            current = name if name in greedy else None
+        elif current and spread[-1] != current:
+            spread.append(current)
+        spread.append(arg)
+    return spread

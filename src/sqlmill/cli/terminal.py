@@ -1,0 +1,120 @@
+"""Events as text: plain lines in a pipe, and colour with live progress on a terminal."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from sqlmill import events
+from sqlmill.cli import wording
+from sqlmill.events import LEVELS
+
+if TYPE_CHECKING:
+    from sqlmill.cli.progress import Progress
+
+_COLOURS = {"OK": 32, "PASS": 32, "WARN": 33, "SKIP": 33, "NO-OP": 2, "START": 2, "warn": 33, "debug": 2}
+_RED = 31
+
+
+class Terminal:
+    def __init__(self, level: str = "info", colours: bool = True, as_json: bool = False) -> None:
+        self._threshold, self._as_json = LEVELS.index(level), as_json
+        self._is_live = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        self._colours = colours and self._is_live and not os.environ.get("NO_COLOR")
+        self._progress: Progress | None = None
+        self._is_running = False
+
+    def __call__(self, event: events.Event) -> None:
+        if isinstance(event, events.Statement):
+            if self._shows("debug"):
+                self._line(self._paint(f"{event.sql}\n-- {event.outcome} in {event.seconds:.3f}s", "debug"))
+        elif isinstance(event, events.Note):
+            self._note(event)
+        elif isinstance(event, events.Output):
+            self._write(event.text)
+        elif isinstance(event, events.NodeShown):
+            if not self._as_json and self._shows("info"):
+                self._line(f"{event.result.node.name}:")
+            self._write(wording.shown(event.result, self._as_json))
+        elif isinstance(event, events.RunStarted):
+            self._start(event)
+        elif isinstance(event, events.RunFinished):
+            self._finish(event)
+        elif self._is_running and self._shows("info"):
+            self._node(event)
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.close()
+            self._progress = None
+
+    def _shows(self, level: str) -> bool:
+        return LEVELS.index(level) >= self._threshold
+
+    def _paint(self, text: str, tone: str) -> str:
+        text = wording.printable(text)
+        return f"\x1b[{_COLOURS.get(tone, _RED)}m{text}\x1b[0m" if self._colours else text
+
+    def _write(self, text: str) -> None:
+        if self._progress:
+            self._progress.print(text)
+        else:
+            sys.stdout.write(f"{text}\n")
+            sys.stdout.flush()
+
+    def _line(self, text: str) -> None:
+        self._write(f"{time.strftime('%H:%M:%S')}  {text}" if self._is_running else text)
+
+    def _note(self, note: events.Note) -> None:
+        if not self._shows(note.level):
+            return
+        heading = {"warn": "Warning:", "error": "Error:"}.get(note.level)
+        text = note.text if note.name == "JinjaLogInfo" else wording.printable(note.text)
+        if heading and not self._is_running:  # kept out of what `ls` or `show` pipes to another program
+            print(self._paint(heading, note.level), text, file=sys.stderr)
+        else:
+            self._line(f"{self._paint(heading, note.level)} {text}" if heading else text)
+
+    def _start(self, event: events.RunStarted) -> None:
+        self._is_running = True
+        if self._shows("info"):
+            nodes, threads = (
+                f"{n} {word}{'s' * (n != 1)}"
+                for n, word in ((event.total, "node"), (event.threads, "thread"))
+            )
+            self._line(f"Running {nodes} on the target {event.target}, with {threads}.")
+            if self._is_live:
+                from sqlmill.cli.progress import Progress
+
+                self._progress = Progress(event.total)
+
+    def _node(self, event: events.NodeStarted | events.NodeProgress | events.NodeFinished) -> None:
+        if self._progress:
+            self._progress.update(event)
+        if isinstance(event, events.NodeFinished):
+            word = wording.label(event.result)
+            text = wording.printable(f"{wording.describe(event.result.node)} {wording.detail(event.result)}")
+            self._line(f"{event.index} of {event.total} {self._paint(f'{word:5}', word)} {text}")
+        elif (
+            isinstance(event, events.NodeStarted)
+            and not self._progress
+            and event.node.resource_type != "test"
+        ):
+            self._line(
+                f"{event.index} of {event.total} START {wording.printable(wording.describe(event.node))}"
+            )
+
+    def _finish(self, event: events.RunFinished) -> None:
+        self.close()
+        self._is_running = False
+        for result in event.results:
+            level = "error" if result.failed or result.error else "warn" if result.status == "warn" else None
+            if level and self._shows(level):
+                heading, _, rest = wording.problem(result).partition("\n")
+                self._write(
+                    f"\n{self._paint(heading, level)}\n  " + wording.printable(rest).replace("\n", "\n  ")
+                )
+        if self._shows("info"):
+            self._write(f"\nFinished in {event.seconds:.2f}s.\n{wording.done_line(event.results)}")

@@ -1,0 +1,102 @@
+"""Events in words, for the terminal and for JSON log lines."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+
+from sqlmill.graph.nodes import Built, Code, Node, Source
+from sqlmill.graph.results import Result, Rows
+
+LABELS = {"success": "OK", "skipped": "SKIP", "runtime error": "ERROR", "partial success": "PARTIAL"}
+MAX_CELL_WIDTH = 60
+# Row values and names must not be able to move the cursor or change the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def label(result: Result) -> str:
+    return LABELS.get(result.status, result.status.upper())
+
+
+def describe(node: Node) -> str:
+    kind = node.resource_type.replace("_", " ").replace("operation", "hook")
+    if isinstance(node, Source):
+        return f"source {node.source_name}.{node.name}"
+    if isinstance(node, Built) and node.resource_type in ("model", "seed", "snapshot", "function"):
+        return f"{node.materialized.replace('_', ' ')} {node.schema}.{node.alias}"
+    return f"{kind} {node.name}"
+
+
+def detail(result: Result) -> str:
+    """What follows a node's name on its line."""
+    if result.status == "skipped":
+        return result.message if result.message and not result.error else ""
+    rows = result.adapter_response.get("rows_affected") if result.node.resource_type != "test" else None
+    count = f"{result.failures:,} failing, " if result.status in ("fail", "warn") and result.failures else ""
+    written = "" if rows is None else f"{rows:,} {'row' if rows == 1 else 'rows'}, "
+    return f"[{count}{written}{result.execution_time:.2f}s]"
+
+
+def done_line(results: list[Result]) -> str:
+    def group(result: Result) -> str:
+        if result.failed or result.error:
+            return "ERROR"
+        return {"warn": "WARN", "skipped": "SKIP", "no-op": "NO-OP"}.get(result.status, "PASS")
+
+    counts = Counter(map(group, results))
+    parts = (f"{name}={counts[name]}" for name in ("PASS", "WARN", "ERROR", "SKIP", "NO-OP", "REUSED"))
+    return f"Done. {' '.join(parts)} TOTAL={len(results)}"
+
+
+def problem(result: Result) -> str:
+    """A failure or a warning in full."""
+    node = result.node
+    if result.error:
+        return str(result.message)
+    lines = [
+        f"{'Warning' if result.status == 'warn' else 'Failure'} in {describe(node)} ({node.original_file_path})"
+    ]
+    lines += filter(None, [result.message, table(result.preview, MAX_CELL_WIDTH) if result.preview else None])
+    if isinstance(node, Code) and node.compiled_path:
+        lines.append(f"Its SQL is in {node.compiled_path}")
+    return "\n".join(lines)
+
+
+def table(rows: Rows, max_width: int | None = None) -> str:
+    """Every column is shown, however many there are."""
+
+    def cell(value: object) -> str:
+        text = "null" if value is None else printable(str(value)).replace("\n", "\\n").replace("\t", "\\t")
+        return text if max_width is None or len(text) <= max_width else f"{text[: max_width - 1]}…"
+
+    lines = [[cell(value) for value in row] for row in (rows.columns, *rows.rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def records(rows: Rows) -> list[dict[str, object]]:
+    return [dict(zip(rows.columns, row, strict=True)) for row in rows.rows]
+
+
+def as_json(value: object) -> str:
+    import msgspec
+
+    encoded = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(value)
+    return msgspec.json.format(encoded).decode()
+
+
+def shown(result: Result, wants_json: bool) -> str:
+    node, rows = result.node, result.preview
+    sql = str(node.compiled_code) if isinstance(node, Code) else ""
+    if not wants_json:
+        return table(rows) if rows else sql
+    named = {} if node.resource_type == "sql_operation" else {"node": node.name}
+    return (
+        as_json(named | {"show": records(rows)}) if rows else json.dumps(named | {"compiled": sql}, indent=2)
+    )

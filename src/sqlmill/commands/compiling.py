@@ -1,0 +1,122 @@
+"""The commands that show a node's SQL or its rows, and write nothing to the database."""
+
+from __future__ import annotations
+
+from sqlmill.commands.session import Outcome, Session, open_session
+from sqlmill.errors import UsageError
+from sqlmill.events import Listener, NodeShown
+from sqlmill.graph.nodes import Code, Node, Seed
+from sqlmill.graph.results import Result, Rows
+from sqlmill.jinja.results import open_seed
+from sqlmill.jinja.scope import scope_for
+from sqlmill.parse.configs import DEFAULTS
+from sqlmill.project.options import Options
+from sqlmill.run.attempt import attempt
+from sqlmill.run.compiler import Compiler
+from sqlmill.run.execution import Execution
+
+COMPILED_TYPES = ("model", "seed", "snapshot", "test", "analysis", "operation", "function")
+
+
+def compile(
+    options: Options | None = None, *, inline: str | None = None, listener: Listener | None = None
+) -> Outcome:
+    """Write each node's SQL under target/compiled. It is also in `result.node.compiled_code`."""
+    with open_session("compile", options, listener) as session:
+        if inline is not None:
+            node = inline_node(session, inline)
+            Compiler(session.invocation, write_files=False).compile(node)
+            results, interrupted = [Result(node=node, status="success")], False
+        else:
+            execution = Execution(session.invocation, session.select(COMPILED_TYPES))
+            results, interrupted = execution.compile(), execution.was_interrupted
+        outcome = session.conclude(results, interrupted)
+        for result in results:
+            if result.error:
+                raise result.error
+            if inline is not None or _is_named(session, result.node):
+                session.reporter.emit(NodeShown(result))
+        return outcome
+
+
+def _is_named(session: Session, node: Node) -> bool:
+    return any(
+        node.name == word.partition(".v")[0] for text in session.options.select for word in text.split()
+    )
+
+
+def inline_node(session: Session, sql: str) -> Code:
+    """A query from the command line. Like a hook, it may ref() anything."""
+    invocation = session.invocation
+    session.select(())
+    package = invocation.project.name
+    return Code(
+        name="inline_query",
+        resource_type="sql_operation",
+        package_name=package,
+        path="inline_query",
+        original_file_path="--inline",
+        unique_id=f"sql_operation.{package}.inline_query",
+        fqn=[package, "inline_query"],
+        config=dict(DEFAULTS["analyses"]),
+        database=invocation.engine.database,
+        schema=invocation.engine.schema,
+        alias="inline_query",
+        raw_code=sql,
+    )
+
+
+def show(
+    options: Options | None = None,
+    *,
+    inline: str | None = None,
+    limit: int = 5,
+    cte: str | None = None,
+    listener: Listener | None = None,
+) -> Outcome:
+    """Run a node's query, or one CTE of it. The rows are in `result.preview`; a negative limit gives all."""
+    with open_session("show", options, listener) as session:
+        nodes: list[Node]
+        if inline is not None:
+            nodes = [inline_node(session, inline)]
+        elif session.options.select or session.options.selector:
+            nodes = [session.manifest.nodes[key] for key in sorted(session.select(COMPILED_TYPES))]
+            # A model's tests come with it, and are not what was asked for.
+            nodes = [n for n in nodes if n.resource_type != "test" or _is_named(session, n)] or nodes
+        else:
+            raise UsageError("Say what to show, with --select or --inline.")
+        results = [_preview(session, node, None if limit < 0 else limit, cte) for node in nodes]
+        outcome = session.conclude(results)
+        for result in results:
+            if result.error:
+                raise result.error
+            session.reporter.emit(NodeShown(result))
+        return outcome
+
+
+def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -> Result:
+    invocation = session.invocation
+
+    def rows() -> Rows:
+        if isinstance(node, Seed):
+            from itertools import islice
+
+            with open_seed(invocation, node) as seed:
+                return Rows(
+                    [column.name for column in seed.columns], list(map(tuple, islice(seed.rows(), limit)))
+                )
+        assert isinstance(node, Code)
+        if node.language != "sql":
+            raise UsageError("Only SQL can be shown, and this is a Python model.")
+        scope = scope_for(invocation, node)
+        sql = Compiler(invocation, write_files=node.resource_type != "sql_operation").compile(node, scope)
+        if cte:
+            from sqlmill.analysis import select_cte
+
+            sql = select_cte(sql, cte, invocation.engine.name)
+        if header := node.config.get("sql_header"):
+            scope.connection.execute(header)
+        response = scope.connection.preview(sql, limit)
+        return Rows(response.columns, response.rows)
+
+    return attempt(invocation, node, lambda stopwatch: Result(node=node, status="success", preview=rows()))

@@ -1,0 +1,233 @@
+"""What the commands share: opening a project, selecting nodes, and writing artifacts."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from sqlmill.artifacts import writing
+from sqlmill.commands.log_file import LogFile
+from sqlmill.errors import SqlmillError, UsageError, suggest
+from sqlmill.events import Listener, Note, Reporter
+from sqlmill.graph.manifest import Manifest
+from sqlmill.graph.nodes import Json
+from sqlmill.graph.results import Result
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.parse import loading
+from sqlmill.parse.parser import Parser
+from sqlmill.project.options import Options
+from sqlmill.version import __version__
+
+if TYPE_CHECKING:
+    from sqlmill.graph.state import PreviousState
+
+RESOURCE_TYPES = (
+    *("model", "seed", "snapshot", "test", "unit_test", "source", "exposure", "metric", "semantic_model"),
+    *("saved_query", "function", "analysis"),
+)
+# Each macro call takes several Python frames, and macros may nest deeply.
+_RECURSION_LIMIT = 4000
+
+
+class Outcome(Struct):
+    """What a command did. A mistake that stops it before any node runs is raised as SqlmillError."""
+
+    success: bool
+    results: list[Result] = []
+    manifest: Manifest | None = None
+    interrupted: bool = False
+
+
+def new_invocation(command: str, options: Options | None, listener: Listener | None) -> Invocation:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    return Invocation(command, options or Options(), Reporter([listener] if listener else []))
+
+
+@contextmanager
+def masking_errors(reporter: Reporter) -> Iterator[None]:
+    try:
+        yield
+    except SqlmillError as error:
+        error.message = reporter.mask(error.message)
+        error.args = (error.message,)
+        raise
+
+
+@contextmanager
+def open_session(
+    command: str, options: Options | None, listener: Listener | None, writes_manifest: bool = True
+) -> Iterator[Session]:
+    """Parse the project. On the way out, close the database and write the manifest."""
+    invocation = new_invocation(command, options, listener)
+    with masking_errors(invocation.reporter), ExitStack() as stack:
+        loading.open_project(invocation)
+        _start_log(invocation, stack)
+        loading.load_engine(invocation)
+        stack.callback(invocation.database.close)
+        loading.render_project(invocation, invocation.project)
+        loading.load_packages(invocation)
+        parser = Parser(invocation)
+        stack.callback(parser.save_cache)
+        with _without_collection():
+            parser.parse()
+        session = Session(invocation)
+        if invocation.options.state or invocation.options.defer:
+            _ = session.previous  # read before this run's own artifacts can replace it
+        if writes_manifest:
+            stack.callback(session.write_manifest)
+        yield session
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Parsing makes many objects and frees few, so looking for cycles among them is wasted time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _start_log(invocation: Invocation, stack: ExitStack) -> None:
+    options, project = invocation.options, invocation.project
+    if options.log_level_file == "none":
+        return
+    folder = project.root / (options.log_path or str(project.raw.get("log-path") or "logs"))
+    heading = f"{invocation.started_at:%Y-%m-%d %H:%M:%S} UTC sqlmill {__version__} {invocation.command} {invocation.id}"
+    log = LogFile(folder, options.log_level_file, options.log_file_max_bytes, heading)
+    invocation.reporter.listeners.append(log)
+    stack.callback(log.close)
+
+    def record(kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            log(Note("error", invocation.reporter.mask(str(error))))
+
+    stack.push(record)
+
+
+class Session:
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation, self.options = invocation, invocation.options
+        self.manifest, self.reporter = invocation.manifest, invocation.reporter
+        self._started = time.perf_counter()
+
+    def resource_types(self, usual: Collection[str], allowed: Collection[str] | None = None) -> set[str]:
+        """The command's types, narrowed by --resource-type and --exclude-resource-type."""
+        allowed = allowed or usual
+        groups = {"all": allowed, "default": usual}
+
+        def expand(names: Collection[str]) -> set[str]:
+            for name in set(names) - {*RESOURCE_TYPES, *groups}:
+                raise UsageError(f"There is no resource type '{name}'.{suggest(name, RESOURCE_TYPES)}")
+            return {kind for name in names for kind in groups.get(name, [name])}
+
+        return (expand(self.options.resource_types or ["default"]) & set(allowed)) - expand(
+            self.options.exclude_resource_types
+        )
+
+    def select(self, resource_types: Collection[str], include_empty: bool = False) -> set[str]:
+        from sqlmill.graph.selection import Selection, select_nodes
+
+        invocation, options = self.invocation, self.options
+        selection = Selection(
+            select=options.select,
+            exclude=options.exclude,
+            selector=options.selector,
+            indirect_selection=invocation.flag("indirect_selection", "eager"),
+            project_dir=invocation.project.root,
+            include_empty=include_empty,
+        )
+        invocation.selected = select_nodes(self.manifest, selection, resource_types, lambda: self.previous)
+        if options.defer:
+            self.defer()
+        return invocation.selected
+
+    def _state_dir(self, given: str | Path | None) -> Path:
+        if not given:
+            raise UsageError("This needs --state: the folder that holds an earlier run's manifest.json.")
+        return self.invocation.project.root / given
+
+    @cached_property
+    def previous(self) -> PreviousState:
+        from sqlmill.artifacts.reading import read_artifact
+        from sqlmill.graph.state import PreviousState
+
+        folder, target = (
+            self._state_dir(self.options.state or self.options.defer_state),
+            self.invocation.target_dir,
+        )
+        if folder.resolve() == target.resolve() and self.invocation.flag("write_json", True):
+            self.reporter.warn(
+                "WarnStateTargetEqual",
+                f"The state and target directories are the same: '{folder.name}'. This run replaces the state.",
+            )
+        files = [
+            folder / "manifest.json",
+            folder / "run_results.json",
+            folder / "sources.json",
+            target / "sources.json",
+        ]
+        return PreviousState(*map(read_artifact, files))
+
+    def defer(self) -> None:
+        """Learn where the earlier manifest's nodes were built."""
+        from sqlmill.artifacts.reading import read_artifact
+
+        invocation, given = self.invocation, self.options.defer_state
+        folder = self._state_dir(given or self.options.state)
+        manifest = read_artifact(folder / "manifest.json") if given else self.previous.manifest
+        if manifest is None:
+            raise UsageError(f"No manifest.json was found in {folder}.")
+        kind = invocation.engine.relation
+        quoting = kind.default_quoting.updated(invocation.project.settings.get("quoting"))
+        for unique_id, node in {**manifest.get("nodes", {}), **manifest.get("functions", {})}.items():
+            if node["resource_type"] != "test" and node.get("relation_name"):
+                invocation.deferred[unique_id] = kind(
+                    node["database"], node["schema"], node["alias"], None, quoting
+                )
+
+    def header(self, schema: str) -> Json:
+        invocation = self.invocation
+        return writing.metadata(schema, invocation.id, invocation.started_at, invocation.environment.items())
+
+    def write(self, name: str | Path, document: Json) -> None:
+        if self.invocation.flag("write_json", True):
+            writing.write_json(self.invocation.target_dir / name, document, self.reporter.distinctive_secrets)
+
+    def manifest_document(self) -> Json:
+        engine = self.invocation.engine
+        quoting = engine.relation.default_quoting.updated(self.invocation.project.settings.get("quoting"))
+        return writing.manifest_document(
+            self.manifest, self.header("manifest/v12"), engine.name, {**quoting._asdict(), "column": None}
+        )
+
+    def write_manifest(self) -> None:
+        self.write("manifest.json", self.manifest_document())
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._started
+
+    def conclude(
+        self, results: list[Result], interrupted: bool = False, arguments: Json | None = None
+    ) -> Outcome:
+        """Write run_results.json, and sum the results up."""
+        header, given = self.header("run-results/v6"), self.invocation.arguments | (arguments or {})
+        self.write("run_results.json", writing.run_results_document(results, header, self.elapsed, given))
+        return self.outcome(results, interrupted)
+
+    def outcome(self, results: list[Result], interrupted: bool = False) -> Outcome:
+        success = not interrupted and not any(
+            result.failed or result.status == "skipped" for result in results
+        )
+        return Outcome(success, results, self.manifest, interrupted)

@@ -1,0 +1,39 @@
+"""One module for each database. Nothing outside this package asks which one it has."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from sqlmill.engines.engine import Engine
+from sqlmill.errors import UsageError, suggest
+from sqlmill.project.profile import Target
+
+ENTRY_POINT_GROUP = "sqlmill.engines"
+BUILT_IN = {
+    "duckdb": "sqlmill.engines.duckdb:DuckDB",
+    "postgres": "sqlmill.engines.postgres:Postgres",
+}
+
+
+def engine_class(name: str) -> type[Engine]:
+    known = BUILT_IN
+    if name not in known:
+        # Reading every installed package's metadata is slow, so ours are found without it.
+        from importlib.metadata import entry_points
+
+        known = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)} | BUILT_IN
+    if name not in known:
+        raise UsageError(
+            f"sqlmill has no engine '{name}'.{suggest(name, known)} It has: {', '.join(sorted(known))}."
+        )
+    module, attribute = known[name].split(":")
+    kind: type[Engine] = getattr(import_module(module), attribute)
+    return kind
+
+
+def engine_for(target: Target) -> Engine:
+    try:
+        kind = engine_class(target.type)
+    except UsageError as error:
+        raise target.error(error.message) from None
+    return kind(target)

@@ -1,0 +1,311 @@
+"""One connection: the single way out for statements, and the operations built on it.
+
+The defaults are standard SQL on an engine with transactional DDL. An engine overrides what differs.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.engine import Engine
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DatabaseError, SqlmillError
+from sqlmill.events import Reporter, Statement
+from sqlmill.graph.nodes import Json, Node
+
+if TYPE_CHECKING:
+    from sqlmill.seeds import Seed
+
+Grants = dict[str, list[str]]  # privilege -> grantees
+
+
+class Response(Struct):
+    message: str = "OK"
+    rows_affected: int | None = None
+    columns: list[str] = []
+    rows: list[tuple[Any, ...]] = []
+
+
+class CatalogTable(Struct):
+    database: str | None
+    schema: str
+    name: str
+    type: str  # as information_schema says it: BASE TABLE, VIEW, MATERIALIZED VIEW
+    comment: str | None = None
+    owner: str | None = None
+    row_count: int | None = None  # an estimate, from the engine's statistics
+    columns: list[tuple[str, str, str | None]] = []  # name, type, comment
+
+
+class Connection(ABC):
+    has_transactions = True
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.text = engine.dialect.text
+        self.reporter = Reporter()
+        self.node: Node | None = None
+        self.comment: tuple[str, str] = ("", "")  # what goes before and after each statement
+        self.in_transaction = False
+        self.cancelled = False
+        # Whether a relation is built by the project, and so can be rebuilt if it has to be dropped.
+        self.is_projects: Callable[[Relation], bool] = lambda relation: False
+        self.on_dropped: Callable[[Relation], None] = lambda relation: None
+
+    @abstractmethod
+    def send(self, sql: str, limit: int | None) -> Response:
+        """Hand SQL to the driver, and fetch up to `limit` rows (None: all). Raises DatabaseError."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Stop the running statement. It is called from another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def list_relations(self, schema: Relation) -> dict[str, str] | None:
+        """The type of each relation in a schema, by name; None if there is no such schema."""
+
+    @abstractmethod
+    def columns(self, relation: Relation) -> list[Column]:
+        """Empty if there is no such relation."""
+
+    @abstractmethod
+    def describe(self, sql: str) -> list[Column]:
+        """The columns of a query, without running it."""
+
+    @abstractmethod
+    def load_csv(self, relation: Relation, seed: Seed, progress: Callable[[float], None]) -> None:
+        """Bulk-load a seed into an empty table that has its columns, in its order."""
+
+    @abstractmethod
+    def catalog(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]: ...
+
+    def execute(
+        self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None
+    ) -> Response:
+        """Run SQL. Every statement leaves here, to be commented, timed and logged."""
+        if self.cancelled:
+            raise DatabaseError("The run was cancelled.")
+        before, after = self.comment
+        text = before + (sql.rstrip().removesuffix(";") + after if after else sql)
+        started, outcome = time.perf_counter(), "failed"
+        try:
+            response = send(text) if send else self.send(text, limit)
+            outcome = response.message
+            return response
+        except DatabaseError as error:
+            error.message = self.reporter.mask(error.message)
+            error.sql, error.offset = sql, None if error.offset is None else error.offset - len(before)
+            raise
+        finally:
+            self.reporter.emit(Statement(text, self.node, time.perf_counter() - started, outcome))
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.execute(sql).rows
+
+    def preview(self, sql: str, limit: int | None) -> Response:
+        """A query's first rows, in its own order, whether or not it has a limit of its own."""
+        return self.execute(sql if limit is None else f"select * from (\n{sql}\n) as previewed limit {limit}")
+
+    def attempt(self, sql: str) -> Response | None:
+        """Run SQL that may fail without harm to the transaction. None if it failed."""
+        try:
+            return self.execute(sql)
+        except DatabaseError:
+            if self.cancelled:
+                raise
+            return None
+
+    def syntax_error(self, sql: str) -> DatabaseError | None:
+        """What the engine's own parser says against a query, which is not run. None: nothing, or no way to ask."""
+        return None
+
+    def begin(self) -> None:
+        if self.has_transactions and not self.in_transaction:
+            self.execute("begin")
+            self.in_transaction = True
+
+    def commit(self) -> None:
+        if self.in_transaction:
+            self.execute("commit")
+            self.in_transaction = False
+
+    def rollback(self) -> None:
+        if self.in_transaction:
+            self.in_transaction = False
+            with suppress(DatabaseError):  # a lost connection has rolled back already
+                self.execute_cleanup("rollback")
+
+    def execute_cleanup(self, sql: str) -> None:
+        """Run a statement that must go out even after a cancellation."""
+        was_cancelled, self.cancelled = self.cancelled, False
+        try:
+            self.execute(sql)
+        finally:
+            self.cancelled |= was_cancelled
+
+    @property
+    def is_broken(self) -> bool:
+        return False
+
+    @contextmanager
+    def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
+        """Keep other runs from writing a relation. Yields what is there now; `known` is what was listed."""
+        yield known
+
+    def kind_of(self, relation: Relation) -> str | None:
+        """The type of the relation as it is at this moment, if it exists."""
+        fold = self.engine.fold
+        listed = {fold(name, True): kind for name, kind in (self.list_relations(relation) or {}).items()}
+        return listed.get(fold(relation.identifier or "", relation.quote_policy.identifier))
+
+    def list_schemas(self, database: str | None) -> list[str]:
+        where = f" where catalog_name = {self.text(database)}" if database else ""
+        return [name for (name,) in self.query(f"select schema_name from information_schema.schemata{where}")]
+
+    def create_schema(self, schema: Relation) -> None:
+        self.execute(f"create schema if not exists {schema.without_identifier()}")
+
+    def drop_schema(self, schema: Relation) -> None:
+        self.execute(f"drop schema if exists {schema.without_identifier()} cascade")
+
+    def drop_sql(self, relation: Relation, cascade: bool = False) -> str:
+        kind = (relation.type or "table").replace("_", " ")
+        return f"drop {kind} if exists {relation.render()}{' cascade' if cascade else ''}"
+
+    def drop(self, relation: Relation) -> None:
+        self.execute(self.drop_sql(relation))
+
+    def rename_sql(self, relation: Relation, new: Relation) -> str:
+        kind = (relation.type or "table").replace("_", " ")
+        return f"alter {kind} {relation.render()} rename to {new.include(False, False).render()}"
+
+    def rename(self, relation: Relation, new: Relation) -> None:
+        self.execute(self.rename_sql(relation, new))
+
+    def release(self, relation: Relation) -> None:
+        """Drop a relation for a macro. As in dbt, the views that depend on it go with it."""
+        self.execute(self.drop_sql(relation, cascade=True))
+
+    def truncate(self, relation: Relation) -> None:
+        self.execute(f"delete from {relation.render()}")
+
+    def aside(self, relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
+        """A name beside a relation that collides with nothing, however long the relation's own is."""
+        suffix = f"{suffix}_{os.urandom(5).hex()}"
+        room = relation.max_name_length - len(suffix.encode())
+        stem = (relation.identifier or "").encode()[:room].decode(errors="ignore")
+        return relation.replace(identifier=stem + suffix, limit=None, row_filter=None)
+
+    def temporary(self, relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
+        """A name for a table that only this connection needs."""
+        return self.aside(relation, suffix).replace(database=None, schema=None, type="table")
+
+    @contextmanager
+    def discarding(self, temporary: Relation) -> Iterator[None]:
+        """Drop a temporary table after the block. After a failure, the rollback does."""
+        yield
+        self.drop(temporary)
+
+    def create_table_sql(self, relation: Relation, sql: str, config: Json, temporary: bool = False) -> str:
+        return f"{self.create_table_head(relation, config, temporary)} as (\n{sql}\n);"
+
+    def create_table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
+        if temporary:
+            return f"create temporary table {relation.include(False, False).render()}"
+        return f"create table {relation.render()}"
+
+    def referenced_name(self, relation: Relation) -> str:
+        """How a foreign key names its parent."""
+        return relation.render()
+
+    def create_view_sql(self, relation: Relation, sql: str, config: Json) -> str:
+        return f"create view {relation.render()} as (\n{sql}\n);"
+
+    def replace(self, old: Relation | None, new: Relation, create: Callable[[Relation], object]) -> None:
+        """Put `new` in the place of `old`, so that readers see one or the other.
+
+        `create` makes the relation under the name that it is given, and may read the old one.
+        """
+        if old is None:
+            create(new)
+            return
+        built = self.aside(new)
+        create(built)
+        self.swap(old, built, new)
+
+    def swap(self, old: Relation, built: Relation, new: Relation) -> None:
+        """Drop `old`, and give `built` the name `new`."""
+        self.execute(f"{self.drop_sql(old)};\n{self.rename_sql(built, new)}")
+
+    def add_column(self, relation: Relation, column: Column) -> None:
+        self.execute(f"alter table {relation.render()} add column {column.quoted} {column.sql_type}")
+
+    def drop_column(self, relation: Relation, column: Column) -> None:
+        self.execute(f"alter table {relation.render()} drop column {column.quoted}")
+
+    def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
+        change = f"alter column {column.quoted} type {sql_type} using cast({column.quoted} as {sql_type})"
+        self.execute(f"alter table {relation.render()} {change}")
+
+    def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> None:
+        name, kind = relation.render(), (relation.type or "table").replace("_", " ")
+        statements = [
+            f"comment on column {name}.{c.quoted} is {self.text(text)}" for c, text in columns.items()
+        ]
+        if comment is not None:
+            statements.append(f"comment on {kind} {name} is {self.text(comment)}")
+        if statements:
+            self.execute(";\n".join(statements))
+
+    def grants(self, relation: Relation) -> Grants:
+        """The privileges that others hold on a relation."""
+        raise self.unsupported("grants")
+
+    def create_index_sql(self, relation: Relation, index: Json) -> str:
+        columns, method = index.get("columns"), index.get("type")
+        if not columns or not isinstance(columns, list):
+            raise SqlmillError("Each entry of 'indexes' needs 'columns', as a list.")
+        head = (
+            f"create {'unique ' if index.get('unique') else ''}index {relation.quoted(os.urandom(16).hex())}"
+        )
+        return f"{head} on {relation.render()}{f' using {method}' if method else ''} ({', '.join(columns)})"
+
+    def is_defined_as(self, materialized_view: Relation, sql: str) -> bool:
+        """Whether refreshing it would run this query. When in doubt it is rebuilt."""
+        return False
+
+    def index_changes(self, relation: Relation, indexes: list[Json]) -> list[str]:
+        """Statements that make a materialized view's indexes those that are configured."""
+        return []
+
+    def create_function_sql(self, name: Relation, signature: Json, body: str, config: Json) -> str:
+        """`signature` holds the function's `arguments` and `returns`, which is None for a table."""
+        raise self.unsupported("functions")
+
+    def export(self, table: Relation, view: Relation, config: Json) -> str:
+        """Write a table to the file that an `external` model names, and return a query that reads it."""
+        raise self.unsupported("external models")
+
+    def python_frame(self, relation: str) -> Any:
+        """What `dbt.ref()` gives a Python model."""
+        raise self.unsupported("Python models")
+
+    @contextmanager
+    def python_result(self, run: Callable[[Any], Any]) -> Iterator[str]:
+        """Call a Python model with the engine's session, and yield a query for what it returned."""
+        raise self.unsupported("Python models")
+        yield
+
+    def unsupported(self, feature: str) -> SqlmillError:
+        return SqlmillError(f"{self.engine.name} does not support {feature}.")

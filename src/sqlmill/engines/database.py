@@ -1,0 +1,122 @@
+"""A run's view of its database: a connection for each thread, and what each schema holds."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from sqlmill.engines.engine import Engine
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DatabaseError
+from sqlmill.events import Reporter
+
+if TYPE_CHECKING:
+    from sqlmill.engines.connection import Connection
+
+Key = tuple[str, str, str]
+
+
+class Database:
+    def __init__(self, engine: Engine, reporter: Reporter, is_projects: Callable[[Relation], bool]) -> None:
+        self.engine, self._reporter, self._is_projects = engine, reporter, is_projects
+        self._connections: dict[int, Connection] = {}
+        self._schemas: dict[Key, dict[str, Relation] | None] = {}
+        self._listing = threading.RLock()
+        self.cancelled = False
+
+    def connection(self) -> Connection:
+        """This thread's connection, opened at its first use."""
+        connection = self._connections.get(threading.get_ident())
+        if connection is None:
+            if self.cancelled:
+                raise DatabaseError("The run was cancelled.")
+            connection = self._connections[threading.get_ident()] = self.engine.connect()
+            connection.reporter, connection.is_projects = self._reporter, self._is_projects
+            connection.on_dropped, connection.cancelled = self.dropped, self.cancelled
+        return connection
+
+    def finish_work(self, succeeded: bool) -> None:
+        """End the transaction that this thread left open, if any."""
+        connection = self._connections.get(threading.get_ident())
+        if connection is None:
+            return
+        if succeeded:
+            connection.commit()
+            return
+        connection.rollback()
+        if connection.is_broken:
+            self._connections.pop(threading.get_ident()).close()
+
+    def cancel(self) -> None:
+        """Stop what other threads are running, and refuse their further statements."""
+        self.cancelled = True
+        for thread, connection in list(self._connections.items()):
+            if thread != threading.get_ident():
+                connection.cancelled = True
+                with suppress(DatabaseError):
+                    connection.interrupt()
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].close()
+        self.engine.close()
+
+    def key(self, relation: Relation) -> Key:
+        """Equal for any two spellings of one relation."""
+        fold, quoted = self.engine.fold, relation.quote_policy
+        return (
+            fold(relation.database or self.engine.database or "", quoted.database),
+            fold(relation.schema or "", quoted.schema),
+            fold(relation.identifier or "", quoted.identifier),
+        )
+
+    def _listed(self, relation: Relation) -> dict[str, Relation] | None:
+        schema = relation.replace(identifier=None, limit=None, row_filter=None)
+        key = self.key(schema)
+        with self._listing:
+            if key not in self._schemas:
+                self._schemas[key] = self._list(schema)
+            return self._schemas[key]
+
+    def _list(self, schema: Relation) -> dict[str, Relation] | None:
+        found = self.connection().list_relations(schema)
+        if found is None:
+            return None
+        named = schema.quote(identifier=True).include(identifier=True)
+        return {
+            self.engine.fold(name, True): named.replace(identifier=name, type=found[name]) for name in found
+        }
+
+    def relations(self, schema: Relation) -> list[Relation]:
+        return list((self._listed(schema) or {}).values())
+
+    def find(self, relation: Relation) -> Relation | None:
+        """The relation of that name, with its type. Each schema is listed once a run."""
+        if relation.schema is None:
+            return None
+        return (self._listed(relation) or {}).get(self.key(relation)[2])
+
+    def has_schema(self, relation: Relation) -> bool:
+        return self._listed(relation) is not None
+
+    def schema_created(self, relation: Relation) -> None:
+        self._schemas[self.key(relation.without_identifier())] = {}
+
+    def added(self, relation: Relation) -> None:
+        key = self.key(relation.without_identifier())
+        with self._listing:
+            if (listed := self._schemas.get(key)) is not None:
+                listed[self.key(relation)[2]] = relation
+            else:
+                self._schemas.pop(key, None)
+
+    def dropped(self, relation: Relation) -> None:
+        (self._schemas.get(self.key(relation.without_identifier())) or {}).pop(self.key(relation)[2], None)
+
+    def forget(self, schema: Relation | None = None) -> None:
+        """List a schema, or every schema, afresh when it is next asked about."""
+        with self._listing:
+            for key in [self.key(schema.without_identifier())] if schema else list(self._schemas):
+                self._schemas.pop(key, None)

@@ -1,0 +1,93 @@
+"""PostgreSQL, through psycopg 3."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from sqlmill.engines.dialect import Dialect, Sql
+from sqlmill.engines.engine import Engine
+from sqlmill.engines.relation import Relation
+from sqlmill.graph.nodes import Json
+from sqlmill.project.profile import Target
+
+if TYPE_CHECKING:
+    from sqlmill.engines.connection import Connection
+
+DEFAULTS: Json = {
+    **dict.fromkeys(("host", "user", "database", "schema", "role", "search_path")),
+    **dict.fromkeys(("sslmode", "sslcert", "sslkey", "sslrootcert")),
+    "port": 5432,
+    "connect_timeout": 10,
+    "keepalives_idle": 0,
+    "application_name": "dbt",
+    "retries": 1,
+}
+
+
+class PostgresRelation(Relation):
+    max_name_length = 63
+
+
+class PostgresDialect(Dialect):
+    def any_value(self, expression: Sql) -> str:
+        return f"min({expression})"  # any_value came with PostgreSQL 16
+
+    def text(self, value: object) -> str:
+        literal = super().text(value)
+        # An escape string reads the same whatever standard_conforming_strings is.
+        return "E" + literal.replace("\\", "\\\\") if "\\" in literal else literal
+
+    def keys_match(self, stored: str, incoming: str, sql_type: str | None) -> str:
+        # `is not distinct from` cannot be hashed. Arrays can, and they compare nulls as equal.
+        exact = self.equals(stored, incoming)
+        if sql_type is None:
+            return exact
+        return f"(array[cast({stored} as {sql_type})] = array[cast({incoming} as {sql_type})] and {exact})"
+
+    def decimal(self, precision: int | None, scale: int) -> str | None:
+        return f"numeric({precision},{scale})" if precision and precision <= 1000 else "numeric"
+
+
+class Postgres(Engine):
+    name = "postgres"
+    dialect = PostgresDialect()
+    relation = PostgresRelation
+    starter_profile = (
+        "host: \"{{ env_var('PGHOST', 'localhost') }}\"",
+        "port: \"{{ env_var('PGPORT', '5432') }}\"",
+        "user: \"{{ env_var('PGUSER', 'postgres') }}\"",
+        "password: \"{{ env_var('DBT_ENV_SECRET_PASSWORD') }}\"",
+        "dbname: \"{{ env_var('PGDATABASE', 'postgres') }}\"",
+        "schema: analytics",
+    )
+    materializations = (*Engine.materializations, "materialized_view")
+    configs = ("indexes", "unlogged")
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        required = ("host", "user", "database", "schema", "password")
+        aliases = {"dbname": "database", "pass": "password"}
+        self.settings = DEFAULTS | self.read_settings(
+            [*DEFAULTS, "password", "autocommit"], required, **aliases
+        )
+        for key in ("port", "connect_timeout", "keepalives_idle", "retries"):
+            if not str(self.settings[key]).isdecimal():
+                raise target.error(f"'{key}' must be a whole number.")
+            self.settings[key] = int(self.settings[key])
+        self.database, self.schema = str(self.settings["database"]), str(self.settings["schema"])
+
+    def public_settings(self) -> Json:
+        return {key: self.settings[key] for key in DEFAULTS} | {"dbname": self.database}
+
+    def secrets(self) -> list[str]:
+        return [str(self.settings["password"])]
+
+    def fold(self, name: str, quoted: bool) -> str:
+        folded = name if quoted else name.lower()
+        limit = self.relation.max_name_length
+        return folded if len(folded) < limit // 4 else folded.encode()[:limit].decode(errors="ignore")
+
+    def connect(self) -> Connection:
+        from sqlmill.engines.postgres.connection import PostgresConnection
+
+        return PostgresConnection(self, self.settings)

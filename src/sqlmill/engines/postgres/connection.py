@@ -1,0 +1,368 @@
+"""Talking to PostgreSQL."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.connection import CatalogTable, Connection, Grants, Response
+from sqlmill.engines.engine import Engine
+from sqlmill.engines.postgres.dependents import KINDS, Dependents
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DatabaseError, SqlmillError
+from sqlmill.graph.nodes import Json
+
+if TYPE_CHECKING:
+    from sqlmill.seeds import Seed
+
+LIBPQ_KEYS = (
+    *("host", "port", "user", "password", "connect_timeout", "keepalives_idle", "application_name"),
+    *("sslmode", "sslcert", "sslkey", "sslrootcert"),
+)
+_RELKINDS = "('r', 'p', 'f', 'v', 'm')"
+_COPY_CHUNK = 1 << 20
+
+
+class PostgresError(DatabaseError):
+    sqlstate: str | None = None
+
+
+def _translate(error: psycopg.Error, skipped: int = 0) -> PostgresError:
+    found = error.diag
+    parts = [found.message_primary or str(error).strip(), found.message_detail, found.message_hint]
+    if found.context and found.context.startswith("COPY"):
+        parts.append(found.context)
+    translated = PostgresError("\n".join(filter(None, parts)))
+    translated.sqlstate = error.sqlstate
+    if found.statement_position:
+        translated.offset = int(found.statement_position) - 1 - skipped
+    return translated
+
+
+def _open(settings: Json) -> psycopg.Connection[tuple[Any, ...]]:
+    parameters: Json = {key: str(settings[key]) for key in LIBPQ_KEYS if settings.get(key)}
+    if search_path := settings.get("search_path"):
+        parameters["options"] = "-c search_path=" + re.sub(r"([\\ ])", r"\\\1", str(search_path))
+    parameters |= {"dbname": settings["database"], "client_encoding": "utf8"}
+    attempt = 0
+    while True:
+        try:
+            return psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+        except psycopg.Error as error:
+            refused_for_good = re.search("authentication failed|does not exist|not permitted", str(error))
+            if attempt >= settings["retries"] or refused_for_good:
+                raise DatabaseError(" ".join(str(error).split())) from None
+            time.sleep(attempt**2)
+            attempt += 1
+
+
+class PostgresConnection(Connection):
+    def __init__(self, engine: Engine, settings: Json) -> None:
+        super().__init__(engine)
+        self._connection = _open(settings)
+        self._cursor = self._connection.cursor()
+        self._begin_is_owed = False
+        self._former_names: dict[str, Relation] = {}
+        if role := settings.get("role"):
+            self.send(f"set role {role}", None)
+
+    def begin(self) -> None:
+        # It travels with the next statement, which saves a round trip.
+        if not self.in_transaction:
+            self.in_transaction = self._begin_is_owed = True
+
+    def commit(self) -> None:
+        if self._begin_is_owed:
+            self.in_transaction = self._begin_is_owed = False
+        super().commit()
+
+    def rollback(self) -> None:
+        if self._begin_is_owed:
+            self.in_transaction = self._begin_is_owed = False
+        super().rollback()
+
+    def send(self, sql: str, limit: int | None) -> Response:
+        prefix, self._begin_is_owed = "begin;" if self._begin_is_owed else "", False
+        cursor = self._cursor
+        try:
+            cursor.execute((prefix + sql).encode())
+            while cursor.nextset():
+                pass
+            response = Response(
+                cursor.statusmessage or "OK", cursor.rowcount if cursor.rowcount >= 0 else None
+            )
+            if description := cursor.description:
+                response.columns = [column.name for column in description]
+                response.rows = (
+                    cursor.fetchall() if limit is None else cursor.fetchmany(limit) if limit else []
+                )
+            return response
+        except psycopg.Error as error:
+            raise _translate(error, len(prefix)) from None
+        finally:
+            self.in_transaction = self._connection.pgconn.transaction_status != TransactionStatus.IDLE
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undo the block, and only the block, if it fails."""
+        if not self.in_transaction:
+            yield
+            return
+        self.execute("savepoint sqlmill")
+        try:
+            yield
+        except SqlmillError:
+            if not self.is_broken:
+                self.execute_cleanup("rollback to savepoint sqlmill; release savepoint sqlmill")
+            raise
+        self.execute("release savepoint sqlmill")
+
+    def attempt(self, sql: str) -> Response | None:
+        try:
+            with self.savepoint():
+                return self.execute(sql)
+        except PostgresError as error:
+            # Only a fault in the statement or its data is an answer. A deadlock or a lost server is not.
+            if (error.sqlstate or "")[:2] not in ("22", "42", "0A", "2B"):
+                raise
+            return None
+
+    def syntax_error(self, sql: str) -> DatabaseError | None:
+        result = self._connection.pgconn.prepare(b"", sql.encode())
+        error = psycopg.errors.error_from_result(result)
+        return _translate(error) if error.sqlstate == "42601" else None
+
+    def interrupt(self) -> None:
+        with suppress(psycopg.Error):
+            self._connection.cancel_safe(timeout=5)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @property
+    def is_broken(self) -> bool:
+        return self._connection.closed
+
+    @contextmanager
+    def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
+        name = self._regclass(relation)
+        key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+        # Another run may have made or replaced the relation since its schema was listed.
+        # So it is looked up by a second statement, which sees all that was committed before the lock.
+        locked, relkind = self.query(
+            f"select set_config('sqlmill.locked', pg_try_advisory_lock({key})::text, true);\n"
+            f"select current_setting('sqlmill.locked')::boolean, (select relkind from pg_class where oid = {name})"
+        )[0]
+        kind = KINDS.get(relkind)
+        if not locked:
+            self.reporter.info(f"Waiting for another run, which is writing {relation.render()}.", self.node)
+            self.execute(f"select pg_advisory_lock({key})")
+        try:
+            kind = kind if locked else self.kind_of(relation)
+            yield relation.replace(type=kind) if kind else None
+        finally:
+            self.rollback()
+            with suppress(DatabaseError):  # a lost connection has let go already
+                self.execute_cleanup(f"select pg_advisory_unlock({key})")
+
+    def kind_of(self, relation: Relation) -> str | None:
+        return KINDS.get(
+            self.query(f"select (select relkind from pg_class where oid = {self._regclass(relation)})")[0][0]
+        )
+
+    def _regclass(self, relation: Relation) -> str:
+        return f"to_regclass({self.text(relation.include(database=False).render())})"
+
+    def _verify_database(self, relation: Relation) -> None:
+        if relation.database and relation.database.strip('"').lower() != str(self.engine.database).lower():
+            raise DatabaseError(
+                f"PostgreSQL cannot reach the database '{relation.database}' from '{self.engine.database}'."
+            )
+
+    def list_relations(self, schema: Relation) -> dict[str, str] | None:
+        self._verify_database(schema)
+        name = self.text(self.engine.fold(schema.schema or "", schema.quote_policy.schema))
+        rows = self.query(
+            "select relname, relkind from pg_namespace n\n"
+            f"left join pg_class on relnamespace = n.oid and relkind in {_RELKINDS} where nspname = {name}"
+        )
+        return {name: KINDS[kind] for name, kind in rows if name is not None} if rows else None
+
+    def list_schemas(self, database: str | None) -> list[str]:
+        return [name for (name,) in self.query("select nspname from pg_namespace")]
+
+    def create_schema(self, schema: Relation) -> None:
+        self._verify_database(schema)
+        try:
+            super().create_schema(schema.include(database=False))
+        except PostgresError as error:
+            if error.sqlstate != "23505" or self.in_transaction:  # another run made it at the same moment
+                raise
+
+    def drop_schema(self, schema: Relation) -> None:
+        self._verify_database(schema)
+        super().drop_schema(schema.include(database=False))
+
+    def columns(self, relation: Relation) -> list[Column]:
+        if not relation.identifier:
+            return []
+        rows = self.query(
+            "select attname, format_type(atttypid, atttypmod) from pg_attribute\n"
+            f"where attrelid = {self._regclass(relation)} and attnum > 0 and not attisdropped order by attnum"
+        )
+        return [self.engine.column.from_description(*row) for row in rows]
+
+    def describe(self, sql: str) -> list[Column]:
+        names = self.execute(f"select * from (\n{sql}\n) as described where false limit 0").columns
+        result = self._cursor.pgresult
+        if not names or result is None:
+            return []
+        types = ", ".join(f"format_type({result.ftype(i)}, {result.fmod(i)})" for i in range(len(names)))
+        pairs = zip(names, self.query(f"select {types}")[0], strict=True)
+        return [self.engine.column.from_description(*pair) for pair in pairs]
+
+    def load_csv(self, relation: Relation, seed: Seed, progress: Callable[[float], None]) -> None:
+        def copy(sql: str) -> Response:
+            size = os.path.getsize(seed.csv_path)
+            try:
+                with self._cursor.copy(sql.encode()) as stream, open(seed.csv_path, "rb") as file:
+                    while chunk := file.read(_COPY_CHUNK):
+                        if self.cancelled:
+                            raise DatabaseError("The run was cancelled.")
+                        stream.write(chunk)
+                        progress(file.tell() / size)
+            except psycopg.Error as error:
+                raise _translate(error) from None
+            return Response(f"COPY {self._cursor.rowcount}")
+
+        self.execute(f"copy {relation.render()} from stdin (format csv, header)", send=copy)
+
+    def catalog(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]:
+        names = ", ".join(self.text(schema.lower()) for schema in schemas)
+        tables: dict[tuple[str, str], CatalogTable] = {}
+        for schema, name, kind, comment, owner, estimate, *column in self.query(
+            "select nspname, relname, relkind, obj_description(c.oid, 'pg_class'), pg_get_userbyid(relowner),\n"
+            "  reltuples, attname, format_type(atttypid, atttypmod), col_description(c.oid, attnum)\n"
+            "from pg_class c join pg_namespace n on n.oid = relnamespace\n"
+            "join pg_attribute on attrelid = c.oid and attnum > 0 and not attisdropped\n"
+            f"where lower(nspname) in ({names}) and relkind in {_RELKINDS} order by attnum"
+        ):
+            if (schema, name) not in tables:
+                label = {"v": "VIEW", "m": "MATERIALIZED VIEW"}.get(kind, "BASE TABLE")
+                rows = int(estimate) if kind != "v" and estimate >= 0 else None
+                tables[schema, name] = CatalogTable(
+                    self.engine.database, schema, name, label, comment, owner, rows
+                )
+            tables[schema, name].columns.append(tuple(column))
+        return list(tables.values())
+
+    def create_table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
+        if config.get("unlogged") and not temporary:
+            return f"create unlogged table {relation.render()}"
+        return super().create_table_head(relation, config, temporary)
+
+    def truncate(self, relation: Relation) -> None:
+        # Unlike delete, truncate leaves no dead rows. It is refused when a foreign key points here.
+        if not self.attempt(f"truncate table {relation.render()}"):
+            super().truncate(relation)
+
+    def swap(self, old: Relation, built: Relation, new: Relation) -> None:
+        self._surviving_deadlocks(lambda: Dependents(self, old).swap(built, new))
+
+    def rename(self, relation: Relation, new: Relation) -> None:
+        super().rename(relation, new)
+        self._former_names[new.render()] = relation
+
+    def release(self, relation: Relation) -> None:
+        former = self._former_names.pop(relation.render(), None)
+        if former is None or not (kind := self.kind_of(former)):
+            super().release(relation)
+            return
+        # A custom materialization set the old relation aside, and its views followed it there.
+        was_open, successor = self.in_transaction, former.replace(type=kind)
+        built = self.aside(successor)
+        self.begin()
+        self.execute(f"{self.rename_sql(successor, built)};\n{self.rename_sql(relation, former)}")
+        self.swap(former.replace(type=relation.type or former.type), built, successor)
+        if not was_open:
+            self.commit()
+
+    def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
+        alter = super().retype_column
+        self._surviving_deadlocks(
+            lambda: Dependents(self, relation).around(lambda: alter(relation, column, sql_type))
+        )
+
+    def drop_column(self, relation: Relation, column: Column) -> None:
+        alter = super().drop_column
+        self._surviving_deadlocks(lambda: Dependents(self, relation).around(lambda: alter(relation, column)))
+
+    def _surviving_deadlocks(self, change: Callable[[], None]) -> None:
+        """A reader locks a view before its table and we do the reverse, so the server may stop either."""
+        self.begin()
+        for retries_left in (3, 2, 1, 0):
+            try:
+                with self.savepoint():
+                    return change()
+            except PostgresError as error:
+                if error.sqlstate != "40P01" or not retries_left:
+                    raise
+        return None
+
+    def grants(self, relation: Relation) -> Grants:
+        grants: Grants = {}
+        for privilege, grantee in self.query(
+            "select lower(privilege_type), case grantee when 0 then 'public' else pg_get_userbyid(grantee) end\n"
+            f"from pg_class, aclexplode(relacl) where oid = {self._regclass(relation)} and grantee <> relowner"
+        ):
+            grants.setdefault(privilege, []).append(grantee)
+        return grants
+
+    def is_defined_as(self, materialized_view: Relation, sql: str) -> bool:
+        trial = self.temporary(materialized_view).replace(type="view")
+        self.execute(f"create temporary view {trial} as\n{sql}\n")
+        stored, wanted = (f"pg_get_viewdef({self._regclass(view)})" for view in (materialized_view, trial))
+        is_same: bool = self.query(f"select {stored} = {wanted}")[0][0]
+        self.drop(trial)
+        return is_same
+
+    def index_changes(self, relation: Relation, indexes: list[Json]) -> list[str]:
+        changes = []
+        wanted = {
+            (
+                ",".join(index["columns"]).lower(),
+                bool(index.get("unique")),
+                index.get("type") or "btree",
+            ): index
+            for index in indexes
+        }
+        for name, *definition in self.query(
+            "select indexrelid::regclass::text, (select string_agg(pg_get_indexdef(indexrelid, n, true), ',')\n"
+            "  from generate_series(1, indnatts) n), indisunique, amname\n"
+            "from pg_index join pg_class c on c.oid = indexrelid join pg_am a on a.oid = relam\n"
+            f"where indrelid = {self._regclass(relation)}"
+        ):
+            if wanted.pop(tuple(definition), None) is None:
+                changes.append(f"drop index {name}")
+        return changes + [self.create_index_sql(relation, index) for index in wanted.values()]
+
+    def create_function_sql(self, name: Relation, signature: Json, body: str, config: Json) -> str:
+        parameters = ", ".join(
+            f"{argument['name']} {argument['data_type']}"
+            + ("" if argument.get("default_value") is None else f" default {argument['default_value']}")
+            for argument in signature["arguments"]
+        )
+        promises = {"deterministic": "immutable", "stable": "stable", "non-deterministic": "volatile"}
+        return (
+            f"create or replace function {name.render()}({parameters}) returns {signature['returns']['data_type']}\n"
+            f"{promises.get(config.get('volatility') or '', '')} language sql as {self.text(body)}"
+        )

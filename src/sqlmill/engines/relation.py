@@ -1,0 +1,205 @@
+"""The name of a table or view, with the methods that dbt gives it in Jinja."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+PARTS = ("database", "schema", "identifier")
+
+
+class Policy(NamedTuple):
+    """Which parts of a name are quoted, or written at all."""
+
+    database: bool = True
+    schema: bool = True
+    identifier: bool = True
+
+    def updated(self, changes: Policy | Mapping[str, Any] | None) -> Policy:
+        if isinstance(changes, Policy):
+            return changes
+        wanted = {part: bool(value) for part in PARTS if (value := (changes or {}).get(part)) is not None}
+        return self._replace(**wanted) if wanted else self
+
+
+class NamePath(NamedTuple):
+    database: str | None
+    schema: str | None
+    identifier: str | None
+
+
+class Relation(Mapping[str, Any]):
+    """Immutable. It is a Mapping because packages recognise relations with `is mapping`."""
+
+    quote_character: ClassVar[str] = '"'
+    default_quoting: ClassVar[Policy] = Policy()
+    default_inclusion: ClassVar[Policy] = Policy()
+    subquery_needs_alias: ClassVar[bool] = True
+    max_name_length: ClassVar[int] = 255
+
+    Table, View, CTE, MaterializedView, External = "table", "view", "cte", "materialized_view", "external"
+
+    def __init__(
+        self,
+        database: str | None = None,
+        schema: str | None = None,
+        identifier: str | None = None,
+        type: str | None = None,
+        quote_policy: Policy | None = None,
+    ) -> None:
+        self.database, self.schema, self.identifier, self.type = database, schema, identifier, type
+        self.quote_policy = quote_policy or self.default_quoting
+        self.include_policy = self.default_inclusion
+        self.external: str | None = None  # SQL that stands for the name, such as a file's path
+        self.limit: int | None = None
+        self.row_filter: str | None = None
+
+    @classmethod
+    def create(
+        cls,
+        database: str | None = None,
+        schema: str | None = None,
+        identifier: str | None = None,
+        type: str | None = None,
+        **policies: Any,
+    ) -> Self:
+        # Jinja's undefined is falsy, and means the same as none here.
+        return cls(database or None, schema or None, identifier or None, type or None).incorporate(**policies)
+
+    @classmethod
+    def create_from(cls, quoting: Any, relation_config: Any, **changes: Any) -> Self:
+        node = relation_config
+
+        def get(key: str) -> Any:
+            return node.get(key) if isinstance(node, Mapping) else getattr(node, key, None)
+
+        return cls.create(get("database"), get("schema"), get("identifier") or get("alias"), **changes)
+
+    @staticmethod
+    def add_ephemeral_prefix(name: str) -> str:
+        return f"__dbt__cte__{name}"
+
+    def replace(self, **changes: Any) -> Self:
+        copy = object.__new__(self.__class__)
+        copy.__dict__ = self.__dict__ | changes
+        return copy
+
+    def incorporate(self, **changes: Any) -> Self:
+        changes |= changes.pop("path", None) or {}
+        changes["quote_policy"] = self.quote_policy.updated(changes.get("quote_policy"))
+        changes["include_policy"] = self.include_policy.updated(changes.get("include_policy"))
+        return self.replace(**changes)
+
+    def replace_path(self, **parts: str | None) -> Self:
+        return self.replace(**parts)
+
+    def include(self, database: Any = None, schema: Any = None, identifier: Any = None) -> Self:
+        return self.incorporate(
+            include_policy={"database": database, "schema": schema, "identifier": identifier}
+        )
+
+    def quote(self, database: Any = None, schema: Any = None, identifier: Any = None) -> Self:
+        return self.incorporate(
+            quote_policy={"database": database, "schema": schema, "identifier": identifier}
+        )
+
+    def without_identifier(self) -> Self:
+        return self.include(identifier=False).replace(identifier=None)
+
+    def information_schema(self, view_name: str | None = None) -> Self:
+        inside = self.replace(schema="INFORMATION_SCHEMA", identifier=view_name or None, type="view")
+        return inside.quote(schema=False, identifier=False).include(schema=True, identifier=True)
+
+    def information_schema_only(self) -> Self:
+        return self.information_schema()
+
+    def matches(self, database: Any = None, schema: Any = None, identifier: Any = None) -> bool:
+        pairs = zip((database, schema, identifier), self.path, strict=True)
+        return all(wanted is None or str(wanted).lower() == str(own).lower() for wanted, own in pairs)
+
+    def relation_max_name_length(self) -> int:
+        return self.max_name_length
+
+    @classmethod
+    def quoted(cls, name: str) -> str:
+        mark = cls.quote_character
+        return mark + str(name).replace(mark, mark * 2) + mark
+
+    def render(self) -> str:
+        """The bare name, without the filters of --empty, --sample or a batch."""
+        if self.external:
+            return self.external
+        parts = zip(self.path, self.include_policy, self.quote_policy, strict=True)
+        return ".".join(
+            self.quoted(part) if quote else str(part) for part, shown, quote in parts if shown and part
+        )
+
+    def __str__(self) -> str:
+        if self.limit == 0:
+            return self._subquery("where false limit 0", "limit")
+        return self._subquery(f"where {self.row_filter}", "et_filter") if self.row_filter else self.render()
+
+    def _subquery(self, clause: str, purpose: str) -> str:
+        name = "".join(c if c.isalnum() else "_" for c in self.identifier or "")
+        alias = f" _dbt_{purpose}_subq_{name}" if self.subquery_needs_alias else ""
+        return f"(select * from {self.render()} {clause}){alias}"
+
+    @property
+    def path(self) -> NamePath:
+        return NamePath(self.database, self.schema, self.identifier)
+
+    @property
+    def name(self) -> str | None:
+        return self.identifier
+
+    table = name
+
+    @property
+    def is_table(self) -> bool:
+        return self.type == "table"
+
+    @property
+    def is_view(self) -> bool:
+        return self.type == "view"
+
+    @property
+    def is_cte(self) -> bool:
+        return self.type == "cte"
+
+    @property
+    def is_materialized_view(self) -> bool:
+        return self.type == "materialized_view"
+
+    @property
+    def is_function(self) -> bool:
+        return self.type == "function"
+
+    @property
+    def can_be_renamed(self) -> bool:
+        return self.type in ("table", "view", "materialized_view")
+
+    @property
+    def can_be_replaced(self) -> bool:
+        return self.type in ("table", "view")
+
+    def __getitem__(self, key: str) -> Any:
+        if key == "metadata":
+            return {"type": type(self).__name__}
+        if key in (*PARTS, "name", "table", "type", "path", "quote_policy", "include_policy"):
+            return getattr(self, key)
+        raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((*PARTS, "type"))
+
+    def __len__(self) -> int:
+        return len(PARTS) + 1
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Relation) and self.render() == other.render()
+
+    def __hash__(self) -> int:
+        return hash(self.render())
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.render()}>"

@@ -1,0 +1,201 @@
+"""The SQL of the incremental strategies. Keys match null-safely."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.dialect import Sql
+from sqlmill.errors import TemplateError, suggest
+from sqlmill.graph.nodes import Json
+from sqlmill.jinja.builtins.registry import dispatched
+from sqlmill.jinja.event_time import between
+
+if TYPE_CHECKING:
+    from sqlmill.jinja.scope import Scope
+
+# Users' predicates name the two sides by these aliases.
+STORED, INCOMING = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
+_NAME = r"""(?:\w+|"[^"]+"|`[^`]+`)"""
+
+
+def as_list(value: Any) -> list[str]:
+    return [str(item) for item in ([value] if isinstance(value, str) else value or []) if item]
+
+
+def key_parts(unique_key: Any) -> list[str]:
+    """A key's columns or expressions. 'a, b' and '(a, b)' are two columns."""
+    parts: list[str] = []
+    for part in as_list(unique_key):
+        listed = re.fullmatch(rf"\(?\s*{_NAME}(\s*,\s*{_NAME})+\s*\)?", part.strip())
+        parts += re.findall(_NAME, part) if listed else [part.strip()]
+    return list(dict.fromkeys(parts))
+
+
+def find_column(columns: Sequence[Column], name: str) -> Column | None:
+    bare = name.strip('"`')
+    exact = (column for column in columns if column.name == bare)
+    return next(exact, None) or next(
+        (column for column in columns if column.name.lower() == bare.lower()), None
+    )
+
+
+def qualify(part: str, alias: str, columns: Sequence[Column]) -> str:
+    """Point each column in a key's expression at one side of a join."""
+    if re.fullmatch(_NAME, part):
+        column = find_column(columns, part)
+        return f"{alias}.{column.quoted if column else part}"
+
+    def point(token: re.Match[str]) -> str:
+        return f"{alias}.{token[1]}" if token[1] and find_column(columns, token[1]) else token[0]
+
+    return (
+        "("
+        + re.sub(rf"'[^']*'|(?:::|\bas\s+)\w+|(?<![\w.])({_NAME})(?![\w.]|\s*\()", point, part, flags=re.I)
+        + ")"
+    )
+
+
+def key_match(scope: Scope, unique_key: Any, columns: Sequence[Column], stored: str, incoming: str) -> str:
+    """Plain equality serves where the new rows hold no null, and lets the engine use an index."""
+    conditions = []
+    for part in key_parts(unique_key):
+        left, right, column = (
+            qualify(part, stored, columns),
+            qualify(part, incoming, columns),
+            find_column(columns, part),
+        )
+        if scope.null_keys is None or part in scope.null_keys:
+            conditions.append(scope.dialect.keys_match(left, right, column.sql_type if column else None))
+        else:
+            conditions.append(f"{left} = {right}")
+    return " and ".join(conditions)
+
+
+def _names(columns: Sequence[Column], prefix: str = "") -> str:
+    return ", ".join(prefix + column.quoted for column in columns)
+
+
+@dispatched
+def get_insert_into_sql(
+    scope: Scope, target_relation: Sql, temp_relation: Sql, dest_columns: Sequence[Column]
+) -> str:
+    return f"insert into {target_relation} ({_names(dest_columns)})\nselect {_names(dest_columns)} from {temp_relation}"
+
+
+@dispatched
+def get_delete_insert_merge_sql(
+    scope: Scope,
+    target: Sql,
+    source: Sql,
+    unique_key: Any,
+    dest_columns: Sequence[Column],
+    incremental_predicates: Any = None,
+) -> str:
+    insert = get_insert_into_sql(scope, target, source, dest_columns)
+    if not key_parts(unique_key):
+        return insert
+    predicates = "".join(f"\nand ({predicate})" for predicate in as_list(incremental_predicates))
+    # dbt-duckdb has another alias for the table.
+    alias = "DBT_INCREMENTAL_TARGET" if "dbt_incremental_target" in predicates.lower() else STORED
+    match = key_match(scope, unique_key, dest_columns, alias, INCOMING)
+    return f"delete from {target} as {alias}\nwhere exists (select 1 from {source} as {INCOMING} where {match}){predicates};\n{insert}"
+
+
+@dispatched
+def get_merge_update_columns(
+    scope: Scope, merge_update_columns: Any, merge_exclude_columns: Any, dest_columns: Sequence[Column]
+) -> list[str]:
+    if merge_update_columns and merge_exclude_columns:
+        raise TemplateError("Set merge_update_columns or merge_exclude_columns, not both.")
+    for name in as_list(merge_exclude_columns):
+        if not find_column(dest_columns, name):
+            hint = suggest(name, [column.name for column in dest_columns])
+            raise TemplateError(f"merge_exclude_columns names '{name}', which is not a column.{hint}")
+    kept = [find_column(dest_columns, name) for name in as_list(merge_exclude_columns)]
+    return as_list(merge_update_columns) or [column.quoted for column in dest_columns if column not in kept]
+
+
+@dispatched
+def get_merge_sql(
+    scope: Scope,
+    target: Sql,
+    source: Sql,
+    unique_key: Any,
+    dest_columns: Sequence[Column],
+    incremental_predicates: Any = None,
+    predicates: Any = None,
+) -> str:
+    match = key_match(scope, unique_key, dest_columns, STORED, INCOMING)
+    conditions = " and ".join(
+        f"({part})" for part in [*as_list(incremental_predicates or predicates), match or "false"]
+    )
+    only, excluded = scope.settings.get("merge_update_columns"), scope.settings.get("merge_exclude_columns")
+    updated = scope.call("get_merge_update_columns", only, excluded, dest_columns)
+    assignments = ", ".join(f"{name} = {INCOMING}.{name}" for name in updated)
+    return (
+        f"merge into {target} as {STORED}\nusing {source} as {INCOMING}\non {conditions}\n"
+        + (f"when matched then update set {assignments}\n" if match and updated else "")
+        + f"when not matched then insert ({_names(dest_columns)}) values ({_names(dest_columns, f'{INCOMING}.')})"
+    )
+
+
+def _unpacked(arguments: Json) -> list[Any]:
+    return [
+        arguments.get(key)
+        for key in (
+            "target_relation",
+            "temp_relation",
+            "unique_key",
+            "dest_columns",
+            "incremental_predicates",
+        )
+    ]
+
+
+@dispatched
+def get_incremental_append_sql(scope: Scope, arg_dict: Json) -> Any:
+    return scope.call(
+        "get_insert_into_sql",
+        arg_dict["target_relation"],
+        arg_dict["temp_relation"],
+        arg_dict["dest_columns"],
+    )
+
+
+@dispatched
+def get_incremental_delete_insert_sql(scope: Scope, arg_dict: Json) -> Any:
+    return scope.call("get_delete_insert_merge_sql", *_unpacked(arg_dict))
+
+
+@dispatched
+def get_incremental_merge_sql(scope: Scope, arg_dict: Json) -> Any:
+    return scope.call("get_merge_sql", *_unpacked(arg_dict))
+
+
+@dispatched
+def get_incremental_default_sql(scope: Scope, arg_dict: Json) -> Any:
+    strategy = scope.engine.default_strategy if arg_dict.get("unique_key") else "append"
+    return scope.adapter.get_incremental_strategy_macro(None, strategy)(arg_dict)
+
+
+@dispatched
+def get_incremental_microbatch_sql(scope: Scope, arg_dict: Json) -> str:
+    """Replace the batch's span whole, so that a batch run again equals its source."""
+    if scope.batch is None:
+        raise TemplateError("The microbatch strategy runs only as part of a microbatch model.")
+    span = between(
+        scope.dialect,
+        scope.settings["event_time"],
+        scope.batch["event_time_start"],
+        scope.batch["event_time_end"],
+    )
+    conditions = " and ".join(
+        f"({part})" for part in [span, *as_list(arg_dict.get("incremental_predicates"))]
+    )
+    # A key also removes the row's older copy from another batch.
+    return f"delete from {arg_dict['target_relation']} as {STORED} where {conditions};\n" + str(
+        get_incremental_delete_insert_sql(scope, arg_dict)
+    )

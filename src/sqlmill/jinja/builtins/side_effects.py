@@ -1,0 +1,99 @@
+"""Macros for what hangs on a built relation: grants, comments and indexes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import TemplateError
+from sqlmill.graph.nodes import Json
+from sqlmill.jinja.builtins.registry import dispatched, macro
+from sqlmill.jinja.builtins.statements import run_statement
+from sqlmill.jinja.functions import diff_of_two_dicts
+
+if TYPE_CHECKING:
+    from sqlmill.jinja.scope import Scope
+
+
+@dispatched
+def copy_grants(scope: Scope) -> bool:
+    return True
+
+
+@macro
+def should_revoke(scope: Scope, existing_relation: Relation | None, full_refresh_mode: bool = True) -> bool:
+    return existing_relation is not None
+
+
+@dispatched
+def get_grant_sql(scope: Scope, relation: Relation, privilege: str, grantees: list[str]) -> str:
+    return f"grant {privilege} on {relation.render()} to {', '.join(grantees)}"
+
+
+@dispatched
+def get_revoke_sql(scope: Scope, relation: Relation, privilege: str, grantees: list[str]) -> str:
+    return f"revoke {privilege} on {relation.render()} from {', '.join(grantees)}"
+
+
+@dispatched
+def apply_grants(
+    scope: Scope, relation: Relation, grant_config: Json | None, should_revoke: bool = True
+) -> str:
+    if not grant_config:
+        return ""
+    if not scope.engine.has_grants:
+        scope.warn("GrantsNotSupported", f"{scope.engine.name} has no users, so 'grants' changes nothing.")
+        return ""
+    held = scope.connection.grants(relation) if should_revoke else {}
+    unquoted = {privilege: [name.strip('"') for name in names] for privilege, names in grant_config.items()}
+    statements = [
+        scope.call(
+            "get_revoke_sql", relation, privilege, [n if n == "public" else relation.quoted(n) for n in names]
+        )
+        for privilege, names in diff_of_two_dicts(held, unquoted).items()
+    ]
+    for privilege, names in diff_of_two_dicts(grant_config, held).items():
+        statements.append(scope.call("get_grant_sql", relation, privilege, names))
+    if statements:
+        run_statement(scope, None, ";\n".join(statements))
+    return ""
+
+
+@dispatched
+def persist_docs(
+    scope: Scope, relation: Relation, model: Any, for_relation: bool = True, for_columns: bool = True
+) -> str:
+    wanted = scope.settings.get("persist_docs") or {}
+    if not isinstance(wanted, dict):
+        raise TemplateError("persist_docs takes a mapping, such as {relation: true, columns: true}.")
+    comment = model["description"] or None if for_relation and wanted.get("relation") else None
+    comments = {}
+    if for_columns and wanted.get("columns") and model["columns"]:
+        fold = scope.engine.fold
+        present = {fold(column.name, True): column for column in scope.connection.columns(relation)}
+        absent = []
+        for name, documented in model["columns"].items():
+            column = present.get(fold(name, True)) or present.get(fold(name, bool(documented.get("quote"))))
+            if column is None:
+                absent.append(name)
+            elif documented.get("description"):
+                comments[column] = documented["description"]
+        if absent:
+            scope.warn(
+                "JinjaLogWarning", f"{relation.render()} lacks these documented columns: {', '.join(absent)}"
+            )
+    scope.connection.comment_on(relation, comment, comments)
+    return ""
+
+
+@dispatched
+def get_create_index_sql(scope: Scope, relation: Relation, index_dict: Json) -> str:
+    return scope.connection.create_index_sql(relation, index_dict)
+
+
+@dispatched
+def create_indexes(scope: Scope, relation: Relation) -> str:
+    for index in scope.settings.get("indexes") or [] if "indexes" in scope.engine.configs else []:
+        if sql := scope.call("get_create_index_sql", relation, index):
+            run_statement(scope, None, sql)
+    return ""

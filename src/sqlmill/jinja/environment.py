@@ -1,0 +1,215 @@
+"""The Jinja sandbox, and templates in it."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from types import CodeType, TracebackType
+from typing import Any, Protocol
+
+import jinja2
+from jinja2 import nodes
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+
+from sqlmill.errors import SqlmillError, TemplateError
+from sqlmill.jinja.walker import Walk, can_walk
+
+_CURLY_QUOTES = re.compile("[‘’“”]")
+
+
+class Names(Protocol):
+    """Where a template finds the names that it does not set itself."""
+
+    forgiving: bool
+
+    def lookup(self, name: str) -> Any:
+        """The value, or Jinja's `missing`."""
+
+
+class Return(BaseException):
+    """`return(value)`. It is not an Exception, so that nothing on its way takes it for an error."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class ParseUndefined(jinja2.Undefined):
+    """While parsing, query results and the like do not exist yet, and using them is no error."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in ("unsafe_callable", "alters_data", "jinja_pass_arg"):
+            raise AttributeError(name)
+        return self
+
+    def __getitem__(self, key: Any) -> Any:
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self
+
+
+class Marked(str):
+    """Text that `as_bool`, `as_number` or `as_native` marked, to convert if it is a whole YAML value."""
+
+    wanted: tuple[type, ...] = ()
+
+    def convert(self) -> Any:
+        try:
+            value = ast.literal_eval(self.strip().capitalize() if self.wanted == (bool,) else self.strip())
+        except (ValueError, SyntaxError, MemoryError, RecursionError):
+            value = str(self)
+        if self.wanted and type(value) not in self.wanted:
+            raise TemplateError(f"'{self}' is not a {'boolean' if bool in self.wanted else 'number'}.")
+        return value
+
+
+def _marker(*wanted: type) -> Callable[[Any], Any]:
+    def mark(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        marked = Marked(value)
+        marked.wanted = wanted
+        return marked
+
+    return mark
+
+
+class _Context(Context):
+    names: Names
+
+    def resolve_or_missing(self, key: str) -> Any:
+        return self.vars[key] if key in self.vars else self.names.lookup(key)
+
+
+class _Sandbox(SandboxedEnvironment):
+    def __init__(self, undefined: type[jinja2.Undefined]) -> None:
+        # Constant folding costs more than it saves in templates that run once or twice.
+        extensions = ["jinja2.ext.do", "jinja2.ext.loopcontrols"]
+        super().__init__(extensions=extensions, undefined=undefined, optimized=False)
+        self.filters |= {"as_bool": _marker(bool), "as_number": _marker(int, float), "as_native": _marker()}
+        self.filters |= {"as_text": lambda value: value, "is_list": lambda value: isinstance(value, list)}
+        self._safe: dict[tuple[type, str], bool] = {}
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        # Jinja's answer depends only on the type and the name, and takes seven isinstance calls.
+        key = type(obj), attr
+        if isinstance(obj, type):
+            return super().is_safe_attribute(obj, attr, value)
+        if key not in self._safe:
+            self._safe[key] = super().is_safe_attribute(obj, attr, value)
+        return self._safe[key]
+
+
+_ENVIRONMENTS = {False: _Sandbox(jinja2.Undefined), True: _Sandbox(ParseUndefined)}
+JINJA_GLOBALS = _ENVIRONMENTS[False].globals
+
+
+def has_jinja(text: str) -> bool:
+    return "{" in text and ("{{" in text or "{%" in text or "{#" in text)
+
+
+def new_context(names: Names) -> Context:
+    context = _Context(_ENVIRONMENTS[names.forgiving], {}, None, {})
+    context.names = names
+    return context
+
+
+@lru_cache(maxsize=8192)
+def parse(source: str) -> nodes.Template:
+    try:
+        return _ENVIRONMENTS[False].parse(source)
+    except jinja2.TemplateSyntaxError as error:
+        raise _syntax_error(error, source) from None
+    except RecursionError:
+        raise TemplateError("The Jinja nests too deeply.") from None
+
+
+def _syntax_error(error: jinja2.TemplateSyntaxError, source: str) -> TemplateError:
+    message = str(error.message)
+    if message.startswith("unexpected char") and _CURLY_QUOTES.search(message):
+        message = "Jinja needs straight quotes (' or \"), and this line has a curly quote."
+    elif "\xa0" in message or "\\xa0" in message:
+        message = "This line has a no-break space. Type an ordinary one."
+    return TemplateError(message, line=error.lineno)
+
+
+def compile_source(source: str) -> CodeType:
+    try:
+        return _ENVIRONMENTS[False].compile(source)
+    except jinja2.TemplateSyntaxError as error:
+        raise _syntax_error(error, source) from None
+    except (RecursionError, SyntaxError) as error:
+        raise TemplateError(f"The Jinja cannot be compiled: {error}") from None
+
+
+def load_code(code: CodeType, forgiving: bool) -> jinja2.Template:
+    return jinja2.Template.from_code(_ENVIRONMENTS[forgiving], code, {})
+
+
+@lru_cache(maxsize=1024)
+def _compiled(source: str, forgiving: bool) -> jinja2.Template:
+    return load_code(compile_source(source), forgiving)
+
+
+def _pieces(source: str, names: Names, native: bool) -> list[Any]:
+    context = new_context(names)
+    if can_walk(source):
+        walk = Walk(context, native)
+        try:
+            return walk.run(parse(source))
+        except Exception as error:
+            raise as_user_error(error, walk.line) from error
+    template = _compiled(source, names.forgiving)
+    try:
+        return list(template.root_render_func(context))
+    except Exception as error:
+        raise as_user_error(error, line_in(template, error.__traceback__)) from error
+
+
+def render(source: str, names: Names) -> str:
+    if not has_jinja(source):
+        return source.removesuffix("\n")
+    try:
+        return "".join(_pieces(source, names, native=False))
+    except Return as returned:
+        return str(returned.value)
+
+
+def render_value(source: str, names: Names) -> Any:
+    """Render a YAML value. One that is a single expression keeps that expression's type."""
+    if not has_jinja(source):
+        return source
+    try:
+        pieces = _pieces(source, names, native=True)
+    except Return as returned:
+        return returned.value
+    if len(pieces) != 1 or isinstance(pieces[0], jinja2.Undefined):
+        return "".join(map(str, pieces))
+    return pieces[0].convert() if isinstance(pieces[0], Marked) else pieces[0]
+
+
+def line_in(template: jinja2.Template, traceback: TracebackType | None) -> int | None:
+    """The template's line at which an exception passed through it last."""
+    line = None
+    while traceback:
+        if traceback.tb_frame.f_globals.get("__jinja_template__") is template:
+            line = template.get_corresponding_lineno(traceback.tb_lineno)
+        traceback = traceback.tb_next
+    return line
+
+
+def as_user_error(error: Exception, line: int | None) -> SqlmillError:
+    """Templates call Python, so any exception in one is the template's mistake."""
+    if not isinstance(error, SqlmillError):
+        plain = isinstance(error, jinja2.TemplateError)
+        error = TemplateError(str(error) if plain else f"{type(error).__name__}: {error}")
+    if error.path is None:
+        error.line = line
+    else:
+        error.called_at = line
+    return error

@@ -1,0 +1,182 @@
+"""The part of dbt's Jinja context that needs no project."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from importlib import import_module
+from typing import Any, NoReturn
+
+from jinja2 import Undefined
+
+from sqlmill.errors import DatabaseError, SqlmillError, TemplateError
+from sqlmill.files import load_yaml
+from sqlmill.jinja.environment import JINJA_GLOBALS, Return
+from sqlmill.version import DBT_VERSION
+
+# Only these names are lent, since a whole module would lead out of the sandbox through its imports.
+_MODULES = {
+    "datetime": ("date", "datetime", "time", "timedelta", "timezone", "tzinfo"),
+    "pytz": None,  # None: the module's __all__
+    "re": None,
+    "itertools": (
+        *("count", "cycle", "repeat", "accumulate", "chain", "compress", "islice", "starmap", "tee"),
+        *("zip_longest", "product", "permutations", "combinations", "combinations_with_replacement"),
+    ),
+}
+
+
+class Modules(Mapping[str, Any]):
+    def __init__(self, on_clock_read: Callable[[], None]) -> None:
+        self._on_clock_read = on_clock_read
+
+    def __getitem__(self, name: str) -> dict[str, Any]:
+        lent, module = _MODULES[name], import_module(name)
+        if name == "datetime":
+            self._on_clock_read()
+        return {member: getattr(module, member) for member in lent or module.__all__}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __len__(self) -> int:
+        return len(_MODULES)
+
+
+def _return(data: Any) -> NoReturn:
+    raise Return(data)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON and YAML write for a value that they have no form for."""
+    if isinstance(value, Undefined):
+        return None
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if type(value).__name__ == "Decimal":
+        return float(value)
+    raise TypeError(f"{type(value).__name__} cannot be written as JSON")
+
+
+def tojson(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
+    try:
+        return json.dumps(value, sort_keys=sort_keys, default=_plain)
+    except ValueError:
+        return default
+
+
+def fromjson(string: str, default: Any = None) -> Any:
+    try:
+        return json.loads(string)
+    except ValueError:
+        return default
+
+
+def toyaml(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
+    import yaml
+
+    try:
+        return yaml.safe_dump(value, sort_keys=sort_keys)
+    except (ValueError, yaml.YAMLError):
+        return default
+
+
+def fromyaml(value: Any, default: Any = None) -> Any:
+    try:
+        return load_yaml(str(value), "") if isinstance(value, str) else default
+    except SqlmillError:
+        return default
+
+
+def _set(value: Iterable[Any], default: Any = None) -> Any:
+    try:
+        return set(value)
+    except TypeError:
+        return default
+
+
+def _zip(*args: Iterable[Any], default: Any = None) -> Any:
+    try:
+        return zip(*args, strict=False)
+    except TypeError:
+        return default
+
+
+def local_md5(value: str) -> str:
+    return hashlib.md5(value.encode(), usedforsecurity=False).hexdigest()
+
+
+def diff_of_two_dicts(dict_a: dict[str, list[str]], dict_b: dict[str, list[str]]) -> dict[str, list[str]]:
+    """What the first has and the second lacks, whatever the letter case."""
+    held = {(key.casefold(), item.casefold()) for key, items in dict_b.items() for item in items}
+    left = {
+        key: [i for i in items if (key.casefold(), i.casefold()) not in held] for key, items in dict_a.items()
+    }
+    return {key: items for key, items in left.items() if items}
+
+
+def try_or_compiler_error(
+    message_if_exception: str, func: Callable[..., Any], *args: Any, **kwargs: Any
+) -> Any:
+    try:
+        return func(*args, **kwargs)
+    except Exception:
+        raise TemplateError(message_if_exception) from None
+
+
+class _Validators:
+    """`validation.any[str, 'x']`: a check that a value has one of some types or values."""
+
+    def __getitem__(self, allowed: Any) -> Callable[[Any], None]:
+        choices = allowed if isinstance(allowed, tuple) else (allowed,)
+
+        def check(value: Any) -> None:
+            kinds = tuple(choice for choice in choices if isinstance(choice, type))
+            unnamed = any(
+                isinstance(choice, Undefined) for choice in choices
+            )  # such as `list` or `basestring`
+            if not (unnamed or isinstance(value, kinds) or value in choices):
+                raise TemplateError(f"{value!r} is not one of {', '.join(map(str, choices))}.")
+
+        return check
+
+
+def exceptions(warn: Callable[[str], None]) -> dict[str, Callable[..., Any]]:
+    def raising(kind: type[SqlmillError], pattern: str = "{}") -> Callable[..., NoReturn]:
+        def raise_it(*args: Any, **kwargs: Any) -> NoReturn:
+            raise kind(pattern.format(*args, *kwargs.values()))
+
+        return raise_it
+
+    def warning(msg: Any, node: Any = None) -> str:
+        warn(str(msg))
+        return ""
+
+    return {
+        "warn": warning,
+        "raise_compiler_error": raising(TemplateError),
+        "raise_database_error": raising(DatabaseError),
+        "raise_dependency_error": raising(SqlmillError),
+        "raise_fail_fast_error": raising(SqlmillError),
+        "raise_not_implemented": raising(SqlmillError),
+        "missing_config": raising(TemplateError, "The config '{1}' is required."),
+        "missing_relation": raising(TemplateError, "The relation {} does not exist."),
+        "relation_wrong_type": raising(TemplateError, "{} exists, but is not a {}. Run with --full-refresh."),
+        "column_type_missing": raising(TemplateError, "These columns of the contract need a data_type: {}"),
+    }
+
+
+FUNCTIONS: dict[str, Any] = {
+    **JINJA_GLOBALS,
+    **{function.__name__: function for function in (tojson, fromjson, toyaml, fromyaml, local_md5)},
+    "diff_of_two_dicts": diff_of_two_dicts,
+    "try_or_compiler_error": try_or_compiler_error,
+    "return": _return,
+    "set": _set,
+    "set_strict": lambda value: set(value),
+    "zip": _zip,
+    "zip_strict": lambda *args: zip(*args, strict=False),
+    "validation": {"any": _Validators()},
+    "dbt_version": DBT_VERSION,
+}

@@ -1,0 +1,148 @@
+"""The macros of a project and its packages, and dbt's rules for which one a name means."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from types import CodeType
+from typing import Any
+
+import jinja2
+
+from sqlmill.errors import ProjectError, SqlmillError, TemplateError
+from sqlmill.graph.nodes import Macro
+from sqlmill.jinja.blocks import Block, find_blocks
+from sqlmill.jinja.environment import compile_source, load_code
+
+MACRO_BLOCKS = ("macro", "test", "data_test", "materialization")
+# A macro is compiled under this name, so that a call to its own name is looked up like any other.
+ENTRY = "macro"
+_CALLED = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
+_DISPATCHED = re.compile(r"""dispatch\(\s*(?:macro_name\s*=\s*)?['"](\w+)['"]""")
+
+Builtin = Callable[..., Any]  # it takes the scope, and then the macro's arguments
+BUILTINS: dict[str, Builtin] = {}
+
+
+class UserMacro:
+    """It is compiled when it is first called."""
+
+    def __init__(self, node: Macro, block: Block, shown_path: str) -> None:
+        self.node, self.block, self.shown_path = node, block, shown_path
+        self._templates: dict[bool, jinja2.Template] = {}
+
+    def template(self, forgiving: bool, compile: Callable[[str], CodeType]) -> jinja2.Template:
+        if forgiving not in self._templates:
+            block = self.block
+            header = block.after_name
+            if block.kind == "materialization" or not header.lstrip().startswith("("):
+                header = "()" + "\n" * header.count("\n") + ("-" if header.endswith("-") else "")
+            closing = block.closing.replace(f"end{block.kind}", "endmacro")
+            try:
+                code = compile(f"{{% macro {ENTRY}{header}%}}{block.body}{closing}")
+            except SqlmillError as error:
+                raise self.locate(error) from None
+            self._templates[forgiving] = load_code(code, forgiving)
+        return self._templates[forgiving]
+
+    def locate(self, error: SqlmillError) -> SqlmillError:
+        if error.path is None:
+            error.path, error.line = self.shown_path, self.block.line + (error.line or 1) - 1
+        return error
+
+
+AnyMacro = UserMacro | Builtin
+
+
+class MacroLibrary:
+    def __init__(self, root: str, engine: str, dispatch_orders: dict[str, list[str]]) -> None:
+        self.root, self.engine, self.dispatch_orders = root, engine, dispatch_orders
+        self.packages: dict[str, dict[str, UserMacro]] = {root: {}}
+        self.by_id: dict[str, UserMacro] = {}
+        self.compile: Callable[[str], CodeType] = cache(compile_source)
+
+    def add_file(self, package: str, path: str, shown_path: str, source: str) -> None:
+        macros = self.packages.setdefault(package, {})
+        for block in find_blocks(source, MACRO_BLOCKS, shown_path):
+            name, languages = block.name if block.kind == "macro" else f"test_{block.name}", None
+            if block.kind == "materialization":
+                adapter = re.search(r"""adapter\s*=\s*['"](\w+)""", block.after_name)
+                name = f"materialization_{block.name}_{adapter[1] if adapter else 'default'}"
+                languages = ["sql", "python"] if "python" in block.after_name else ["sql"]
+            if other := macros.get(name):
+                place = f"{other.shown_path}:{other.block.line}"
+                raise ProjectError(f"The macro '{name}' is also defined at {place}.", shown_path, block.line)
+            node = Macro(
+                name=name,
+                package_name=package,
+                path=path,
+                original_file_path=path,
+                unique_id=f"macro.{package}.{name}",
+                macro_sql=block.text,
+                supported_languages=languages,
+            )
+            macros[name] = self.by_id[node.unique_id] = UserMacro(node, block, shown_path)
+
+    def builtin(self, name: str) -> Builtin | None:
+        """Ours serve every engine, so `postgres__x` is `default__x`."""
+        return BUILTINS.get(name) or BUILTINS.get(
+            name.replace(f"{self.engine}__", "default__", 1)
+            if "__" in name
+            else re.sub(f"^(materialization_.*)_{self.engine}$", r"\1_default", name)
+        )
+
+    def find(self, name: str, package: str) -> AnyMacro | None:
+        """What a bare name means in a node of `package`: its own, the root project's, or the built-in."""
+        return self.packages[package].get(name) or self.packages[self.root].get(name) or self.builtin(name)
+
+    def find_in(self, namespace: str, name: str) -> AnyMacro | None:
+        return self.builtin(name) if namespace == "dbt" else self.packages.get(namespace, {}).get(name)
+
+    def dispatch(self, name: str, namespace: str | None, package: str) -> AnyMacro:
+        order = self.dispatch_orders.get(namespace or "")
+        if not order and namespace and (namespace in self.packages or namespace == "dbt"):
+            order = [self.root, namespace]
+        names = f"{self.engine}__{name}", f"default__{name}"
+        if order:
+            candidates = [self.find_in(place, candidate) for place in order for candidate in names]
+        else:
+            candidates = [
+                self.find_in(place, candidate) for candidate in names for place in (package, self.root)
+            ]
+            candidates.append(self.builtin(names[1]))
+        if found := next(filter(None, candidates), None):
+            return found
+        where = f" in {' or '.join(order)}" if order else ""
+        raise TemplateError(f"adapter.dispatch found neither {names[0]} nor {names[1]}{where}.")
+
+    def is_overridden(self, name: str, package: str) -> bool:
+        """Whether anything of the user's stands in for a built-in that dispatches."""
+        if isinstance(self.find(name, package), UserMacro):
+            return True
+        return isinstance(self.dispatch(name, "dbt", package), UserMacro)
+
+    def materialization(self, name: str, is_engines_own: bool, packages_override: bool) -> AnyMacro | None:
+        builtin = BUILTINS.get(f"materialization_{name}_default")
+        places = [self.root]
+        if builtin is None or packages_override:
+            places += [package for package in self.packages if package != self.root]
+        for suffix in (self.engine,) if is_engines_own else (self.engine, "default"):
+            for place in places:
+                if found := self.find_in(place, f"materialization_{name}_{suffix}"):
+                    return found
+        return builtin
+
+    def called_by(self, source: str, package: str) -> Iterator[UserMacro]:
+        """The macros that a text names, whether or not a run reaches the call."""
+        for namespace, name in dict.fromkeys(_CALLED.findall(source)):
+            found = self.find_in(namespace, name) if namespace else self.find(name, package)
+            if found is not None and not isinstance(found, UserMacro) and f"default__{name}" in BUILTINS:
+                found = self.dispatch(name, "dbt", package)
+            if isinstance(found, UserMacro):
+                yield found
+        for name in dict.fromkeys(_DISPATCHED.findall(source)) if "dispatch(" in source else ():
+            for place in dict.fromkeys([*self.dispatch_orders.get(package, []), self.root, package]):
+                for prefix in (self.engine, "default"):
+                    if isinstance(found := self.find_in(place, f"{prefix}__{name}"), UserMacro):
+                        yield found

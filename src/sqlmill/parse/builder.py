@@ -1,0 +1,222 @@
+"""The steps that every node goes through: render, configure, name."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sqlmill.errors import ProjectError, SqlmillError, suggest
+from sqlmill.graph.nodes import Built, Code, Json, Node
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.references import Calls
+from sqlmill.jinja.scope import Scope
+from sqlmill.jinja.settings_scope import read_flag
+from sqlmill.parse.cache import Shelf, digest
+from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, merge, own_settings, slips
+from sqlmill.parse.properties import Entry
+
+
+class Layer(NamedTuple):
+    rendered: Json
+    written: Json
+    locate: Callable[[str, str], SqlmillError]  # makes an error from a message and a key
+
+
+def entry_layer(entry: Entry, *also_at_top: str) -> Layer:
+    return Layer(*entry.config(*also_at_top), lambda message, key: entry.error(message, "config", key))
+
+
+def line_of(text: str, *words: str) -> int:
+    """The first line that holds one of the words."""
+    found = next((at for word in words if (at := text.find(word)) >= 0), 0)
+    return text.count("\n", 0, found) + 1
+
+
+class Builder:
+    def __init__(self, invocation: Invocation, renders: Shelf) -> None:
+        self.invocation, self.manifest, self.engine = invocation, invocation.manifest, invocation.engine
+        self.root = invocation.project.name
+        self.created_at = time.time()
+        self.declarations: dict[str, tuple[Entry, tuple[str | int, ...]]] = {}  # where YAML declared a node
+        self._renders = renders
+        self._trees = {name: ConfigTree(project) for name, project in invocation.packages.items()}
+        self._namers: dict[tuple[str, str], Callable[..., Any]] = {}
+        invocation.declared_line = lambda node: (
+            self.error_in(node, "").line if node.unique_id in self.declarations else None
+        )
+        self._check_trees()
+
+    def complain(self, error: SqlmillError, package: str) -> None:
+        if package == self.root:
+            raise error
+        self.invocation.reporter.warn("CustomKeyInConfigDeprecation", str(error))
+
+    def _check_trees(self) -> None:
+        for package, tree in self._trees.items():
+            for path, level in tree.levels():
+                settings = own_settings(level)
+                try:
+                    merge({}, settings)
+                except ConfigError as error:
+                    raise tree.project.error(error.message, [*path, f"+{error.key}"]) from None
+                for slip in slips(settings, self.engine):
+                    key = slip.key if slip.key in level else f"+{slip.key}"
+                    self.complain(tree.project.error(slip.message, [*path, key]), package)
+
+    def warn_of_unused_paths(self) -> None:
+        tree = self._trees[self.root]
+        nodes = [*self.manifest.nodes.values(), *(found[0] for found in self.manifest.disabled.values())]
+        for path, level in tree.levels():
+            if len(path) > 1 and path not in tree.reached and path[:-1] in tree.reached and level:
+                depth = len(path) - 2
+                names = {
+                    n.fqn[depth] for n in nodes if len(n.fqn) > depth and tuple(n.fqn[:depth]) == path[1:-1]
+                }
+                hint = suggest(str(path[-1]), names - {path[-1]})
+                if path[-1] in DEFAULTS["models"]:
+                    hint = f" Did you mean '+{path[-1]}'?"
+                error = tree.project.error(
+                    f"The settings under {'.'.join(map(str, path))} apply to nothing.{hint}", path
+                )
+                self.invocation.reporter.warn("UnusedResourceConfigPath", str(error))
+
+    def configure(
+        self, section: str, package: str, fqn: Sequence[str], layers: Iterable[Layer] = ()
+    ) -> tuple[Json, Json]:
+        """The config, and the same as written. The root project has the last word on a package's nodes."""
+        config = dict(DEFAULTS.get(section, {}))
+        written: Json = {}
+        tree = "models" if section == "operations" else section
+        for rendered, raw in self._trees[package].layers(tree, fqn):
+            merge(config, rendered)
+            written |= raw
+        for layer in layers:
+            for slip in slips(layer.rendered, self.engine):
+                self.complain(layer.locate(slip.message, slip.key), package)
+            try:
+                merge(config, layer.rendered)
+            except ConfigError as error:
+                raise layer.locate(error.message, error.key) from None
+            written |= layer.written
+        for rendered, raw in self._trees[self.root].layers(tree, fqn) if package != self.root else ():
+            merge(config, rendered)
+            written |= raw
+        return config, written
+
+    def error_in(self, node: Node, message: str, *words: str) -> SqlmillError:
+        """An error at the line of a node's file that holds one of the words."""
+        if declared := self.declarations.get(node.unique_id):
+            return declared[0].error(message, *declared[1])
+        line = line_of(node.raw_code if isinstance(node, Built) else "", *words)
+        first = self.manifest.first_lines.get(node.unique_id, 1)
+        return ProjectError(message, self.invocation.shown_path(node), first + line - 1)
+
+    def code_layers(self, node: Built, calls: Calls) -> list[Layer]:
+        def locate(message: str, key: str) -> SqlmillError:
+            return self.error_in(node, message, key, "config")
+
+        # What depends on the target is left out as written, or every other target would look modified.
+        return [Layer(config, {} if calls.reads_target else config, locate) for config in calls.configs]
+
+    def render(self, node: Built, section: str, work: Callable[[Scope], object], *inputs: str) -> Calls:
+        """What a node's Jinja calls, from the cache if nothing that it read has changed."""
+        invocation = self.invocation
+        key = digest(node.unique_id, node.original_file_path, node.raw_code, *inputs)
+        kept = self._renders.get(key)
+        if (
+            kept is not None
+            and all(value == self._environment_digest(name) for name, value in kept[1].items())
+            and all(value == read_flag(invocation, name) for name, value in kept[2].items())
+        ):
+            return msgspec.convert(kept[0], Calls)
+        node.config = self.configure(section, node.package_name, node.fqn)[0]
+        node.database, node.schema, node.alias = self.engine.database, self.engine.schema, node.name
+        scope = Scope(invocation, node.package_name, node, execute=False)
+        try:
+            work(scope)
+        except SqlmillError as error:
+            raise self.invocation.locate(error, node) from None
+        scope.calls.reads_target = "target" in scope.values
+        if scope.is_repeatable:
+            environment = {name: self._environment_digest(name) for name in scope.environment_read}
+            self._renders.put(key, (msgspec.to_builtins(scope.calls), environment, scope.flags_read))
+        return scope.calls
+
+    def _environment_digest(self, name: str) -> bytes | None:
+        value = self.invocation.environment.get(name)
+        return None if value is None else digest(value)
+
+    def take_calls(self, node: Code, calls: Calls) -> None:
+        node.refs, node.sources, node.metrics = calls.refs, calls.sources, calls.metrics
+        node.functions = calls.functions
+        node.depends_on.macros += [macro for macro in calls.macros if macro not in node.depends_on.macros]
+
+    def finish(self, node: Built, section: str, layers: Iterable[Layer]) -> None:
+        """Configure and name a node whose Jinja has been rendered."""
+        config, node.unrendered_config = self.configure(section, node.package_name, node.fqn, layers)
+        node.config, node.created_at = config, self.created_at
+        node.tags = list(dict.fromkeys([*node.tags, *config["tags"]]))
+        node.meta, node.group = config["meta"], config["group"]
+        if "docs" in config:
+            node.docs = config["docs"]
+        if section == "data_tests":
+            _settle_stored_failures(config)
+        if isinstance(node, Code) and "contract" in config:
+            node.contract = {**config["contract"], "checksum": None}
+        self.name(node)
+        if (
+            config["materialized"] not in ("ephemeral", "test") and section not in ("analyses", "operations")
+        ) or config.get("store_failures"):
+            node.relation_name = self.invocation.relation_of(node).render()
+
+    def name(self, node: Built) -> None:
+        config = node.config
+        try:
+            node.database = self._generate("database", node, config["database"])
+            node.schema = self._generate("schema", node, config["schema"]) or ""
+            node.alias = self._generate("alias", node, config["alias"]) or node.name
+        except SqlmillError as error:
+            raise self.invocation.locate(error, node) from None
+        if node.resource_type == "snapshot":
+            node.database = config["target_database"] or node.database
+            node.schema = config["target_schema"] or node.schema
+
+    def _generate(self, part: str, node: Built, custom: str | None) -> str | None:
+        key = part, node.package_name
+        if key not in self._namers:
+            macros, name = self.invocation.macros, f"generate_{part}_name"
+            package = node.package_name if macros.find_in(node.package_name, name) else self.root
+            scope = Scope(self.invocation, package, None, execute=True)
+            overridden = macros.is_overridden(name, package)
+            self._namers[key] = scope.lookup(name if overridden else f"default__{name}")
+        generated = self._namers[key](custom, node)
+        return None if generated is None else str(generated).strip()
+
+    def add(self, node: Node) -> None:
+        if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):
+            place = self.invocation.shown_path(other)
+            message = (
+                f"Another {node.resource_type.replace('_', ' ')} is named '{node.name}' too, in {place}."
+            )
+            raise self.error_in(node, f"{message} Rename or remove one.")
+        self.manifest.add(node)
+
+    def references_in(self, entry: Entry, expressions: Iterable[Any], *keys: str | int) -> Calls:
+        """Evaluate texts such as `ref('orders')`."""
+        scope = Scope(self.invocation, entry.source.package, None, execute=False)
+        for expression in expressions:
+            try:
+                scope.render(f"{{{{ {expression} }}}}")
+            except SqlmillError as error:
+                raise entry.error(error.message, *keys) from None
+        return scope.calls
+
+
+def _settle_stored_failures(config: Json) -> None:
+    if config["store_failures_as"] is not None:
+        config["store_failures"] = config["store_failures_as"] != "ephemeral"
+    elif config["store_failures"] is not None:
+        config["store_failures_as"] = "table" if config["store_failures"] else "ephemeral"

@@ -1,0 +1,113 @@
+"""Results kept between commands, each under a digest of everything that it came from.
+
+They live in the user's cache folder, never in the project, which may be a stranger's clone.
+A missing or damaged file is only a slower start.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import marshal
+import os
+import sys
+import time
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+import sqlmill
+from sqlmill.files import write_atomically
+from sqlmill.version import __version__
+
+UNUSED_DAYS_KEPT = 30
+
+
+def digest(*parts: str) -> bytes:
+    return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=16).digest()
+
+
+def _code_stamp() -> str:
+    """An install from git changes the code without changing the version."""
+    folders = [os.path.join(sqlmill.__path__[0], name) for name in ("", "jinja", "jinja/builtins", "parse")]
+    files = [entry for folder in folders for entry in os.scandir(folder) if entry.name.endswith(".py")]
+    return (
+        f"{__version__} {jinja2.__version__} {sys.version} {max(file.stat().st_mtime_ns for file in files)}"
+    )
+
+
+class Shelf:
+    """One file of the cache."""
+
+    def __init__(self, path: Path | None, stamp: bytes, keep_unused: int = 0) -> None:
+        self._path, self._stamp, self._keep_unused = path, stamp, keep_unused
+        self._old: dict[bytes, bytes] | None = None
+        self._used: dict[bytes, bytes] = {}
+        self._changed = False
+
+    def _load(self) -> dict[bytes, bytes]:
+        with suppress(OSError):
+            content = self._path.read_bytes() if self._path else b""
+            if content[:20] == self._header(content[20:]):
+                entries: dict[bytes, bytes] = marshal.loads(content[20:])
+                return entries
+        return {}
+
+    def _header(self, body: bytes) -> bytes:
+        return self._stamp + zlib.crc32(body).to_bytes(4)
+
+    def get(self, key: bytes) -> Any:
+        """A fresh copy of what was put, or None."""
+        if self._old is None:
+            self._old = self._load()
+        if (stored := self._old.get(key)) is None:
+            return None
+        self._used[key] = stored
+        return marshal.loads(stored)
+
+    def put(self, key: bytes, value: Any) -> None:
+        with suppress(ValueError):  # a value that marshal has no form for, such as a date, is made again
+            self._used[key], self._changed = marshal.dumps(value), True
+
+    def save(self, secrets: Iterable[str]) -> None:
+        if not (self._path and self._changed):
+            return
+        self._changed = False
+        unused = [item for item in (self._old or {}).items() if item[0] not in self._used]
+        body = marshal.dumps(dict(self._used) | dict(unused[: self._keep_unused]))
+        if not any(secret.encode() in body for secret in secrets):
+            with suppress(OSError):
+                write_atomically(self._path, self._header(body) + body)
+
+
+class Cache:
+    def __init__(self, project_dir: Path, enabled: bool) -> None:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        self._folder = Path(home, "sqlmill") if enabled and os.path.isabs(home) else None
+        self._project, self._stamp = digest(str(project_dir)).hex(), _code_stamp()
+        self._shelves: list[Shelf] = []
+
+    def shelf(self, name: str, *inputs: str, keep_unused: int = 0) -> Shelf:
+        """`inputs` are what all of its entries came from: when they change, it starts empty."""
+        path = self._folder and self._folder / f"{self._project}.{name}"
+        self._shelves.append(Shelf(path, digest(self._stamp, *inputs), keep_unused))
+        return self._shelves[-1]
+
+    def save(self, secrets: list[str]) -> None:
+        if self._folder is None:
+            return
+        with suppress(OSError):
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not (self._folder / f"{self._project}.yaml").exists():
+                self._drop_old_projects(self._folder)
+        for shelf in self._shelves:
+            shelf.save(secrets)
+
+    @staticmethod
+    def _drop_old_projects(folder: Path) -> None:
+        for entry in os.scandir(folder):
+            if entry.stat().st_mtime < time.time() - UNUSED_DAYS_KEPT * 86400:
+                os.unlink(entry)

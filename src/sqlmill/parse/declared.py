@@ -1,0 +1,190 @@
+"""Exposures, groups, macro descriptions and unit tests."""
+
+from __future__ import annotations
+
+import csv
+import io
+
+import msgspec
+
+from sqlmill.errors import suggest
+from sqlmill.graph.nodes import DependsOn, Exposure, Group, Json, Model, Ref, UnitTest
+from sqlmill.parse.builder import Builder, entry_layer
+from sqlmill.parse.discovery import Files
+from sqlmill.parse.file_nodes import checksum
+from sqlmill.parse.properties import Entry
+
+_EXPOSURE_TYPES = ("dashboard", "notebook", "analysis", "ml", "application")
+
+
+def _identity(entry: Entry, kind: str, qualifier: str = "") -> Json:
+    source = entry.source
+    return {
+        "name": entry.name,
+        "package_name": source.package,
+        "path": source.file.path,
+        "original_file_path": source.path,
+        "unique_id": f"{kind}.{source.package}.{qualifier}{entry.name}",
+    }
+
+
+def _owner(entry: Entry) -> Json:
+    owner = {"email": None, "name": None, **entry.mapping("owner")}
+    if not (owner["email"] or owner["name"]):
+        raise entry.error("'owner' needs a name or an email.", "owner")
+    return owner
+
+
+def add_group(builder: Builder, entry: Entry) -> None:
+    description = entry.description()[0] or None
+    group = Group(
+        **_identity(entry, "group"),
+        owner=_owner(entry),
+        description=description,
+        config={"meta": entry.meta()},
+    )
+    builder.manifest.groups[group.unique_id] = group
+
+
+def add_exposure(builder: Builder, entry: Entry) -> None:
+    data, source = entry.data, entry.source
+    if data.get("type") not in _EXPOSURE_TYPES:
+        raise entry.error(f"An exposure's 'type' is one of: {', '.join(_EXPOSURE_TYPES)}.", "type")
+    fqn = [source.package, *source.file.folders, entry.name]
+    config, written = builder.configure(
+        "exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")]
+    )
+    calls = builder.references_in(entry, entry.sequence("depends_on"), "depends_on")
+    node = Exposure(
+        **_identity(entry, "exposure"),
+        type=data["type"],
+        label=data.get("label"),
+        maturity=data.get("maturity"),
+        url=data.get("url"),
+        fqn=fqn,
+        config=config,
+        unrendered_config=written,
+        created_at=builder.created_at,
+        description=entry.description()[0],
+        owner=_owner(entry),
+        meta=config["meta"],
+        tags=sorted(set(config["tags"])),
+        refs=calls.refs,
+        sources=calls.sources,
+        metrics=calls.metrics,
+    )
+    builder.declarations[node.unique_id] = entry, ("depends_on",)
+    builder.add(node)
+
+
+def describe_macro(builder: Builder, entry: Entry) -> None:
+    source = entry.source
+    macro = builder.manifest.macros.get(f"macro.{source.package}.{entry.name}")
+    if macro is None:
+        hint = suggest(entry.name, builder.invocation.macros.packages[source.package])
+        builder.invocation.reporter.warn(
+            "MacroNotFoundForPatch", str(entry.error(f"No macro is named '{entry.name}'.{hint}"))
+        )
+        return
+    macro.patch_path, macro.description = f"{source.package}://{source.path}", entry.description()[0]
+    macro.meta, macro.docs = entry.meta(), {**macro.docs, **(entry.config("docs")[0].get("docs") or {})}
+    macro.config = {"meta": macro.meta, "docs": macro.docs}
+    macro.arguments = [
+        {"name": argument.name, "type": argument.data.get("type"), "description": argument.description()[0]}
+        for index, raw in enumerate(entry.raw.get("arguments") or [])
+        for argument in [Entry(source, (*entry.keys, "arguments", index), raw)]
+    ]
+
+
+def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
+    source, manifest = entry.source, builder.manifest
+    model_name = str(entry.data.get("model"))
+    model = manifest.find_ref(Ref(model_name), source.package)
+    if not isinstance(model, Model):
+        raise entry.error(
+            f"No model named '{model_name}' was found.{suggest(model_name, manifest.names('ref'))}", "model"
+        )
+    fqn = [source.package, *source.file.folders, model_name, entry.name]
+    config = builder.configure("unit_tests", source.package, fqn, [entry_layer(entry)])[0]
+    if not isinstance(entry.data.get("expect"), dict):
+        raise entry.error("A unit test needs 'expect', with its rows.")
+    given = [
+        _fixture(entry, files, each, "given", index) for index, each in enumerate(entry.sequence("given"))
+    ]
+    overrides = entry.mapping("overrides")
+    test = UnitTest(
+        **_identity(entry, "unit_test", f"{model_name}."),
+        fqn=fqn,
+        config=config,
+        created_at=builder.created_at,
+        description=entry.description()[0],
+        model=model_name,
+        given=given,
+        expect=_fixture(entry, files, entry.data["expect"], "expect"),
+        overrides={key: overrides.get(key) or {} for key in ("macros", "vars", "env_vars")}
+        if overrides
+        else None,
+        versions={"include": None, "exclude": None, **entry.mapping("versions")}
+        if entry.data.get("versions")
+        else None,
+    )
+    test.checksum = checksum(repr((model_name, test.versions, given, test.expect, test.overrides)).encode())[
+        "checksum"
+    ]
+    for version in _tested_versions(builder, model, test.versions or {}):
+        suffix = "" if version.version is None else f"_v{version.version}"
+        node = msgspec.structs.replace(
+            test,
+            unique_id=test.unique_id + suffix,
+            version=version.version,
+            schema=version.schema,
+            config={**config, "enabled": config["enabled"] and version.config["enabled"]},
+            depends_on=DependsOn(nodes=[version.unique_id]),
+        )
+        builder.declarations[node.unique_id] = entry, ()
+        builder.add(node)
+
+
+def _tested_versions(builder: Builder, model: Model, rule: Json) -> list[Model]:
+    if model.version is None:
+        return [model]
+    prefix = f"model.{model.package_name}.{model.name}.v"
+    versions = [
+        node
+        for key, node in builder.manifest.nodes.items()
+        if key.startswith(prefix) and isinstance(node, Model)
+    ]
+    included, excluded = ([str(number) for number in rule.get(key) or []] for key in ("include", "exclude"))
+    return [
+        v for v in versions if (not included or str(v.version) in included) and str(v.version) not in excluded
+    ]
+
+
+def _fixture(entry: Entry, files: Files, given: Json, *keys: str | int) -> Json:
+    """Its rows become a list of mappings, or SQL text."""
+    if not isinstance(given, dict) or (keys[0] == "given" and "input" not in given):
+        raise entry.error("Each entry of 'given' needs an 'input', such as ref('orders').", *keys)
+    form, rows, name = given.get("format", "dict"), given.get("rows"), given.get("fixture")
+    if form not in ("dict", "csv", "sql"):
+        raise entry.error(f"A fixture's format is dict, csv or sql, not '{form}'.", *keys)
+    if name:
+        folders = [f"{folder}/fixtures" for folder in entry.source.file.project.paths("test-paths")]
+        found = {file.name: file for file in files.find(folders, f".{form}")}
+        if name not in found:
+            raise entry.error(
+                f"No {name}.{form} was found in {' or '.join(folders)}.{suggest(name, found)}", *keys
+            )
+        rows = found[name].read()
+    if rows is not None and not isinstance(rows, list if form == "dict" else str):
+        raise entry.error(
+            f"With the format {form}, 'rows' must be {'a list' if form == 'dict' else 'a text'}.", *keys
+        )
+    if form == "csv" and isinstance(rows, str):
+        rows = [
+            {key: value or None for key, value in row.items()}
+            for row in csv.DictReader(io.StringIO(rows.strip()))
+        ]
+        if any(None in row for row in rows):
+            raise entry.error("A row of this fixture has more values than its header has names.", *keys)
+    named = {"input": given["input"]} if "input" in given else {}
+    return {**named, "rows": rows, "format": form, "fixture": name}

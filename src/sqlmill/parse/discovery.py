@@ -1,0 +1,74 @@
+"""Finding a project's files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from sqlmill.files import read_text
+from sqlmill.project.project import Project
+
+
+class File(NamedTuple):
+    project: Project
+    folder: str  # the configured folder that it was found in
+    path: str  # inside that folder
+
+    @property
+    def original_path(self) -> str:
+        return self.path if self.folder == "." else f"{self.folder}/{self.path}"
+
+    @property
+    def shown(self) -> str:
+        return self.project.shown_root + self.original_path
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2].rpartition(".")[0]
+
+    @property
+    def folders(self) -> list[str]:
+        return self.path.split("/")[:-1]
+
+    @property
+    def full_path(self) -> str:
+        return os.path.join(self.project.root, self.original_path)
+
+    def read(self) -> str:
+        return read_text(self.full_path, self.shown)
+
+
+class Files:
+    """Each folder is walked once."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._listed: dict[str, list[File]] = {}
+        self._is_ignored: Callable[[str], bool] | None = None
+        if (project.root / ".dbtignore").is_file():
+            from pathspec import GitIgnoreSpec
+
+            lines = read_text(project.root / ".dbtignore", project.shown(".dbtignore")).splitlines()
+            self._is_ignored = GitIgnoreSpec.from_lines(lines).match_file
+
+    def find(self, folders: Iterable[str], *extensions: str) -> list[File]:
+        found: dict[str, File] = {}  # folders may lie inside each other
+        for folder in folders:
+            if folder not in self._listed:
+                self._listed[folder] = list(self._walk(folder))
+            for file in self._listed[folder]:
+                if file.path.lower().endswith(extensions):
+                    found.setdefault(file.original_path, file)
+        return list(found.values())
+
+    def _walk(self, folder: str) -> Iterator[File]:
+        top = os.path.join(self._project.root, folder)
+        for directory, subfolders, names in os.walk(top):
+            # Editors keep copies in hidden folders, such as .ipynb_checkpoints.
+            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+            inside = directory[len(top) + 1 :].replace(os.sep, "/")
+            for name in sorted(names):
+                file = File(self._project, folder, f"{inside}/{name}" if inside else name)
+                if name[0] not in ".#~" and not (self._is_ignored and self._is_ignored(file.original_path)):
+                    yield file

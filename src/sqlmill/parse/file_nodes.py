@@ -1,0 +1,317 @@
+"""Nodes that come from a file of their own, with what the properties files say about them."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from copy import copy
+from typing import Any, NamedTuple
+
+from sqlmill.errors import ProjectError, suggest
+from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Seed, Snapshot, Version
+from sqlmill.jinja.blocks import find_blocks
+from sqlmill.jinja.environment import has_jinja
+from sqlmill.jinja.references import Calls
+from sqlmill.parse.builder import Builder, Layer, entry_layer
+from sqlmill.parse.configs import as_hook
+from sqlmill.parse.discovery import File, Files
+from sqlmill.parse.properties import Entry, column_info, constraints
+from sqlmill.project.project import Project
+
+
+class Patch(NamedTuple):
+    """A node's entry in a properties file."""
+
+    entry: Entry
+    columns: list[Entry]
+    version: Entry | None = None
+    latest_version: Version | None = None
+
+    def last(self, key: str) -> Entry:
+        """Of the model's entry and its version's, the one that decides a key."""
+        return self.version if self.version and key in self.version.data else self.entry
+
+
+def patches_of(entry: Entry) -> Iterator[tuple[str, Patch]]:
+    """The patches that an entry makes, each with the name of the file that it is for."""
+    columns, versions = list(entry.entries("columns")), list(entry.entries("versions"))
+    if not versions:
+        yield entry.name, Patch(entry, columns)
+        return
+    if unnumbered := [version for version in versions if "v" not in version.data]:
+        raise unnumbered[0].error("Each version needs 'v'.")
+    numbers = [version.data["v"] for version in versions]
+    latest = entry.data.get("latest_version", max(numbers, key=_version_order))
+    if str(latest) not in map(str, numbers):
+        raise entry.error(f"latest_version is {latest}, which is not one of the versions.", "latest_version")
+    for version in versions:
+        own = list(version.entries("columns"))
+        rule: Json = next((column.data for column in own if "name" not in column.data), {})
+        included = rule.get("include", "all")
+        kept = [c for c in columns if included in ("all", "*") or c.name in included]
+        kept = [c for c in kept if c.name not in (rule.get("exclude") or [])]
+        by_name = {column.name: column for column in (*kept, *(c for c in own if "name" in c.data))}
+        file_name = version.data.get("defined_in") or f"{entry.name}_v{version.data['v']}"
+        yield file_name, Patch(entry, list(by_name.values()), version, latest)
+
+
+def _version_order(version: Any) -> tuple[float, str]:
+    try:
+        return float(version), ""
+    except ValueError:
+        return float("inf"), str(version)
+
+
+def checksum(content: bytes) -> Json:
+    return {"name": "sha256", "checksum": hashlib.sha256(content).hexdigest()}
+
+
+class FileNodes:
+    def __init__(self, builder: Builder, patches: dict[tuple[str, str], dict[str, Patch]]) -> None:
+        """`patches` holds, for a section and a name, the patch from each package that has one."""
+        self.builder, self.patches = builder, patches
+        self.patched: list[tuple[Built, Patch]] = []
+
+    def add_package(self, project: Project, files: Files) -> None:
+        for file in files.find(project.paths("model-paths"), ".sql", ".py"):
+            self._add_model(file)
+        for file in files.find(project.paths("snapshot-paths"), ".sql"):
+            self._add_snapshot_blocks(file)
+        for file in files.find(project.paths("analysis-paths"), ".sql"):
+            node = Code(**self._fields(file, "analysis"), raw_code=file.read())
+            node.path = f"analysis/{file.path}"
+            node.fqn.insert(1, "analysis")
+            self._add_code(node, "analyses", self._patch("analyses", file.name, project))
+        for file in files.find(project.paths("test-paths"), ".sql"):
+            if file.folders[:1] not in (["generic"], ["fixtures"]):
+                node = Code(**self._fields(file, "test"), raw_code=file.read())
+                self._add_code(node, "data_tests", self._patch("data_tests", file.name, project))
+        for file in files.find(project.paths("seed-paths"), ".csv"):
+            self._add_seed(file)
+        for file in files.find(project.paths("function-paths"), ".sql", ".py"):
+            self._add_function(file)
+        self._add_hooks(project)
+
+    def _patch(self, section: str, name: str, project: Project) -> Patch | None:
+        """A package's own, or else the root project's if that has no such node itself."""
+        found = self.patches.get((section, name))
+        if not found:
+            return None
+        if project.name in found:
+            return found[project.name]
+        kind = {"analyses": "analysis", "data_tests": "test"}.get(section, section[:-1])
+        manifest, root = self.builder.manifest, self.builder.root
+        return None if f"{kind}.{root}.{name}" in manifest.nodes else found.get(root)
+
+    @staticmethod
+    def _fields(file: File, kind: str, name: str | None = None) -> Json:
+        package, name = file.project.name, name or file.name
+        return {
+            "name": name,
+            "resource_type": kind,
+            "package_name": package,
+            "path": file.path,
+            "original_file_path": file.original_path,
+            "unique_id": f"{kind}.{package}.{name}",
+            "fqn": [package, *file.folders, name],
+        }
+
+    def _add_model(self, file: File) -> None:
+        patch = self._patch("models", file.name, file.project)
+        if patch is None:  # the latest version may be in a file without its number
+            versions = (self.patches.get(("latest", file.name)) or {}).get(file.project.name)
+            patch = versions if versions and versions.version else None
+        node = Model(**self._fields(file, "model", patch.entry.name if patch else None), raw_code=file.read())
+        if file.path.endswith(".py"):
+            node.language = "python"
+        if patch and patch.version:
+            node.version, node.latest_version = patch.version.data["v"], patch.latest_version
+            node.unique_id += f".v{node.version}"
+            node.fqn.append(f"v{node.version}")
+        if patch:
+            node.constraints = constraints(patch.last("constraints"), on_table=True)
+            node.time_spine = patch.entry.data.get("time_spine")
+            if deprecation := patch.last("deprecation_date").data.get("deprecation_date"):
+                node.deprecation_date = self._deprecation_date(patch, deprecation)
+        self._add_code(node, "models", patch)
+        node.access = node.config["access"]
+        if node.contract["enforced"]:
+            promised = sorted(
+                (c["name"], str(c["data_type"]), str(c["constraints"])) for c in node.columns.values()
+            )
+            node.contract["checksum"] = checksum(repr((promised, node.constraints)).encode())["checksum"]
+
+    @staticmethod
+    def _deprecation_date(patch: Patch, value: Any) -> str:
+        from sqlmill.jinja.event_time import as_utc
+
+        try:
+            return as_utc(value).isoformat()
+        except ValueError:
+            raise patch.last("deprecation_date").error("This is not a date.", "deprecation_date") from None
+
+    def _add_snapshot_blocks(self, file: File) -> None:
+        text = file.read()
+        blocks = list(find_blocks(text, ["snapshot"], file.shown))
+        if text.strip() and not blocks and "{#" not in text:
+            problem = ProjectError(
+                "A snapshot's SQL goes inside {% snapshot NAME %} ... {% endsnapshot %}.", file.shown
+            )
+            self.builder.invocation.reporter.warn("UnexpectedJinjaBlockDeprecation", str(problem))
+        for block in blocks:
+            node = Snapshot(**self._fields(file, "snapshot", block.name), raw_code=block.trimmed_body)
+            node.fqn.insert(-1, file.name)
+            node.checksum = checksum(text.strip().encode())
+            self._add_code(
+                node, "snapshots", self._patch("snapshots", block.name, file.project), block.line - 1
+            )
+
+    def add_declared_snapshot(self, entry: Entry) -> None:
+        file = entry.source.file
+        node = Snapshot(
+            **self._fields(file, "snapshot", entry.name),
+            raw_code=f"select * from {{{{ {entry.data['relation']} }}}}",
+        )
+        node.path = f"{file.path}/{entry.name}.sql"
+        self.builder.declarations[node.unique_id] = entry, ()
+        self._add_code(node, "snapshots", self._patch("snapshots", entry.name, file.project))
+
+    def _add_seed(self, file: File) -> None:
+        node = Seed(**self._fields(file, "seed"), root_path=str(file.project.root))
+        try:
+            with open(file.full_path, "rb") as content:
+                small = content.read(1 << 20)
+                digest = hashlib.sha256(small.strip() if not content.peek(1) else small)
+                while chunk := content.read(1 << 20):
+                    digest.update(chunk)
+        except OSError as error:
+            raise ProjectError(f"The file cannot be read: {error.strerror}.", file.shown) from None
+        node.checksum = {"name": "sha256", "checksum": digest.hexdigest()}
+        patch = self._patch("seeds", file.name, file.project)
+        self.builder.finish(node, "seeds", self._apply(node, patch))
+        if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
+            calls = self.builder.render(
+                copy(node), "seeds", lambda scope: list(map(scope.render, hooks)), *hooks
+            )
+            if calls.refs or calls.sources:
+                raise self.builder.error_in(
+                    node, "Seeds cannot depend on other nodes, and a hook of this one does."
+                )
+        self.builder.add(node)
+
+    def _add_function(self, file: File) -> None:
+        node = Function(**self._fields(file, "function"), raw_code=file.read())
+        patch = self._patch("functions", file.name, file.project)
+        if file.path.endswith(".py"):
+            node.language = "python"
+        if not patch or not patch.entry.mapping("returns").get("data_type"):
+            raise ProjectError(
+                "A function needs an entry under `functions:` with `returns: {data_type: ...}`.", file.shown
+            )
+        if patch.entry.data.get("overloads"):
+            raise patch.entry.error("sqlmill does not support 'overloads'.", "overloads")
+        node.returns = {"description": None, **patch.entry.mapping("returns")}
+        node.arguments = [
+            {"description": None, "default_value": None, **a} for a in patch.entry.sequence("arguments")
+        ]
+        self._add_code(node, "functions", patch)
+
+    def _add_hooks(self, project: Project) -> None:
+        for when in ("on-run-start", "on-run-end"):
+            hooks = project.settings.get(when) or []
+            for index, hook in enumerate(hooks if isinstance(hooks, list) else [hooks]):
+                name = f"{project.name}-{when}-{index}"
+                fields = self._fields(File(project, ".", f"hooks/{name}.sql"), "operation")
+                node = Hook(**fields, raw_code=as_hook(hook, when)["sql"], index=index, tags=[when])
+                node.original_file_path = "./dbt_project.yml"
+                self._add_code(
+                    node, "operations", None, max(0, project.text.count("\n", 0, project.text.find(when)))
+                )
+
+    def _apply(self, node: Built, patch: Patch | None) -> list[Layer]:
+        if patch is None:
+            return []
+        self.patched.append((node, patch))
+        node.patch_path = f"{patch.entry.source.package}://{patch.entry.source.path}"
+        node.description, node.doc_blocks = patch.last("description").description()
+        node.columns = {column["name"]: column for column in map(column_info, patch.columns)}
+        at_top = ("meta", "docs", "access", "group")
+        return [entry_layer(entry, *at_top) for entry in (patch.entry, patch.version) if entry]
+
+    def _add_code(self, node: Code, section: str, patch: Patch | None, lines_above: int = 0) -> None:
+        builder = self.builder
+        if not isinstance(node, Snapshot | Hook):
+            text, node.raw_code = node.raw_code, node.raw_code.strip()
+            lines_above = text.count("\n", 0, len(text) - len(text.lstrip()))
+        node.checksum = node.checksum or checksum(node.raw_code.encode())
+        if lines_above:
+            builder.manifest.first_lines[node.unique_id] = lines_above + 1
+        if node.language == "python" and section == "models":
+            from sqlmill.parse.python_models import python_calls
+
+            calls = python_calls(node.raw_code, builder.invocation.shown_path(node), lines_above)
+        elif has_jinja(node.raw_code) and node.language == "sql":
+            calls = builder.render(node, section, lambda scope: scope.render(node.raw_code))
+        else:
+            calls = Calls()
+        builder.take_calls(node, calls)
+        builder.finish(node, section, [*self._apply(node, patch), *builder.code_layers(node, calls)])
+        if node.config["enabled"]:
+            self._add_hidden_parents(node, section)
+            self._check(node)
+        builder.add(node)
+
+    def _add_hidden_parents(self, node: Code, section: str) -> None:
+        """Hooks and foreign keys name parents too."""
+        hooks = (
+            [*node.config.get("pre-hook", ()), *node.config.get("post-hook", ())]
+            if section != "operations"
+            else []
+        )
+        texts = [hook["sql"] for hook in hooks if has_jinja(hook["sql"])]
+        if isinstance(node, Model) and node.contract["enforced"]:
+            for constraint in (
+                *node.constraints,
+                *(c for column in node.columns.values() for c in column["constraints"]),
+            ):
+                if "(" in (constraint["to"] or ""):
+                    texts.append(f"{{{{ {constraint['to']} }}}}")
+        if texts:
+            calls = self.builder.render(
+                copy(node), section, lambda scope: list(map(scope.render, texts)), *texts
+            )
+            node.refs = node.refs + [ref for ref in calls.refs if ref.name != node.name or ref.package]
+            node.sources = node.sources + calls.sources
+            node.depends_on.macros += [macro for macro in calls.macros if macro not in node.depends_on.macros]
+
+    def _check(self, node: Code) -> None:
+        config, builder = node.config, self.builder
+        required: list[str] = []
+        if isinstance(node, Snapshot):
+            required = [
+                "strategy",
+                "unique_key",
+                *{"timestamp": ["updated_at"], "check": ["check_cols"]}.get(config["strategy"], []),
+            ]
+            if isinstance(config["check_cols"], str) and config["check_cols"] != "all":
+                raise builder.error_in(node, "check_cols takes 'all' or a list of columns.", "check_cols")
+        elif isinstance(node, Model):
+            known = (*builder.engine.materializations, "ephemeral")
+            is_custom = node.materialized not in known and builder.invocation.macros.materialization(
+                node.materialized, False, True
+            )
+            if (
+                node.materialized not in known
+                and not is_custom
+                and (hint := suggest(node.materialized, known))
+            ):
+                problem = builder.error_in(
+                    node, f"There is no materialization '{node.materialized}'.{hint}", "materialized"
+                )
+                builder.complain(problem, node.package_name)
+            if node.materialized == "incremental" and config["incremental_strategy"] == "microbatch":
+                required = ["event_time", "begin", "batch_size"]
+        if missing := [key for key in required if not config.get(key)]:
+            raise builder.error_in(
+                node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config"
+            )

@@ -1,0 +1,220 @@
+"""Tests declared in YAML. Their names and ids are dbt's, so that history and selectors carry over."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from sqlmill.errors import SqlmillError, suggest
+from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
+from sqlmill.jinja.environment import has_jinja
+from sqlmill.jinja.functions import local_md5
+from sqlmill.jinja.generic_tests import KWARGS_NAME, plain_ref, render_test, test_arguments
+from sqlmill.jinja.macros import UserMacro
+from sqlmill.jinja.references import Calls
+from sqlmill.parse.builder import Builder, Layer
+from sqlmill.parse.configs import near_miss
+from sqlmill.parse.properties import Entry, Keys
+
+CONFIG_KEYS = frozenset(
+    {"severity", "tags", "enabled", "where", "limit", "warn_if", "error_if", "fail_calc", "store_failures"}
+    | {"store_failures_as", "meta", "database", "schema", "alias", "sql_header"}
+)
+_BUILT_IN = {
+    "unique": frozenset[str](),
+    "not_null": frozenset[str](),
+    "accepted_values": frozenset({"values", "quote"}),
+    "relationships": frozenset({"to", "field"}),
+}
+_NOT_A_NAME = re.compile(r"[^0-9a-zA-Z_]+")
+_NO_CHECKSUM = {"name": "none", "checksum": ""}
+
+
+class Subject(NamedTuple):
+    """What tests are declared on."""
+
+    section: str
+    name: str
+    source: Source | None = None
+    version: Version | None = None
+
+    @property
+    def call(self) -> str:
+        if self.source:
+            return f"source('{self.source.source_name}', '{self.name}')"
+        return f"ref('{self.name}'" + ("" if self.version is None else f", version='{self.version}'") + ")"
+
+    @property
+    def label(self) -> str:
+        if self.source:
+            return f"{self.source.source_name}_{self.name}"
+        return self.name if self.version is None else f"{self.name}_v{self.version}"
+
+
+def _names(test: str, namespace: str | None, subject: Subject, arguments: Json) -> tuple[str, str]:
+    """The full name, and one short enough for a relation."""
+    words: list[Any] = []
+    for key in sorted(arguments):
+        value = arguments[key]
+        words += value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    head = (
+        f"{f'{namespace}_' if namespace else ''}{'source_' if subject.source else ''}{test}_{subject.label}"
+    )
+    full = f"{head}_{'__'.join([_NOT_A_NAME.sub('_', str(word)) for word in words])}"
+    return full, full if len(full) < 64 else f"{head[:30]}_{local_md5(full)}"
+
+
+def _as_texts(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _as_texts(value[key]) for key in sorted(value, key=str)}
+    return [_as_texts(item) for item in value] if isinstance(value, list) else str(value)
+
+
+class GenericTests:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self._is_plain: dict[tuple[str, str], bool] = {}
+
+    def add_all(self, subject: Subject, owner: Entry, columns: list[Entry]) -> None:
+        inherited = subject.source.tags if subject.source else []
+        quotes_columns = subject.source and subject.source.quoting.get("column")
+        for column in columns:
+            if "data_tests" in column.data or "tests" in column.data:
+                quote = column.data.get("quote", quotes_columns)
+                name = self.builder.engine.relation.quoted(column.name) if quote else column.name
+                self._add_listed(subject, column, name, [*inherited, *column.tags()])
+        self._add_listed(subject, owner, None, inherited)
+
+    def _add_listed(self, subject: Subject, owner: Entry, column: str | None, tags: list[str]) -> None:
+        if owner.data.get("tests") and owner.data.get("data_tests"):
+            raise owner.error("Use 'data_tests' or 'tests', not both.", "tests")
+        key = "tests" if owner.data.get("tests") else "data_tests"
+        for index, declared in enumerate(owner.sequence(key)):
+            self._add(subject, owner, (key, index), declared, column, tags)
+
+    def _read(self, owner: Entry, keys: Keys, declared: Any) -> tuple[str, Json]:
+        if isinstance(declared, str):
+            return declared, {}
+        if isinstance(declared, dict) and "test_name" in declared:
+            return str(declared["test_name"]), {
+                key: value for key, value in declared.items() if key != "test_name"
+            }
+        if not isinstance(declared, dict) or len(declared) != 1:
+            raise owner.error(
+                "A test is a name, or a name with its settings indented further below it.", *keys
+            )
+        ((name, body),) = declared.items()
+        if not isinstance(body or {}, dict):
+            raise owner.error(f"The settings of the test '{name}' must be a mapping.", *keys)
+        return str(name), dict(body or {})
+
+    def _add(
+        self, subject: Subject, owner: Entry, keys: Keys, declared: Any, column: str | None, tags: list[str]
+    ) -> None:
+        builder, source = self.builder, owner.source
+        qualified, arguments = self._read(owner, keys, declared)
+        namespace, _, test = qualified.rpartition(".")
+        written: Json = {}
+        custom_name = description = None
+        if arguments:
+            if not all(isinstance(arguments.get(key) or {}, dict) for key in ("config", "arguments")):
+                raise owner.error("A test's 'config' and 'arguments' must be mappings.", *keys)
+            written = {key: arguments.pop(key) for key in list(arguments) if key in CONFIG_KEYS}
+            written |= arguments.pop("config", None) or {}
+            custom_name, description = arguments.pop("name", None), arguments.pop("description", None)
+            arguments |= arguments.pop("arguments", None) or {}
+            if "model" in arguments:
+                raise owner.error(
+                    "A test cannot be given 'model': it is what the test is declared on.", *keys
+                )
+        if column is not None:
+            arguments["column_name"] = column
+        full, short = (custom_name,) * 2 if custom_name else _names(test, namespace, subject, arguments)
+        arguments["model"] = f"{{{{ get_where_subquery({subject.call}) }}}}"
+        metadata = {"name": test, "kwargs": arguments, "namespace": namespace or None}
+        node = GenericTest(
+            name=full,
+            package_name=source.package,
+            path=f"{short}.sql",
+            original_file_path=source.path,
+            unique_id=f"test.{source.package}.{full}.{local_md5(full + repr(_as_texts(metadata)))[-10:]}",
+            fqn=[source.package, *source.file.folders, full],
+            raw_code=f"{{{{ {f'{namespace}.' if namespace else ''}test_{test}(**{KWARGS_NAME}) }}}}",
+            checksum=_NO_CHECKSUM,
+            tags=tags,
+            column_name=column or (name if isinstance(name := arguments.get("column_name"), str) else None),
+            file_key_name=f"{subject.section}.{subject.source.source_name if subject.source else subject.name}",
+            test_metadata=metadata,
+            depends_on=DependsOn(),
+        )
+        builder.declarations[node.unique_id] = owner, keys
+        if description:
+            node.description = Entry(
+                source, (*owner.keys, *keys), {"description": description}
+            ).description()[0]
+        layers = self._call_layers(node, subject, owner, keys)
+        if short != full and "alias" not in written:
+            written["alias"] = short
+        if written:
+            try:
+                rendered = {
+                    key: value for key, value in source.scope.render_all(written).items() if value is not None
+                }
+            except SqlmillError as error:
+                raise owner.error(error.message, *keys) from None
+            layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
+        builder.finish(node, "data_tests", layers)
+        builder.add(node)
+
+    def _call_layers(self, node: GenericTest, subject: Subject, owner: Entry, keys: Keys) -> list[Layer]:
+        """Learn the test's parents, and any config that its macro sets."""
+        builder, metadata = self.builder, node.test_metadata
+        test, arguments = metadata["name"], metadata["kwargs"]
+        if not metadata["namespace"] and test in _BUILT_IN and self._has_no_override(test, node.package_name):
+            self._check_arguments(test, arguments, owner, keys)
+            parent = plain_ref(arguments.get("to"))
+            others = [
+                value for key, value in arguments.items() if key != "model" and not (key == "to" and parent)
+            ]
+            if len(arguments) == 2 or not (has_jinja(text := str(others)) or "(" in text):
+                node.refs = [Ref(parent)] if parent else []
+                if subject.source:
+                    node.sources = [[subject.source.source_name, subject.name]]
+                else:
+                    node.refs.append(
+                        Ref(subject.name, None, None if subject.version is None else str(subject.version))
+                    )
+                return []
+        macros = builder.invocation.macros
+        name = f"test_{test}"
+        macro = (
+            macros.find_in(metadata["namespace"], name)
+            if metadata["namespace"]
+            else macros.find(name, node.package_name)
+        )
+        if macro is None and not metadata["namespace"] and owner.source.is_root:
+            known = [*_BUILT_IN, *(n[5:] for n in macros.packages[builder.root] if n.startswith("test_"))]
+            if hint := suggest(test, known):
+                raise owner.error(f"There is no test named '{test}'.{hint}", *keys)
+        if isinstance(macro, UserMacro):
+            node.depends_on.macros.append(macro.node.unique_id)
+        calls: Calls = builder.render(
+            node, "data_tests", lambda scope: render_test(scope, node, test_arguments(scope, node))
+        )
+        builder.take_calls(node, calls)
+        return builder.code_layers(node, calls)
+
+    def _has_no_override(self, test: str, package: str) -> bool:
+        if (test, package) not in self._is_plain:
+            macros = self.builder.invocation.macros
+            names = (f"test_{test}", "get_where_subquery")
+            self._is_plain[test, package] = not any(macros.is_overridden(name, package) for name in names)
+        return self._is_plain[test, package]
+
+    def _check_arguments(self, test: str, arguments: Json, owner: Entry, keys: Keys) -> None:
+        for key in arguments.keys() - _BUILT_IN[test] - {"model", "column_name"}:
+            known = _BUILT_IN[test] | CONFIG_KEYS | {"config", "arguments", "column_name"}
+            hint = f" Did you mean '{meant}'?" if (meant := near_miss(str(key), known)) else ""
+            owner.source.complain(owner.error(f"The test '{test}' takes no '{key}'.{hint}", *keys))
+        for key in (_BUILT_IN[test] - {"quote"} | {"column_name"}) - arguments.keys():
+            owner.source.complain(owner.error(f"The test '{test}' needs '{key}'.", *keys))

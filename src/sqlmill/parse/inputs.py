@@ -1,0 +1,103 @@
+"""Which macros, vars and environment variables each node uses, so that `state:modified` sees them change.
+
+They are found in the text, not by rendering, which would miss a call inside `{% if execute %}`.
+"""
+
+from __future__ import annotations
+
+import re
+
+from sqlmill.graph.manifest import INPUTS_KEY
+from sqlmill.graph.nodes import Code, GenericTest
+from sqlmill.jinja.invocation import SECRET_PREFIX, Invocation
+from sqlmill.parse.cache import Shelf, digest
+
+Input = tuple[str, str]  # "var" or "env_var", and a name
+_INPUT = re.compile(r"""var\(\s*['"]([^'"]+)['"]""")
+_TAG = re.compile(r"\{[{%].*?[}%]\}", re.S)
+
+
+def _inputs_in(text: str) -> set[Input]:
+    return {
+        ("env_var" if text.endswith("env_", 0, found.start()) else "var", found[1])
+        for found in _INPUT.finditer(text)
+    }
+
+
+class Inputs:
+    def __init__(self, invocation: Invocation, shelf: Shelf) -> None:
+        """The shelf must be one that is emptied when any macro changes."""
+        self.invocation, self._shelf = invocation, shelf
+        self._of_macro: dict[str, frozenset[Input]] = {}
+        self._digests: dict[tuple[str, frozenset[Input]], str] = {}
+
+    def _calls(self, text: str, package: str) -> list[str]:
+        return list(
+            dict.fromkeys(
+                m.node.unique_id
+                for m in self.invocation.macros.called_by(" ".join(_TAG.findall(text)), package)
+            )
+        )
+
+    def record(self) -> None:
+        manifest = self.invocation.manifest
+        key = digest("macro calls")
+        if (calls := self._shelf.get(key)) is None:
+            calls = {
+                name: self._calls(macro.macro_sql, macro.package_name)
+                for name, macro in manifest.macros.items()
+            }
+            self._shelf.put(key, calls)
+        for name, macro in manifest.macros.items():
+            macro.depends_on = {"macros": [called for called in calls[name] if called != name]}
+        for node in manifest.nodes.values():
+            if isinstance(node, Code):
+                self._record(node)
+
+    def _record(self, node: Code) -> None:
+        if isinstance(node, GenericTest):
+            if (
+                len(node.test_metadata["kwargs"]) <= 2
+                and not node.depends_on.macros
+                and not node.unrendered_config
+            ):
+                return
+            text = str(node.test_metadata["kwargs"])
+        else:
+            text = node.raw_code
+            key = digest("calls", node.package_name, node.checksum["checksum"], node.name)
+            if (named := self._shelf.get(key)) is None:
+                named = self._calls(text, node.package_name)
+                self._shelf.put(key, named)
+            node.depends_on.macros += [macro for macro in named if macro not in node.depends_on.macros]
+        inputs = _inputs_in(f"{text} {node.unrendered_config}")
+        for macro in node.depends_on.macros:
+            inputs |= self._inputs_of(macro)
+        if inputs:
+            node.config[INPUTS_KEY] = self._digest(node.package_name, frozenset(inputs))
+
+    def _inputs_of(self, unique_id: str) -> frozenset[Input]:
+        if unique_id not in self._of_macro:
+            macros = self.invocation.manifest.macros
+            reached, pending = {unique_id}, [unique_id]
+            while pending:
+                called = set(macros[pending.pop()].depends_on["macros"]) - reached
+                reached |= called
+                pending += called
+            self._of_macro[unique_id] = frozenset(
+                each for name in reached for each in _inputs_in(macros[name].macro_sql)
+            )
+        return self._of_macro[unique_id]
+
+    def _digest(self, package: str, inputs: frozenset[Input]) -> str:
+        if (package, inputs) not in self._digests:
+            holders = {"var": self.invocation.vars_for(package), "env_var": self.invocation.environment}
+            values: dict[Input, str] = {}
+            pending = list(inputs)
+            while pending:
+                kind, name = pending.pop()
+                if (kind, name) not in values and not name.startswith(SECRET_PREFIX):
+                    values[kind, name] = str(holders[kind].get(name))
+                    pending += _inputs_in(values[kind, name])  # a var's value may read others
+            self._digests[package, inputs] = digest(repr(sorted(values.items()))).hex()
+        return self._digests[package, inputs]

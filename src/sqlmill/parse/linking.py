@@ -1,0 +1,151 @@
+"""Turning names into edges, and checking the graph as a whole."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Iterator
+from typing import Any
+
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.manifest import BrokenTest
+from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node, Ref
+from sqlmill.jinja.references import find_target, missing_target
+from sqlmill.parse.builder import Builder
+
+
+def link(builder: Builder) -> None:
+    for node in list(builder.manifest.nodes.values()):
+        if isinstance(node, Code | Exposure):
+            _link(builder, node)
+    for node in builder.manifest.nodes.values():
+        if isinstance(node, Built) and node.group:
+            _check_group(builder, node, node.group)
+    _infer_primary_keys(builder)
+
+
+def _wanted(node: Code | Exposure) -> Iterator[tuple[str, Any]]:
+    yield from (("source", names) for names in node.sources)
+    yield from (("ref", ref) for ref in node.refs)
+    yield from (("metric", names) for names in node.metrics)
+    if isinstance(node, Code):
+        yield from (("function", names) for names in node.functions)
+
+
+def _link(builder: Builder, node: Code | Exposure) -> None:
+    manifest = builder.manifest
+    parents: dict[str, Node] = {}
+    for kind, wanted in _wanted(node):
+        name = wanted.name if isinstance(wanted, Ref) else wanted[-1]
+        try:
+            found = find_target(manifest, kind, wanted, node.package_name)
+        except SqlmillError as error:
+            raise builder.error_in(node, error.message, f"'{name}'", f'"{name}"') from None
+        if found is not None and found.unique_id in manifest.nodes and found.config.get("enabled", True):
+            parents[found.unique_id] = found
+            continue
+        if node.resource_type == "test" and found is not None:
+            return manifest.disable(node)
+        message = missing_target(manifest, kind, wanted, found).message
+        problem = builder.error_in(node, message, f"'{name}'", f'"{name}"')
+        if not isinstance(node, Code) or node.resource_type != "test":
+            raise problem
+        if node.package_name == builder.root:
+            manifest.broken_tests.append(BrokenTest(node, problem))
+        else:
+            builder.invocation.reporter.warn("NodeNotFoundOrDisabled", str(problem))
+        return manifest.disable(node)
+    node.depends_on.nodes = list(parents)
+    if isinstance(node, GenericTest):
+        _attach(node, parents)
+    for parent in parents.values():
+        if isinstance(parent, Model) and (parent.access != "public" or parent.deprecation_date):
+            _check_access(builder, node, parent)
+    return None
+
+
+def _attach(test: GenericTest, parents: dict[str, Node]) -> None:
+    section, _, name = (test.file_key_name or "").partition(".")
+    for parent in reversed(parents.values()) if section != "sources" else ():
+        if isinstance(parent, Built) and parent.name == name:
+            test.attached_node, test.group = parent.unique_id, parent.group
+            return
+
+
+def _check_access(builder: Builder, node: Code | Exposure, parent: Model) -> None:
+    if parent.deprecation_date and node.resource_type == "model":
+        is_past = parent.deprecation_date < builder.invocation.started_at.isoformat()
+        text = f"{node.name} reads {parent.name}, which is deprecated from {parent.deprecation_date[:10]}."
+        builder.invocation.reporter.warn(
+            "DeprecatedReference" if is_past else "UpcomingReferenceDeprecation", text
+        )
+    is_fenced = node.package_name != parent.package_name and builder.invocation.packages[
+        parent.package_name
+    ].settings.get("restrict-access")
+    if parent.access == "private" and (
+        is_fenced or not parent.group or getattr(node, "group", None) != parent.group
+    ):
+        raise builder.error_in(
+            node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name
+        )
+    if parent.access == "protected" and is_fenced:
+        raise builder.error_in(
+            node, f"'{parent.name}' is protected in the package '{parent.package_name}'.", parent.name
+        )
+
+
+def _check_group(builder: Builder, node: Built, group: str) -> None:
+    if not any(declared.name == group for declared in builder.manifest.groups.values()):
+        raise builder.error_in(node, f"No group named '{group}' is declared under `groups:`.", group)
+
+
+def _infer_primary_keys(builder: Builder) -> None:
+    tested: dict[tuple[str, str], list[str]] = {}
+    nodes = builder.manifest.nodes.values()
+    for test in nodes:
+        if isinstance(test, GenericTest) and test.attached_node:
+            arguments = test.test_metadata["kwargs"]
+            columns = arguments.get("combination_of_columns") or [arguments.get("column_name")]
+            if isinstance(columns, list) and all(isinstance(column, str) for column in columns):
+                name = test.test_metadata["name"].replace("unique_combination_of_columns", "unique")
+                tested.setdefault((test.attached_node, name), []).extend(columns)
+    for model in nodes:
+        if isinstance(model, Model) and (model.columns or model.constraints):
+            declared = [
+                name
+                for each in model.constraints
+                if each["type"] == "primary_key"
+                for name in each["columns"]
+            ]
+            for name, column in model.columns.items():
+                if column["constraints"] and any(
+                    each["type"] == "primary_key" for each in column["constraints"]
+                ):
+                    declared.append(name)
+            unique = tested.get((model.unique_id, "unique"), [])
+            required = [name for name in unique if name in tested.get((model.unique_id, "not_null"), [])]
+            model.primary_key = sorted(set(declared or required or unique))
+
+
+def check_graph(builder: Builder) -> None:
+    nodes = builder.manifest.nodes
+    try:
+        graphlib.TopologicalSorter(
+            {k: n.parents for k, n in nodes.items() if n.resource_type != "test"}
+        ).prepare()
+    except graphlib.CycleError as error:
+        cycle = [nodes[unique_id] for unique_id in error.args[1]]
+        message = f"Found a cycle: {' -> '.join(node.name for node in cycle)}."
+        raise builder.error_in(cycle[1], message, f"'{cycle[0].name}'", f'"{cycle[0].name}"') from None
+    fold = builder.engine.fold
+    writers: dict[tuple[str, ...], Built] = {}
+    for node in nodes.values():
+        if isinstance(node, Built) and node.relation_name and node.resource_type not in ("test", "function"):
+            relation = builder.invocation.relation_of(node)
+            place = tuple(
+                fold(part or "", quoted)
+                for part, quoted in zip(relation.path, relation.quote_policy, strict=True)
+            )
+            if (other := writers.setdefault(place, node)) is not node:
+                where = builder.invocation.shown_path(other)
+                message = f"This and {where} would both be built as {node.relation_name}. Give one another alias or schema."
+                raise builder.error_in(node, message)

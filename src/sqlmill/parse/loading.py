@@ -1,0 +1,90 @@
+"""From options to a project, its target and its packages."""
+
+from __future__ import annotations
+
+from sqlmill.engines import engine_for
+from sqlmill.errors import ProjectError, UsageError
+from sqlmill.events import is_distinctive
+from sqlmill.jinja.invocation import SECRET_PREFIX, Invocation
+from sqlmill.jinja.settings_scope import SettingsScope
+from sqlmill.project.profile import load_target
+from sqlmill.project.project import Project, find_project_dir
+from sqlmill.version import DBT_VERSION
+
+
+def open_project(invocation: Invocation) -> None:
+    """Find the root project, and learn which values must never be shown."""
+    root = find_project_dir(invocation.options.project_dir)
+    if (root / ".env").is_file():
+        from dotenv import dotenv_values
+
+        found = dotenv_values(root / ".env", encoding="utf-8-sig")
+        invocation.environment = {k: v for k, v in found.items() if v is not None} | dict(
+            invocation.environment
+        )
+    named = {**invocation.environment, **invocation.options.vars}
+    invocation.reporter.keep_secret(
+        str(value) for name, value in named.items() if name.startswith(SECRET_PREFIX)
+    )
+    invocation.project = Project(root)
+
+
+def load_engine(invocation: Invocation) -> None:
+    scope = SettingsScope(invocation, invocation.options.vars, allow_secrets=True)
+    invocation.use_engine(engine_for(load_target(invocation.options, invocation.project, scope.render_value)))
+    invocation.reporter.keep_secret(filter(is_distinctive, invocation.engine.secrets()))
+
+
+def render_project(invocation: Invocation, project: Project) -> None:
+    variables = {**invocation.project.vars, **invocation.options.vars}
+    project.render(SettingsScope(invocation, variables).render_value)
+    required = project.settings.get("require-dbt-version")
+    if required and invocation.flag("version_check", True):
+        from sqlmill.packages import satisfies
+
+        if not satisfies(DBT_VERSION, required):
+            message = f"'{project.name}' needs dbt {required}, and sqlmill follows dbt {DBT_VERSION}."
+            raise project.error(f"{message} Pass --no-version-check to try anyway.", ["require-dbt-version"])
+    if project is invocation.project:
+        _set_warning_policy(invocation)
+        for error in project.misspelt_keys():
+            raise error
+
+
+def _set_warning_policy(invocation: Invocation) -> None:
+    policy = invocation.flag("warn_error_options", {})
+    if not isinstance(policy, dict):
+        raise UsageError("warn_error_options takes a mapping with the keys error, warn and silence.")
+
+    def names(*keys: str) -> list[str]:
+        value: Any = next((policy[key] for key in keys if key in policy), [])
+        return [value] if isinstance(value, str) else list(value or [])
+
+    errors = ["all"] if invocation.flag("warn_error", False) else names("error", "include")
+    invocation.reporter.treat_warnings(errors, names("warn", "exclude"), names("silence"))
+
+
+def load_packages(invocation: Invocation) -> None:
+    root = invocation.project
+    invocation.packages = {root.name: root}
+    if (root.root / "packages.yml").is_file() or (root.root / "dependencies.yml").is_file():
+        from sqlmill.packages import missing_packages
+
+        if missing := missing_packages(root.root, root.packages_dir):
+            raise ProjectError(
+                f"Packages are listed but not installed: {', '.join(missing)}. Run `sqlmill deps`."
+            )
+    for package in root.installed_packages():
+        render_project(invocation, package)
+        if other := invocation.packages.get(package.name):
+            raise package.error(f"Another project is named '{package.name}' too, in {other.root}.", ["name"])
+        invocation.packages[package.name] = package
+        for error in package.misspelt_keys():
+            invocation.reporter.warn("CustomTopLevelKeyDeprecation", str(error))
+
+
+def load(invocation: Invocation) -> None:
+    open_project(invocation)
+    load_engine(invocation)
+    render_project(invocation, invocation.project)
+    load_packages(invocation)

@@ -1,0 +1,262 @@
+"""Parsing, step by step."""
+
+from __future__ import annotations
+
+from functools import cache
+from types import CodeType
+from typing import Any
+
+import sqlmill.jinja.builtins  # noqa: F401
+from sqlmill.errors import ProjectError, SqlmillError, suggest
+from sqlmill.files import load_yaml, read_text
+from sqlmill.graph.manifest import Manifest
+from sqlmill.graph.nodes import Doc, Json
+from sqlmill.jinja.blocks import find_blocks
+from sqlmill.jinja.environment import compile_source
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.macros import MacroLibrary
+from sqlmill.jinja.settings_scope import SettingsScope
+from sqlmill.parse import declared
+from sqlmill.parse.builder import Builder, Layer
+from sqlmill.parse.cache import Cache, digest
+from sqlmill.parse.discovery import File, Files
+from sqlmill.parse.file_nodes import FileNodes, Patch, patches_of
+from sqlmill.parse.generic_tests import GenericTests, Subject
+from sqlmill.parse.inputs import Inputs
+from sqlmill.parse.linking import check_graph, link
+from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
+from sqlmill.parse.sources import add_sources
+
+_PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
+_SEMANTIC = ("semantic_models", "metrics", "saved_queries")
+COMPILED_MACROS_KEPT = 5000
+
+
+class Parser:
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation = invocation
+        self.cache = Cache(invocation.project.root, invocation.flag("partial_parse", True))
+        self.files = {name: Files(project) for name, project in invocation.packages.items()}
+        self.manifest = invocation.manifest = Manifest(invocation.project.name)
+
+    def save_cache(self) -> None:
+        self.cache.save(self.invocation.reporter.distinctive_secrets)
+
+    def parse(self) -> None:
+        invocation = self.invocation
+        macro_texts = self._read_macros()
+        self._read_docs()
+        settings = [repr((project.settings, project.vars)) for project in invocation.packages.values()]
+        shared = repr((invocation.target_fields, invocation.options.vars))
+        renders = self.cache.shelf("renders", shared, *settings, *macro_texts)
+        builder = Builder(invocation, renders)
+        documents = self._read_properties()
+
+        def entries(section: str) -> list[Entry]:
+            return [entry for document in documents for entry in document.entries(section)]
+
+        patches = self._index_patches({section: entries(section) for section in _PATCHED})
+        nodes, tests = FileNodes(builder, patches), GenericTests(builder)
+        for name, project in invocation.packages.items():
+            nodes.add_package(project, self.files[name])
+        for (section, _), by_package in patches.items():
+            for patch in by_package.values():
+                if section == "snapshots" and "relation" in patch.entry.data:
+                    nodes.add_declared_snapshot(patch.entry)
+        self._add_tests(tests, patches, {id(patch) for _, patch in nodes.patched})
+        add_sources(builder, tests, entries("sources"))
+        for entry in entries("groups"):
+            declared.add_group(builder, entry)
+        for entry in entries("exposures"):
+            declared.add_exposure(builder, entry)
+        for entry in entries("macros"):
+            declared.describe_macro(builder, entry)
+        for entry in entries("unit_tests"):
+            declared.add_unit_test(builder, entry, self.files[entry.source.package])
+        has_semantics = self._add_semantic_nodes(builder, documents)
+        link(builder)
+        if has_semantics:
+            from sqlmill.parse.semantic import link_semantic
+
+            link_semantic(self.manifest)
+        check_graph(builder)
+        Inputs(invocation, renders).record()
+        builder.warn_of_unused_paths()
+        self._read_selectors()
+
+    def _read_macros(self) -> list[str]:
+        invocation = self.invocation
+        root = invocation.project
+        macros = invocation.macros = MacroLibrary(root.name, invocation.engine.name, root.dispatch_orders())
+        compiled = self.cache.shelf("macros", keep_unused=COMPILED_MACROS_KEPT)
+
+        @cache
+        def compile_once(source: str) -> CodeType:
+            code: CodeType | None = compiled.get(key := digest(source))
+            if code is None:
+                compiled.put(key, code := compile_source(source))
+            return code
+
+        macros.compile = compile_once
+        texts = []
+        for name, project in invocation.packages.items():
+            macros.packages.setdefault(name, {})
+            folders = [
+                *project.paths("macro-paths"),
+                *(f"{folder}/generic" for folder in project.paths("test-paths")),
+            ]
+            for file in self.files[name].find(folders, ".sql"):
+                texts += [name, file.read()]
+                macros.add_file(name, file.original_path, file.shown, texts[-1])
+        self.manifest.macros = {unique_id: macro.node for unique_id, macro in macros.by_id.items()}
+        return texts
+
+    def _read_docs(self) -> None:
+        scope = SettingsScope(self.invocation, {})
+        for name, project in self.invocation.packages.items():
+            for file in self.files[name].find(project.paths("docs-paths") or project.resource_paths, ".md"):
+                for block in find_blocks(file.read(), ["docs"], file.shown):
+                    unique_id = f"doc.{name}.{block.name}"
+                    if other := self.manifest.docs.get(unique_id):
+                        message = f"The docs block '{block.name}' is also in {other.original_file_path}."
+                        raise ProjectError(message, file.shown, block.line)
+                    try:
+                        contents = scope.render(block.body).strip()
+                    except SqlmillError as error:
+                        raise ProjectError(
+                            error.message, file.shown, block.line + (error.line or 1) - 1
+                        ) from None
+                    self.manifest.docs[unique_id] = Doc(
+                        name=block.name,
+                        package_name=name,
+                        path=file.path,
+                        original_file_path=file.original_path,
+                        unique_id=unique_id,
+                        block_contents=contents,
+                    )
+
+    def _read_properties(self) -> list[Entry]:
+        invocation, shelf = self.invocation, self.cache.shelf("yaml")
+        documents = []
+        for name, project in invocation.packages.items():
+            scope = PropertiesScope(invocation, name, invocation.vars_for(name))
+            for file in self.files[name].find(project.resource_paths, ".yml", ".yaml"):
+                text = file.read()
+                if (loaded := shelf.get(key := digest(text))) is None:
+                    repeated: list[tuple[str, int]] = []
+                    shelf.put(key, loaded := (load_yaml(text, file.shown, repeated), repeated))
+                source = PropertiesFile(file, text, scope)
+                for repeated_key, line in loaded[1]:
+                    self._note_repeated_key(source, repeated_key, line)
+                if not isinstance(loaded[0] or {}, dict):
+                    raise ProjectError(
+                        "A properties file must hold keys such as models: or sources:.", file.shown
+                    )
+                documents.append(Entry(source, (), loaded[0] or {}, ""))
+        return documents
+
+    def _note_repeated_key(self, source: PropertiesFile, key: str, line: int) -> None:
+        error = ProjectError(
+            f"'{key}' is given twice here, and YAML keeps only the last.", source.file.shown, line
+        )
+        if key in (
+            *_PATCHED,
+            "sources",
+            "tables",
+            "columns",
+            "unit_tests",
+            "name",
+        ):  # tests or nodes would vanish
+            source.complain(error)
+        elif source.is_root:
+            self.invocation.reporter.warn("DuplicateYAMLKeysDeprecation", str(error))
+
+    def _index_patches(self, sections: dict[str, list[Entry]]) -> dict[tuple[str, str], dict[str, Patch]]:
+        patches: dict[tuple[str, str], dict[str, Patch]] = {}
+        for section, entries in sections.items():
+            for entry in entries:
+                package = entry.source.package
+                for name, patch in patches_of(entry):
+                    by_package = patches.setdefault(
+                        ("data_tests" if section == "tests" else section, name), {}
+                    )
+                    if other := by_package.get(package):
+                        raise entry.error(
+                            f"'{name}' is also described in {other.entry.source.file.shown}. Keep one entry."
+                        )
+                    by_package[package] = patch
+                    if patch.version and str(patch.version.data["v"]) == str(patch.latest_version):
+                        patches.setdefault(("latest", entry.name), {})[package] = patch
+        return patches
+
+    def _add_tests(
+        self, tests: GenericTests, patches: dict[tuple[str, str], dict[str, Patch]], used: set[int]
+    ) -> None:
+        for (section, name), by_package in patches.items():
+            for patch in by_package.values() if section != "latest" else ():
+                entry = patch.entry
+                if id(patch) not in used:
+                    hint = suggest(name, self.manifest.names("ref"))
+                    if name in self.manifest.names("ref"):
+                        hint = " It is a node of another kind."
+                    problem = entry.error(
+                        f"'{name}' under {section} matches no file, so it is not applied.{hint}"
+                    )
+                    self.invocation.reporter.warn("NoNodeForYamlKey", str(problem))
+                if section in ("models", "seeds", "snapshots"):
+                    subject = Subject(
+                        section, entry.name, None, patch.version.data["v"] if patch.version else None
+                    )
+                    has_own = patch.version and (
+                        "data_tests" in patch.version.data or "tests" in patch.version.data
+                    )
+                    tests.add_all(
+                        subject, patch.version if patch.version and has_own else entry, patch.columns
+                    )
+
+    def _add_semantic_nodes(self, builder: Builder, documents: list[Entry]) -> bool:
+        found = [
+            d
+            for d in documents
+            if any(key in d.data for key in _SEMANTIC) or "semantic_model" in d.source.text
+        ]
+        for document in found:
+            from sqlmill.parse.semantic import parse_semantic
+
+            source = document.source
+
+            def configure(
+                section: str, fqn: list[str], own: Json, document: Entry = document
+            ) -> tuple[Json, Json]:
+                layer = Layer(own, own, lambda message, key: document.error(message))
+                return builder.configure(section, document.source.package, fqn, [layer])
+
+            try:
+                nodes = parse_semantic(
+                    document.data,
+                    package=source.package,
+                    path=source.file.path,
+                    original_file_path=source.path,
+                    render=source.scope.render_all,
+                    configure=configure,
+                )
+            except SqlmillError as error:
+                raise error.at(source.file.shown) from None
+            for node in nodes:
+                builder.add(node)
+        return bool(found)
+
+    def _read_selectors(self) -> None:
+        project = self.invocation.project
+        if not (project.root / "selectors.yml").is_file():
+            return
+        text = read_text(project.root / "selectors.yml", "selectors.yml")
+        loaded: Any = load_yaml(text, "selectors.yml") or {}
+        scope = PropertiesScope(self.invocation, project.name, self.invocation.vars_for(project.name))
+        source = PropertiesFile(File(project, ".", "selectors.yml"), text, scope)
+        document = Entry(source, (), loaded if isinstance(loaded, dict) else {"selectors": loaded})
+        for index, raw in enumerate(document.sequence("selectors")):
+            if not isinstance(raw, dict) or "definition" not in raw:
+                raise document.error("Each selector needs a 'name' and a 'definition'.", "selectors", index)
+            entry = Entry(source, ("selectors", index), raw)
+            self.manifest.selectors[entry.name] = entry.data

@@ -1,0 +1,232 @@
+"""Properties files: their entries, the keys that those may have, and the Jinja inside them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+from sqlmill.errors import ProjectError, SqlmillError, TemplateError, suggest
+from sqlmill.files import yaml_line
+from sqlmill.graph.nodes import Json
+from sqlmill.jinja.environment import has_jinja
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.settings_scope import SettingsScope
+from sqlmill.parse.configs import near_miss
+from sqlmill.parse.discovery import File
+from sqlmill.project.project import HOOK_KEYS
+
+Keys = tuple[str | int, ...]
+
+
+def _keys(*groups: str) -> frozenset[str]:
+    return frozenset(" ".join(groups).split())
+
+
+_DESCRIBED = "name description config meta tags docs"
+_TESTED = "columns tests data_tests"
+_FRESHNESS = "freshness loaded_at_field loaded_at_query quoting"
+KEYS = {
+    "": _keys(
+        "version models seeds snapshots sources analyses macros exposures groups data_tests tests unit_tests",
+        "functions metrics semantic_models saved_queries anchors",
+    ),
+    "models": _keys(
+        _DESCRIBED,
+        _TESTED,
+        "access group constraints versions latest_version deprecation_date time_spine freshness",
+        "semantic_model metrics agg_time_dimension primary_entity derived_semantics",
+    ),
+    "versions": _keys(_DESCRIBED, _TESTED, "v defined_in constraints access deprecation_date"),
+    "seeds": _keys(_DESCRIBED, _TESTED),
+    "snapshots": _keys(_DESCRIBED, _TESTED, "relation"),
+    "analyses": _keys(_DESCRIBED, "columns"),
+    "functions": _keys(_DESCRIBED, _TESTED, "arguments returns overloads"),
+    "macros": _keys(_DESCRIBED, "arguments"),
+    "data_tests": _keys(_DESCRIBED),
+    "sources": _keys(_DESCRIBED, _FRESHNESS, "database schema loader tables overrides"),
+    "tables": _keys(_DESCRIBED, _TESTED, _FRESHNESS, "identifier external"),
+    "columns": _keys(
+        _DESCRIBED,
+        "tests data_tests data_type constraints quote granularity dimension entity include exclude",
+    ),
+    "constraints": _keys("type name expression columns to to_columns warn_unenforced warn_unsupported"),
+    "exposures": _keys(_DESCRIBED, "type owner label maturity url depends_on"),
+    "groups": _keys(_DESCRIBED, "owner"),
+    "unit_tests": _keys(_DESCRIBED, "model given expect overrides versions"),
+}
+KEYS["tests"] = KEYS["data_tests"]
+# These hold Jinja that needs more than settings, so they are rendered where they are used.
+_RENDERED_LATER = HOOK_KEYS | _keys(
+    "description tests data_tests columns tables versions loaded_at_query relation sql_header",
+    "constraints metrics semantic_model derived_semantics",
+)
+
+
+class PropertiesScope(SettingsScope):
+    members: ClassVar[frozenset[str]] = SettingsScope.members | {"doc"}
+
+    def __init__(self, invocation: Invocation, package: str, variables: Mapping[str, Any]) -> None:
+        super().__init__(invocation, variables)
+        self.package = package
+        self.docs_read: list[str] = []
+
+    def doc(self, *names: str) -> str:
+        invocation = self.invocation
+        docs = invocation.manifest.docs
+        for package in names[:-1] or (invocation.project.name, self.package, *invocation.packages):
+            if doc := docs.get(f"doc.{package}.{names[-1]}"):
+                self.docs_read.append(doc.unique_id)
+                return doc.block_contents
+        hint = suggest(names[-1], [doc.name for doc in docs.values()])
+        raise TemplateError(f"No docs block named '{names[-1]}' was found.{hint}")
+
+
+class PropertiesFile:
+    def __init__(self, file: File, text: str, scope: PropertiesScope) -> None:
+        self.file, self.text, self.scope = file, text, scope
+        self.package, self.path = file.project.name, file.original_path
+        self.has_jinja = has_jinja(text)
+        self.is_root = file.project is scope.invocation.project
+
+    def complain(self, error: SqlmillError) -> None:
+        """A slip stops the root project. The user cannot mend a package, so there it is only named."""
+        if self.is_root:
+            raise error
+        self.scope.invocation.reporter.warn("CustomKeyInObjectDeprecation", str(error))
+
+
+class Entry:
+    """A mapping in a properties file, which knows where it stands."""
+
+    __slots__ = ("data", "keys", "raw", "source")
+
+    def __init__(self, source: PropertiesFile, keys: Keys, raw: Json, kind: str | None = None) -> None:
+        self.source, self.keys, self.raw = source, keys, raw
+        self.data: Json = self._rendered(raw, ()) if source.has_jinja and keys else raw
+        if kind is not None and not raw.keys() <= KEYS[kind]:
+            self._check_keys(KEYS[kind])
+
+    def _rendered(self, value: Any, keys: Keys) -> Any:
+        if isinstance(value, str):
+            try:
+                return self.source.scope.render_value(value)
+            except SqlmillError as error:
+                raise self.error(error.message, *keys) from None
+        if isinstance(value, dict):
+            may_wait = not keys or keys == ("config",)
+            return {
+                key: item if may_wait and key in _RENDERED_LATER else self._rendered(item, (*keys, key))
+                for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._rendered(item, (*keys, index)) for index, item in enumerate(value)]
+        return value
+
+    def _check_keys(self, known: frozenset[str]) -> None:
+        for key in self.raw:
+            if key not in known and (meant := near_miss(str(key), known)):
+                self.source.complain(self.error(f"Unknown key '{key}'. Did you mean '{meant}'?", key))
+
+    def error(self, message: str, *keys: str | int) -> ProjectError:
+        return ProjectError(message, self.source.file.shown, yaml_line(self.source.text, (*self.keys, *keys)))
+
+    @property
+    def name(self) -> str:
+        name = self.data.get("name")
+        if name is None or isinstance(name, bool | dict | list):
+            quoting = " YAML reads on, off, yes and no as booleans: put it in quotes." * isinstance(
+                name, bool
+            )
+            raise self.error(f"This entry needs a 'name'.{quoting}")
+        return str(name)
+
+    def mapping(self, key: str) -> Json:
+        value = self.data.get(key) or {}
+        if not isinstance(value, dict):
+            raise self.error(f"'{key}' must be a mapping.", key)
+        return value
+
+    def sequence(self, key: str) -> list[Any]:
+        value = self.data.get(key) or []
+        if not isinstance(value, list):
+            raise self.error(f"'{key}' must be a list: start each entry with a dash.", key)
+        return value
+
+    def entries(self, key: str) -> Iterator[Entry]:
+        for index, raw in enumerate(self.sequence(key)):
+            if not isinstance(raw, dict):
+                raise self.error(
+                    f"Each entry of '{key}' must be a mapping, such as `- name: {raw}`.", key, index
+                )
+            yield Entry(self.source, (*self.keys, key, index), raw, key)
+
+    def description(self) -> tuple[str, list[str]]:
+        """The rendered text, and the docs blocks in it."""
+        text = self.data.get("description")
+        if not (self.source.has_jinja and isinstance(text, str) and has_jinja(text)):
+            return "" if text is None else str(text), []
+        scope = self.source.scope
+        scope.docs_read = []
+        try:
+            return scope.render(text), scope.docs_read
+        except SqlmillError as error:
+            raise self.error(error.message, "description") from None
+
+    def config(self, *also_at_top: str) -> tuple[Json, Json]:
+        """Its config as rendered and as written, with the keys that may also stand outside `config:`."""
+        rendered, raw = self.mapping("config"), self.raw.get("config")
+        moved = [key for key in also_at_top if key in self.data and key not in rendered]
+        return (
+            {**{key: self.data[key] for key in moved}, **rendered},
+            {**{key: self.raw[key] for key in moved}, **(raw if isinstance(raw, dict) else {})},
+        )
+
+    def tags(self) -> list[str]:
+        if "tags" not in self.data and "config" not in self.data:
+            return []
+        found = [self.data.get("tags") or [], self.mapping("config").get("tags") or []]
+        return list(
+            dict.fromkeys(tag for tags in found for tag in ([tags] if isinstance(tags, str) else tags))
+        )
+
+    def meta(self) -> Json:
+        if "meta" not in self.data and "config" not in self.data:
+            return {}
+        return {**self.mapping("meta"), **(self.mapping("config").get("meta") or {})}
+
+
+_CONSTRAINT_TYPES = ("check", "not_null", "unique", "primary_key", "foreign_key", "custom")
+
+
+def constraints(owner: Entry, on_table: bool = False) -> list[Json]:
+    found = []
+    for entry in owner.entries("constraints"):
+        kind = entry.data.get("type")
+        if kind not in _CONSTRAINT_TYPES:
+            raise entry.error(
+                f"A constraint's type cannot be '{kind}'.{suggest(str(kind), _CONSTRAINT_TYPES)}"
+            )
+        defaults: Json = {"type": kind, "name": None, "expression": None, "warn_unenforced": True}
+        defaults |= {"warn_unsupported": True, "to": None, "to_columns": []} | (
+            {"columns": []} if on_table else {}
+        )
+        found.append({key: entry.data.get(key, default) for key, default in defaults.items()})
+    return found
+
+
+def column_info(entry: Entry) -> Json:
+    data = entry.data
+    description, doc_blocks = entry.description()
+    meta, tags = entry.meta(), entry.tags()
+    return {
+        "name": entry.name,
+        "description": description,
+        "meta": meta,
+        "data_type": data.get("data_type"),
+        "constraints": constraints(entry) if "constraints" in data else [],
+        "quote": data.get("quote"),
+        "config": {"meta": meta, "tags": tags},
+        "tags": tags,
+        "granularity": data.get("granularity"),
+        "doc_blocks": doc_blocks,
+    }

@@ -1,0 +1,120 @@
+"""Sources."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlmill.errors import SqlmillError, suggest
+from sqlmill.graph.nodes import Json, Source
+from sqlmill.parse.builder import Builder, Layer, entry_layer
+from sqlmill.parse.generic_tests import GenericTests, Subject
+from sqlmill.parse.properties import Entry, column_info
+
+_AT_TOP = ("meta", "tags", "freshness", "loaded_at_field", "loaded_at_query")
+_THRESHOLDS = ("warn_after", "error_after")
+
+
+def add_sources(builder: Builder, tests: GenericTests, entries: list[Entry]) -> None:
+    overrides = {
+        (entry.data["overrides"], entry.name): entry for entry in entries if entry.data.get("overrides")
+    }
+    for entry in entries:
+        if entry.data.get("overrides"):
+            continue
+        override = overrides.get((entry.source.package, entry.name))
+        changed = {table.name: table for table in override.entries("tables")} if override else {}
+        for table in entry.entries("tables"):
+            _add_table(
+                builder, tests, _overridden(entry, override), _overridden(table, changed.get(table.name))
+            )
+
+
+def _overridden(entry: Entry, override: Entry | None) -> Entry:
+    if override is None:
+        return entry
+    merged = Entry(entry.source, entry.keys, entry.raw)
+    merged.data = {**entry.data, **override.data}
+    return merged
+
+
+def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entry) -> None:
+    file, package = source.source.file, source.source.package
+    fqn = [package, *file.folders, source.name, table.name]
+    layers = [entry_layer(source, *_AT_TOP), entry_layer(table, *_AT_TOP)]
+    config, written = builder.configure("sources", package, fqn, layers)
+    config["tags"] = sorted(set(config["tags"]))
+    config["freshness"] = _freshness(builder.configure("sources", package, fqn)[0]["freshness"], layers)
+    if "loaded_at_field" in layers[1].rendered and "loaded_at_query" not in layers[1].rendered:
+        config["loaded_at_query"] = None
+    columns = list(table.entries("columns"))
+    description, doc_blocks = table.description()
+    node = Source(
+        name=table.name,
+        package_name=package,
+        path=source.source.path,
+        original_file_path=source.source.path,
+        unique_id=f"source.{package}.{source.name}.{table.name}",
+        fqn=fqn,
+        config=config,
+        unrendered_config=written,
+        created_at=builder.created_at,
+        source_name=source.name,
+        database=str(source.data.get("database") or builder.engine.database or "") or None,
+        schema=str(source.data.get("schema") or source.name),
+        identifier=str(table.data.get("identifier") or table.name),
+        unrendered_database=source.raw.get("database") and str(source.raw["database"]),
+        unrendered_schema=source.raw.get("schema") and str(source.raw["schema"]),
+        description=description,
+        doc_blocks=doc_blocks,
+        source_description=source.description()[0],
+        loader=str(source.data.get("loader") or ""),
+        quoting={
+            **dict.fromkeys(("database", "schema", "identifier", "column")),
+            **source.mapping("quoting"),
+            **table.mapping("quoting"),
+        },
+        loaded_at_field=config["loaded_at_field"],
+        loaded_at_query=config["loaded_at_query"],
+        freshness=config["freshness"],
+        external=table.mapping("external") or None,
+        columns={column["name"]: column for column in map(column_info, columns)},
+        meta=config["meta"],
+        source_meta=source.meta(),
+        tags=config["tags"],
+    )
+    builder.declarations[node.unique_id] = table, ()
+    try:
+        node.relation_name = builder.invocation.relation_of(node).render()
+    except SqlmillError as error:
+        raise table.error(error.message) from None
+    builder.add(node)
+    tests.add_all(Subject("sources", table.name, node), table, columns)
+
+
+def _freshness(from_project: Any, layers: list[Layer]) -> Json | None:
+    """A table's rules go over its source's one by one, and null turns them off."""
+    empty: Json = {**{name: {"count": None, "period": None} for name in _THRESHOLDS}, "filter": None}
+    rules: Json | None = {**empty, **(from_project or {})}
+    for layer in layers:
+        if "freshness" in layer.rendered:
+            given = layer.rendered["freshness"]
+            for problem in _problems(given or {}):
+                raise layer.locate(problem, "freshness")
+            rules = None if given is None else {**(rules or empty), **given}
+    return rules and {**rules, **{name: rules[name] or empty[name] for name in _THRESHOLDS}}
+
+
+def _problems(freshness: Any) -> Iterator[str]:
+    periods = ("minute", "hour", "day")
+    if not isinstance(freshness, dict):
+        yield "'freshness' must be a mapping with warn_after or error_after."
+        return
+    for key, rule in freshness.items():
+        if key not in (*_THRESHOLDS, "filter"):
+            yield f"'freshness' has no key '{key}'.{suggest(str(key), (*_THRESHOLDS, 'filter'))}"
+        elif key != "filter" and rule:
+            if not isinstance(rule, dict) or not isinstance(rule.get("count"), int | None):
+                yield f"'{key}' takes a count and a period, such as {{count: 12, period: hour}}."
+            elif rule.get("period") not in (*periods, None):
+                yield f"A period is minute, hour or day.{suggest(str(rule['period']), periods)}"

@@ -1,0 +1,56 @@
+"""What one invocation was asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """dbt's flags, under their own names. None leaves the choice to `flags:` in dbt_project.yml."""
+
+    project_dir: str | Path | None = None
+    profiles_dir: str | Path | None = None
+    profile: str | None = None
+    target: str | None = None
+    target_path: str | Path | None = None
+    log_path: str | Path | None = None
+    vars: Mapping[str, Any] = {}
+    threads: int | None = None
+
+    select: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    selector: str | None = None
+    indirect_selection: str | None = None
+    resource_types: Sequence[str] = ()
+    exclude_resource_types: Sequence[str] = ()
+
+    state: str | Path | None = None
+    defer: bool = False
+    defer_state: str | Path | None = None
+    favor_state: bool = False
+
+    full_refresh: bool = False
+    empty: bool = False
+    sample: str | None = None
+    event_time_start: datetime | None = None
+    event_time_end: datetime | None = None
+    store_failures: bool = False
+    fail_fast: bool | None = None
+    introspect: bool = True
+
+    warn_error: bool | None = None
+    warn_error_options: Mapping[str, Any] | None = None
+    partial_parse: bool | None = None
+    version_check: bool | None = None
+    write_json: bool | None = None
+    print: bool = True
+    debug: bool = False
+    quiet: bool = False
+    log_level_file: str = "debug"
+    log_file_max_bytes: int = 10 * 1024 * 1024
+    invocation_command: str = ""

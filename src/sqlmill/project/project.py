@@ -1,0 +1,174 @@
+"""dbt_project.yml, of the root project or of an installed package."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from sqlmill.errors import ProjectError, SqlmillError, closest
+from sqlmill.files import KeyPath, load_yaml, read_text, yaml_line
+
+Json = dict[str, Any]
+Render = Callable[[str], Any]
+
+PROJECT_FILE = "dbt_project.yml"
+HOOK_KEYS = frozenset({"pre-hook", "post-hook", "pre_hook", "post_hook"})
+DEFAULT_PATHS = {
+    "model-paths": ["models"],
+    "seed-paths": ["seeds"],
+    "test-paths": ["tests"],
+    "analysis-paths": ["analyses"],
+    "macro-paths": ["macros"],
+    "snapshot-paths": ["snapshots"],
+    "function-paths": ["functions"],
+    "asset-paths": [],
+}
+OLDER_SPELLINGS = {"source-paths": "model-paths", "data-paths": "seed-paths", "tests": "data_tests"}
+CONFIG_TREES = (
+    *("models", "seeds", "snapshots", "analyses", "sources", "data_tests", "unit_tests", "exposures"),
+    *("metrics", "semantic-models", "saved-queries", "functions"),
+)
+# These hold Jinja that needs a node or a run, so they are rendered when they are used.
+RENDERED_LATER = ("vars", "on-run-start", "on-run-end", "query-comment")
+KNOWN_KEYS = frozenset(
+    {
+        *DEFAULT_PATHS,
+        *CONFIG_TREES,
+        *RENDERED_LATER,
+        *("name", "version", "config-version", "profile", "docs-paths", "target-path", "log-path"),
+        *("clean-targets", "packages-install-path", "quoting", "require-dbt-version", "dispatch"),
+        *("flags", "restrict-access", "dbt-cloud", "project-root"),
+    }
+)
+
+
+def find_project_dir(given: str | Path | None) -> Path:
+    start = Path(given or ".").expanduser().absolute()
+    for folder in [start] if given else [start, *start.parents]:
+        if (folder / PROJECT_FILE).is_file():
+            return folder
+    found = closest(PROJECT_FILE, os.listdir(start), 0.8) if start.is_dir() else None
+    hint = f"Rename {found} to {PROJECT_FILE}." if found else "Start a project with `sqlmill init NAME`."
+    raise ProjectError(f"No {PROJECT_FILE} found in {start}. {hint}")
+
+
+class Project:
+    def __init__(self, root: Path, shown_root: str = "") -> None:
+        """Read the file. Its Jinja stays as written until `render`, which needs the target."""
+        self.root = root
+        self.shown_root = shown_root  # what goes before this project's paths in messages
+        self.text = read_text(root / PROJECT_FILE, self.shown(PROJECT_FILE))
+        loaded = load_yaml(self.text, self.shown(PROJECT_FILE))
+        if not isinstance(loaded, dict):
+            raise self.error("The file must hold keys such as name and profile.", [])
+        self.raw: Json = {OLDER_SPELLINGS.get(key, str(key)): value for key, value in loaded.items()}
+        if len(self.raw) < len(loaded):
+            older = next(key for key in loaded if OLDER_SPELLINGS.get(key) in loaded)
+            raise self.error(f"Use '{OLDER_SPELLINGS[older]}' or '{older}', not both.", [older])
+        self.settings: Json = self.raw
+        self.name = ""
+        self.vars: Json = self._mapping("vars")
+        if (root / "vars.yml").is_file():
+            self._read_vars_file()
+
+    def _read_vars_file(self) -> None:
+        shown = self.shown("vars.yml")
+        document = load_yaml(read_text(self.root / "vars.yml", shown), shown) or {}
+        if not isinstance(document, dict) or not isinstance(document.get("vars") or {}, dict):
+            raise ProjectError("The file must hold a mapping under the key 'vars'.", shown)
+        if document.get("vars") and self.vars:
+            raise self.error("Variables are set both here and in vars.yml. Keep them in one file.", ["vars"])
+        self.vars = document.get("vars") or self.vars
+
+    def shown(self, path: str) -> str:
+        return self.shown_root + path
+
+    def error(self, message: str, keys: KeyPath) -> ProjectError:
+        return ProjectError(message, self.shown(PROJECT_FILE), yaml_line(self.text, keys))
+
+    def render(self, render: Render) -> None:
+        def walk(value: Any, keys: tuple[str | int, ...]) -> Any:
+            if isinstance(value, dict):
+                return {
+                    key: item if _is_rendered_later(key, keys) else walk(item, (*keys, key))
+                    for key, item in value.items()
+                }
+            if isinstance(value, list):
+                return [walk(item, (*keys, index)) for index, item in enumerate(value)]
+            try:
+                return render(value) if isinstance(value, str) else value
+            except SqlmillError as error:
+                raise self.error(error.message, keys) from None
+
+        self.settings = walk(self.raw, ())
+        name = self.settings.get("name")
+        if not isinstance(name, str) or not re.fullmatch(r"[^\d\W]\w*", name):
+            raise self.error("The project needs a 'name' of letters, digits and underscores.", ["name"])
+        self.name = name
+        for key in (*CONFIG_TREES, "flags", "quoting"):
+            self._mapping(key)
+
+    def _mapping(self, key: str) -> Json:
+        value = self.settings.get(key) or {}
+        if not isinstance(value, dict):
+            raise self.error(f"'{key}' must be a mapping.", [key])
+        return value
+
+    def misspelt_keys(self) -> Iterator[ProjectError]:
+        for key in self.raw:
+            if key not in KNOWN_KEYS and (meant := closest(str(key), KNOWN_KEYS, 0.8)):
+                yield self.error(f"Unknown key '{key}'. Did you mean '{meant}'?", [key])
+
+    def texts(self, key: str) -> list[str]:
+        """A setting that is one text or a list of them."""
+        value = self.settings.get(key)
+        values = (
+            DEFAULT_PATHS.get(key, []) if value is None else value if isinstance(value, list) else [value]
+        )
+        if not all(isinstance(item, str) for item in values):
+            raise self.error(f"'{key}' must be a list of texts.", [key])
+        return values
+
+    def paths(self, key: str) -> list[str]:
+        return list(dict.fromkeys(os.path.normpath(path) for path in self.texts(key)))
+
+    @property
+    def resource_paths(self) -> list[str]:
+        """The folders in which properties files and docs blocks are sought."""
+        keys = (key for key in DEFAULT_PATHS if key != "asset-paths")
+        return list(dict.fromkeys(path for key in keys for path in self.paths(key)))
+
+    @property
+    def flags(self) -> Json:
+        return self._mapping("flags")
+
+    @property
+    def packages_dir(self) -> Path:
+        return self.root / str(self.settings.get("packages-install-path") or "dbt_packages")
+
+    def vars_for(self, package: str) -> Json:
+        scoped = self.vars.get(package)
+        return {**self.vars, **scoped} if isinstance(scoped, dict) else self.vars
+
+    def dispatch_orders(self) -> dict[str, list[str]]:
+        try:
+            entries = self.settings.get("dispatch") or []
+            return {entry["macro_namespace"]: list(entry["search_order"]) for entry in entries}
+        except (KeyError, TypeError):
+            raise self.error("Each entry needs 'macro_namespace' and 'search_order'.", ["dispatch"]) from None
+
+    def installed_packages(self) -> Iterator[Project]:
+        folders = sorted(self.packages_dir.iterdir()) if self.packages_dir.is_dir() else []
+        for folder in folders:
+            if not folder.name.startswith(".") and (folder / PROJECT_FILE).is_file():
+                yield Project(folder, os.path.relpath(folder, self.root) + "/")
+
+
+def _is_rendered_later(key: Any, above: tuple[str | int, ...]) -> bool:
+    if not above:
+        return key in RENDERED_LATER
+    name = str(key).lstrip("+ ")
+    return name in HOOK_KEYS or name == "vars"

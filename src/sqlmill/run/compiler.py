@@ -1,0 +1,121 @@
+"""A node's Jinja to its SQL, with the ephemeral models that it reads inlined."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Iterable
+
+from sqlmill.errors import SqlmillError, TemplateError, suggest
+from sqlmill.graph.nodes import Built, Code, GenericTest, Json, Source
+from sqlmill.jinja.generic_tests import render_test, test_arguments
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.scope import Scope, scope_for
+from sqlmill.jinja.target_files import write_node_file
+
+_LEADING_WITH = re.compile(r"(?:\s++|--[^\n]*+|/\*.*?\*/)*+with(?:\s+recursive\b)?(?!\w)", re.I | re.S)
+
+
+class EphemeralError(TemplateError):
+    """The mistake is in an ephemeral model, which has no result of its own to carry it."""
+
+
+def with_ctes(sql: str, ctes: Iterable[str]) -> str:
+    if not (listed := ", ".join(ctes)):
+        return sql
+    if existing := _LEADING_WITH.match(sql):
+        return f"{existing[0]}{listed}, {sql[existing.end() :].lstrip()}"
+    return f"with{listed} {sql}"
+
+
+def without_final_semicolon(sql: str) -> str:
+    """People end a query with one, and it would end the statement that the query is put inside."""
+    if ";" not in sql:
+        return sql
+    code = re.sub(
+        r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""",
+        lambda m: (" " if m[0][0] in "-/" else "x") * len(m[0]),
+        sql,
+        flags=re.S,
+    )
+    end = len(code.rstrip())
+    return sql[: end - 1] + sql[end:] if code[:end].endswith(";") else sql
+
+
+class Compiler:
+    def __init__(self, invocation: Invocation, write_files: bool = True) -> None:
+        self.invocation, self._write_files = invocation, write_files
+        self._ephemerals: dict[str, tuple[str, list[str]]] = {}  # by unique_id: SQL, and the ephemerals in it
+        self._inlining = threading.RLock()
+
+    def compile(self, node: Code, scope: Scope | None = None) -> str:
+        scope = scope or scope_for(self.invocation, node)
+        if node.is_ephemeral:
+            sql, inlined = self._ephemeral(node.unique_id)
+        else:
+            sql, inlined = self.render(scope, node), list(scope.ephemerals)
+        self._keep(node, sql, inlined, scope.batch)
+        return str(node.compiled_code)
+
+    def render(self, scope: Scope, node: Code) -> str:
+        if node.language != "sql":
+            return node.raw_code
+        try:
+            if isinstance(node, GenericTest):
+                sql = render_test(scope, node, self._test_arguments(scope, node))
+            else:
+                sql = scope.render(node.raw_code)
+        except SqlmillError as error:
+            raise self.invocation.locate(error, node) from error.__cause__
+        return sql if node.resource_type in ("operation", "analysis") else without_final_semicolon(sql)
+
+    def _test_arguments(self, scope: Scope, test: GenericTest) -> Json:
+        """Some names of columns that do not exist are valid SQL all the same, and would pass any test."""
+        arguments = test_arguments(scope, test)
+        column = arguments.get("column_name")
+        if not isinstance(column, str):
+            return arguments
+        engine, nodes = scope.engine, self.invocation.manifest.nodes
+        if column.lower() in engine.bare_functions:
+            arguments["column_name"] = engine.relation.quoted(engine.fold(column, False))
+        tested = nodes.get(test.attached_node or (test.parents or [""])[-1])
+        # A table's own name means its whole row.
+        if isinstance(tested, Built | Source) and column.lower() == tested.identifier.lower():
+            present = [each.name for each in scope.connection.columns(self.invocation.relation_of(tested))]
+            if present and column.lower() not in map(str.lower, present):
+                raise TemplateError(f"'{tested.name}' has no column '{column}'.{suggest(column, present)}")
+        return arguments
+
+    def _keep(self, node: Code, sql: str, inlined: list[str], batch: Json | None) -> None:
+        ctes = self._ctes(inlined, {}) if inlined else {}
+        node.extra_ctes = [{"id": unique_id, "sql": cte} for unique_id, cte in ctes.items()]
+        node.compiled = node.extra_ctes_injected = True
+        node.compiled_code = sql = with_ctes(sql, ctes.values())
+        if self._write_files:
+            node.compiled_path = write_node_file(self.invocation, node, "compiled", sql, batch)
+
+    def _ctes(self, unique_ids: list[str], ctes: dict[str, str]) -> dict[str, str]:
+        for unique_id in unique_ids:
+            if unique_id not in ctes:
+                try:
+                    sql, inlined = self._ephemeral(unique_id)
+                except SqlmillError as error:
+                    raise EphemeralError(error.message, error.path, error.line) from error
+                self._ctes(inlined, ctes)
+                node = self.invocation.manifest.nodes[unique_id]
+                assert isinstance(node, Code)
+                ctes[unique_id] = (
+                    f" {self.invocation.engine.relation.add_ephemeral_prefix(node.alias)} as (\n{sql}\n)"
+                )
+        return ctes
+
+    def _ephemeral(self, unique_id: str) -> tuple[str, list[str]]:
+        """Each is rendered once, when the first node that reads it is."""
+        with self._inlining:
+            if unique_id not in self._ephemerals:
+                node = self.invocation.manifest.nodes[unique_id]
+                assert isinstance(node, Code)
+                scope = scope_for(self.invocation, node)
+                self._ephemerals[unique_id] = self.render(scope, node), list(scope.ephemerals)
+                self._keep(node, *self._ephemerals[unique_id], None)
+            return self._ephemerals[unique_id]

@@ -1,0 +1,91 @@
+"""A whole run: schemas, hooks, and the nodes between them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from sqlmill.events import NodeFinished, RunFinished, RunStarted
+from sqlmill.graph.manifest import BrokenTest
+from sqlmill.graph.nodes import Built, Node
+from sqlmill.graph.results import Result
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.scope import Scope
+from sqlmill.run.attempt import failure
+from sqlmill.run.hooks import end_of_run_names, hooks_of, run_hooks
+from sqlmill.run.order import build_edges
+from sqlmill.run.runner import Runner
+from sqlmill.run.scheduler import Scheduler
+
+
+class Execution:
+    def __init__(
+        self, invocation: Invocation, selected: Collection[str], last_seconds: Mapping[str, float] = {}
+    ) -> None:
+        self.invocation, self.runner, self._last_seconds = invocation, Runner(invocation), last_seconds
+        nodes = invocation.manifest.nodes
+        # An ephemeral model is compiled by the nodes that read it, and has no result.
+        self.selected = {
+            unique_id for unique_id in selected if nodes[unique_id].config.get("materialized") != "ephemeral"
+        }
+        self._ephemeral = set(selected) - self.selected
+        self.was_interrupted = False
+
+    def compile(self) -> list[Result]:
+        return self._schedule(self._scheduler(self.selected | self._ephemeral, self.runner.compile))
+
+    def run(
+        self,
+        work: Callable[[Node], Result] | None = None,
+        broken_tests: Sequence[BrokenTest] = (),
+        with_hooks: bool = True,
+    ) -> list[Result]:
+        invocation, started = self.invocation, time.perf_counter()
+        reporter, target = invocation.reporter, invocation.engine.target
+        results: list[Result] = []
+        if self.selected:
+            reporter.emit(RunStarted(len(self.selected), target.threads, target.name))
+            self._create_schemas()
+            results += run_hooks(
+                self.runner.compiler, hooks_of(invocation, "on-run-start") if with_hooks else [], {}
+            )
+            scheduler = self._scheduler(self.selected, work or self.runner.run)
+            if any(result.failed for result in results) and invocation.flag(
+                "skip_nodes_if_on_run_start_fails", True
+            ):
+                scheduler.stop("Skipped, as an on-run-start hook failed.")
+            ran = self._schedule(scheduler)
+            results += ran
+            if with_hooks and not self.was_interrupted and (hooks := hooks_of(invocation, "on-run-end")):
+                results += run_hooks(self.runner.compiler, hooks, end_of_run_names(ran))
+        for number, (node, error) in enumerate(broken_tests, 1):
+            results.append(failure(invocation, node, error))
+            reporter.emit(NodeFinished(results[-1], number, len(broken_tests)))
+        reporter.emit(RunFinished(results, time.perf_counter() - started))
+        return results
+
+    def _scheduler(self, selected: set[str], work: Callable[[Node], Result]) -> Scheduler:
+        manifest = self.invocation.manifest
+        edges = build_edges(manifest, selected) if self.invocation.command == "build" else manifest.children()
+        return Scheduler(self.invocation, edges, selected, work, self._last_seconds)
+
+    def _schedule(self, scheduler: Scheduler) -> list[Result]:
+        results = scheduler.run()
+        self.was_interrupted = scheduler.was_interrupted
+        return results
+
+    def _create_schemas(self) -> None:
+        invocation = self.invocation
+        scope = Scope(invocation, invocation.project.name, None, execute=True)
+        _ = scope.connection  # so that a database that is down is one error, not one for each node
+        writers = {}
+        for unique_id in self.selected:
+            node = invocation.manifest.nodes[unique_id]
+            if isinstance(node, Built) and (node.relation_name or invocation.options.store_failures):
+                writers[node.database or "", node.schema] = node
+        for _, node in sorted(writers.items()):
+            relation = invocation.relation_of(node)
+            if not invocation.database.has_schema(relation):
+                scope.call("create_schema", relation.without_identifier())
+                invocation.database.schema_created(relation)
+        invocation.database.finish_work(succeeded=True)

@@ -1,0 +1,66 @@
+"""How old a source's newest row is."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime, timedelta
+
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Json, Source
+from sqlmill.graph.results import Result
+from sqlmill.jinja.event_time import as_utc
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.scope import scope_for
+
+
+def _limit(rule: Json) -> timedelta | None:
+    return (
+        None
+        if rule.get("count") is None or not rule.get("period")
+        else timedelta(**{f"{rule['period']}s": rule["count"]})
+    )
+
+
+def has_freshness(source: Source) -> bool:
+    rules = source.freshness
+    return bool(rules) and any(
+        _limit((rules or {})[name]) is not None for name in ("warn_after", "error_after")
+    )
+
+
+def check_freshness(invocation: Invocation, source: Source) -> Result:
+    scope, relation, rules = (
+        scope_for(invocation, source),
+        invocation.relation_of(source),
+        source.freshness or {},
+    )
+    scope.values["this"] = relation
+    if source.loaded_at_query:
+        answer = scope.call("collect_freshness_custom_sql", relation, scope.render(source.loaded_at_query))
+    elif source.loaded_at_field:
+        answer = scope.call("collect_freshness", relation, source.loaded_at_field, rules.get("filter"))
+    else:
+        raise SqlmillError("Freshness needs 'loaded_at_field' or 'loaded_at_query' on this source.")
+    latest, checked = list(answer.first_row().values()) if hasattr(answer, "first_row") else answer.rows[0]
+    try:
+        latest, checked = datetime(1, 1, 1, tzinfo=UTC) if latest is None else as_utc(latest), as_utc(checked)
+    except ValueError:
+        raise SqlmillError(f"The load time must be a timestamp, and is '{latest}'.") from None
+    age = checked - latest
+    passed = [
+        name
+        for name in ("error", "warn")
+        if (limit := _limit(rules[f"{name}_after"])) is not None and age > limit
+    ]
+    return Result(
+        node=source,
+        status=passed[0] if passed else "pass",
+        message="The source has no rows."
+        if latest.year == 1
+        else f"The newest row is from {latest:%Y-%m-%d %H:%M:%S} UTC.",
+        freshness={
+            "max_loaded_at": latest,
+            "snapshotted_at": checked,
+            "max_loaded_at_time_ago_in_s": age.total_seconds(),
+            "criteria": rules,
+        },
+    )

@@ -1,0 +1,116 @@
+"""Making a stored column hold new values without changing them, or the ones that it has."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DataError
+from sqlmill.run.materializations.frame import Frame
+
+_TIMES = ("date", "timestamp", "datetime")
+
+
+def _family(column: Column) -> str:
+    if column.is_number():
+        return "number"
+    if column.is_string():
+        return "text"
+    name = column.sql_type.lower()
+    return "time" if name.startswith(_TIMES) and not name.endswith("]") else name.partition("(")[0]
+
+
+def _digits(column: Column) -> tuple[int | None, int]:
+    """The most digits that an exact number can have before its point (None: any), and after it."""
+    if column.is_integer():
+        return column.INTEGER_DIGITS[column.dtype.lower()], 0
+    if column.numeric_precision is None:
+        return None, 0
+    return column.numeric_precision - column.numeric_scale, column.numeric_scale
+
+
+def _always_holds(stored: Column, incoming: Column) -> bool:
+    """Whether the types alone show that nothing can be lost."""
+    if stored.sql_type.lower() == incoming.sql_type.lower():
+        return True
+    if stored.is_string():
+        return stored.char_size is None or (incoming.char_size or stored.char_size + 1) <= stored.char_size
+    if stored.is_float():  # it is approximate anyway, but a large id must not lose its last digits
+        is_double = stored.sql_type.lower() not in ("real", "float4", "float")
+        return (
+            is_double
+            and incoming.is_number()
+            and not (incoming.is_integer() and (_digits(incoming)[0] or 0) > 15)
+        )
+    if stored.is_number() and incoming.is_number() and not incoming.is_float():
+        (whole, scale), (new_whole, new_scale) = _digits(stored), _digits(incoming)
+        return whole is None or (
+            new_whole is not None and new_whole < whole + stored.is_numeric() and new_scale <= scale
+        )
+    return False
+
+
+def _values_survive(frame: Frame, table: Relation, column: Column, kind: Column) -> bool:
+    """Whether each of a column's values comes back from another type as it was."""
+    dialect, value, own = frame.scope.dialect, column.quoted, column.sql_type
+    converted = dialect.try_cast(value, kind.sql_type)
+    if kind.is_string():
+        value = dialect.cast(value, dialect.type_string())
+        changed = f"length({value}) > {kind.char_size}" if kind.char_size else "false"
+    elif column.is_string():  # text has many spellings of one value, so they are compared as values
+        exact = dialect.type_timestamp() if kind.sql_type.lower() == "date" else kind.sql_type
+        exact = dialect.seed_type("float", 0, 0) if kind.is_number() else exact
+        changed = f"not {dialect.equals(dialect.try_cast(value, exact), dialect.try_cast(converted, exact))}"
+    else:
+        changed = f"not {dialect.equals(value, dialect.try_cast(converted, own))}"
+    answer = frame.connection.attempt(f"select 1 from {table.render()} where {changed} limit 1")
+    return answer is not None and not answer.rows
+
+
+def _wider_types(frame: Frame, stored: Column, incoming: Column) -> Iterator[str]:
+    dialect = frame.scope.dialect
+    if stored.is_string():
+        yield incoming.sql_type if incoming.is_string() else dialect.type_string()
+    elif _family(stored) != _family(incoming):
+        return
+    elif not stored.is_number() or (stored.is_integer() and incoming.is_integer()):
+        yield incoming.sql_type
+    elif stored.is_float() or incoming.is_float():
+        yield dialect.seed_type("float", 0, 0)
+        yield from filter(None, [dialect.decimal(None, 0)])
+    else:
+        (whole, scale), (new_whole, new_scale) = _digits(stored), _digits(incoming)
+        scale = max(scale, new_scale)
+        precision = None if whole is None or new_whole is None else max(whole, new_whole) + scale
+        yield dialect.decimal(precision, scale) or dialect.decimal(38, scale) or incoming.sql_type
+
+
+def fit_column(frame: Frame, stored: Column, incoming: Column, rows: Relation, follow_model: bool) -> bool:
+    """Widen a column of the target if the new rows need it, and say whether its type changed.
+
+    With `follow_model` it also takes the model's type where that loses nothing and is no narrower.
+    """
+    target, describe = frame.target, frame.scope.engine.column.from_description
+    is_wider = _family(stored) != _family(incoming) or _always_holds(incoming, stored)
+    is_new_type = stored.sql_type.lower() != incoming.sql_type.lower()
+    if follow_model and is_new_type and is_wider and _values_survive(frame, target, stored, incoming):
+        frame.connection.retype_column(target, stored, incoming.sql_type)
+        return True
+    if _always_holds(stored, incoming) or _values_survive(frame, rows, incoming, stored):
+        return False
+    for sql_type in _wider_types(frame, stored, incoming):
+        wider = describe(stored.name, sql_type)
+        sides = (target, stored), (rows, incoming)
+        if all(
+            (_always_holds(wider, column) and not wider.is_float())
+            or _values_survive(frame, table, column, wider)
+            for table, column in sides
+        ):
+            frame.connection.retype_column(target, stored, sql_type)
+            frame.note(f"widened the column {stored.name} from {stored.sql_type} to {sql_type}.")
+            return True
+    raise DataError(
+        f"The column {stored.name} is stored as {stored.sql_type}, which would change the new {incoming.sql_type} "
+        "values, and no type holds both. Cast the column in the query, or alter the table."
+    )

@@ -1,0 +1,73 @@
+"""Data tests."""
+
+from __future__ import annotations
+
+from sqlmill.errors import TemplateError
+from sqlmill.graph.nodes import Json
+from sqlmill.graph.results import Result, Rows
+from sqlmill.jinja.builtins.registry import macro
+from sqlmill.jinja.builtins.statements import run_statement
+from sqlmill.jinja.scope import Scope
+
+ROWS_SHOWN = 5
+_ANY_ROW_FAILS = {"fail_calc": "count(*)", "warn_if": "!= 0", "error_if": "!= 0"}
+
+
+@macro
+def materialization_test_default(scope: Scope) -> Json:
+    config, sql, relations = scope.settings, scope.lookup("sql"), []
+    connection, limit = scope.connection, config["limit"]
+    if config.get("sql_header"):
+        connection.execute(config["sql_header"])
+    # `limit` must not turn a failure into a pass, so it counts only where one row is enough to fail.
+    counted = limit if limit and all(config[key] == usual for key, usual in _ANY_ROW_FAILS.items()) else None
+    if scope.call("should_store_failures") and scope.this is not None:
+        target = scope.this.replace(type="view" if config["store_failures_as"] == "view" else "table")
+        create = connection.create_view_sql if target.is_view else connection.create_table_sql
+        kept = scope.call("get_limit_subquery_sql", sql, limit)
+        connection.begin()
+        connection.replace(
+            scope.invocation.database.find(target),
+            target,
+            lambda new: connection.execute(create(new, kept, {})),
+        )
+        connection.commit()
+        relations.append(target)
+        if counted == limit:
+            sql = f"select * from {target}"
+    judging = scope.call(
+        "get_test_sql", sql, config["fail_calc"], config["warn_if"], config["error_if"], counted
+    )
+    run_statement(scope, "main", str(judging), fetch=True, begin=False)
+    return {"relations": relations}
+
+
+def judge(scope: Scope) -> Result:
+    node, main = scope.node, scope.results.get("main")
+    assert node is not None
+    row = main.first_row() if main else {}
+    if main is None or row.keys() != {"failures", "should_warn", "should_error"}:
+        raise TemplateError("A test's query must give one row with failures, should_warn and should_error.")
+    response = {key: value for key, value in main.response.items() if value is not None}
+    is_error = _is_true(row["should_error"]) and node.config["severity"].lower() == "error"
+    if not (is_error or _is_true(row["should_warn"])):
+        return Result(node=node, status="pass", failures=0, adapter_response=response)
+    count = int(row["failures"] or 0)
+    fails = is_error or scope.invocation.reporter.is_error("LogTestResult")
+    rule = node.config["error_if" if is_error else "warn_if"]
+    message = f"Got {count} {'result' if count == 1 else 'results'}, configured to {'fail' if fails else 'warn'} if {rule}"
+    first = scope.connection.attempt(
+        f"select * from (\n{scope.lookup('sql')}\n) as failing limit {ROWS_SHOWN}"
+    )
+    return Result(
+        node=node,
+        status="fail" if fails else "warn",
+        message=message,
+        failures=count,
+        adapter_response=response,
+        preview=Rows(first.columns, first.rows) if first else None,
+    )
+
+
+def _is_true(value: object) -> bool:
+    return value.lower() in ("true", "t", "1") if isinstance(value, str) else bool(value)

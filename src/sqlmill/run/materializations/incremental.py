@@ -1,0 +1,104 @@
+"""Incremental models."""
+
+from __future__ import annotations
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DataError
+from sqlmill.graph.nodes import Json
+from sqlmill.jinja.builtins.incremental_sql import find_column
+from sqlmill.jinja.builtins.registry import dispatched, macro
+from sqlmill.jinja.scope import Scope
+from sqlmill.run.materializations.column_types import fit_column
+from sqlmill.run.materializations.frame import Frame
+from sqlmill.run.materializations.keys import inspect_keys
+
+
+@macro
+def materialization_incremental_default(scope: Scope) -> Json:
+    config = scope.settings
+    strategy = config["incremental_strategy"] or "default"
+    strategy_sql = scope.adapter.get_incremental_strategy_macro(None, strategy)
+    merges = strategy == "merge" or (strategy == "default" and scope.engine.default_strategy == "merge")
+    with Frame(scope, "table") as frame, frame.query() as sql:
+        refreshing = scope.batch["replaces_table"] if scope.batch else scope.call("should_full_refresh")
+        if frame.keeps_history_unchanged(sql):
+            return frame.made
+        if frame.existing is None or not frame.existing.is_table or refreshing:
+            frame.replace(lambda table: scope.call("get_create_table_as_sql", False, table, sql))
+            return frame.made
+        with frame.staged(sql) as rows:
+            if strategy != "append":
+                inspect_keys(frame, rows, config["unique_key"], must_be_unique=merges)
+            arguments = {
+                "target_relation": frame.target,
+                "temp_relation": rows,
+                "unique_key": config["unique_key"],
+                "dest_columns": reconcile_columns(frame, rows, config["on_schema_change"] or "ignore"),
+                "incremental_predicates": config.get("predicates") or config.get("incremental_predicates"),
+            }
+            frame.run_main(strategy_sql(arguments))
+    return frame.made
+
+
+def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> list[Column]:
+    """Change the table as `on_schema_change` says and as the values need. Returns the columns to write."""
+    connection, target = frame.connection, frame.target
+    stored, incoming = connection.columns(target), connection.columns(rows)
+    pairs = [(column, find_column(incoming, column.name)) for column in stored]
+    added = [column for column in incoming if not find_column(stored, column.name)]
+    removed = [column for column, match in pairs if match is None]
+    if on_schema_change == "fail":
+        retyped = [old for old, new in pairs if new and not _is_same_kind(old, new)]
+        changes = {"new": added, "removed": removed, "of another type": retyped}
+        if found := "; ".join(f"{label}: {_names(columns)}" for label, columns in changes.items() if columns):
+            raise DataError(
+                f"The model's columns are out of sync with the table, and on_schema_change is 'fail' ({found})."
+            )
+    if on_schema_change == "ignore":
+        if removed:
+            hint = "Set on_schema_change, or rebuild with --full-refresh."
+            raise DataError(
+                f"The table has columns that the model no longer gives: {_names(removed)}. {hint}"
+            )
+        if added:
+            frame.note(f"the new columns {_names(added)} are left out, as on_schema_change is 'ignore'.")
+            added = []
+    follows_model = on_schema_change == "sync_all_columns"
+    changed = [fit_column(frame, old, new, rows, follows_model) for old, new in pairs if new]
+    for column in added:
+        connection.add_column(target, column)
+    for column in removed if follows_model else ():
+        connection.drop_column(target, column)
+    if added or any(changed):
+        stored = connection.columns(target)
+    return [column for column in stored if find_column(incoming, column.name)]
+
+
+def _is_same_kind(old: Column, new: Column) -> bool:
+    """As in dbt, text of another length is no change of schema."""
+    return old.data_type.lower() == new.data_type.lower() or (old.is_string() and new.is_string())
+
+
+def _names(columns: list[Column]) -> str:
+    return ", ".join(column.name for column in columns)
+
+
+@macro
+def incremental_validate_on_schema_change(
+    scope: Scope, on_schema_change: str, default: str = "ignore"
+) -> str:
+    return (
+        on_schema_change
+        if on_schema_change in ("sync_all_columns", "append_new_columns", "fail")
+        else default
+    )
+
+
+@dispatched
+def process_schema_changes(
+    scope: Scope, on_schema_change: str, source_relation: Relation, target_relation: Relation
+) -> list[Column]:
+    frame = Frame(scope, "table")
+    frame.target = target_relation
+    return reconcile_columns(frame, source_relation, on_schema_change)

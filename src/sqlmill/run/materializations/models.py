@@ -1,0 +1,125 @@
+"""Materializations that rebuild a relation whole."""
+
+from __future__ import annotations
+
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Function, Json, Model
+from sqlmill.jinja.builtins.registry import macro
+from sqlmill.jinja.builtins.statements import run_statement
+from sqlmill.jinja.scope import Scope
+from sqlmill.run.materializations.frame import Frame
+
+
+@macro
+def materialization_view_default(scope: Scope) -> Json:
+    with Frame(scope, "view") as frame:
+        frame.replace(lambda view: scope.call("get_create_view_as_sql", view, scope.lookup("sql")))
+    return frame.made
+
+
+@macro
+def materialization_table_default(scope: Scope) -> Json:
+    with Frame(scope, "table") as frame, frame.query() as sql:
+        frame.replace(lambda table: scope.call("get_create_table_as_sql", False, table, sql))
+    return frame.made
+
+
+@macro
+def materialization_materialized_view_default(scope: Scope) -> Json:
+    with Frame(scope, "materialized_view") as frame:
+        sql, connection = scope.lookup("sql"), frame.connection
+        is_kept = (
+            frame.existing and frame.existing.is_materialized_view and not scope.call("should_full_refresh")
+        )
+        # dbt would refresh a changed model with its old query.
+        if not (is_kept and connection.is_defined_as(frame.target, sql)):
+            frame.replace(lambda view: scope.call("get_create_materialized_view_as_sql", view, sql))
+        else:
+            changes = connection.index_changes(frame.target, frame.config.get("indexes") or [])
+            choice = frame.config["on_configuration_change"]
+            if changes and choice == "fail":
+                raise SqlmillError("The indexes have changed, and on_configuration_change is 'fail'.")
+            if changes and choice == "continue":
+                scope.warn(
+                    "JinjaLogWarning",
+                    f"The indexes of {frame.target} have changed, and are left as they were.",
+                )
+            elif changes:
+                connection.execute(";\n".join(changes))
+            frame.run_main(scope.call("refresh_materialized_view", frame.target))
+    return frame.made
+
+
+@macro
+def materialization_external_default(scope: Scope) -> Json:
+    with Frame(scope, "view") as frame, frame.query() as sql, frame.staged(sql) as rows:
+        reading = frame.connection.export(rows, frame.target, frame.config)
+        frame.replace(lambda view: frame.connection.create_view_sql(view, reading, frame.config))
+    return frame.made
+
+
+@macro
+def materialization_table_function_default(scope: Scope) -> Json:
+    with Frame(scope, "function") as frame:
+        parameters = frame.config.get("parameters") or []
+        names = parameters.split(",") if isinstance(parameters, str) else parameters
+        signature = {"arguments": [{"name": name.strip()} for name in names], "returns": None}
+        frame.run_main(
+            frame.connection.create_function_sql(frame.target, signature, scope.lookup("sql"), frame.config)
+        )
+    return {"relations": []}
+
+
+@macro
+def materialization_function_default(scope: Scope) -> Json:
+    node = scope.node
+    assert isinstance(node, Function)
+    if node.config["type"] != "scalar":
+        raise SqlmillError(
+            f"sqlmill builds scalar functions, and this one's type is '{node.config['type']}'."
+        )
+    with Frame(scope, "function") as frame:
+        signature = {"arguments": node.arguments, "returns": node.returns}
+        frame.run_main(
+            frame.connection.create_function_sql(frame.target, signature, scope.lookup("sql"), node.config)
+        )
+    return {"relations": []}
+
+
+def clone(scope: Scope, original: Relation | None) -> str:
+    """Make a node's relation stand for the one in another environment. Returns what was done."""
+    frame = Frame(scope, "view")
+    database = scope.invocation.database
+    if original is None or database.key(original) == database.key(frame.target):
+        return "No-op: the state has no other relation to clone"
+    if frame.existing and not scope.call("should_full_refresh"):
+        return "No-op: the relation exists"
+    scope.values |= {"pre_hooks": [], "post_hooks": []}
+    with frame:
+        frame.replace(lambda view: frame.connection.create_view_sql(view, f"select * from {original}", {}))
+    database.added(frame.target)
+    return "CREATE VIEW"
+
+
+def point_at_latest_version(scope: Scope, model: Model) -> None:
+    """A view without the version in its name, for readers that always want the latest."""
+    pointer = model.config["latest_version_pointer"] or {}
+    enabled = pointer.get("enabled")
+    if enabled is None:
+        enabled = scope.invocation.flag("latest_version_pointer_enabled_by_default", False)
+    if not enabled or str(model.version) != str(model.latest_version):
+        return
+    built, database = scope.invocation.relation_of(model), scope.invocation.database
+    name = str(scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), model)).strip()
+    view = built.replace(identifier=name, type="view")
+    if database.key(view) != database.key(built):
+        scope.connection.begin()
+        scope.connection.replace(
+            database.find(view),
+            view,
+            lambda made: run_statement(
+                scope, None, scope.connection.create_view_sql(made, f"select * from {built}", {})
+            ),
+        )
+        database.added(view)

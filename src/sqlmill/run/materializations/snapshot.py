@@ -1,0 +1,180 @@
+"""Snapshots. The table's form is dbt's, so either tool can carry on the other's history."""
+
+from __future__ import annotations
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DataError, TemplateError
+from sqlmill.graph.nodes import Json
+from sqlmill.jinja.builtins.incremental_sql import find_column, key_match, key_parts, qualify
+from sqlmill.jinja.builtins.registry import macro
+from sqlmill.jinja.scope import Scope
+from sqlmill.run.materializations.column_types import fit_column
+from sqlmill.run.materializations.frame import Frame
+from sqlmill.run.materializations.keys import inspect_keys
+
+# A custom strategy's SQL names the two sides by these aliases.
+STORED, INCOMING = "snapshotted_data", "source_data"
+
+
+@macro
+def materialization_snapshot_default(scope: Scope) -> Json:
+    with Frame(scope, "table") as frame:
+        sql, exists = scope.lookup("sql"), frame.existing is not None
+        if frame.existing and not frame.existing.is_table:
+            raise DataError(
+                f"{frame.target} is a {frame.existing.type}, and a snapshot needs a table. Drop it first."
+            )
+        if frame.keeps_history_unchanged(sql):
+            return frame.made
+        choose = scope.call("strategy_dispatch", frame.config["strategy"])
+        strategy = choose(scope.lookup("model"), STORED, INCOMING, frame.config, exists)
+        with frame.staged(sql) as rows:
+            inspect_keys(frame, rows, strategy["unique_key"], must_be_unique=True)
+            history = History(frame, strategy, rows)
+            if exists:
+                history.extend()
+            else:
+                history.start()
+    return frame.made
+
+
+class History:
+    def __init__(self, frame: Frame, strategy: Json, rows: Relation) -> None:
+        self.frame, self.scope, self.connection = frame, frame.scope, frame.connection
+        self.strategy, self.rows = strategy, rows
+        self.columns = self.connection.columns(rows)
+        self.names: dict[str, str] = self.scope.call("get_snapshot_table_column_names")
+        self.hard_deletes = strategy.get("hard_deletes") or (
+            "invalidate" if strategy.get("invalidate_hard_deletes") else "ignore"
+        )
+        self.marks_deleted = self.hard_deletes == "new_record"
+        self.open_end = frame.config.get("dbt_valid_to_current")
+        self.cast = self.scope.dialect.cast
+
+    def _now(self, sql_type: str) -> str:
+        return self.cast(self.scope.call("snapshot_get_time"), sql_type)
+
+    def start(self) -> None:
+        names, updated_at = self.names, self.strategy["updated_at"]
+        time_type = self.connection.describe(f"select {updated_at} as moment from {self.rows}")[0].sql_type
+        added = [
+            f"{self.strategy['scd_id']} as {names['dbt_scd_id']}",
+            f"{updated_at} as {names['dbt_updated_at']}",
+            f"coalesce({updated_at}, {self._now(time_type)}) as {names['dbt_valid_from']}",
+            f"coalesce({self.cast('null', time_type)}, {self.open_end or 'null'}) as {names['dbt_valid_to']}",
+        ]
+        if self.marks_deleted:
+            added.append(f"'False' as {names['dbt_is_deleted']}")
+        query = f"select *, {', '.join(added)}\nfrom {self.rows}"
+        self.frame.replace(lambda table: self.connection.create_table_sql(table, query, self.frame.config))
+
+    def extend(self) -> None:
+        stored = self._reconcile_columns()
+        target, names = self.frame.target, self.names
+        valid_from = find_column(stored, names["dbt_valid_from"])
+        assert valid_from is not None
+        with self.frame.staged(
+            self._changes(stored, valid_from.sql_type), with_model_settings=False
+        ) as changes:
+            self.scope.null_keys = None  # a deleted row's key may hold a null that no new row has
+            match = key_match(self.scope, self.strategy["unique_key"], stored, STORED, "changes")
+            values = {column.quoted: column.quoted for column in self.columns} | {
+                names["dbt_scd_id"]: "dbt_change_id",
+                names["dbt_updated_at"]: "dbt_change_updated_at",
+                names["dbt_valid_from"]: "dbt_change_moment",
+                names["dbt_valid_to"]: self.open_end or "null",
+            }
+            if self.marks_deleted:
+                values[names["dbt_is_deleted"]] = (
+                    "case when dbt_change_kind = 'delete' then 'True' else 'False' end"
+                )
+            closing = self.scope.dialect.update_from(
+                f"{target} as {STORED}",
+                f"{changes} as changes",
+                f"{match} and {self._is_current(STORED)}",
+                f"{names['dbt_valid_to']} = changes.dbt_change_moment",
+            )
+            self.frame.run_main(
+                f"{closing};\ninsert into {target} ({', '.join(values)})\nselect {', '.join(values.values())}\n"
+                f"from {changes}" + ("" if self.marks_deleted else " where dbt_change_kind <> 'delete'")
+            )
+
+    def _reconcile_columns(self) -> list[Column]:
+        target = self.frame.target
+        stored = self.connection.columns(target)
+        needed = [name for key, name in self.names.items() if key != "dbt_is_deleted" or self.marks_deleted]
+        if absent := [name for name in needed if not find_column(stored, name)]:
+            raise TemplateError(
+                f"Snapshot target is missing configured columns: {', '.join(absent)}. "
+                "Add them to the table, or mend snapshot_meta_column_names."
+            )
+        for column in self.columns:
+            if old := find_column(stored, column.name):
+                fit_column(self.frame, old, column, self.rows, follow_model=False)
+            else:
+                self.connection.add_column(target, column)
+        stored = self.connection.columns(target)
+        if moment := find_column(self.columns, self.strategy["updated_at"]):
+            for key in ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to"):
+                old = find_column(stored, self.names[key])
+                if (
+                    old
+                    and old.sql_type != moment.sql_type
+                    and fit_column(self.frame, old, moment, self.rows, False)
+                ):
+                    stored = self.connection.columns(target)
+        return stored
+
+    def _is_current(self, alias: str) -> str:
+        end = f"{alias}.{self.names['dbt_valid_to']}"
+        return f"({end} is null or {end} = {self.open_end})" if self.open_end else f"{end} is null"
+
+    def _changes(self, stored: list[Column], time_type: str) -> str:
+        """One row for each key that is new, changed or gone, with the moment at which that takes effect."""
+        scope, names, strategy, target = self.scope, self.names, self.strategy, self.frame.target
+        key, now = strategy["unique_key"], self._now(time_type)
+        parts = key_parts(key)
+        start, end = names["dbt_valid_from"], names["dbt_valid_to"]
+        current = f"(select *, 1 as dbt_is_present from {target} as held where {self._is_current('held')}) as {STORED}"
+        incoming = (
+            f"(select *, 1 as dbt_is_present, {self.cast(strategy['updated_at'], time_type)} as dbt_new_updated_at, "
+            f"{strategy['scd_id']} as dbt_new_id from {self.rows}) as {INCOMING}"
+        )
+        keys = [f"{part} as key_{number}" for number, part in enumerate(parts)]
+        ended = (
+            f"(select {', '.join(keys)}, max({end}) as dbt_last_end from {target} as held "
+            f"where not {self._is_current('held')} group by {', '.join(parts)}) as ended"
+        )
+        match_ended = " and ".join(
+            scope.dialect.keys_match(f"ended.key_{number}", new, column.sql_type if column else None)
+            if part in (scope.null_keys or ())
+            else f"ended.key_{number} = {new}"
+            for number, part in enumerate(parts)
+            for new, column in [(qualify(part, INCOMING, stored), find_column(stored, part))]
+        )
+        # A version starts at its own time unless that is unknown or before what is recorded: then it starts now.
+        floor = f"coalesce({STORED}.{start}, ended.dbt_last_end)"
+        is_in_order = f"dbt_new_updated_at is not null and ({floor} is null or dbt_new_updated_at >= {floor})"
+        moment = f"case when {is_in_order} then dbt_new_updated_at when {floor} > {now} then {floor} else {now} end"
+        was_deleted = f"{STORED}.{names['dbt_is_deleted']} = 'True'" if self.marks_deleted else "false"
+        new_keys = [qualify(part, INCOMING, stored) for part in parts]
+        late_id = scope.call("snapshot_hash_arguments", [*new_keys, now])
+        sql = (
+            f"select {', '.join(f'{INCOMING}.{column.quoted}' for column in self.columns)}, 'insert' as dbt_change_kind,\n"
+            f"  case when {is_in_order} then dbt_new_id else {late_id} end as dbt_change_id,\n"
+            f"  dbt_new_updated_at as dbt_change_updated_at, {moment} as dbt_change_moment\n"
+            f"from {incoming}\nleft join {current} on {key_match(scope, key, stored, STORED, INCOMING)}\n"
+            f"left join {ended} on {match_ended}\n"
+            f"where {STORED}.dbt_is_present is null or ({strategy['row_changed']}) or {was_deleted}"
+        )
+        if self.hard_deletes == "ignore":
+            return sql
+        gone_at = f"case when {STORED}.{start} > {now} then {STORED}.{start} else {now} end"
+        gone_id = scope.call("snapshot_hash_arguments", [f"{STORED}.{names['dbt_scd_id']}", now])
+        return (
+            f"{sql}\nunion all\nselect {', '.join(f'{STORED}.{column.quoted}' for column in self.columns)}, 'delete',\n"
+            f"  {gone_id}, {gone_at}, {gone_at}\n"
+            f"from {current}\nleft join {incoming} on {key_match(scope, key, stored, STORED, INCOMING)}\n"
+            f"where {INCOMING}.dbt_is_present is null and not coalesce({was_deleted}, false)"
+        )

@@ -1,0 +1,84 @@
+"""Microbatch models: one incremental run for each span of `event_time`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import SqlmillError, UsageError
+from sqlmill.graph.nodes import Model
+from sqlmill.graph.results import Result
+from sqlmill.jinja.event_time import as_utc, sample_window, shift, truncate
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.scope import Scope, scope_for
+from sqlmill.run.attempt import failure
+
+Span = tuple[datetime, datetime]
+_ID_FORMATS = {"hour": "%Y%m%dT%H", "day": "%Y%m%d", "month": "%Y%m", "year": "%Y"}
+
+
+def _window(scope: Scope, table: Relation | None) -> Span:
+    invocation, config = scope.invocation, scope.settings
+    options, grain, now = invocation.options, config["batch_size"], invocation.started_at
+    if (options.event_time_start is None) != (options.event_time_end is None):
+        raise UsageError("--event-time-start and --event-time-end must be given together.")
+    if options.event_time_start and options.event_time_end:
+        return as_utc(options.event_time_start), as_utc(options.event_time_end)
+    if options.sample:
+        return sample_window(options.sample, now)
+    try:
+        begin = as_utc(config["begin"])
+    except ValueError:
+        raise SqlmillError(f"'begin' must be a date such as 2024-01-01, not '{config['begin']}'.") from None
+    if table is None:
+        return begin, now
+    # Runs may have been missed, so it starts no later than the last batch that has rows.
+    column = config["event_time"]
+    cutoff = scope.dialect.timestamp(str(now))
+    latest = scope.connection.query(f"select max({column}) from {table} where {column} <= {cutoff}")[0][0]
+    usual = shift(truncate(now, grain), grain, -int(config["lookback"] or 0))
+    return max(begin, min(usual, begin if latest is None else as_utc(latest))), now
+
+
+def _spans(window: Span, grain: str) -> list[Span]:
+    start = truncate(window[0], grain)
+    spans: list[Span] = []
+    while start < window[1] or not spans:
+        spans.append((start, start := shift(start, grain, 1)))
+    return spans
+
+
+def run_batches(invocation: Invocation, model: Model, materialize: Callable[[Scope], object]) -> Result:
+    """Batches run in order and stop at a failure, so that the next run finds the gap at the table's end."""
+    planning, grain = scope_for(invocation, model), model.config["batch_size"]
+    existing = invocation.database.find(invocation.relation_of(model))
+    table = existing if existing and existing.is_table and not planning.call("should_full_refresh") else None
+    spans = _spans(_window(planning, table), grain)
+    if invocation.options.empty:
+        spans = spans[-1:]
+    for done, (start, end) in enumerate(spans):
+        scope = scope_for(invocation, model)
+        scope.batch = {
+            "id": start.strftime(_ID_FORMATS[grain]),
+            "event_time_start": start,
+            "event_time_end": end,
+        }
+        scope.batch["replaces_table"] = table is None and not done
+        if done:
+            scope.values["pre_hooks"] = []
+        if done + 1 < len(spans):
+            scope.values["post_hooks"] = []
+        try:
+            materialize(scope)
+        except SqlmillError as error:
+            invocation.database.finish_work(succeeded=False)
+            error.message += f"\nThis was batch {done + 1} of {len(spans)}, from {start:%Y-%m-%d %H:%M}."
+            result = failure(invocation, model, error)
+            result.status = "partial success" if done else "error"
+            result.batch_results = {"successful": spans[:done], "failed": spans[done:]}
+            return result
+    message = f"OK, {len(spans)} {'batch' if len(spans) == 1 else 'batches'}"
+    return Result(
+        node=model, status="success", message=message, batch_results={"successful": spans, "failed": []}
+    )

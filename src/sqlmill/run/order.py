@@ -1,0 +1,75 @@
+"""Which nodes must finish before which."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from sqlmill.graph.manifest import Manifest
+
+Edges = dict[str, list[str]]  # unique_id -> the nodes that wait for it
+
+
+def topological(children: Edges) -> list[str]:
+    waiting = dict.fromkeys(children, 0)
+    for found in children.values():
+        for child in found:
+            waiting[child] += 1
+    ordered = [unique_id for unique_id, count in waiting.items() if not count]
+    for unique_id in ordered:
+        for child in children[unique_id]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                ordered.append(child)
+    return ordered
+
+
+def build_edges(manifest: Manifest, selected: Collection[str]) -> Edges:
+    """The graph's edges, and those that make `build` test a node before its children."""
+    nodes, children = manifest.nodes, manifest.children()
+    built = {
+        unique_id: [child for child in found if nodes[child].resource_type not in ("test", "unit_test")]
+        for unique_id, found in children.items()
+        if nodes[unique_id].resource_type not in ("test", "unit_test")
+    }
+    joint_tests = []
+    for unique_id in selected:
+        node = nodes[unique_id]
+        if node.resource_type == "unit_test" and node.parents[0] in selected:
+            model = node.parents[0]
+            children[model].remove(unique_id)
+            children[unique_id].append(model)
+            for parent in nodes[model].parents:
+                children[parent].append(unique_id)
+        elif node.resource_type == "test" and len(node.parents) == 1:
+            children[unique_id] += built[node.parents[0]]
+        elif node.resource_type == "test" and node.parents:
+            joint_tests.append(node)
+    if joint_tests:
+        # A test of several nodes holds back only what comes after all of them. Sets of nodes are bits.
+        order = topological(built)
+        bit = {unique_id: 1 << index for index, unique_id in enumerate(order)}
+        below = dict.fromkeys(order, 0)
+        for unique_id in reversed(order):
+            for child in built[unique_id]:
+                below[unique_id] |= bit[child] | below[child]
+        for test in joint_tests:
+            held = -1
+            for parent in test.parents:
+                held &= below[parent]
+            while held:
+                first = order[(held & -held).bit_length() - 1]
+                children[test.unique_id].append(first)
+                held &= ~(bit[first] | below[first])
+    return children
+
+
+def path_lengths(
+    children: Edges, seconds: Mapping[str, float], selected: Collection[str]
+) -> dict[str, float]:
+    """For each node, the time from its start to the end of the longest chain behind it."""
+    usual = sum(seconds.values()) / len(seconds) if seconds else 1.0
+    lengths: dict[str, float] = {}
+    for unique_id in reversed(topological(children)):
+        own = seconds.get(unique_id, usual) if unique_id in selected else 0.0
+        lengths[unique_id] = own + max([lengths[child] for child in children[unique_id]], default=0.0)
+    return lengths

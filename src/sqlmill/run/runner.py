@@ -1,0 +1,120 @@
+"""What it means to run each kind of node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlmill.run.materializations  # noqa: F401
+from sqlmill.errors import SqlmillError, TemplateError, suggest
+from sqlmill.graph.nodes import Built, Code, Model, Node, Source, UnitTest
+from sqlmill.graph.results import Result
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.macros import UserMacro
+from sqlmill.jinja.scope import Scope, scope_for
+from sqlmill.run.attempt import Stopwatch, attempt
+from sqlmill.run.compiler import Compiler
+from sqlmill.run.materializations.data_test import judge
+
+
+class Runner:
+    def __init__(self, invocation: Invocation) -> None:
+        self.invocation, self.compiler = invocation, Compiler(invocation)
+
+    def compile(self, node: Node) -> Result:
+        def work(stopwatch: Stopwatch) -> Result:
+            if isinstance(node, Code):
+                self.compiler.compile(node)
+            return Result(node=node, status="success")
+
+        return attempt(self.invocation, node, work)
+
+    def run(self, node: Node) -> Result:
+        return attempt(self.invocation, node, lambda stopwatch: self._run(node, stopwatch))
+
+    def _run(self, node: Node, stopwatch: Stopwatch) -> Result:
+        if isinstance(node, UnitTest):
+            from sqlmill.run.unit_tests import run_unit_test
+
+            return run_unit_test(self.compiler, node)
+        if isinstance(node, Source):
+            from sqlmill.run.freshness import check_freshness
+
+            return check_freshness(self.invocation, node)
+        if not isinstance(node, Built):
+            return Result(node=node, status="no-op", message="NO-OP")
+        if node.resource_type == "test":
+            return judge(self._materialize(node, stopwatch))
+        database, relation = self.invocation.database, self.invocation.relation_of(node)
+        connection = scope_for(self.invocation, node).connection
+        # The lock comes before compiling, since is_incremental() and run_query() read the relation.
+        with connection.lock(relation, database.find(relation)) as existing:
+            if existing is None:
+                database.dropped(relation)
+            else:
+                database.added(existing)
+            try:
+                if (
+                    isinstance(node, Model)
+                    and node.materialized == "incremental"
+                    and node.config["incremental_strategy"] == "microbatch"
+                ):
+                    from sqlmill.run.microbatch import run_batches
+
+                    return run_batches(
+                        self.invocation, node, lambda scope: self._materialize(node, None, scope)
+                    )
+                scope = self._materialize(node, stopwatch)
+                if isinstance(node, Model) and node.version is not None:
+                    from sqlmill.run.materializations.models import point_at_latest_version
+
+                    point_at_latest_version(scope, node)
+                connection.commit()
+            except Exception:
+                database.forget(relation)  # a rollback may have undone what the listing was told
+                raise
+        if (main := scope.results.get("main")) is None:
+            raise TemplateError(f"The materialization '{node.materialized}' ran no statement named 'main'.")
+        response = main.response if isinstance(main.response, Mapping) else {"_message": str(main.response)}
+        fields = {key: value for key, value in response.items() if value is not None}
+        return Result(node=node, status="success", message=str(main.response), adapter_response=fields)
+
+    def _materialize(self, node: Built, stopwatch: Stopwatch | None, scope: Scope | None = None) -> Scope:
+        scope = scope or scope_for(self.invocation, node)
+        if isinstance(node, Code):
+            self.compiler.compile(node, scope)
+            for name in ("model", "sql", "compiled_code"):  # they were read before there was compiled code
+                scope.values.pop(name, None)
+        if stopwatch:
+            stopwatch.lap("compile")
+        try:
+            made = scope.bind(self._materialization(node))()
+        except SqlmillError as error:
+            error.called_at = None
+            raise
+        for relation in made.get("relations", []) if isinstance(made, Mapping) else []:
+            self.invocation.database.added(relation if relation.type else relation.replace(type="table"))
+        return scope
+
+    def _materialization(self, node: Built) -> Any:
+        invocation, name = self.invocation, node.materialized
+        engine = invocation.engine
+        packages_override = not invocation.flag(
+            "require_explicit_package_overrides_for_builtin_materializations", True
+        )
+        found = invocation.macros.materialization(
+            name, name in engine.own_materializations, packages_override
+        )
+        is_users = isinstance(found, UserMacro)
+        if found is None or (
+            isinstance(node, Model) and not is_users and name not in engine.materializations
+        ):
+            raise TemplateError(
+                f"{engine.name} has no materialization '{name}'.{suggest(name, engine.materializations)}"
+            )
+        if isinstance(node, Code) and node.language == "python":
+            if not (engine.runs_python and isinstance(node, Model)):
+                raise SqlmillError(f"sqlmill does not run Python {node.resource_type}s on {engine.name}.")
+            if is_users or name not in ("table", "incremental", "external"):
+                raise SqlmillError("A Python model must be materialized as table, incremental or external.")
+        return found

@@ -1,0 +1,137 @@
+"""Runs nodes on threads as their parents finish, longest chain first."""
+
+from __future__ import annotations
+
+import heapq
+import threading
+from collections.abc import Callable, Collection, Mapping
+
+from sqlmill.events import NodeFinished, NodeStarted
+from sqlmill.graph.nodes import Node
+from sqlmill.graph.results import Result
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.run.order import Edges, path_lengths
+
+
+class Scheduler:
+    def __init__(
+        self,
+        invocation: Invocation,
+        children: Edges,
+        selected: Collection[str],
+        work: Callable[[Node], Result],
+        last_seconds: Mapping[str, float],
+    ) -> None:
+        """A node that is not selected takes no time, but still passes on order and failure."""
+        self._invocation, self._children, self._selected, self._work = invocation, children, selected, work
+        self._nodes, self._reporter = invocation.manifest.nodes, invocation.reporter
+        self._lengths = path_lengths(children, last_seconds, selected)
+        self._waiting = dict.fromkeys(children, 0)
+        for found in children.values():
+            for child in found:
+                self._waiting[child] += 1
+        self._ready: list[tuple[float, str]] = []
+        self._blockers: dict[str, Node] = {}
+        self._changed = threading.Condition(threading.Lock())
+        self._started = self._running = 0
+        self._stopped_because: str | None = None
+        self._crash: BaseException | None = None
+        self.results: list[Result] = []
+        self.was_interrupted = False
+
+    def stop(self, reason: str) -> None:
+        self._stopped_because = self._stopped_because or reason
+
+    def run(self) -> list[Result]:
+        self._release([unique_id for unique_id, count in self._waiting.items() if not count])
+        count = min(self._invocation.engine.target.threads, len(self._selected))
+        done = threading.Semaphore(0)
+        for number in range(1, count + 1):
+            threading.Thread(
+                target=self._serve, args=[done], name=f"Thread-{number} (worker)", daemon=True
+            ).start()
+        while count:
+            try:
+                count -= done.acquire(timeout=0.1)
+                if self._stopped_because and count:
+                    # Again and again, since a statement may have been on its way out the last time.
+                    self._invocation.database.cancel()
+            except KeyboardInterrupt:
+                if self.was_interrupted:
+                    raise
+                self.was_interrupted = True
+                self.stop("Skipped, as the run was interrupted.")
+        self._invocation.database.cancelled = False
+        if self._crash:
+            raise self._crash
+        return self.results
+
+    def _serve(self, done: threading.Semaphore) -> None:
+        try:
+            while taken := self._take():
+                node, index = taken
+                result = self._result(node, index)
+                self._reporter.emit(NodeFinished(result, index, len(self._selected)))
+                self._finish(result)
+        except BaseException as error:
+            with self._changed:
+                self._crash = error
+                self.stop("Skipped, as sqlmill failed.")
+                self._changed.notify_all()
+        finally:
+            done.release()
+
+    def _take(self) -> tuple[Node, int] | None:
+        with self._changed:
+            while not self._ready and self._running and not self._crash:
+                self._changed.wait()
+            if not self._ready or self._crash:
+                self._changed.notify_all()
+                return None
+            self._started += 1
+            self._running += 1
+            return self._nodes[heapq.heappop(self._ready)[1]], self._started
+
+    def _result(self, node: Node, index: int) -> Result:
+        if blocker := self._blockers.get(node.unique_id):
+            kind = blocker.resource_type.replace("_", " ")
+            return Result(
+                node=node,
+                status="skipped",
+                message=f"Skipped, as the {kind} {blocker.name} failed.",
+                blocked_by=blocker,
+            )
+        if self._stopped_because:
+            return Result(node=node, status="skipped", message=self._stopped_because)
+        self._reporter.emit(NodeStarted(node, index, len(self._selected)))
+        return self._work(node)
+
+    def _finish(self, result: Result) -> None:
+        node = result.node
+        with self._changed:
+            self._running -= 1
+            self.results.append(result)
+            if result.failed or result.error:
+                if self._invocation.flag("fail_fast", False):
+                    self.stop(f"Skipped, as {node.name} failed and --fail-fast is on.")
+                if node.config.get("on_error") != "continue":
+                    self._blockers[node.unique_id] = node
+            self._release(self._freed_by(node.unique_id))
+            self._changed.notify(max(0, len(self._ready) - 1))
+
+    def _freed_by(self, unique_id: str) -> list[str]:
+        freed, blocker = [], self._blockers.get(unique_id)
+        for child in self._children[unique_id]:
+            if blocker:
+                self._blockers.setdefault(child, blocker)
+            self._waiting[child] -= 1
+            if not self._waiting[child]:
+                freed.append(child)
+        return freed
+
+    def _release(self, unique_ids: list[str]) -> None:
+        for unique_id in unique_ids:
+            if unique_id in self._selected:
+                heapq.heappush(self._ready, (-self._lengths[unique_id], unique_id))
+            else:
+                unique_ids += self._freed_by(unique_id)

@@ -1,0 +1,169 @@
+"""Unit tests: a model's SQL run on given rows. Nothing is written to the database."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import TemplateError, suggest
+from sqlmill.graph.nodes import Built, Json, Model, Node, Seed, Source, UnitTest
+from sqlmill.graph.results import Result, Rows
+from sqlmill.jinja.builtins.incremental_sql import find_column
+from sqlmill.jinja.references import find_target, missing_target
+from sqlmill.jinja.results import open_seed
+from sqlmill.jinja.scope import Scope, scope_for
+from sqlmill.run.compiler import Compiler, with_ctes, without_final_semicolon
+
+
+def run_unit_test(compiler: Compiler, test: UnitTest) -> Result:
+    invocation = compiler.invocation
+    model = invocation.manifest.nodes[test.parents[0]]
+    assert isinstance(model, Model)
+    scope, overrides = scope_for(invocation, model), test.overrides or {}
+    scope.variables = {**scope.variables, **overrides.get("vars", {})}
+    scope.environment = {**scope.environment, **overrides.get("env_vars", {})}
+    scope.macro_overrides = {"is_incremental": False, **overrides.get("macros", {})}
+    if "dbt.is_incremental" in scope.macro_overrides:
+        scope.macro_overrides["is_incremental"] = scope.macro_overrides["dbt.is_incremental"]
+    stand_ins: dict[str, Relation] = {}
+    ctes = []
+    for given in test.given:
+        node = _input(scope, model, given["input"])
+        prefix = f"{node.source_name}_" if isinstance(node, Source) else ""
+        name = Relation.add_ephemeral_prefix(prefix + node.identifier)
+        stand_ins[node.unique_id] = scope.engine.relation(identifier=name, type="cte").quote(
+            identifier=not name.isidentifier()
+        )
+        ctes.append(f" {stand_ins[node.unique_id]} as (\n{_given_sql(compiler, scope, node, given)}\n)")
+
+    def stand_in(node: Node) -> Relation:
+        if isinstance(node, Built) and node.resource_type == "function":
+            return invocation.relation_of(node)
+        if node.unique_id not in stand_ins:
+            raise TemplateError(f"The unit test {test.name} must list '{node.name}' under 'given'.")
+        return stand_ins[node.unique_id]
+
+    scope.stand_ins = stand_in
+    if model.unique_id in stand_ins:
+        scope.values["this"] = stand_ins[model.unique_id]
+    sql = with_ctes(compiler.render(scope, model), ctes)
+    if header := model.config.get("sql_header"):
+        scope.connection.execute(header)
+    return _compare(scope, test, sql)
+
+
+def _input(scope: Scope, model: Model, text: str) -> Built | Source:
+    if text.strip() == "this":
+        return model
+    recorder = scope_for(scope.invocation, model, execute=False)
+    recorder.render(f"{{{{ {text} }}}}")
+    calls, manifest = recorder.calls, scope.invocation.manifest
+    if not (calls.refs or calls.sources):
+        raise TemplateError(f"An input is ref(), source() or this, not {text}.")
+    kind = "ref" if calls.refs else "source"
+    wanted = calls.refs[0] if calls.refs else calls.sources[0]
+    found = find_target(manifest, kind, wanted, scope.package)
+    if not isinstance(found, Built | Source):
+        raise missing_target(manifest, kind, wanted, None)
+    return found
+
+
+def _given_sql(compiler: Compiler, scope: Scope, node: Built | Source, given: Json) -> str:
+    invocation, rows = scope.invocation, given["rows"]
+    if given["format"] == "sql":
+        return without_final_semicolon(rows)
+    relation = invocation.relation_of(node)
+    if isinstance(node, Model) and node.is_ephemeral:
+        columns = scope.connection.describe(compiler.compile(node))
+    elif relation.external:
+        columns = scope.connection.describe(f"select * from {relation}")
+    else:
+        deferred = invocation.deferred.get(node.unique_id)
+        columns = scope.connection.columns(relation) or (
+            scope.connection.columns(deferred) if deferred else []
+        )
+    if not columns:
+        raise TemplateError(
+            f"The types of '{node.name}' are unknown until it is built. Build it, perhaps with --empty."
+        )
+    if rows is None and isinstance(node, Seed):
+        with open_seed(invocation, node) as seed:
+            rows = [
+                dict(zip((column.name for column in seed.columns), row, strict=True)) for row in seed.rows()
+            ]
+    return _rows_sql(scope, rows or [], columns, f"'{node.name}'")
+
+
+def _check_names(rows: list[Json], columns: list[Column], owner: str) -> list[Column]:
+    """The columns that the rows name."""
+    named = []
+    for name in dict.fromkeys(str(name) for row in rows for name in row):
+        if (column := find_column(columns, name)) is None:
+            present = [each.name for each in columns]
+            hint = suggest(name, present) or f" Its columns are: {', '.join(present)}."
+            raise TemplateError(f"Invalid column name: '{name}' in unit test fixture for {owner}.{hint}")
+        named.append(column)
+    return [column for column in columns if column in named]
+
+
+def _rows_sql(scope: Scope, rows: list[Json], columns: list[Column], owner: str) -> str:
+    _check_names(rows, columns, owner)
+    dialect = scope.dialect
+
+    def cell(row: Json, column: Column) -> str:
+        value = next(
+            (value for name, value in row.items() if str(name).strip('"').lower() == column.name.lower()),
+            None,
+        )
+        is_text = isinstance(value, str) or hasattr(value, "isoformat")
+        literal = "null" if value is None else dialect.text(value) if is_text else str(value)
+        # A cast to varchar(n) would cut a longer text without a word.
+        return f"{dialect.cast(literal, dialect.type_string() if column.is_string() else column.sql_type)} as {column.quoted}"
+
+    selects = [f"select {', '.join(cell(row, column) for column in columns)}" for row in rows or [{}]]
+    return "\nunion all\n".join(selects) + ("" if rows else " limit 0")
+
+
+def _compare(scope: Scope, test: UnitTest, sql: str) -> Result:
+    connection = scope.connection
+    rows: Any = test.expect["rows"] or []
+    columns = connection.describe(sql)
+    if test.expect["format"] == "sql":
+        expected_sql = without_final_semicolon(rows)
+        columns = _check_names(
+            [dict.fromkeys(c.name for c in connection.describe(expected_sql))], columns, "expected output"
+        )
+    else:
+        columns = _check_names(rows, columns, "expected output") or columns
+        expected_sql = _rows_sql(scope, rows, columns, "expected output")
+    names = ", ".join(column.quoted for column in columns)
+    # One query, so that the database gives both sides the same types.
+    both = connection.query(
+        f"select 'actual' as side, {names} from (\n{sql}\n) as actual\n"
+        f"union all\nselect 'expected', {names} from (\n{expected_sql}\n) as expected"
+    )
+    sides: dict[str, Counter[tuple[Any, ...]]] = {"actual": Counter(), "expected": Counter()}
+    for side, *values in both:
+        sides[side][tuple(map(_comparable, values))] += 1
+    differences = [("expected", *row) for row in (sides["expected"] - sides["actual"]).elements()]
+    differences += [("actual", *row) for row in (sides["actual"] - sides["expected"]).elements()]
+    if not differences:
+        return Result(node=test, status="pass", failures=0)
+    preview = Rows(["only in", *(column.name for column in columns)], differences)
+    return Result(
+        node=test,
+        status="fail",
+        failures=1,
+        message="The actual rows differ from the expected.",
+        preview=preview,
+    )
+
+
+def _comparable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return tuple((key, _comparable(value[key])) for key in sorted(value))
+    if isinstance(value, list):
+        return tuple(map(_comparable, value))
+    return "NaN" if value != value else value

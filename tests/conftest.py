@@ -1,0 +1,50 @@
+import os
+
+import pytest
+from harness import Project
+from warehouses import DuckDBWarehouse, PostgresServer, postgres_programs
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and not hasattr(report, "wasxfail") and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"Skipped, and --no-skips is on: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _apart_from_the_user(monkeypatch, tmp_path_factory):
+    for name in [name for name in os.environ if name.startswith("DBT_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if postgres_programs() is None:
+        pytest.skip("PostgreSQL's server programs are not installed: apt-get install postgresql")
+    server = PostgresServer()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def duckdb_project(tmp_path_factory):
+    return Project(tmp_path_factory.mktemp("project"), DuckDBWarehouse(tmp_path_factory.mktemp("warehouse")))
+
+
+@pytest.fixture
+def postgres_project(tmp_path_factory, postgres_server):
+    with postgres_server.new_database() as warehouse:
+        yield Project(tmp_path_factory.mktemp("project"), warehouse)
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def project(request):
+    """The same test on each engine."""
+    return request.getfixturevalue(f"{request.param}_project")
