@@ -88,9 +88,7 @@ def shop(tmp_path):
     source = {"database": "db", "schema": "raw", "source_name": "raw", "tags": ["landing"]}
     for name in ("sales", "people"):
         shop.add(nodes.Source, "source", name, "models/staging/raw.yml", identifier=name, **source)
-    shop.add(
-        nodes.Seed, "seed", "countries", "seeds/countries.csv", checksum={"name": "sha256", "checksum": "a"}
-    )
+    shop.add(nodes.Seed, "seed", "countries", "seeds/countries.csv", checksum={"name": "sha256", "checksum": "a"})
     shop.model("staging/stg_sales", "sales", tags=["staging"])
     shop.model("staging/stg_people", "people", tags=["staging"])
     shop.model(

@@ -80,10 +80,7 @@ def test_tests_follow_their_parents(shop, selector, mode, expected):
 
 
 def test_excluding_a_model_excludes_its_tests(shop):
-    assert (
-        shop.ls("orders", exclude=["customers", "no_such_name"])
-        == "adds_up orders orders_people unique_orders"
-    )
+    assert shop.ls("orders", exclude=["customers", "no_such_name"]) == "adds_up orders orders_people unique_orders"
     assert shop.ls(exclude=["orders"], types={"test", "source"}) == "people sales vs_raw"
 
 

@@ -16,9 +16,7 @@ def as_if_written_by_dbt(shop):
     for package in ("dbt", "dbt_postgres"):
         macro = {"package_name": package, "macro_sql": "built in", "depends_on": {"macros": []}}
         shop.previous.manifest["macros"][f"macro.{package}.statement"] = macro
-        shop.previous.manifest["nodes"]["model.shop.orders"]["depends_on"]["macros"] += [
-            f"macro.{package}.statement"
-        ]
+        shop.previous.manifest["nodes"]["model.shop.orders"]["depends_on"]["macros"] += [f"macro.{package}.statement"]
 
 
 @pytest.mark.parametrize(
@@ -140,9 +138,7 @@ def test_results(shop):
 
 def test_fresher_compares_instants(shop):
     def loaded(**times):
-        return {
-            "results": [{"unique_id": f"source.shop.{key}", "max_loaded_at": at} for key, at in times.items()]
-        }
+        return {"results": [{"unique_id": f"source.shop.{key}", "max_loaded_at": at} for key, at in times.items()]}
 
     shop.previous.sources = loaded(sales="2025-01-01T12:00:00+02:00", people="2025-01-01T10:00:00Z")
     shop.previous.current_sources = loaded(sales="2025-01-01T11:00:00Z", people="2025-01-01T12:00:00+02:00")
@@ -161,3 +157,20 @@ def test_fresher_compares_instants(shop):
 def test_a_missing_artifact_or_wrong_value_is_named(shop, selector, message):
     with pytest.raises(UsageError, match=message):
         shop.direct(selector)
+
+
+def test_grantees_compare_as_a_set(shop):
+    shop.named["orders"].unrendered_config = {"grants": {"select": ["bi", "bi"]}}
+    shop.remember()
+    shop.named["orders"].unrendered_config = {"grants": {"select": ["bi"]}}
+    assert shop.direct("state:modified") == ""
+
+
+def test_against_dbt_a_config_with_the_same_value_is_no_change(shop):
+    shop.remember()
+    as_if_written_by_dbt(shop)
+    written = {"materialized": "var('kind', 'table')"}
+    shop.previous.manifest["nodes"]["model.shop.orders"]["unrendered_config"] = written
+    assert shop.direct("state:modified") == ""
+    shop.named["orders"].config["materialized"] = "view"
+    assert shop.direct("state:modified") == "orders"

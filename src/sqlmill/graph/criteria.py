@@ -54,9 +54,7 @@ def parse_arguments(arguments: Iterable[str]) -> Combination:
 def _parse_word(word: str) -> Combination:
     parts = word.split(",")
     if not all(parts):
-        raise UsageError(
-            f"'{word}' has a comma with nothing on one side. Write 'a b' for either, or 'a,b' for both."
-        )
+        raise UsageError(f"'{word}' has a comma with nothing on one side. Write 'a b' for either, or 'a,b' for both.")
     return Combination("intersection", [_criterion(_spell_out(part)) for part in parts])
 
 
@@ -117,9 +115,7 @@ def _criterion(fields: Json) -> Criterion:
         if meant := closest(str(key), _KEYS, cutoff=0.75):
             raise UsageError(f"Unknown key '{key}'. Did you mean '{meant}'?")
     if "method" not in fields or fields.get("value") is None or isinstance(fields["value"], list | dict):
-        raise UsageError(
-            f"Expected a 'method' with one 'value', a 'union' or an 'intersection', but found {fields!r}."
-        )
+        raise UsageError(f"Expected a 'method' with one 'value', a 'union' or an 'intersection', but found {fields!r}.")
     for key in _SWITCHES:
         if not isinstance(fields.get(key, False), bool):
             raise UsageError(f"'{key}' must be true or false.")
@@ -154,9 +150,7 @@ def one_of(choices: Iterable[str], value: str, what: str) -> str:
 
 def selectors_for_manifest(selectors: Mapping[str, Json]) -> Json:
     """The entries of selectors.yml as manifest.json holds them, with short forms spelt out."""
-    return {
-        name: entry | {"definition": _long_form(entry["definition"])} for name, entry in selectors.items()
-    }
+    return {name: entry | {"definition": _long_form(entry["definition"])} for name, entry in selectors.items()}
 
 
 def _long_form(definition: Any) -> Any:

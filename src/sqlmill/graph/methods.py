@@ -149,9 +149,7 @@ class Matcher:
     def match(self, method: str, value: str) -> set[str]:
         if method.partition(".")[0] == "config":
             if method == "config":
-                raise UsageError(
-                    f"'config:{value}' names no config. Write it like 'config.materialized:view'."
-                )
+                raise UsageError(f"'config:{value}' names no config. Write it like 'config.materialized:view'.")
             return self._look_up(method, [value.lower() if method == "config.severity" else value])
         one_of(_METHODS, method, "selector method")
         if method in _CHOICES:

@@ -73,9 +73,7 @@ class _Found(NamedTuple):
 
 
 class _Evaluator:
-    def __init__(
-        self, manifest: Manifest, selection: Selection, previous: Callable[[], PreviousState]
-    ) -> None:
+    def __init__(self, manifest: Manifest, selection: Selection, previous: Callable[[], PreviousState]) -> None:
         self.manifest, self.selection, self.previous = manifest, selection, previous
         self._open_selectors: list[str] = []
         self._selector_results: dict[tuple[str, bool], _Found] = {}
@@ -100,9 +98,7 @@ class _Evaluator:
     def _default_selector(self) -> str | None:
         defaults = [name for name, entry in self.manifest.selectors.items() if entry.get("default") is True]
         if len(defaults) > 1:
-            raise UsageError(
-                f"Only one selector can be the default, not {' and '.join(defaults)}.", SELECTORS_FILE
-            )
+            raise UsageError(f"Only one selector can be the default, not {' and '.join(defaults)}.", SELECTORS_FILE)
         return defaults[0] if defaults else None
 
     @cached_property
@@ -145,9 +141,7 @@ class _Evaluator:
 
     def _named(self, name: str, strict: bool) -> _Found:
         if name not in self.manifest.selectors:
-            raise UsageError(
-                f"{SELECTORS_FILE} has no selector '{name}'.{suggest(name, self.manifest.selectors)}"
-            )
+            raise UsageError(f"{SELECTORS_FILE} has no selector '{name}'.{suggest(name, self.manifest.selectors)}")
         if name in self._open_selectors:
             cycle = " -> ".join([*self._open_selectors[self._open_selectors.index(name) :], name])
             raise UsageError(f"Selectors refer to each other in a circle: {cycle}.", SELECTORS_FILE)
@@ -179,10 +173,7 @@ class _Evaluator:
             return _Found(nodes, set())
         everything = self.manifest.nodes
         tests = {
-            child
-            for parent in nodes
-            for child in self._children[parent]
-            if everything[child].resource_type in _TESTS
+            child for parent in nodes for child in self._children[parent] if everything[child].resource_type in _TESTS
         }
         ready = tests if mode == "eager" else self._covered(tests, nodes)
         if mode == "buildable" and ready != tests:

@@ -82,9 +82,7 @@ def _needed(artifact: Json | None, method: str, name: str, section: str = "resul
     if artifact is None:
         raise UsageError(f"{method} needs {name}, and the --state folder has none.")
     if not isinstance(artifact, dict) or section not in artifact:
-        raise UsageError(
-            f"The {name} in the --state folder has no '{section}', so no dbt or sqlmill run wrote it."
-        )
+        raise UsageError(f"The {name} in the --state folder has no '{section}', so no dbt or sqlmill run wrote it.")
     return artifact
 
 
@@ -118,11 +116,21 @@ class Comparison:
             if state in ("modified", "unmodified", "modified.contract"):
                 refuse_breaking_changes(self._manifest, self._old_nodes)
             self._selected[state] = {
-                unique_id
-                for unique_id, node in self._manifest.nodes.items()
-                if test(node, self._old_nodes.get(unique_id))
+                unique_id for unique_id, node in self._manifest.nodes.items() if test(node, self._counterpart(node))
             }
         return self._selected[state]
+
+    def _counterpart(self, node: Node) -> Json | None:
+        old = self._old_nodes.get(node.unique_id)
+        if old is None or self._is_ours or not isinstance(node, Built):
+            return old
+        # dbt records some configs as written in a form of its own. One that has the same value is no change.
+        written = dict(old.get("unrendered_config") or {})
+        for key in written.keys() | node.unrendered_config.keys():
+            name = key.replace("_", "-") if key in ("pre_hook", "post_hook") else key
+            if name in node.config and not _differs(_config(node.config, name), _config(old["config"], name)):
+                written[key] = node.unrendered_config.get(key)
+        return old | {"unrendered_config": written}
 
     def _is_modified(self, node: Node, old: Json | None) -> bool:
         if old is None or node.fqn != old["fqn"]:
@@ -198,7 +206,7 @@ def _body_changed(node: Node, old: Json | None) -> bool:
         return True
     if isinstance(node, Seed):  # dbt records only the path of a large seed, which equals no hash
         return bool(node.checksum != old["checksum"])
-    return not _same_text(node.raw_code, old["raw_code"])
+    return not isinstance(node, GenericTest) and not _same_text(node.raw_code, old["raw_code"])
 
 
 def _configs_changed(node: Node, old: Json | None) -> bool:
@@ -209,10 +217,18 @@ def _configs_changed(node: Node, old: Json | None) -> bool:
     now, before = getattr(node, "unrendered_config", {}), old.get("unrendered_config") or {}
     if not isinstance(node, Built):
         return bool(_essence(now) != _essence(before))
-    keys = (
-        _TEST_CONFIGS if node.resource_type == "test" else (now.keys() | before.keys()) - _UNCOMPARED_CONFIGS
-    )
-    return any(_differs(now.get(key), before.get(key)) for key in keys)
+    keys = _TEST_CONFIGS if node.resource_type == "test" else (now.keys() | before.keys()) - _UNCOMPARED_CONFIGS
+    return any(_differs(_config(now, key), _config(before, key)) for key in keys)
+
+
+def _config(config: Json, key: str) -> Any:
+    value = config.get(key)
+    if key == "grants" and isinstance(value, dict):  # dbt repeats each grantee of a properties file
+        return {
+            privilege: sorted(set(map(str, grantees if isinstance(grantees, list) else [grantees])))
+            for privilege, grantees in value.items()
+        }
+    return value
 
 
 def _relation_changed(node: Node, old: Json | None) -> bool:

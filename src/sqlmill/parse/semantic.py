@@ -33,9 +33,7 @@ def parse_semantic(
     file = _File(package, path, original_file_path, render, configure)
     sections: dict[str, Callable[[Json], object]] = {
         "metrics": lambda entry: file.add_metric(file.metric_spec(entry)),
-        "semantic_models": lambda entry: file.add_semantic_model(
-            spec.read(file.rendered(entry), spec.SemanticModel)
-        ),
+        "semantic_models": lambda entry: file.add_semantic_model(spec.read(file.rendered(entry), spec.SemanticModel)),
         "saved_queries": lambda entry: file.add_saved_query(spec.read(file.rendered(entry), spec.SavedQuery)),
     }
     for section, add in sections.items():
@@ -78,9 +76,7 @@ class _File:
         if isinstance(value, list):
             return [self.rendered(item) for item in value]
         if isinstance(value, dict):
-            return {
-                key: item if key in _UNRENDERED_KEYS else self.rendered(item) for key, item in value.items()
-            }
+            return {key: item if key in _UNRENDERED_KEYS else self.rendered(item) for key, item in value.items()}
         return self.render(value) if isinstance(value, str) else value
 
     def _common(self, resource_type: str, project_key: str, given: spec.Element, **defaults: Any) -> Json:
@@ -112,9 +108,7 @@ class _File:
             defaults=msgspec.to_builtins(given.defaults),
             entities=[_element(entity, meta) for entity in given.entities],
             measures=[_element(measure, meta) | {"create_metric": False} for measure in given.measures],
-            dimensions=[
-                _element(each, meta) | {"metadata": None, "datatype": None} for each in given.dimensions
-            ],
+            dimensions=[_element(each, meta) | {"metadata": None, "datatype": None} for each in given.dimensions],
             primary_entity=given.primary_entity,
         )
         self.nodes.append(node)
@@ -128,9 +122,7 @@ class _File:
             return spec.read(self.rendered(entry), spec.NestedMetric)
         return spec.read(self.rendered(entry), spec.FlatMetric)
 
-    def add_metric(
-        self, given: spec.NestedMetric | spec.FlatMetric, owner: spec.SemanticModel | None = None
-    ) -> None:
+    def add_metric(self, given: spec.NestedMetric | spec.FlatMetric, owner: spec.SemanticModel | None = None) -> None:
         common = self._common("metric", "metrics", given)
         common |= {"label": given.label or given.name, "description": given.description or ""}
         if isinstance(given, spec.NestedMetric):
@@ -230,9 +222,7 @@ class _File:
         except SyntaxError:
             call = None
         match call:
-            case ast.Call(
-                ast.Name("ref"), [_] | [_, _] as names, [] | [ast.keyword("v" | "version")] as versions
-            ):
+            case ast.Call(ast.Name("ref"), [_] | [_, _] as names, [] | [ast.keyword("v" | "version")] as versions):
                 *package, name = map(self._argument, names)
                 version = self._argument(versions[0].value) if versions else None
                 return Ref(name, package[0] if package else None, version)
@@ -252,9 +242,7 @@ def _element(given: spec.Entity | spec.Measure | spec.Dimension, inherited_meta:
 def _nest(dimension: spec.ModelDimension) -> spec.Dimension:
     fields = msgspec.structs.asdict(dimension)
     granularity, validity = fields.pop("granularity"), fields.pop("validity_params")
-    return spec.Dimension(
-        **fields, type_params=spec.TimeParams(granularity, validity) if granularity else None
-    )
+    return spec.Dimension(**fields, type_params=spec.TimeParams(granularity, validity) if granularity else None)
 
 
 def _metric_of(measure: spec.Measure, owner: SemanticModel) -> spec.NestedMetric:

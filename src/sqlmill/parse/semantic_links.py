@@ -73,24 +73,18 @@ def _own_measures(params: Json) -> list[Json]:
 
 
 def _collect_input_measures(metrics: dict[str, Metric]) -> None:
-    inputs = {
-        key: [parent for parent in metric.parents if parent in metrics] for key, metric in metrics.items()
-    }
+    inputs = {key: [parent for parent in metric.parents if parent in metrics] for key, metric in metrics.items()}
     try:
         order = list(TopologicalSorter(inputs).static_order())
     except CycleError as error:
         cycle = [metrics[key] for key in error.args[1]]
         names = " -> ".join(metric.name for metric in cycle)
-        raise ProjectError(
-            f"Metrics build on each other in a circle: {names}.", cycle[0].original_file_path
-        ) from None
+        raise ProjectError(f"Metrics build on each other in a circle: {names}.", cycle[0].original_file_path) from None
     for key in order:
         metric = metrics[key]
         found = _own_measures(metric.type_params)
         if metric.type in ("ratio", "derived"):
-            found += [
-                each for parent in inputs[key] for each in metrics[parent].type_params["input_measures"]
-            ]
+            found += [each for parent in inputs[key] for each in metrics[parent].type_params["input_measures"]]
         metric.type_params["input_measures"] = list({repr(measure): measure for measure in found}.values())
 
 
@@ -108,6 +102,4 @@ def _usable(found: Node | None, kind: str, name: str, asker: Declared, known: It
         return found
     fault = "is disabled." if found else f"does not exist.{suggest(name, known)}"
     subject = asker.resource_type.replace("_", " ").capitalize()
-    raise ProjectError(
-        f"{subject} '{asker.name}' uses the {kind} '{name}', which {fault}", asker.original_file_path
-    )
+    raise ProjectError(f"{subject} '{asker.name}' uses the {kind} '{name}', which {fault}", asker.original_file_path)

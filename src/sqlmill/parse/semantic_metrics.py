@@ -126,8 +126,7 @@ def _aggregation(metric: spec.FlatMetric, owner: spec.SemanticModel) -> Json:
             "use_discrete_percentile": metric.percentile_type == "discrete",
             "use_approximate_percentile": metric.percentile_type == "continuous",
         },
-        "agg_time_dimension": metric.agg_time_dimension
-        or (owner.defaults and owner.defaults.agg_time_dimension),
+        "agg_time_dimension": metric.agg_time_dimension or (owner.defaults and owner.defaults.agg_time_dimension),
         "non_additive_dimension": across
         and {"name": across.name, "window_choice": across.window_agg, "window_groupings": across.group_by},
     }

@@ -11,9 +11,7 @@ from msgspec import Struct, field
 from sqlmill.errors import ProjectError, suggest
 from sqlmill.graph.nodes import Json
 
-Aggregation = Literal[
-    "sum", "min", "max", "count_distinct", "sum_boolean", "average", "percentile", "median", "count"
-]
+Aggregation = Literal["sum", "min", "max", "count_distinct", "sum_boolean", "average", "percentile", "median", "count"]
 Calculation = Literal["conversions", "conversion_rate"]
 DimensionType = Literal["categorical", "time"]
 EntityType = Literal["primary", "unique", "foreign", "natural"]
