@@ -11,7 +11,7 @@ import textwrap
 from dataclasses import dataclass
 from unittest import mock
 
-from sqlmill import Options
+from sqlmill.api import Options
 from sqlmill.cli import app
 
 
@@ -106,7 +106,4 @@ class Project:
 
     def statuses(self):
         """The last run's statuses, by node name."""
-        return {
-            row["unique_id"].split(".")[2]: row["status"]
-            for row in self.artifact("run_results.json")["results"]
-        }
+        return {row["unique_id"].split(".")[2]: row["status"] for row in self.artifact("run_results.json")["results"]}

@@ -42,9 +42,7 @@ class PostgresServer:
         subprocess.run(command, check=True, user=self.owner, cwd=self.folder, stdout=subprocess.DEVNULL)
 
     def start(self):
-        options = (
-            f"-p {self.port} -k {self.folder} -c listen_addresses=127.0.0.1 -c fsync=off -c timezone=UTC"
-        )
+        options = f"-p {self.port} -k {self.folder} -c listen_addresses=127.0.0.1 -c fsync=off -c timezone=UTC"
         self._run("pg_ctl", "-D", "data", "-o", options, "-l", "server.log", "-w", "start")
 
     def stop(self):
@@ -55,9 +53,7 @@ class PostgresServer:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def connect(self, database="postgres"):
-        return psycopg.connect(
-            host="127.0.0.1", port=self.port, user="tester", dbname=database, autocommit=True
-        )
+        return psycopg.connect(host="127.0.0.1", port=self.port, user="tester", dbname=database, autocommit=True)
 
     @contextlib.contextmanager
     def new_database(self):

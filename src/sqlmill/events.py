@@ -74,17 +74,7 @@ class RunFinished(Struct):
     seconds: float
 
 
-Event = (
-    Note
-    | Output
-    | Statement
-    | RunStarted
-    | NodeStarted
-    | NodeProgress
-    | NodeFinished
-    | NodeShown
-    | RunFinished
-)
+Event = Note | Output | Statement | RunStarted | NodeStarted | NodeProgress | NodeFinished | NodeShown | RunFinished
 Listener = Callable[[Event], None]
 
 

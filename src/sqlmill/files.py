@@ -57,9 +57,7 @@ def load_yaml(text: str, shown_as: str, repeated_keys: list[tuple[str, int]] | N
         elif "unhashable" in str(error.problem):
             hint = " Put quotes around a value that starts with {{."
         cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise ProjectError(
-            f"Invalid YAML: {cause}.{hint}", shown_as, mark.line + 1 if mark else None
-        ) from None
+        raise ProjectError(f"Invalid YAML: {cause}.{hint}", shown_as, mark.line + 1 if mark else None) from None
     except yaml.reader.ReaderError as error:
         raise ProjectError(f"Invalid YAML: {error.reason}.", shown_as) from None
 
@@ -110,9 +108,7 @@ def _build(loader: Any, repeated_keys: list[tuple[str, int]]) -> Any:
                 anchors[anchor] = value, count - first
         elif kind is alias:
             if event.anchor not in anchors:
-                raise _refusal(
-                    "Invalid YAML: no anchor has this name. Quote a value that starts with *.", event
-                )
+                raise _refusal("Invalid YAML: no anchor has this name. Quote a value that starts with *.", event)
             value, size = anchors[event.anchor]
             count += size
             aliased += size
@@ -152,9 +148,7 @@ def _construct(loader: Any, event: Any) -> Any:
     try:
         return loader.construct_object(yaml.ScalarNode(tag, event.value, event.start_mark))
     except (ValueError, KeyError, AttributeError, yaml.constructor.ConstructorError):
-        raise _refusal(
-            "Invalid YAML: this value is not of the type it seems. Put quotes around it.", event
-        ) from None
+        raise _refusal("Invalid YAML: this value is not of the type it seems. Put quotes around it.", event) from None
 
 
 def _refusal(message: str, event: Any) -> ProjectError:

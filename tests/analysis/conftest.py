@@ -21,8 +21,7 @@ def tables(duck):
     def relations(partial=None):
         partial = partial or {}
         return [
-            Relation(name, name, partial.get(name, listed), name not in partial)
-            for name, listed in columns.items()
+            Relation(name, name, partial.get(name, listed), name not in partial) for name, listed in columns.items()
         ]
 
     return relations

@@ -63,9 +63,7 @@ def test_no_edit_changes_more_than_is_claimed(duck, tables):
         if "duckdb_settings" in case["sql"] or "recursive" in case["sql"]:  # large, or may never end
             continue
         words = re.split(r"(\w+|\W)", case["sql"])
-        choices = [
-            (at, other) for at, word in enumerate(words) for swap in SWAPS if word in swap for other in swap
-        ]
+        choices = [(at, other) for at, word in enumerate(words) for swap in SWAPS if word in swap for other in swap]
         old = result(duck, case["sql"])
         for at, other in rng.sample(choices, min(len(choices), 8)):
             edited = "".join([*words[:at], other, *words[at + 1 :]])
@@ -135,9 +133,7 @@ def test_propagate(old, new, expected):
     sql = PROJECT["base"][0]
     edited = {**PROJECT, "base": (sql.replace(old, new), "raw")}
     before, after = (
-        analyze(
-            "duckdb", [Query(name, name, text, [parent]) for name, (text, parent) in project.items()], raw
-        )
+        analyze("duckdb", [Query(name, name, text, [parent]) for name, (text, parent) in project.items()], raw)
         for project in (PROJECT, edited)
     )
     reached = propagate({"base": classify_change(sql, edited["base"][0], "duckdb", raw)}, before, after)

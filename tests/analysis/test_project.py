@@ -119,9 +119,7 @@ def test_a_parent_wins_over_another_node_of_the_same_name():
 
 
 def test_a_cycle_is_no_error():
-    analysis = analyze(
-        "duckdb", [model("a", "select x from main.b", "b"), model("b", "select x from main.a", "a")]
-    )
+    analysis = analyze("duckdb", [model("a", "select x from main.b", "b"), model("b", "select x from main.a", "a")])
     assert sorted(node.columns[0].kind for node in analysis.values()) == ["passthrough", "unknown"]
 
 

@@ -23,10 +23,7 @@ def test_select_cte(name, rows, duck):
 
 
 def test_select_cte_keeps_the_text():
-    assert (
-        select_cte(SQL, "First One", "duckdb")
-        == SQL[: SQL.index(",\nsecond")] + '\nselect * from "First One"'
-    )
+    assert select_cte(SQL, "First One", "duckdb") == SQL[: SQL.index(",\nsecond")] + '\nselect * from "First One"'
 
 
 def test_select_cte_under_recursive_keeps_later_ctes():

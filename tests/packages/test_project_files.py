@@ -51,9 +51,7 @@ def test_the_user_s_own_work_is_never_replaced(project):
 def test_names_must_differ(project, hub):
     hub.publish("acme/near", "1.0.0")
     with pytest.raises(SqlmillError, match="both named 'near'"):
-        project.lists(
-            {"local": project.neighbour("near")}, {"package": "acme/near", "version": "1.0.0"}
-        ).deps()
+        project.lists({"local": project.neighbour("near")}, {"package": "acme/near", "version": "1.0.0"}).deps()
     with pytest.raises(SqlmillError, match="this project are both named 'shop'"):
         project.lists({"local": "."}).deps()
 

@@ -113,9 +113,7 @@ def test_bad_config(read, config):
 
 def test_configs_are_obeyed(read):
     assert [column.name for column in read("a|b\n1|2\n", delimiter=";").columns] == ["a|b"]
-    assert list(read("a~b\n1~Иван\n".encode("cp1251"), delimiter="~", encoding="cp1251").rows()) == [
-        ["1", "Иван"]
-    ]
+    assert list(read("a~b\n1~Иван\n".encode("cp1251"), delimiter="~", encoding="cp1251").rows()) == [["1", "Иван"]]
 
 
 def test_cell_limit(read):
@@ -162,9 +160,7 @@ def test_windows_1252_after_much_ascii(read, text):
     assert list(read(f"id,t\n{FILLER}1,{text}\n".encode("cp1252")).rows())[-1] == ["1", text]
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"), [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("東京都", "shift_jis")]
-)
+@pytest.mark.parametrize(("text", "encoding"), [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("東京都", "shift_jis")])
 def test_another_script_is_not_taken_for_windows_1252(read, text, encoding):
     with pytest.raises(DataError, match="`encoding`"):
         read(f"id,t\n1,{'plain words ' * 20}{text}\n".encode(encoding))

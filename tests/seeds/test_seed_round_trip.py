@@ -59,8 +59,7 @@ def tables(draw):
     cells = [values.map(lambda value, write=write: (value, write(value))) for values, write in families]
     rows = draw(st.lists(st.tuples(*(st.just((None, "")) | cell for cell in cells)), max_size=12))
     guard = [
-        ("end", "end") if family is FAMILIES[0] else draw(cell)
-        for family, cell in zip(families, cells, strict=True)
+        ("end", "end") if family is FAMILIES[0] else draw(cell) for family, cell in zip(families, cells, strict=True)
     ]
     return [*rows, guard]
 
@@ -105,9 +104,7 @@ def database():
 )
 def test_round_trip(database, rows, delimiter, line_end, encoding, quote_all):
     lines = [[f"c{number}" for number in range(len(rows[0]))], *([text for _, text in row] for row in rows)]
-    saved = "".join(
-        delimiter.join(quoted(t, delimiter, quote_all) for t in line) + line_end for line in lines
-    )
+    saved = "".join(delimiter.join(quoted(t, delimiter, quote_all) for t in line) + line_end for line in lines)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "s.csv")
         path.write_bytes(saved.encode(encoding))

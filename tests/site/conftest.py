@@ -26,9 +26,7 @@ class Artifacts:
     def id(self, name):
         return self.nodes[name]["unique_id"]
 
-    def add(
-        self, kind, name, parents=(), *, package="shop", folder="marts", macros=(), columns=None, **fields
-    ):
+    def add(self, kind, name, parents=(), *, package="shop", folder="marts", macros=(), columns=None, **fields):
         node = self.nodes[name] = {
             "unique_id": f"{kind}.{package}.{name}",
             "resource_type": kind,
@@ -62,9 +60,7 @@ class Artifacts:
     def built(self, name, types, rows=0, label="Row Count"):
         section = "sources" if self.id(name).startswith("source.") else "nodes"
         self.catalog[section][self.id(name)] = {
-            "columns": {
-                key: {"name": key, "type": type, "index": i} for i, (key, type) in enumerate(types.items())
-            },
+            "columns": {key: {"name": key, "type": type, "index": i} for i, (key, type) in enumerate(types.items())},
             "stats": {"row_count": {"label": label, "value": rows}},
         }
 
@@ -79,9 +75,7 @@ class Artifacts:
 
         self.column_lineage[self.id(name)] = {
             "complete": complete,
-            "columns": {
-                key: {"kind": kind, "feeds": places(feeds)} for key, (kind, *feeds) in columns.items()
-            },
+            "columns": {key: {"kind": kind, "feeds": places(feeds)} for key, (kind, *feeds) in columns.items()},
             "filters": places(filters),
         }
 
@@ -141,16 +135,10 @@ def shop(empty):
         url="https://example.com/r",
     )
 
-    shop.built(
-        "payments", {"id": "INTEGER", "amount": "INTEGER"}, rows=1234567, label="Approximate Row Count"
-    )
+    shop.built("payments", {"id": "INTEGER", "amount": "INTEGER"}, rows=1234567, label="Approximate Row Count")
     shop.built("orders", {"id": "INTEGER", "paid": "INTEGER"}, rows=99)
-    shop.derives(
-        "stg_payments", {"id": ("passthrough", "payments.id"), "paid": ("renamed", "payments.amount")}
-    )
-    shop.derives(
-        "orders", {"id": ("passthrough", "stg_payments.id"), "paid": ("passthrough", "stg_payments.paid")}
-    )
+    shop.derives("stg_payments", {"id": ("passthrough", "payments.id"), "paid": ("renamed", "payments.amount")})
+    shop.derives("orders", {"id": ("passthrough", "stg_payments.id"), "paid": ("passthrough", "stg_payments.paid")})
     shop.derives("customers", {"lifetime_value": ("computed", "orders.paid")}, filters=["orders.id"])
 
     shop.ran("orders", "success", execution_time=1.5)

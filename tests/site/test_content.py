@@ -31,9 +31,7 @@ def test_a_union_inherits_only_when_its_branches_agree(empty, other, inherited):
 
 
 def test_columns_match_across_case_but_stay_apart_where_the_database_has_both(empty):
-    empty.add(
-        "model", "a", columns={"id": "The key.", "x": "Small.", "gone": "Dropped.", "id.part": "A field."}
-    )
+    empty.add("model", "a", columns={"id": "The key.", "x": "Small.", "gone": "Dropped.", "id.part": "A field."})
     empty.built("a", {"ID": "INT", "X": "INT", "x": "TEXT"})
     empty.add("model", "b", ["a"])
     empty.derives("b", {"id": ("passthrough", "a.id")})
@@ -45,9 +43,7 @@ def test_columns_match_across_case_but_stay_apart_where_the_database_has_both(em
 
 
 def test_row_values_and_credentials_in_the_artifacts_stay_out(shop):
-    shop.ran(
-        "customers", "error", message="Key (email)=(PRIVATE) exists", adapter_response={"_message": "PRIVATE"}
-    )
+    shop.ran("customers", "error", message="Key (email)=(PRIVATE) exists", adapter_response={"_message": "PRIVATE"})
     shop.run_results["args"] = {"vars": {"token": "PRIVATE"}}
     shop.sources["results"][0] |= {"max_loaded_at": "PRIVATE", "error": "PRIVATE"}
     shop.catalog["nodes"][shop.id("orders")]["stats"]["max"] = {"value": "PRIVATE"}
@@ -62,9 +58,7 @@ def test_row_values_and_credentials_in_the_artifacts_stay_out(shop):
 
 def test_literals_that_a_template_queried_are_masked_in_compiled_sql(empty):
     empty.add("macro", "values_of", macro_sql="{% macro values_of() %}{{ run_query('x') }}{% endmacro %}")
-    empty.add(
-        "model", "pivot", macros=["values_of"], raw_code="'open' 100", config={"materialized": "ephemeral"}
-    )
+    empty.add("model", "pivot", macros=["values_of"], raw_code="'open' 100", config={"materialized": "ephemeral"})
     sql = """-- don't\nselect 'open', 'O''Hara', 100, 4711.5, t1."2024" /* Hara */ GROUP BY 1, 2"""
     empty.add("model", "report", ["pivot"], raw_code="-- don't", compiled_code=sql)
     empty.add("model", "plain", ["report"], raw_code="select {{ var('x') }}", compiled_code=sql)

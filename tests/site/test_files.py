@@ -13,9 +13,7 @@ from sqlmill.site import serve_site
 def assets(tmp_path):
     folder = tmp_path / "assets"
     (folder / "maps").mkdir(parents=True)
-    (folder / "maps" / "the shop.svg").write_text(
-        '<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7"/>'
-    )
+    (folder / "maps" / "the shop.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="7" height="7"/>')
     return {"assets": folder}
 
 

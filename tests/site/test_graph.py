@@ -117,13 +117,6 @@ def test_a_large_graph_is_drawn_on_request_with_no_overlap_and_parents_on_the_le
     )
     assert len(places) == 420
     for a, b in itertools.combinations(places.values(), 2):
-        assert (
-            a["right"] < b["left"]
-            or b["right"] < a["left"]
-            or a["bottom"] < b["top"]
-            or b["bottom"] < a["top"]
-        )
+        assert a["right"] < b["left"] or b["right"] < a["left"] or a["bottom"] < b["top"] or b["bottom"] < a["top"]
     for node in empty.nodes.values():
-        assert all(
-            places[p]["right"] < places[node["unique_id"]]["left"] for p in node["depends_on"]["nodes"]
-        )
+        assert all(places[p]["right"] < places[node["unique_id"]]["left"] for p in node["depends_on"]["nodes"])

@@ -13,9 +13,7 @@ def section(page, title):
 def test_a_model_page_shows_what_is_known_of_it(shop, visit):
     page = visit(shop, ORDERS)
     expect(page.locator(".description strong")).to_have_text("order")
-    expect(page.locator(".facts > div")).to_contain_text(
-        ["Table", "Rows99", "Columns2", "Built1.5 s", "1 failed"]
-    )
+    expect(page.locator(".facts > div")).to_contain_text(["Table", "Rows99", "Columns2", "Built1.5 s", "1 failed"])
     expect(page.locator("tr.column")).to_have_text(
         [
             "idintegerThe number on the receipt. unique",
@@ -89,9 +87,7 @@ def test_search_works_by_keyboard_alone(shop, visit):
     page = visit(shop)
     page.keyboard.press("/")
     page.keyboard.type("paid")
-    expect(page.locator(".result-name")).to_have_text(
-        ["orders.paid", "stg_payments.paid", "till.payments.amount"]
-    )
+    expect(page.locator(".result-name")).to_have_text(["orders.paid", "stg_payments.paid", "till.payments.amount"])
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("stg_payments")
@@ -175,8 +171,6 @@ def test_names_descriptions_and_sql_stay_text(empty, visit, text):
 
 def test_the_policy_stops_a_script_that_is_not_ours(shop, visit):
     file = shop.write()
-    file.write_text(
-        file.read_text("utf-8").replace("<body>", "<body><script>window.ran = 1</script>"), "utf-8"
-    )
+    file.write_text(file.read_text("utf-8").replace("<body>", "<body><script>window.ran = 1</script>"), "utf-8")
     assert visit(file).evaluate("window.ran") is None
     assert "Content Security Policy" in visit.complaints.pop()

@@ -39,9 +39,7 @@ class Change(Struct, frozen=True):
         return self.changed + self.added + self.removed
 
 
-def _change(
-    wide: ChangeKind | None, changed: Iterable[str], added: Iterable[str], removed: Iterable[str]
-) -> Change:
+def _change(wide: ChangeKind | None, changed: Iterable[str], added: Iterable[str], removed: Iterable[str]) -> Change:
     changed, added, removed = tuple(changed), tuple(added), tuple(removed)
     narrow: ChangeKind = "columns" if changed or removed else "additive" if added else "unchanged"
     return Change(wide or narrow, changed, added, removed)

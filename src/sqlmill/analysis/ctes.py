@@ -81,9 +81,7 @@ def select_cte(sql: str, name: str, dialect: str) -> str:
     names = list(dict.fromkeys(each.name for each in found if not each.name.startswith(EPHEMERAL_PREFIX)))
     if not names:
         raise UsageError(f"There is no CTE named '{name}': the SQL has no CTEs.")
-    raise UsageError(
-        f"There is no CTE named '{name}'. The CTEs are: {', '.join(names)}.{suggest(name, names)}"
-    )
+    raise UsageError(f"There is no CTE named '{name}'. The CTEs are: {', '.join(names)}.{suggest(name, names)}")
 
 
 class _Selection(NamedTuple):

@@ -233,9 +233,7 @@ def _modified(star: exp.Expr, columns: Columns, scope: Scope) -> Shape:
         if key not in among.by_key:
             if found := among.find(name, key, rules, scope.identities):
                 fields.append(found)
-                rests[:] = [
-                    hiding([rest], [key])[0] if table in (None, rest.table) else rest for rest in rests
-                ]
+                rests[:] = [hiding([rest], [key])[0] if table in (None, rest.table) else rest for rest in rests]
                 return [len(fields) - 1]
             if table is None and must_exist:
                 scope.report_unknown(parts, columns)
@@ -254,8 +252,7 @@ def _modified(star: exp.Expr, columns: Columns, scope: Scope) -> Shape:
         for at in places([alias])[:1]:
             fields[at] = renamed(value, rules.name_of(alias), rules.key_of(alias))
     renames = [  # DuckDB passes over a column that is not there
-        (places(parts_of(item.this), must_exist=False), item.args["alias"])
-        for item in star.args.get("rename") or ()
+        (places(parts_of(item.this), must_exist=False), item.args["alias"]) for item in star.args.get("rename") or ()
     ]
     for found, alias in renames:
         for at in found:

@@ -26,9 +26,7 @@ class Parsed(NamedTuple):
     failure: Finding | None = None
 
 
-def finding(
-    kind: FindingKind, message: str, sql: str, start: int, end: int, suggestion: str | None = None
-) -> Finding:
+def finding(kind: FindingKind, message: str, sql: str, start: int, end: int, suggestion: str | None = None) -> Finding:
     line, column = sql.count("\n", 0, start) + 1, start - sql.rfind("\n", 0, start)
     return Finding(kind, message, line, column, start, sql[start:end], suggestion)
 

@@ -45,11 +45,7 @@ def _pivot(source: Shape, pivot: exp.Expr, scope: Scope) -> tuple[list[Field], l
     cells = [_read([aggregate, *spread], scope) for aggregate in aggregates] or [_read(spread, scope)]
     names = pivot.args.get("columns")
     lists = [node.expressions for node in pivot.args.get("fields") or ()]
-    if (
-        not names
-        or not all(lists)
-        or any(item.find(exp.PivotAny, exp.Select) for each in lists for item in each)
-    ):
+    if not names or not all(lists) or any(item.find(exp.PivotAny, exp.Select) for each in lists for item in each):
         return fields, [*rests, Rest(feeds=scope.identities.combine("cells", cells).feeds)]  # named by data
     plain_values = all(isinstance(item, exp.Literal | exp.PivotAlias) for each in lists for item in each)
     plain_cells = len(cells) == 1 or all(aggregate.alias for aggregate in aggregates)

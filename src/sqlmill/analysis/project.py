@@ -31,9 +31,7 @@ from sqlmill.analysis.values import Column, ColumnKind, ColumnRef, Finding, Node
 Name = tuple[str, ...]
 
 
-def analyze(
-    dialect: str, queries: Iterable[Query], relations: Iterable[Relation] = ()
-) -> dict[str, NodeAnalysis]:
+def analyze(dialect: str, queries: Iterable[Query], relations: Iterable[Relation] = ()) -> dict[str, NodeAnalysis]:
     """The columns, lineage and findings of every query and relation, by unique_id, parents first.
 
     `dialect` is sqlglot's name for the engine. No SQL makes this raise: what is not understood is unknown,
@@ -222,7 +220,5 @@ def _column(field: Field, unique_id: str) -> Column:
     if NOT_UNDERSTOOD in field.feeds:
         kind = "unknown"
     elif field.copied and feeds:
-        kind = (
-            "passthrough" if all(feed.column.lower() == field.name.lower() for feed in feeds) else "renamed"
-        )
+        kind = "passthrough" if all(feed.column.lower() == field.name.lower() for feed in feeds) else "renamed"
     return Column(field.name, kind, feeds)

@@ -35,9 +35,7 @@ class Statement:
         start, end = node.meta_get("start"), node.meta_get("end")
         return "" if start is None or end is None else self.sql[start : end + 1]
 
-    def report(
-        self, kind: FindingKind, message: str, parts: Sequence[exp.Expr], suggestion: str | None
-    ) -> None:
+    def report(self, kind: FindingKind, message: str, parts: Sequence[exp.Expr], suggestion: str | None) -> None:
         start, end = parts[0].meta_get("start"), parts[-1].meta_get("end")
         if start is not None and end is not None:  # otherwise sqlglot made the name up
             message += f" Did you mean '{suggestion}'?" if suggestion else ""
@@ -247,9 +245,7 @@ class Scope:
             suggestion = self._closest(name, fields)
         else:
             table = self.table(self.rules.key_of(parts[-2]))
-            holders = [
-                each.table for each in reach if each.key == self.rules.key_of(parts[-1]) and each.table
-            ]
+            holders = [each.table for each in reach if each.key == self.rules.key_of(parts[-1]) and each.table]
             near = self._closest(name, table.shape.fields) if table else None
             if holders:
                 suggestion = f"{closest(parts[-2].name, holders, cutoff=0)}.{name}"

@@ -115,15 +115,11 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
         node = node.this
     if isinstance(node, exp.Star) or (isinstance(node, exp.Column) and node.is_star):
         # DuckDB gives an alias to every column of the star. Others ignore it.
-        return (
-            _unknown_columns(item, scope) if alias and rules.numbers_duplicates else expand_star(node, scope)
-        )
+        return _unknown_columns(item, scope) if alias and rules.numbers_duplicates else expand_star(node, scope)
     if isinstance(node, exp.Column):
         value = value_of(node, scope)
         if alias or rules.folds_case or value.key != rules.key_of(node.this):
-            return Shape(
-                [renamed(value, rules.name_of(alias or node.this), rules.key_of(alias or node.this))]
-            )
+            return Shape([renamed(value, rules.name_of(alias or node.this), rules.key_of(alias or node.this))])
         return Shape([renamed(value, value.name, value.key)])  # spelled as its table spells it
     if isinstance(node, exp.PositionalColumn) and not alias:
         value = at_position(scope.columns.shape, node.this, scope)

@@ -74,17 +74,14 @@ class Identities:
     def whole_row(self, shape: Shape) -> Field:
         """A value that depends on every column, and on their names."""
         rests = [
-            Field(UNKNOWN if rest.parent else rest.feeds, self(rest.identity, rest.hidden))
-            for rest in shape.rests
+            Field(UNKNOWN if rest.parent else rest.feeds, self(rest.identity, rest.hidden)) for rest in shape.rests
         ]
         names = tuple(field.name for field in shape.fields) if self.on else ()
         return self.combine(("row", shape.identity, names), [*shape.fields, *rests])
 
     def from_rest(self, rest: Rest, name: str, key: str) -> Field:
         feeds = frozenset({ColumnRef(rest.parent, name)}) if rest.parent else rest.feeds
-        return Field(
-            feeds, self("column", rest.identity, key), rest.parent is not None, name, key, rest.table
-        )
+        return Field(feeds, self("column", rest.identity, key), rest.parent is not None, name, key, rest.table)
 
 
 def renamed(field: Field, name: str, key: str, doubt: Doubt = Doubt.NONE) -> Field:

@@ -245,8 +245,7 @@ def _table_function(call: exp.Expr, node: exp.Expr, scope: Scope) -> Shape:
     # Other functions take bare words for options and file names: `read_csv(f, header = true)`.
     quiet = not (is_unnest or names)
     values = [
-        value_of(each.expression if quiet and isinstance(each, exp.EQ) else each, scope, quiet)
-        for each in arguments
+        value_of(each.expression if quiet and isinstance(each, exp.EQ) else each, scope, quiet) for each in arguments
     ]
     result = identities.combine(outline(call, scope.statement, whole=True) if quiet else function, values)
     if quiet and identities.on:  # it may be given the name of a CTE
@@ -259,8 +258,7 @@ def _table_function(call: exp.Expr, node: exp.Expr, scope: Scope) -> Shape:
     if is_unnest:
         name = own_name if len(values) == 1 else function
         fields = [
-            renamed(identities.combine("element", [value]), name, rules.key(name), Doubt.EXPANDS)
-            for value in values
+            renamed(identities.combine("element", [value]), name, rules.key(name), Doubt.EXPANDS) for value in values
         ]
     elif names:
         # Some versions of DuckDB name the column after the function, even under an alias.

@@ -18,9 +18,7 @@ from sqlmill.version import DBT_VERSION
 _CUSTOM_ENV = "DBT_ENV_CUSTOM_ENV_"
 
 
-def metadata(
-    schema: str, invocation_id: str, started_at: Any, environment: Iterable[tuple[str, str]]
-) -> Json:
+def metadata(schema: str, invocation_id: str, started_at: Any, environment: Iterable[tuple[str, str]]) -> Json:
     """`schema` is such as 'manifest/v12'."""
     return {
         "dbt_schema_version": f"https://schemas.getdbt.com/dbt/{schema}.json",
@@ -28,11 +26,7 @@ def metadata(
         "generated_at": now(),
         "invocation_id": invocation_id,
         "invocation_started_at": started_at,
-        "env": {
-            name.removeprefix(_CUSTOM_ENV): value
-            for name, value in environment
-            if name.startswith(_CUSTOM_ENV)
-        },
+        "env": {name.removeprefix(_CUSTOM_ENV): value for name, value in environment if name.startswith(_CUSTOM_ENV)},
     }
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from sqlmill.cli import core_commands
+from sqlmill.cli import analysis_commands, core_commands, production_commands, review_commands
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import COMMON, spread_words
 from sqlmill.cli.terminal import Terminal
@@ -20,7 +20,12 @@ from sqlmill.events import Listener, Note
 from sqlmill.project.options import Options
 from sqlmill.version import DBT_VERSION, __version__
 
-COMMANDS: dict[str, Command] = {**core_commands.COMMANDS}
+COMMANDS: dict[str, Command] = {
+    **core_commands.COMMANDS,
+    **analysis_commands.COMMANDS,
+    **review_commands.COMMANDS,
+    **production_commands.COMMANDS,
+}
 
 
 def run(args: Sequence[str]) -> int:
@@ -48,9 +53,7 @@ def run(args: Sequence[str]) -> int:
 
 
 def _call(name: str, values: dict[str, Any], listener: Listener, args: Sequence[str]) -> int:
-    given = {
-        key: value for key, value in values.items() if key in Options.__struct_fields__ and value is not None
-    }
+    given = {key: value for key, value in values.items() if key in Options.__struct_fields__ and value is not None}
     options = Options(**given, invocation_command=" ".join(["sqlmill", *args]))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -73,11 +76,7 @@ def _call(name: str, values: dict[str, Any], listener: Listener, args: Sequence[
 def _split_command(args: Sequence[str]) -> tuple[str | None, list[str]]:
     """Flags may stand before the command as well as after it."""
     takes_value = {name for flag in COMMON if flag.kind is not bool for name in flag.spellings}
-    words = [
-        i
-        for i, arg in enumerate(args)
-        if not arg.startswith("-") and (i == 0 or args[i - 1] not in takes_value)
-    ]
+    words = [i for i, arg in enumerate(args) if not arg.startswith("-") and (i == 0 or args[i - 1] not in takes_value)]
     if not words:
         return None, []
     for used in (words[:2], words[:1]):
@@ -108,9 +107,7 @@ def _parse_flags(name: str, args: list[str]) -> dict[str, Any]:
     if command.argument:
         parameters.append(click.Argument([command.argument], required=False))
     parser = click.Command(name, params=parameters, help=command.help)
-    context = parser.make_context(
-        f"sqlmill {name}", spread_words(args, flags), help_option_names=["-h", "--help"]
-    )
+    context = parser.make_context(f"sqlmill {name}", spread_words(args, flags), help_option_names=["-h", "--help"])
     return context.params
 
 

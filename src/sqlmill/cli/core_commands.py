@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import sqlmill
+from sqlmill import api
 from sqlmill.cli import flags
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import EMPTY, EVENT_TIME, FULL_REFRESH, RESOURCE_TYPES, SELECTION, STORE_FAILURES, Flag
@@ -29,11 +29,11 @@ def _local(names: str, help: str | None, kind: Any = str, default: Any = None) -
 
 
 def _plain(name: str, help: str, *own: Flag) -> Command:
-    return Command(help, lambda call: getattr(sqlmill, name)(call.options, listener=call.listener), own)
+    return Command(help, lambda call: getattr(api, name)(call.options, listener=call.listener), own)
 
 
 def _ls(call: Call) -> None:
-    for node in sqlmill.ls(call.options, listener=call.listener):
+    for node in api.ls(call.options, listener=call.listener):
         call.listener(Output(_listed(node, call.values["output"], call.values["output_keys"])))
 
 
@@ -53,9 +53,7 @@ def _listed(node: Node, form: str, keys: tuple[str, ...]) -> str:
         found = {key: _field(fields, key) for text in keys or _LISTED_KEYS for key in text.split()}
         return json.dumps({key: value[0] for key, value in found.items() if value})
     if node.resource_type in ("source", "exposure", "metric", "semantic_model", "saved_query", "unit_test"):
-        return f"{node.resource_type}:{node.package_name}.{name}" + (
-            "" if version is None else f"_v{version}"
-        )
+        return f"{node.resource_type}:{node.package_name}.{name}" + ("" if version is None else f"_v{version}")
     return ".".join(node.fqn)
 
 
@@ -73,9 +71,7 @@ def _show(call: Call) -> Outcome:
     inline = values["inline"]
     if values["inline_direct"] is not None:
         inline = "{% raw %}" + values["inline_direct"] + "{% endraw %}"
-    return sqlmill.show(
-        call.options, inline=inline, limit=values["limit"], cte=values["cte"], listener=call.listener
-    )
+    return api.show(call.options, inline=inline, limit=values["limit"], cte=values["cte"], listener=call.listener)
 
 
 def _debug(call: Call) -> Outcome | None:
@@ -83,13 +79,9 @@ def _debug(call: Call) -> Outcome | None:
         from sqlmill.project.profile import find_profiles
         from sqlmill.project.project import find_project_dir
 
-        call.listener(
-            Output(str(find_profiles(call.options, find_project_dir(call.options.project_dir)).parent))
-        )
+        call.listener(Output(str(find_profiles(call.options, find_project_dir(call.options.project_dir)).parent)))
         return None
-    return sqlmill.debug(
-        call.options, connection_only=bool(call.values["connection"]), listener=call.listener
-    )
+    return api.debug(call.options, connection_only=bool(call.values["connection"]), listener=call.listener)
 
 
 def _init(call: Call) -> Outcome:
@@ -97,7 +89,7 @@ def _init(call: Call) -> Outcome:
     if not values["name"] and not sys.stdin.isatty():
         raise UsageError("Name the project: sqlmill init NAME")
     name = values["name"] or click.prompt("The project's name")
-    return sqlmill.init(
+    return api.init(
         name, engine=values["engine"], with_profile=not values["skip_profile_setup"], listener=call.listener
     )
 
@@ -107,7 +99,7 @@ _TEXT_OR_JSON = _local("--output", "The form of the output.", click.Choice(["tex
 _SHOW_SEEDS = _local("--show", None, bool)
 _FRESHNESS = Command(
     "Check how old each source's newest row is.",
-    lambda call: sqlmill.source_freshness(call.options, output=call.values["output"], listener=call.listener),
+    lambda call: api.source_freshness(call.options, output=call.values["output"], listener=call.listener),
     (*SELECTION, _local("--output -o", "Where sources.json goes.")),
 )
 _LS = Command(
@@ -146,7 +138,7 @@ COMMANDS = {
     ),
     "deps": Command(
         "Install packages.",
-        lambda call: sqlmill.deps(
+        lambda call: api.deps(
             call.options,
             upgrade=bool(call.values["upgrade"]),
             lock=bool(call.values["lock"]),
@@ -158,9 +150,7 @@ COMMANDS = {
             _local("--upgrade", "Take the newest versions that are allowed.", bool),
             _local("--lock", "Only write package-lock.yml.", bool),
             _local("--add-package", "Add NAME@VERSION to packages.yml."),
-            _local(
-                "--source", "Where that package comes from.", click.Choice(["hub", "git", "local"]), "hub"
-            ),
+            _local("--source", "Where that package comes from.", click.Choice(["hub", "git", "local"]), "hub"),
         ),
     ),
     "build": _plain(
@@ -179,7 +169,7 @@ COMMANDS = {
     ),
     "run-operation": Command(
         "Call a macro.",
-        lambda call: sqlmill.run_operation(
+        lambda call: api.run_operation(
             call.values["macro"],
             call.options,
             args=call.values["args"],
@@ -196,7 +186,7 @@ COMMANDS = {
     "ls": _LS,
     "compile": Command(
         "Write each node's SQL under target/compiled.",
-        lambda call: sqlmill.compile(call.options, inline=call.values["inline"], listener=call.listener),
+        lambda call: api.compile(call.options, inline=call.values["inline"], listener=call.listener),
         (*SELECTION, FULL_REFRESH, EMPTY, flags.INTROSPECT, _INLINE, _TEXT_OR_JSON),
     ),
     "show": Command(
@@ -211,7 +201,7 @@ COMMANDS = {
     ),
     "clean": Command(
         "Delete target/ and the other clean-targets.",
-        lambda call: sqlmill.clean(
+        lambda call: api.clean(
             call.options, project_files_only=call.values["clean_project_files_only"], listener=call.listener
         ),
         (

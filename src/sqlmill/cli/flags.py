@@ -25,9 +25,7 @@ class Flag(NamedTuple):
         return [name for name in self.names.replace("/", " ").split() if name.startswith("-")]
 
     def option(self) -> click.Option:
-        variable = (
-            next(name for name in self.spellings if name.startswith("--"))[2:].upper().replace("-", "_")
-        )
+        variable = next(name for name in self.spellings if name.startswith("--"))[2:].upper().replace("-", "_")
         return click.Option(
             self.names.split(),
             help=self.help,
@@ -133,10 +131,7 @@ COMMON = (
     Flag("--log-path", "The log file's folder."),
     Flag("--log-file-max-bytes", None, int),
     *(Flag(f"--{name}/--no-{name}", None, bool, from_environment=False) for name in _WITHOUT_EFFECT),
-    *(
-        Flag(f"--{name}")
-        for name in ("log-format-file", "printer-width", "partial-parse-file-path", "sqlparse")
-    ),
+    *(Flag(f"--{name}") for name in ("log-format-file", "printer-width", "partial-parse-file-path", "sqlparse")),
     Flag("--maximum-seed-size-mib"),
 )
 

@@ -81,8 +81,7 @@ class Terminal:
         self._is_running = True
         if self._shows("info"):
             nodes, threads = (
-                f"{n} {word}{'s' * (n != 1)}"
-                for n, word in ((event.total, "node"), (event.threads, "thread"))
+                f"{n} {word}{'s' * (n != 1)}" for n, word in ((event.total, "node"), (event.threads, "thread"))
             )
             self._line(f"Running {nodes} on the target {event.target}, with {threads}.")
             if self._is_live:
@@ -97,14 +96,8 @@ class Terminal:
             word = wording.label(event.result)
             text = wording.printable(f"{wording.describe(event.result.node)} {wording.detail(event.result)}")
             self._line(f"{event.index} of {event.total} {self._paint(f'{word:5}', word)} {text}")
-        elif (
-            isinstance(event, events.NodeStarted)
-            and not self._progress
-            and event.node.resource_type != "test"
-        ):
-            self._line(
-                f"{event.index} of {event.total} START {wording.printable(wording.describe(event.node))}"
-            )
+        elif isinstance(event, events.NodeStarted) and not self._progress and event.node.resource_type != "test":
+            self._line(f"{event.index} of {event.total} START {wording.printable(wording.describe(event.node))}")
 
     def _finish(self, event: events.RunFinished) -> None:
         self.close()
@@ -113,8 +106,6 @@ class Terminal:
             level = "error" if result.failed or result.error else "warn" if result.status == "warn" else None
             if level and self._shows(level):
                 heading, _, rest = wording.problem(result).partition("\n")
-                self._write(
-                    f"\n{self._paint(heading, level)}\n  " + wording.printable(rest).replace("\n", "\n  ")
-                )
+                self._write(f"\n{self._paint(heading, level)}\n  " + wording.printable(rest).replace("\n", "\n  "))
         if self._shows("info"):
             self._write(f"\nFinished in {event.seconds:.2f}s.\n{wording.done_line(event.results)}")

@@ -58,9 +58,7 @@ def problem(result: Result) -> str:
     node = result.node
     if result.error:
         return str(result.message)
-    lines = [
-        f"{'Warning' if result.status == 'warn' else 'Failure'} in {describe(node)} ({node.original_file_path})"
-    ]
+    lines = [f"{'Warning' if result.status == 'warn' else 'Failure'} in {describe(node)} ({node.original_file_path})"]
     lines += filter(None, [result.message, table(result.preview, MAX_CELL_WIDTH) if result.preview else None])
     if isinstance(node, Code) and node.compiled_path:
         lines.append(f"Its SQL is in {node.compiled_path}")
@@ -97,6 +95,4 @@ def shown(result: Result, wants_json: bool) -> str:
     if not wants_json:
         return table(rows) if rows else sql
     named = {} if node.resource_type == "sql_operation" else {"node": node.name}
-    return (
-        as_json(named | {"show": records(rows)}) if rows else json.dumps(named | {"compiled": sql}, indent=2)
-    )
+    return as_json(named | {"show": records(rows)}) if rows else json.dumps(named | {"compiled": sql}, indent=2)

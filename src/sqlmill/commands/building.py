@@ -75,16 +75,12 @@ def execute(
         if only is None:
             selected = session.select(types)
         else:
-            selected = invocation.selected = {
-                unique_id for unique_id in only if unique_id in session.manifest.nodes
-            }
+            selected = invocation.selected = {unique_id for unique_id in only if unique_id in session.manifest.nodes}
             if invocation.options.defer:
                 session.defer()
         broken = _broken_tests(session, only) if "test" in types and command != "compile" else []
         if not selected and not broken:
-            session.reporter.warn(
-                "NothingToDo", "Nothing to do: no node of this command's kinds is selected."
-            )
+            session.reporter.warn("NothingToDo", "Nothing to do: no node of this command's kinds is selected.")
         execution = Execution(invocation, selected, last_timings(invocation.target_dir / "run_results.json"))
         if command == "clone":
             session.defer()
@@ -105,8 +101,7 @@ def _broken_tests(session: Session, only: Collection[str] | None) -> list[Broken
         return [test for test in broken if test.node.name not in options.exclude]
     selected = set(session.invocation.selected)
     named = {
-        session.manifest.nodes[unique_id].name
-        for unique_id in session.select(("model", "seed", "snapshot", "source"))
+        session.manifest.nodes[unique_id].name for unique_id in session.select(("model", "seed", "snapshot", "source"))
     }
     session.invocation.selected = selected
     known = [
@@ -117,10 +112,7 @@ def _broken_tests(session: Session, only: Collection[str] | None) -> list[Broken
         test
         for test in broken
         if isinstance(node := test.node, Code)
-        and any(
-            closest(name, known) in named
-            for name in [*(r.name for r in node.refs), *(s[1] for s in node.sources)]
-        )
+        and any(closest(name, known) in named for name in [*(r.name for r in node.refs), *(s[1] for s in node.sources)])
     ]
 
 
@@ -128,9 +120,7 @@ def _clone(session: Session, node: Node) -> Result:
     from sqlmill.run.materializations.models import clone as clone_node
 
     def work(stopwatch: Stopwatch) -> Result:
-        message = clone_node(
-            scope_for(session.invocation, node), session.invocation.deferred.get(node.unique_id)
-        )
+        message = clone_node(scope_for(session.invocation, node), session.invocation.deferred.get(node.unique_id))
         return Result(node=node, status="success", message=message)
 
     return attempt(session.invocation, node, work)
@@ -141,33 +131,21 @@ def retry(options: Options | None = None, *, listener: Listener | None = None) -
     given, usual = options or Options(), Options()
     invocation = new_invocation("retry", given, listener)
     invocation.project = Project(find_project_dir(given.project_dir))
-    path = (
-        invocation.project.root / given.state if given.state else invocation.target_dir
-    ) / "run_results.json"
+    path = (invocation.project.root / given.state if given.state else invocation.target_dir) / "run_results.json"
     if (last := read_artifact(path)) is None:
         raise UsageError(f"There is no run to retry: {path} does not exist.")
     arguments = last.get("args") or {}
     command = arguments.get("which")
-    kept = {
-        key: value
-        for key, value in arguments.items()
-        if key in Options.__struct_fields__ and value is not None
-    }
+    kept = {key: value for key, value in arguments.items() if key in Options.__struct_fields__ and value is not None}
     if any(value == "*****" and name not in given.vars for name, value in kept.get("vars", {}).items()):
         raise UsageError("The last run had secret vars, which are not stored. Give them again with --vars.")
     for key in ("project_dir", "profiles_dir", "log_path", "warn_error_options"):
-        if (
-            key != "profiles_dir" or not Path(kept.get(key, "")).is_dir()
-        ):  # it may have run on another machine
+        if key != "profiles_dir" or not Path(kept.get(key, "")).is_dir():  # it may have run on another machine
             kept.pop(key, None)
-    changed = {
-        key: value for key in _RETRY_OVERRIDES if (value := getattr(given, key)) != getattr(usual, key)
-    }
+    changed = {key: value for key in _RETRY_OVERRIDES if (value := getattr(given, key)) != getattr(usual, key)}
     changed["vars"] = {**kept.get("vars", {}), **given.vars}
     again = Options(**kept | changed)
-    unfinished = [
-        row["unique_id"] for row in last.get("results", []) if row["status"] in (*FAILED, "skipped")
-    ]
+    unfinished = [row["unique_id"] for row in last.get("results", []) if row["status"] in (*FAILED, "skipped")]
     if not unfinished:
         invocation.reporter.emit(Note("info", "Nothing to retry: the last run succeeded."))
         return Outcome(success=True)
@@ -196,9 +174,7 @@ def source_freshness(
     with open_session("source freshness", options, listener) as session:
         invocation, nodes = session.invocation, session.manifest.nodes
         sources = [
-            key
-            for key in session.select(["source"])
-            if isinstance(s := nodes[key], Source) and has_freshness(s)
+            key for key in session.select(["source"]) if isinstance(s := nodes[key], Source) and has_freshness(s)
         ]
         if not sources:
             session.reporter.warn("NothingToDo", "Nothing to do: no selected source has a freshness rule.")

@@ -25,11 +25,7 @@ def clean(
     with masking_errors(invocation.reporter):
         open_without_database(invocation)
         project = invocation.project
-        listed = (
-            project.texts("clean-targets")
-            if "clean-targets" in project.settings
-            else [str(invocation.target_dir)]
-        )
+        listed = project.texts("clean-targets") if "clean-targets" in project.settings else [str(invocation.target_dir)]
         for name in listed:
             if reason := _reason_to_keep(invocation, project.root / name, project_files_only):
                 raise project.error(f"Nothing was deleted: '{name}' {reason}.", ["clean-targets"])

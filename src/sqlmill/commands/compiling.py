@@ -18,9 +18,7 @@ from sqlmill.run.execution import Execution
 COMPILED_TYPES = ("model", "seed", "snapshot", "test", "analysis", "operation", "function")
 
 
-def compile(
-    options: Options | None = None, *, inline: str | None = None, listener: Listener | None = None
-) -> Outcome:
+def compile(options: Options | None = None, *, inline: str | None = None, listener: Listener | None = None) -> Outcome:
     """Write each node's SQL under target/compiled. It is also in `result.node.compiled_code`."""
     with open_session("compile", options, listener) as session:
         if inline is not None:
@@ -40,9 +38,7 @@ def compile(
 
 
 def _is_named(session: Session, node: Node) -> bool:
-    return any(
-        node.name == word.partition(".v")[0] for text in session.options.select for word in text.split()
-    )
+    return any(node.name == word.partition(".v")[0] for text in session.options.select for word in text.split())
 
 
 def inline_node(session: Session, sql: str) -> Code:
@@ -102,9 +98,7 @@ def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -
             from itertools import islice
 
             with open_seed(invocation, node) as seed:
-                return Rows(
-                    [column.name for column in seed.columns], list(map(tuple, islice(seed.rows(), limit)))
-                )
+                return Rows([column.name for column in seed.columns], list(map(tuple, islice(seed.rows(), limit))))
         assert isinstance(node, Code)
         if node.language != "sql":
             raise UsageError("Only SQL can be shown, and this is a Python model.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import shutil
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 from sqlmill.commands.session import Outcome, new_invocation
 from sqlmill.errors import SqlmillError
@@ -21,9 +20,7 @@ def debug(
     """Check the project file, the profile and the connection."""
     invocation = new_invocation("debug", options, listener)
     say = invocation.reporter.info
-    say(
-        f"sqlmill {__version__}, following dbt {DBT_VERSION}, on Python {sys.version.split()[0]} at {Path(sys.executable)}"
-    )
+    say(f"sqlmill {__version__}, following dbt {DBT_VERSION}, on Python {sys.version.split()[0]}")
 
     def check(label: str, fault: str, step: Callable[[], object]) -> bool:
         try:
@@ -55,11 +52,7 @@ def debug(
             say(f"  git, for packages and review [{'OK' if shutil.which('git') else 'not found'}]")
         say(f"Target, from {invocation.engine.target.path}:")
         say(
-            "\n".join(
-                f"  {key}: {value}"
-                for key, value in invocation.target_fields.items()
-                if value not in (None, {})
-            )
+            "\n".join(f"  {key}: {value}" for key, value in invocation.target_fields.items() if value not in (None, {}))
         )
         passed.append(check("Connection test:", "no connection", connect))
     failures = passed.count(False)

@@ -50,9 +50,7 @@ def deps(
             project.root,
             project_name=project.name,
             install_path=project.packages_dir,
-            render=SettingsScope(
-                invocation, {**project.vars, **invocation.options.vars}, allow_secrets=True
-            ).render,
+            render=SettingsScope(invocation, {**project.vars, **invocation.options.vars}, allow_secrets=True).render,
             say=invocation.reporter.info,
             upgrade=upgrade,
             lock_only=lock,

@@ -36,9 +36,7 @@ def init(
             path = f"{entry.name}/{file.name}" if entry.is_dir() else file.name
             contents[path] = file.read_text(encoding="utf-8").replace("PROJECT_NAME", name)
     if with_profile:
-        lines = "".join(
-            f"      {line}\n" for line in (f"type: {engine}", *kind.starter_profile, "threads: 4")
-        )
+        lines = "".join(f"      {line}\n" for line in (f"type: {engine}", *kind.starter_profile, "threads: 4"))
         contents["profiles.yml"] = f'"{name}":\n  target: dev\n  outputs:\n    dev:\n{lines}'
     for path, text in contents.items():
         (folder / path).parent.mkdir(parents=True, exist_ok=True)

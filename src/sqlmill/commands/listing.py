@@ -15,9 +15,7 @@ def parse(options: Options | None = None, *, listener: Listener | None = None) -
         for node in session.manifest.nodes.values():
             counts[node.resource_type] = counts.get(node.resource_type, 0) + 1
         plurals = {"analysis": "analyses", "saved_query": "saved_queries"}
-        found = [
-            f"{n} {kind if n == 1 else plurals.get(kind, kind + 's')}" for kind, n in sorted(counts.items())
-        ]
+        found = [f"{n} {kind if n == 1 else plurals.get(kind, kind + 's')}" for kind, n in sorted(counts.items())]
         session.reporter.info(f"Found {', '.join(found).replace('_', ' ') or 'no nodes'}.")
         return session.outcome([])
 
@@ -25,9 +23,7 @@ def parse(options: Options | None = None, *, listener: Listener | None = None) -
 def ls(options: Options | None = None, *, listener: Listener | None = None) -> list[Node]:
     """The selected nodes, by unique_id."""
     with open_session("ls", options, listener) as session:
-        types = session.resource_types(
-            [kind for kind in RESOURCE_TYPES if kind != "analysis"], RESOURCE_TYPES
-        )
+        types = session.resource_types([kind for kind in RESOURCE_TYPES if kind != "analysis"], RESOURCE_TYPES)
         selected = sorted(session.select(types, include_empty=True))
         if not selected:
             session.reporter.warn("NoNodesSelected", "No nodes are selected.")

@@ -25,9 +25,7 @@ class LogFile:
                         newer.replace(older)
             self._file = path.open("a", encoding="utf-8", errors="replace")
         except OSError as error:
-            raise UsageError(
-                f"The log cannot be written to {folder}: {error.strerror}. Set --log-path."
-            ) from None
+            raise UsageError(f"The log cannot be written to {folder}: {error.strerror}. Set --log-path.") from None
         self._file.write(f"\n{'=' * 20} {heading}\n")
 
     def __call__(self, event: Event) -> None:

@@ -103,7 +103,9 @@ def _start_log(invocation: Invocation, stack: ExitStack) -> None:
     if options.log_level_file == "none":
         return
     folder = project.root / (options.log_path or str(project.raw.get("log-path") or "logs"))
-    heading = f"{invocation.started_at:%Y-%m-%d %H:%M:%S} UTC sqlmill {__version__} {invocation.command} {invocation.id}"
+    heading = (
+        f"{invocation.started_at:%Y-%m-%d %H:%M:%S} UTC sqlmill {__version__} {invocation.command} {invocation.id}"
+    )
     log = LogFile(folder, options.log_level_file, options.log_file_max_bytes, heading)
     invocation.reporter.listeners.append(log)
     stack.callback(log.close)
@@ -192,9 +194,7 @@ class Session:
         quoting = kind.default_quoting.updated(invocation.project.settings.get("quoting"))
         for unique_id, node in {**manifest.get("nodes", {}), **manifest.get("functions", {})}.items():
             if node["resource_type"] != "test" and node.get("relation_name"):
-                invocation.deferred[unique_id] = kind(
-                    node["database"], node["schema"], node["alias"], None, quoting
-                )
+                invocation.deferred[unique_id] = kind(node["database"], node["schema"], node["alias"], None, quoting)
 
     def header(self, schema: str) -> Json:
         invocation = self.invocation
@@ -218,16 +218,12 @@ class Session:
     def elapsed(self) -> float:
         return time.perf_counter() - self._started
 
-    def conclude(
-        self, results: list[Result], interrupted: bool = False, arguments: Json | None = None
-    ) -> Outcome:
+    def conclude(self, results: list[Result], interrupted: bool = False, arguments: Json | None = None) -> Outcome:
         """Write run_results.json, and sum the results up."""
         header, given = self.header("run-results/v6"), self.invocation.arguments | (arguments or {})
         self.write("run_results.json", writing.run_results_document(results, header, self.elapsed, given))
         return self.outcome(results, interrupted)
 
     def outcome(self, results: list[Result], interrupted: bool = False) -> Outcome:
-        success = not interrupted and not any(
-            result.failed or result.status == "skipped" for result in results
-        )
+        success = not interrupted and not any(result.failed or result.status == "skipped" for result in results)
         return Outcome(success, results, self.manifest, interrupted)

@@ -23,9 +23,7 @@ def engine_class(name: str) -> type[Engine]:
 
         known = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)} | BUILT_IN
     if name not in known:
-        raise UsageError(
-            f"sqlmill has no engine '{name}'.{suggest(name, known)} It has: {', '.join(sorted(known))}."
-        )
+        raise UsageError(f"sqlmill has no engine '{name}'.{suggest(name, known)} It has: {', '.join(sorted(known))}.")
     module, attribute = known[name].split(":")
     kind: type[Engine] = getattr(import_module(module), attribute)
     return kind

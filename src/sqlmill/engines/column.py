@@ -104,9 +104,7 @@ class Column:
         return 256 if self.char_size is None else int(self.char_size)
 
     def can_expand_to(self, other_column: Column) -> bool:
-        return (
-            self.is_string() and other_column.is_string() and other_column.string_size() > self.string_size()
-        )
+        return self.is_string() and other_column.is_string() and other_column.string_size() > self.string_size()
 
     def literal(self, value: Any) -> str:
         return f"{value}::{self.data_type}"
@@ -120,9 +118,7 @@ class Column:
 
     @classmethod
     def numeric_type(cls, dtype: str, precision: Any, scale: Any) -> str:
-        return (
-            dtype if precision is None or scale is None or "(" in dtype else f"{dtype}({precision},{scale})"
-        )
+        return dtype if precision is None or scale is None or "(" in dtype else f"{dtype}({precision},{scale})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Column) and (self.column, self.data_type) == (other.column, other.data_type)

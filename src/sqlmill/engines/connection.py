@@ -90,9 +90,7 @@ class Connection(ABC):
     @abstractmethod
     def catalog(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]: ...
 
-    def execute(
-        self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None
-    ) -> Response:
+    def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
         """Run SQL. Every statement leaves here, to be commented, timed and logged."""
         if self.cancelled:
             raise DatabaseError("The run was cancelled.")
@@ -260,9 +258,7 @@ class Connection(ABC):
 
     def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> None:
         name, kind = relation.render(), (relation.type or "table").replace("_", " ")
-        statements = [
-            f"comment on column {name}.{c.quoted} is {self.text(text)}" for c, text in columns.items()
-        ]
+        statements = [f"comment on column {name}.{c.quoted} is {self.text(text)}" for c, text in columns.items()]
         if comment is not None:
             statements.append(f"comment on {kind} {name} is {self.text(comment)}")
         if statements:
@@ -276,9 +272,7 @@ class Connection(ABC):
         columns, method = index.get("columns"), index.get("type")
         if not columns or not isinstance(columns, list):
             raise SqlmillError("Each entry of 'indexes' needs 'columns', as a list.")
-        head = (
-            f"create {'unique ' if index.get('unique') else ''}index {relation.quoted(os.urandom(16).hex())}"
-        )
+        head = f"create {'unique ' if index.get('unique') else ''}index {relation.quoted(os.urandom(16).hex())}"
         return f"{head} on {relation.render()}{f' using {method}' if method else ''} ({', '.join(columns)})"
 
     def is_defined_as(self, materialized_view: Relation, sql: str) -> bool:

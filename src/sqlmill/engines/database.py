@@ -85,9 +85,7 @@ class Database:
         if found is None:
             return None
         named = schema.quote(identifier=True).include(identifier=True)
-        return {
-            self.engine.fold(name, True): named.replace(identifier=name, type=found[name]) for name in found
-        }
+        return {self.engine.fold(name, True): named.replace(identifier=name, type=found[name]) for name in found}
 
     def relations(self, schema: Relation) -> list[Relation]:
         return list((self._listed(schema) or {}).values())

@@ -85,9 +85,7 @@ class Engine(ABC):
         settings: dict[str, Any] = {}
         for key, value in self.target.settings.items():
             settings[aliases.get(key, key)] = value
-            if aliases.get(key, key) not in known and (
-                meant := closest(key, [*known, *aliases, "threads"], 0.8)
-            ):
+            if aliases.get(key, key) not in known and (meant := closest(key, [*known, *aliases, "threads"], 0.8)):
                 raise self.target.error(f"unknown key '{key}'. Did you mean '{meant}'?")
         if missing := [key for key in required if settings.get(key) is None]:
             raise self.target.error(f"'{missing[0]}' is required for {self.name}.")

@@ -94,14 +94,10 @@ class Relation(Mapping[str, Any]):
         return self.replace(**parts)
 
     def include(self, database: Any = None, schema: Any = None, identifier: Any = None) -> Self:
-        return self.incorporate(
-            include_policy={"database": database, "schema": schema, "identifier": identifier}
-        )
+        return self.incorporate(include_policy={"database": database, "schema": schema, "identifier": identifier})
 
     def quote(self, database: Any = None, schema: Any = None, identifier: Any = None) -> Self:
-        return self.incorporate(
-            quote_policy={"database": database, "schema": schema, "identifier": identifier}
-        )
+        return self.incorporate(quote_policy={"database": database, "schema": schema, "identifier": identifier})
 
     def without_identifier(self) -> Self:
         return self.include(identifier=False).replace(identifier=None)
@@ -130,9 +126,7 @@ class Relation(Mapping[str, Any]):
         if self.external:
             return self.external
         parts = zip(self.path, self.include_policy, self.quote_policy, strict=True)
-        return ".".join(
-            self.quoted(part) if quote else str(part) for part, shown, quote in parts if shown and part
-        )
+        return ".".join(self.quoted(part) if quote else str(part) for part, shown, quote in parts if shown and part)
 
     def __str__(self) -> str:
         if self.limit == 0:

@@ -83,9 +83,7 @@ class Manifest:
                     return node
         if len(enabled) > 1:
             packages = " and ".join(sorted(node.package_name for node in enabled))
-            raise TemplateError(
-                f"'{enabled[0].name}' is ambiguous: {packages} each have one. Name the package."
-            )
+            raise TemplateError(f"'{enabled[0].name}' is ambiguous: {packages} each have one. Name the package.")
         return (enabled or candidates)[0]
 
     def children(self) -> dict[str, list[str]]:

@@ -32,9 +32,7 @@ class Rows(Struct):
 
 class Result(Struct, kw_only=True):
     node: Node
-    status: (
-        str  # dbt's words: success, error, skipped, pass, fail, warn, no-op, partial success, runtime error
-    )
+    status: str  # dbt's words: success, error, skipped, pass, fail, warn, no-op, partial success, runtime error
     message: str | None = None
     failures: int | None = None
     execution_time: float = 0.0

@@ -38,15 +38,11 @@ class Adapter:
     def type(self) -> str:
         return self._engine.name
 
-    def dispatch(
-        self, macro_name: str, macro_namespace: Any = None, packages: Any = None
-    ) -> Callable[..., Any]:
+    def dispatch(self, macro_name: str, macro_namespace: Any = None, packages: Any = None) -> Callable[..., Any]:
         if packages is not None or not isinstance(macro_namespace or "", str):
             raise TemplateError("adapter.dispatch takes one package's name as macro_namespace, not a list.")
         scope = self._scope
-        return scope.bind(
-            scope.invocation.macros.dispatch(macro_name, macro_namespace or None, scope.package)
-        )
+        return scope.bind(scope.invocation.macros.dispatch(macro_name, macro_namespace or None, scope.package))
 
     @property
     def Relation(self) -> _Relations:
@@ -73,17 +69,14 @@ class Adapter:
             credentials=AttributeDict(invocation.target_fields),
             quoting=self._engine.relation.default_quoting.updated(project.settings.get("quoting"))._asdict(),
             cli_vars=invocation.arguments["vars"],
-            vars=AttributeDict(
-                to_dict=lambda: project.vars | invocation.arguments["vars"], vars=project.vars
-            ),
+            vars=AttributeDict(to_dict=lambda: project.vars | invocation.arguments["vars"], vars=project.vars),
             args=AttributeDict(invocation.arguments),
         )
 
     @property
     def behavior(self) -> Json:
         return {
-            name: {"no_warn": value} if value else {}
-            for name, value in self._scope.invocation.project.flags.items()
+            name: {"no_warn": value} if value else {} for name, value in self._scope.invocation.project.flags.items()
         }
 
     def quote(self, identifier: str) -> str:
@@ -120,9 +113,7 @@ class Adapter:
         response = connection.execute(str(sql), limit if fetch else 0)
         return adapter_response(response), agate_table(response.columns if fetch else [], response.rows)
 
-    def add_query(
-        self, sql: str, auto_begin: bool = True, bindings: Any = None, abridge_sql_log: bool = False
-    ) -> Any:
+    def add_query(self, sql: str, auto_begin: bool = True, bindings: Any = None, abridge_sql_log: bool = False) -> Any:
         if bindings:
             parts = str(sql).split("%s" if "%s" in sql else "?")
             values = ["null" if value is None else self._engine.dialect.text(value) for value in bindings]
@@ -136,28 +127,20 @@ class Adapter:
 
     commit_if_has_connection = commit
 
-    def get_relation(
-        self, database: Any, schema: Any, identifier: Any, needs_information: bool = False
-    ) -> Any:
+    def get_relation(self, database: Any, schema: Any, identifier: Any, needs_information: bool = False) -> Any:
         if not self._live or not identifier:
             return None
         names = [
             str(name).strip(self._engine.relation.quote_character) if name else None
             for name in (database, schema, identifier)
         ]
-        return self._scope.invocation.database.find(
-            self.Relation.create(names[0] or self._engine.database, *names[1:])
-        )
+        return self._scope.invocation.database.find(self.Relation.create(names[0] or self._engine.database, *names[1:]))
 
     def already_exists(self, schema: str, name: str) -> bool:
         return self.get_relation(None, schema, name) is not None
 
     def list_relations(self, database: Any, schema: str) -> list[Any]:
-        return (
-            self._scope.invocation.database.relations(self.Relation.create(database, schema))
-            if self._live
-            else []
-        )
+        return self._scope.invocation.database.relations(self.Relation.create(database, schema)) if self._live else []
 
     def list_relations_without_caching(self, schema_relation: Any) -> list[Any]:
         if self._live:
@@ -178,34 +161,21 @@ class Adapter:
 
     def get_missing_columns(self, from_relation: Any, to_relation: Any) -> list[Any]:
         present = {column.name for column in self.get_columns_in_relation(to_relation)}
-        return [
-            column for column in self.get_columns_in_relation(from_relation) if column.name not in present
-        ]
+        return [column for column in self.get_columns_in_relation(from_relation) if column.name not in present]
 
     def expand_target_column_types(self, from_relation: Any, to_relation: Any) -> str:
         incoming = {column.name: column for column in self.get_columns_in_relation(from_relation)}
         for stored in self.get_columns_in_relation(to_relation):
             new = incoming.get(stored.name)
-            if (
-                new
-                and new.is_string()
-                and stored.char_size
-                and (new.char_size or float("inf")) > stored.char_size
-            ):
+            if new and new.is_string() and stored.char_size and (new.char_size or float("inf")) > stored.char_size:
                 self._scope.connection.retype_column(to_relation, stored, new.sql_type)
         return ""
 
     def create_schema(self, relation: Any) -> str:
-        return (
-            self._change("create_schema", relation.without_identifier(), forget=relation)
-            if self._live
-            else ""
-        )
+        return self._change("create_schema", relation.without_identifier(), forget=relation) if self._live else ""
 
     def drop_schema(self, relation: Any) -> str:
-        return (
-            self._change("drop_schema", relation.without_identifier(), forget=relation) if self._live else ""
-        )
+        return self._change("drop_schema", relation.without_identifier(), forget=relation) if self._live else ""
 
     def drop_relation(self, relation: Any) -> str:
         self.cache_dropped(relation)
@@ -258,10 +228,7 @@ class Adapter:
     def get_hard_deletes_behavior(self, config: Any) -> str:
         if config.get("invalidate_hard_deletes") is not None and config.get("hard_deletes"):
             raise TemplateError("Set hard_deletes or invalidate_hard_deletes, not both.")
-        return str(
-            config.get("hard_deletes")
-            or ("invalidate" if config.get("invalidate_hard_deletes") else "ignore")
-        )
+        return str(config.get("hard_deletes") or ("invalidate" if config.get("invalidate_hard_deletes") else "ignore"))
 
     def standardize_grants_dict(self, grants_table: Any) -> dict[str, list[str]]:
         grants: dict[str, list[str]] = {}

@@ -159,9 +159,9 @@ def _compiled(source: str, forgiving: bool) -> jinja2.Template:
 def _pieces(source: str, names: Names, native: bool) -> list[Any]:
     context = new_context(names)
     if can_walk(source):
-        walk = Walk(context, native)
+        walk, tree = Walk(context, native), parse(source)
         try:
-            return walk.run(parse(source))
+            return walk.run(tree)
         except Exception as error:
             raise as_user_error(error, walk.line) from error
     template = _compiled(source, names.forgiving)

@@ -47,9 +47,7 @@ def sample_window(sample: str, now: datetime) -> tuple[datetime, datetime]:
         window = load_yaml(sample, "--sample")
         return as_utc(window["start"]), as_utc(window["end"])
     except (SqlmillError, TypeError, KeyError, ValueError):
-        raise UsageError(
-            "--sample takes a span such as '3 days', or '{start: 2024-01-01, end: 2024-02-01}'."
-        ) from None
+        raise UsageError("--sample takes a span such as '3 days', or '{start: 2024-01-01, end: 2024-02-01}'.") from None
 
 
 def between(dialect: Dialect, column: str, start: datetime, end: datetime) -> str:

@@ -110,15 +110,11 @@ def local_md5(value: str) -> str:
 def diff_of_two_dicts(dict_a: dict[str, list[str]], dict_b: dict[str, list[str]]) -> dict[str, list[str]]:
     """What the first has and the second lacks, whatever the letter case."""
     held = {(key.casefold(), item.casefold()) for key, items in dict_b.items() for item in items}
-    left = {
-        key: [i for i in items if (key.casefold(), i.casefold()) not in held] for key, items in dict_a.items()
-    }
+    left = {key: [i for i in items if (key.casefold(), i.casefold()) not in held] for key, items in dict_a.items()}
     return {key: items for key, items in left.items() if items}
 
 
-def try_or_compiler_error(
-    message_if_exception: str, func: Callable[..., Any], *args: Any, **kwargs: Any
-) -> Any:
+def try_or_compiler_error(message_if_exception: str, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
         return func(*args, **kwargs)
     except Exception:
@@ -133,9 +129,7 @@ class _Validators:
 
         def check(value: Any) -> None:
             kinds = tuple(choice for choice in choices if isinstance(choice, type))
-            unnamed = any(
-                isinstance(choice, Undefined) for choice in choices
-            )  # such as `list` or `basestring`
+            unnamed = any(isinstance(choice, Undefined) for choice in choices)  # such as `list` or `basestring`
             if not (unnamed or isinstance(value, kinds) or value in choices):
                 raise TemplateError(f"{value!r} is not one of {', '.join(map(str, choices))}.")
 

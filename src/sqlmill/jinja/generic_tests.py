@@ -28,10 +28,7 @@ def test_arguments(scope: Scope, test: GenericTest) -> Json:
         return scope.render_value(f"{{{{ {text} }}}}" if _BARE_CALL.fullmatch(text) else text)
 
     kwargs = test.test_metadata["kwargs"]
-    return {
-        key: value if key == "column_name" else scope.render_all(value, render)
-        for key, value in kwargs.items()
-    }
+    return {key: value if key == "column_name" else scope.render_all(value, render) for key, value in kwargs.items()}
 
 
 def render_test(scope: Scope, test: GenericTest, arguments: Json) -> str:

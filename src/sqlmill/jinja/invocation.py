@@ -62,9 +62,7 @@ class Invocation:
 
     @property
     def target_dir(self) -> Path:
-        return self.project.root / (
-            self.options.target_path or self.project.settings.get("target-path") or "target"
-        )
+        return self.project.root / (self.options.target_path or self.project.settings.get("target-path") or "target")
 
     @cached_property
     def target_fields(self) -> Json:
@@ -85,8 +83,7 @@ class Invocation:
         """`invocation_args_dict`, and `args` in run_results.json."""
         given = {key: value for key, value in as_dict(self.options).items() if value is not None}
         given["vars"] = {
-            name: "*****" if name.startswith(SECRET_PREFIX) else value
-            for name, value in given["vars"].items()
+            name: "*****" if name.startswith(SECRET_PREFIX) else value for name, value in given["vars"].items()
         }
         given["invocation_command"] = self.reporter.mask(given["invocation_command"])
         return given | {"which": self.command.split()[-1], "project_dir": str(self.project.root)}
@@ -99,15 +96,11 @@ class Invocation:
 
     def use_engine(self, engine: Engine) -> None:
         self.engine = engine
-        self.database = Database(
-            engine, self.reporter, lambda relation: self.database.key(relation) in self._own_keys
-        )
+        self.database = Database(engine, self.reporter, lambda relation: self.database.key(relation) in self._own_keys)
 
     @cached_property
     def _own_keys(self) -> set[tuple[str, str, str]]:
-        nodes = [
-            node for node in self.manifest.nodes.values() if isinstance(node, Built) and node.relation_name
-        ]
+        nodes = [node for node in self.manifest.nodes.values() if isinstance(node, Built) and node.relation_name]
         return {self.database.key(self.relation_of(node)) for node in nodes}
 
     def sources_at(self, relation: Relation) -> list[str]:
@@ -134,9 +127,7 @@ class Invocation:
             )
             relation.external = self.engine.external_source(node)
             return relation
-        return kind(
-            node.database, node.schema, node.alias, None, self._quoting.updated(node.config.get("quoting"))
-        )
+        return kind(node.database, node.schema, node.alias, None, self._quoting.updated(node.config.get("quoting")))
 
     def fill_graph(self) -> None:
         """Add the manifest to `graph`. Few projects read it, so this waits until one does."""
@@ -174,9 +165,5 @@ class Invocation:
         if isinstance(node, Built) and re.search(rf"\b{name}\.\w+\(", node.raw_code):
             from sqlmill.packages import lines_to_add
 
-            return (
-                f" If it is a package, add it to packages.yml and run `sqlmill deps`:\n{lines_to_add(name)}"
-            )
-        return suggest(
-            name, [*macros[self.macros.root], *macros, *BUILTINS, "ref", "source", "config", "var", "this"]
-        )
+            return f" If it is a package, add it to packages.yml and run `sqlmill deps`:\n{lines_to_add(name)}"
+        return suggest(name, [*macros[self.macros.root], *macros, *BUILTINS, "ref", "source", "config", "var", "this"])

@@ -107,9 +107,7 @@ class MacroLibrary:
         if order:
             candidates = [self.find_in(place, candidate) for place in order for candidate in names]
         else:
-            candidates = [
-                self.find_in(place, candidate) for candidate in names for place in (package, self.root)
-            ]
+            candidates = [self.find_in(place, candidate) for candidate in names for place in (package, self.root)]
             candidates.append(self.builtin(names[1]))
         if found := next(filter(None, candidates), None):
             return found

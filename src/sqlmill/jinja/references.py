@@ -37,17 +37,13 @@ def find_target(manifest: Manifest, kind: str, wanted: Ref | list[str], asker: s
     return manifest.find(kind, wanted[-1], asker, wanted[0] if len(wanted) > 1 else None)
 
 
-def missing_target(
-    manifest: Manifest, kind: str, wanted: Ref | list[str], found: Node | None
-) -> TemplateError:
+def missing_target(manifest: Manifest, kind: str, wanted: Ref | list[str], found: Node | None) -> TemplateError:
     name = wanted.name if isinstance(wanted, Ref) else ".".join(wanted) if kind == "source" else wanted[-1]
     what = "model, seed or snapshot" if kind == "ref" else kind
     if found is not None:
         return TemplateError(f"The {found.resource_type} '{name}' is disabled.")
     if isinstance(wanted, Ref) and name in manifest.names(kind):
-        detail = (
-            f"in the package '{wanted.package}'" if wanted.version is None else f"of version {wanted.version}"
-        )
+        detail = f"in the package '{wanted.package}'" if wanted.version is None else f"of version {wanted.version}"
         return TemplateError(f"No {what} named '{name}' was found {detail}.")
     return TemplateError(f"No {what} named '{name}' was found.{suggest(name, manifest.names(kind))}")
 
@@ -59,17 +55,13 @@ class References:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         scope, kind = self._scope, self._kind
         if len(args) not in ((2,) if kind == "source" else (1, 2)):
-            raise TemplateError(
-                f"{kind}() takes {'two names' if kind == 'source' else 'a name'}, and got {len(args)}."
-            )
+            raise TemplateError(f"{kind}() takes {'two names' if kind == 'source' else 'a name'}, and got {len(args)}.")
         if not all(isinstance(arg, str) for arg in args):
             raise TemplateError(f"{kind}() takes names in quotes, such as {kind}('name').")
         names = ["".join(arg) for arg in args]
         wanted: Any = names
         if kind == "ref":
-            wanted = Ref(
-                names[-1], names[0] if len(names) > 1 else None, kwargs.get("version", kwargs.get("v"))
-            )
+            wanted = Ref(names[-1], names[0] if len(names) > 1 else None, kwargs.get("version", kwargs.get("v")))
         if not scope.execute:
             getattr(scope.calls, f"{kind}s").append(wanted)
             return scope.this or scope.engine.relation(scope.database, scope.schema, names[-1])
@@ -86,9 +78,7 @@ class References:
         """A parent that parsing did not see might be built after the node that reads it."""
         node = self._scope.node
         if isinstance(node, Seed):
-            raise TemplateError(
-                "A seed's hooks cannot use ref(), source() or metric(): a seed has no parents."
-            )
+            raise TemplateError("A seed's hooks cannot use ref(), source() or metric(): a seed has no parents.")
         if not isinstance(node, Code) or node.resource_type.endswith("operation") or self._kind != "ref":
             return
         if found.unique_id not in node.depends_on.nodes and found.unique_id != node.unique_id:
@@ -104,9 +94,7 @@ class References:
             if scope.node is None:
                 raise TemplateError(f"An operation cannot ref() the ephemeral model '{found.name}'.")
             kind = scope.engine.relation
-            relation = kind(identifier=kind.add_ephemeral_prefix(found.alias), type="cte").quote(
-                identifier=False
-            )
+            relation = kind(identifier=kind.add_ephemeral_prefix(found.alias), type="cte").quote(identifier=False)
             scope.ephemerals[found.unique_id] = None
         else:
             relation = invocation.relation_of(found)

@@ -42,9 +42,7 @@ class StoredResult:
     def table(self) -> Any:
         if self._table is None:
             self._table = (
-                agate_table(self._fetched.columns, self._fetched.rows)
-                if self._fetched
-                else agate_table([], [])
+                agate_table(self._fetched.columns, self._fetched.rows) if self._fetched else agate_table([], [])
             )
         return self._table
 

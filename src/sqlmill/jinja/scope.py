@@ -143,9 +143,7 @@ class Scope(SettingsScope):
             self._depth += 1
             try:
                 if self._depth > MAX_MACRO_DEPTH:
-                    raise TemplateError(
-                        f"Macros may nest {MAX_MACRO_DEPTH} deep, and '{macro.node.name}' goes deeper."
-                    )
+                    raise TemplateError(f"Macros may nest {MAX_MACRO_DEPTH} deep, and '{macro.node.name}' goes deeper.")
                 return entry(*args, **kwargs)
             except Return as returned:
                 return returned.value
@@ -282,9 +280,7 @@ class Scope(SettingsScope):
         from sqlmill.jinja.target_files import write_node_file
 
         if self.node:
-            self.node.build_path = write_node_file(
-                self.invocation, self.node, "run", str(payload), self.batch
-            )
+            self.node.build_path = write_node_file(self.invocation, self.node, "run", str(payload), self.batch)
         return ""
 
     def load_result(self, name: str) -> StoredResult | None:

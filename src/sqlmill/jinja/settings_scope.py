@@ -17,9 +17,7 @@ from sqlmill.jinja.functions import FUNCTIONS, Modules
 from sqlmill.jinja.invocation import SECRET_PREFIX, Invocation
 
 _FLAG_DEFAULTS: Json = {
-    **dict.fromkeys(
-        ("full_refresh", "store_failures", "empty", "fail_fast", "debug", "quiet", "warn_error"), False
-    ),
+    **dict.fromkeys(("full_refresh", "store_failures", "empty", "fail_fast", "debug", "quiet", "warn_error"), False),
     **dict.fromkeys(("introspect", "partial_parse", "version_check", "write_json", "use_colors"), True),
     **dict.fromkeys(("profiles_dir", "target_path", "log_path", "invocation_command", "warn_error_options")),
     "indirect_selection": "eager",
@@ -76,9 +74,7 @@ class SettingsScope:
     forgiving = False
     node: Node | None = None
 
-    def __init__(
-        self, invocation: Invocation, variables: Mapping[str, Any], allow_secrets: bool = False
-    ) -> None:
+    def __init__(self, invocation: Invocation, variables: Mapping[str, Any], allow_secrets: bool = False) -> None:
         self.invocation, self.variables, self.allow_secrets = invocation, variables, allow_secrets
         self.environment = invocation.environment
         self.values: dict[str, Any] = {}
@@ -176,8 +172,4 @@ class SettingsScope:
     def dbt_metadata_envs(self) -> dict[str, str]:
         self.mark_unrepeatable()
         prefix = "DBT_ENV_CUSTOM_ENV_"
-        return {
-            name.removeprefix(prefix): value
-            for name, value in self.environment.items()
-            if name.startswith(prefix)
-        }
+        return {name.removeprefix(prefix): value for name, value in self.environment.items() if name.startswith(prefix)}

@@ -8,9 +8,7 @@ from sqlmill.graph.nodes import Built, Json
 from sqlmill.jinja.invocation import Invocation
 
 
-def write_node_file(
-    invocation: Invocation, node: Built, folder: str, sql: str, batch: Json | None = None
-) -> str:
+def write_node_file(invocation: Invocation, node: Built, folder: str, sql: str, batch: Json | None = None) -> str:
     """Returns the file's path as the manifest holds it."""
     inside = node.original_file_path
     if os.path.basename(inside) != os.path.basename(node.path) or node.resource_type == "snapshot":

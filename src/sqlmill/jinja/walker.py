@@ -157,9 +157,7 @@ class Walk:
     def filter_or_test(self, node: nodes.Filter | nodes.Test, variables: Variables) -> Any:
         apply = self.sandbox.call_filter if type(node) is nodes.Filter else self.sandbox.call_test
         subject = self.value(node.node, variables)
-        return apply(
-            node.name, subject, *self.arguments(node, variables), self.context, self.context.eval_ctx
-        )
+        return apply(node.name, subject, *self.arguments(node, variables), self.context, self.context.eval_ctx)
 
     def item(self, node: nodes.Getitem, variables: Variables) -> Any:
         holder = self.value(node.node, variables)

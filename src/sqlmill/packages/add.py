@@ -17,9 +17,7 @@ def with_package(listing: Listing, argument: str, source: str) -> Listing:
     entry = _entry(argument, source)
     (kind, location), *pin = entry.items()
     entries = list(listing.entries)
-    position = next(
-        (n for n, e in enumerate(entries) if isinstance(e, dict) and e.get(kind) == location), None
-    )
+    position = next((n for n, e in enumerate(entries) if isinstance(e, dict) and e.get(kind) == location), None)
     if position is None:
         text = _append(listing, entry)
         entries.append(entry)

@@ -67,9 +67,7 @@ def _checked_members(tar: tarfile.TarFile) -> list[tarfile.TarInfo]:
             total += sizes[member.name]
             members.append(member)
             if total > MAX_UNPACKED_BYTES or len(members) > MAX_MEMBERS:
-                raise SqlmillError(
-                    f"An archive may hold {MAX_MEMBERS:,} files and {MAX_UNPACKED_BYTES:,} bytes."
-                )
+                raise SqlmillError(f"An archive may hold {MAX_MEMBERS:,} files and {MAX_UNPACKED_BYTES:,} bytes.")
         tar.fileobj.read(1 << 20)  # the checksum follows the last member, and is tested when read
     except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError):
         raise PassingFault("The archive is damaged or cut short.") from None

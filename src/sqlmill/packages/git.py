@@ -47,9 +47,7 @@ def repository_url(request: Request) -> str:
     return _PROVIDER_URLS[provider].format(request.location)
 
 
-def check_out(
-    url: str, revision: str, *, cwd: Path, scratch: Path, say: Callable[[str], None]
-) -> tuple[Path, str]:
+def check_out(url: str, revision: str, *, cwd: Path, scratch: Path, say: Callable[[str], None]) -> tuple[Path, str]:
     """A new folder with the revision's files, and its commit. It has no .git, where a token could stay."""
     if url.startswith("-"):
         raise ProjectError(f"'{url}' is not a git URL.")

@@ -51,9 +51,7 @@ class HubPackage(msgspec.Struct):
 
     def releases(self) -> dict[Version, Release]:
         """Oldest first."""
-        found = {
-            version: release for text, release in self.versions.items() if (version := parse_version(text))
-        }
+        found = {version: release for text, release in self.versions.items() if (version := parse_version(text))}
         return {version: found[version] for version in sorted(found)}
 
 

@@ -57,9 +57,7 @@ def install(
         with tempfile.TemporaryDirectory(prefix="sqlmill-deps-") as scratch:
             sources = Sources(project_dir, Path(scratch), Hub(say_masked), render, say_masked)
             edits = {} if listing is listed else {listing.shown_as: listing.text}
-            return _install(
-                listing, edits, sources, project_name, project_dir / install_path, upgrade, lock_only
-            )
+            return _install(listing, edits, sources, project_name, project_dir / install_path, upgrade, lock_only)
     except SqlmillError as error:
         raise type(error)(mask(error.message), error.path and mask(error.path), error.line) from None
     except OSError as error:
@@ -134,9 +132,7 @@ def _fetch(
         with blaming(request):
             folder = choice.files if isinstance(choice.files, Path) else sources.archive(choice.files)
             if request.kind == "local" and folder.is_relative_to(install_path.resolve()):
-                raise ProjectError(
-                    f"{request.shown} is inside the folder that `deps` replaces. Move it out of there."
-                )
+                raise ProjectError(f"{request.shown} is inside the folder that `deps` replaces. Move it out of there.")
             own_names.append((sources.project_name(request, folder), request))
             (links if request.kind == "local" else copies)[choice.name] = folder
     _refuse_shared_names(own_names, project_name)

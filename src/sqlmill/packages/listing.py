@@ -70,9 +70,7 @@ def parse_listing(text: str, shown_as: str) -> Listing:
     if not isinstance(document, dict):
         raise ProjectError("The file must start with `packages:`, followed by a list.", shown_as)
     if "packages" not in document and (near := closest("packages", map(str, document), cutoff=0.8)):
-        raise ProjectError(
-            f"Unknown key '{near}'. Did you mean 'packages'?", shown_as, yaml_line(text, [near])
-        )
+        raise ProjectError(f"Unknown key '{near}'. Did you mean 'packages'?", shown_as, yaml_line(text, [near]))
     entries = document.get("packages") or []
     if not isinstance(entries, list):
         raise ProjectError(

@@ -33,16 +33,12 @@ def resolve(roots: list[Request], locked: list[Request], sources: Sources) -> li
             if state == history[-1]:
                 return list(latest.values())
             unsettled = [latest[key].name for key in state if state[key] != history[-1].get(key)]
-            raise SqlmillError(
-                f"These packages keep ruling out each other's versions: {', '.join(unsettled)}."
-            )
+            raise SqlmillError(f"These packages keep ruling out each other's versions: {', '.join(unsettled)}.")
         history.append(state)
         chosen = latest
 
 
-def _gather(
-    roots: list[Request], chosen: dict[Identity, Choice], sources: Sources
-) -> dict[Identity, list[Request]]:
+def _gather(roots: list[Request], chosen: dict[Identity, Choice], sources: Sources) -> dict[Identity, list[Request]]:
     """Each package's requests, from the root and from the choices that the root still reaches."""
     groups: dict[Identity, list[Request]] = {}
     queue = list(roots)

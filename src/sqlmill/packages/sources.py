@@ -135,17 +135,12 @@ class Sources:
         listing = Listing(f"{request.shown} {release.version}", "", release.packages or [])
         needs = requests_in(listing, self.render)
         newer = releases[usable[-1]].version if usable and usable[-1] > version else None
-        return Choice(
-            request, _folder_name(release.name), release.version, needs, release.downloads.tarball, newer
-        )
+        return Choice(request, _folder_name(release.name), release.version, needs, release.downloads.tarball, newer)
 
     def _choose_commit(self, requests: list[Request], locked: Request | None) -> Choice:
         pinned = [request for request in requests if request.revision not in (None, "HEAD")] or requests[:1]
         request = pinned[0]
-        if locked and locked.revision:
-            revisions = [locked.revision]
-        else:
-            revisions = [each.revision or "HEAD" for each in pinned]
+        revisions = [locked.revision] if locked and locked.revision else [each.revision or "HEAD" for each in pinned]
         checkouts = [self._check_out(request, revision) for revision in revisions]
         if len({commit for _, commit in checkouts}) > 1:
             wanted = _who_wants(pinned, lambda each: each.revision)

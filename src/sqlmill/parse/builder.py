@@ -72,9 +72,7 @@ class Builder:
         for path, level in tree.levels():
             if len(path) > 1 and path not in tree.reached and path[:-1] in tree.reached and level:
                 depth = len(path) - 2
-                names = {
-                    n.fqn[depth] for n in nodes if len(n.fqn) > depth and tuple(n.fqn[:depth]) == path[1:-1]
-                }
+                names = {n.fqn[depth] for n in nodes if len(n.fqn) > depth and tuple(n.fqn[:depth]) == path[1:-1]}
                 hint = suggest(str(path[-1]), names - {path[-1]})
                 if path[-1] in DEFAULTS["models"]:
                     hint = f" Did you mean '+{path[-1]}'?"
@@ -198,9 +196,7 @@ class Builder:
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):
             place = self.invocation.shown_path(other)
-            message = (
-                f"Another {node.resource_type.replace('_', ' ')} is named '{node.name}' too, in {place}."
-            )
+            message = f"Another {node.resource_type.replace('_', ' ')} is named '{node.name}' too, in {place}."
             raise self.error_in(node, f"{message} Rename or remove one.")
         self.manifest.add(node)
 

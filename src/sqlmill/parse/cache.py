@@ -19,7 +19,6 @@ from typing import Any
 
 import jinja2
 
-import sqlmill
 from sqlmill.files import write_atomically
 from sqlmill.version import __version__
 
@@ -32,11 +31,9 @@ def digest(*parts: str) -> bytes:
 
 def _code_stamp() -> str:
     """An install from git changes the code without changing the version."""
-    folders = [os.path.join(sqlmill.__path__[0], name) for name in ("", "jinja", "jinja/builtins", "parse")]
+    folders = [Path(__file__).parents[1] / name for name in ("", "jinja", "jinja/builtins", "parse")]
     files = [entry for folder in folders for entry in os.scandir(folder) if entry.name.endswith(".py")]
-    return (
-        f"{__version__} {jinja2.__version__} {sys.version} {max(file.stat().st_mtime_ns for file in files)}"
-    )
+    return f"{__version__} {jinja2.__version__} {sys.version} {max(file.stat().st_mtime_ns for file in files)}"
 
 
 class Shelf:

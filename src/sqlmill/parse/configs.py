@@ -131,13 +131,9 @@ _CHOICES = {
     "severity": ("error", "warn"),
     "volatility": ("deterministic", "stable", "non-deterministic"),
 }
-_SWITCHES = frozenset(
-    {"enabled", "full_refresh", "store_failures", "quote_columns", "invalidate_hard_deletes"}
-)
+_SWITCHES = frozenset({"enabled", "full_refresh", "store_failures", "quote_columns", "invalidate_hard_deletes"})
 _TEXTS = frozenset({"alias", "schema", "database", "materialized", "incremental_strategy", "group", "where"})
-_MERGED_BY_KEY = frozenset(
-    {"meta", "column_types", "quoting", "docs", "contract", "snapshot_meta_column_names"}
-)
+_MERGED_BY_KEY = frozenset({"meta", "column_types", "quoting", "docs", "contract", "snapshot_meta_column_names"})
 _SUBKEYS = {"contract": ("enforced", "alias_types"), "persist_docs": ("relation", "columns")}
 _SUBKEYS["snapshot_meta_column_names"] = tuple(DEFAULTS["snapshots"]["snapshot_meta_column_names"])
 _HOOKS = {"pre_hook": "pre-hook", "post_hook": "post-hook", "pre-hook": "pre-hook", "post-hook": "post-hook"}
@@ -180,9 +176,7 @@ def merge(config: Json, layer: Json) -> None:
             if not isinstance(value or {}, dict):
                 raise ConfigError(f"'{key}' must be a mapping.", key)
             before = config.get(key) or {}
-            config[key] = (
-                _with_grants(before, value or {}) if key == "grants" else {**before, **(value or {})}
-            )
+            config[key] = _with_grants(before, value or {}) if key == "grants" else {**before, **(value or {})}
         else:
             _check_type(key, value)
             config[key] = value
@@ -230,8 +224,7 @@ def own_settings(level: Json) -> Json:
     return {
         str(key).lstrip("+ "): value
         for key, value in level.items()
-        if str(key).startswith("+")
-        or not (isinstance(value, dict) or (value is None and key not in KNOWN_KEYS))
+        if str(key).startswith("+") or not (isinstance(value, dict) or (value is None and key not in KNOWN_KEYS))
     }
 
 
@@ -271,6 +264,4 @@ class ConfigTree:
             path, level = pending.pop()
             if isinstance(level, dict):
                 yield path, level
-                pending += [
-                    ((*path, key), item) for key, item in level.items() if not str(key).startswith("+")
-                ]
+                pending += [((*path, key), item) for key, item in level.items() if not str(key).startswith("+")]

@@ -51,9 +51,7 @@ def add_exposure(builder: Builder, entry: Entry) -> None:
     if data.get("type") not in _EXPOSURE_TYPES:
         raise entry.error(f"An exposure's 'type' is one of: {', '.join(_EXPOSURE_TYPES)}.", "type")
     fqn = [source.package, *source.file.folders, entry.name]
-    config, written = builder.configure(
-        "exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")]
-    )
+    config, written = builder.configure("exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")])
     calls = builder.references_in(entry, entry.sequence("depends_on"), "depends_on")
     node = Exposure(
         **_identity(entry, "exposure"),
@@ -108,9 +106,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
     config = builder.configure("unit_tests", source.package, fqn, [entry_layer(entry)])[0]
     if not isinstance(entry.data.get("expect"), dict):
         raise entry.error("A unit test needs 'expect', with its rows.")
-    given = [
-        _fixture(entry, files, each, "given", index) for index, each in enumerate(entry.sequence("given"))
-    ]
+    given = [_fixture(entry, files, each, "given", index) for index, each in enumerate(entry.sequence("given"))]
     overrides = entry.mapping("overrides")
     test = UnitTest(
         **_identity(entry, "unit_test", f"{model_name}."),
@@ -121,16 +117,12 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
         model=model_name,
         given=given,
         expect=_fixture(entry, files, entry.data["expect"], "expect"),
-        overrides={key: overrides.get(key) or {} for key in ("macros", "vars", "env_vars")}
-        if overrides
-        else None,
+        overrides={key: overrides.get(key) or {} for key in ("macros", "vars", "env_vars")} if overrides else None,
         versions={"include": None, "exclude": None, **entry.mapping("versions")}
         if entry.data.get("versions")
         else None,
     )
-    test.checksum = checksum(repr((model_name, test.versions, given, test.expect, test.overrides)).encode())[
-        "checksum"
-    ]
+    test.checksum = checksum(repr((model_name, test.versions, given, test.expect, test.overrides)).encode())["checksum"]
     for version in _tested_versions(builder, model, test.versions or {}):
         suffix = "" if version.version is None else f"_v{version.version}"
         node = msgspec.structs.replace(
@@ -150,14 +142,10 @@ def _tested_versions(builder: Builder, model: Model, rule: Json) -> list[Model]:
         return [model]
     prefix = f"model.{model.package_name}.{model.name}.v"
     versions = [
-        node
-        for key, node in builder.manifest.nodes.items()
-        if key.startswith(prefix) and isinstance(node, Model)
+        node for key, node in builder.manifest.nodes.items() if key.startswith(prefix) and isinstance(node, Model)
     ]
     included, excluded = ([str(number) for number in rule.get(key) or []] for key in ("include", "exclude"))
-    return [
-        v for v in versions if (not included or str(v.version) in included) and str(v.version) not in excluded
-    ]
+    return [v for v in versions if (not included or str(v.version) in included) and str(v.version) not in excluded]
 
 
 def _fixture(entry: Entry, files: Files, given: Json, *keys: str | int) -> Json:
@@ -171,19 +159,12 @@ def _fixture(entry: Entry, files: Files, given: Json, *keys: str | int) -> Json:
         folders = [f"{folder}/fixtures" for folder in entry.source.file.project.paths("test-paths")]
         found = {file.name: file for file in files.find(folders, f".{form}")}
         if name not in found:
-            raise entry.error(
-                f"No {name}.{form} was found in {' or '.join(folders)}.{suggest(name, found)}", *keys
-            )
+            raise entry.error(f"No {name}.{form} was found in {' or '.join(folders)}.{suggest(name, found)}", *keys)
         rows = found[name].read()
     if rows is not None and not isinstance(rows, list if form == "dict" else str):
-        raise entry.error(
-            f"With the format {form}, 'rows' must be {'a list' if form == 'dict' else 'a text'}.", *keys
-        )
+        raise entry.error(f"With the format {form}, 'rows' must be {'a list' if form == 'dict' else 'a text'}.", *keys)
     if form == "csv" and isinstance(rows, str):
-        rows = [
-            {key: value or None for key, value in row.items()}
-            for row in csv.DictReader(io.StringIO(rows.strip()))
-        ]
+        rows = [{key: value or None for key, value in row.items()} for row in csv.DictReader(io.StringIO(rows.strip()))]
         if any(None in row for row in rows):
             raise entry.error("A row of this fixture has more values than its header has names.", *keys)
     named = {"input": given["input"]} if "input" in given else {}

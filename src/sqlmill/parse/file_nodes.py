@@ -136,9 +136,7 @@ class FileNodes:
         self._add_code(node, "models", patch)
         node.access = node.config["access"]
         if node.contract["enforced"]:
-            promised = sorted(
-                (c["name"], str(c["data_type"]), str(c["constraints"])) for c in node.columns.values()
-            )
+            promised = sorted((c["name"], str(c["data_type"]), str(c["constraints"])) for c in node.columns.values())
             node.contract["checksum"] = checksum(repr((promised, node.constraints)).encode())["checksum"]
 
     @staticmethod
@@ -162,9 +160,7 @@ class FileNodes:
             node = Snapshot(**self._fields(file, "snapshot", block.name), raw_code=block.trimmed_body)
             node.fqn.insert(-1, file.name)
             node.checksum = checksum(text.strip().encode())
-            self._add_code(
-                node, "snapshots", self._patch("snapshots", block.name, file.project), block.line - 1
-            )
+            self._add_code(node, "snapshots", self._patch("snapshots", block.name, file.project), block.line - 1)
 
     def add_declared_snapshot(self, entry: Entry) -> None:
         file = entry.source.file
@@ -190,13 +186,9 @@ class FileNodes:
         patch = self._patch("seeds", file.name, file.project)
         self.builder.finish(node, "seeds", self._apply(node, patch))
         if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
-            calls = self.builder.render(
-                copy(node), "seeds", lambda scope: list(map(scope.render, hooks)), *hooks
-            )
+            calls = self.builder.render(copy(node), "seeds", lambda scope: list(map(scope.render, hooks)), *hooks)
             if calls.refs or calls.sources:
-                raise self.builder.error_in(
-                    node, "Seeds cannot depend on other nodes, and a hook of this one does."
-                )
+                raise self.builder.error_in(node, "Seeds cannot depend on other nodes, and a hook of this one does.")
         self.builder.add(node)
 
     def _add_function(self, file: File) -> None:
@@ -211,9 +203,7 @@ class FileNodes:
         if patch.entry.data.get("overloads"):
             raise patch.entry.error("sqlmill does not support 'overloads'.", "overloads")
         node.returns = {"description": None, **patch.entry.mapping("returns")}
-        node.arguments = [
-            {"description": None, "default_value": None, **a} for a in patch.entry.sequence("arguments")
-        ]
+        node.arguments = [{"description": None, "default_value": None, **a} for a in patch.entry.sequence("arguments")]
         self._add_code(node, "functions", patch)
 
     def _add_hooks(self, project: Project) -> None:
@@ -224,9 +214,7 @@ class FileNodes:
                 fields = self._fields(File(project, ".", f"hooks/{name}.sql"), "operation")
                 node = Hook(**fields, raw_code=as_hook(hook, when)["sql"], index=index, tags=[when])
                 node.original_file_path = "./dbt_project.yml"
-                self._add_code(
-                    node, "operations", None, max(0, project.text.count("\n", 0, project.text.find(when)))
-                )
+                self._add_code(node, "operations", None, max(0, project.text.count("\n", 0, project.text.find(when))))
 
     def _apply(self, node: Built, patch: Patch | None) -> list[Layer]:
         if patch is None:
@@ -263,11 +251,7 @@ class FileNodes:
 
     def _add_hidden_parents(self, node: Code, section: str) -> None:
         """Hooks and foreign keys name parents too."""
-        hooks = (
-            [*node.config.get("pre-hook", ()), *node.config.get("post-hook", ())]
-            if section != "operations"
-            else []
-        )
+        hooks = [*node.config.get("pre-hook", ()), *node.config.get("post-hook", ())] if section != "operations" else []
         texts = [hook["sql"] for hook in hooks if has_jinja(hook["sql"])]
         if isinstance(node, Model) and node.contract["enforced"]:
             for constraint in (
@@ -277,9 +261,7 @@ class FileNodes:
                 if "(" in (constraint["to"] or ""):
                     texts.append(f"{{{{ {constraint['to']} }}}}")
         if texts:
-            calls = self.builder.render(
-                copy(node), section, lambda scope: list(map(scope.render, texts)), *texts
-            )
+            calls = self.builder.render(copy(node), section, lambda scope: list(map(scope.render, texts)), *texts)
             node.refs = node.refs + [ref for ref in calls.refs if ref.name != node.name or ref.package]
             node.sources = node.sources + calls.sources
             node.depends_on.macros += [macro for macro in calls.macros if macro not in node.depends_on.macros]
@@ -300,11 +282,7 @@ class FileNodes:
             is_custom = node.materialized not in known and builder.invocation.macros.materialization(
                 node.materialized, False, True
             )
-            if (
-                node.materialized not in known
-                and not is_custom
-                and (hint := suggest(node.materialized, known))
-            ):
+            if node.materialized not in known and not is_custom and (hint := suggest(node.materialized, known)):
                 problem = builder.error_in(
                     node, f"There is no materialization '{node.materialized}'.{hint}", "materialized"
                 )
@@ -312,6 +290,4 @@ class FileNodes:
             if node.materialized == "incremental" and config["incremental_strategy"] == "microbatch":
                 required = ["event_time", "begin", "batch_size"]
         if missing := [key for key in required if not config.get(key)]:
-            raise builder.error_in(
-                node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config"
-            )
+            raise builder.error_in(node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config")

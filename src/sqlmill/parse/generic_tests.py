@@ -57,9 +57,7 @@ def _names(test: str, namespace: str | None, subject: Subject, arguments: Json) 
     for key in sorted(arguments):
         value = arguments[key]
         words += value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
-    head = (
-        f"{f'{namespace}_' if namespace else ''}{'source_' if subject.source else ''}{test}_{subject.label}"
-    )
+    head = f"{f'{namespace}_' if namespace else ''}{'source_' if subject.source else ''}{test}_{subject.label}"
     full = f"{head}_{'__'.join([_NOT_A_NAME.sub('_', str(word)) for word in words])}"
     return full, full if len(full) < 64 else f"{head[:30]}_{local_md5(full)}"
 
@@ -96,13 +94,9 @@ class GenericTests:
         if isinstance(declared, str):
             return declared, {}
         if isinstance(declared, dict) and "test_name" in declared:
-            return str(declared["test_name"]), {
-                key: value for key, value in declared.items() if key != "test_name"
-            }
+            return str(declared["test_name"]), {key: value for key, value in declared.items() if key != "test_name"}
         if not isinstance(declared, dict) or len(declared) != 1:
-            raise owner.error(
-                "A test is a name, or a name with its settings indented further below it.", *keys
-            )
+            raise owner.error("A test is a name, or a name with its settings indented further below it.", *keys)
         ((name, body),) = declared.items()
         if not isinstance(body or {}, dict):
             raise owner.error(f"The settings of the test '{name}' must be a mapping.", *keys)
@@ -124,9 +118,7 @@ class GenericTests:
             custom_name, description = arguments.pop("name", None), arguments.pop("description", None)
             arguments |= arguments.pop("arguments", None) or {}
             if "model" in arguments:
-                raise owner.error(
-                    "A test cannot be given 'model': it is what the test is declared on.", *keys
-                )
+                raise owner.error("A test cannot be given 'model': it is what the test is declared on.", *keys)
         if column is not None:
             arguments["column_name"] = column
         full, short = (custom_name,) * 2 if custom_name else _names(test, namespace, subject, arguments)
@@ -149,17 +141,13 @@ class GenericTests:
         )
         builder.declarations[node.unique_id] = owner, keys
         if description:
-            node.description = Entry(
-                source, (*owner.keys, *keys), {"description": description}
-            ).description()[0]
+            node.description = Entry(source, (*owner.keys, *keys), {"description": description}).description()[0]
         layers = self._call_layers(node, subject, owner, keys)
         if short != full and "alias" not in written:
             written["alias"] = short
         if written:
             try:
-                rendered = {
-                    key: value for key, value in source.scope.render_all(written).items() if value is not None
-                }
+                rendered = {key: value for key, value in source.scope.render_all(written).items() if value is not None}
             except SqlmillError as error:
                 raise owner.error(error.message, *keys) from None
             layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
@@ -173,17 +161,13 @@ class GenericTests:
         if not metadata["namespace"] and test in _BUILT_IN and self._has_no_override(test, node.package_name):
             self._check_arguments(test, arguments, owner, keys)
             parent = plain_ref(arguments.get("to"))
-            others = [
-                value for key, value in arguments.items() if key != "model" and not (key == "to" and parent)
-            ]
+            others = [value for key, value in arguments.items() if key != "model" and not (key == "to" and parent)]
             if len(arguments) == 2 or not (has_jinja(text := str(others)) or "(" in text):
                 node.refs = [Ref(parent)] if parent else []
                 if subject.source:
                     node.sources = [[subject.source.source_name, subject.name]]
                 else:
-                    node.refs.append(
-                        Ref(subject.name, None, None if subject.version is None else str(subject.version))
-                    )
+                    node.refs.append(Ref(subject.name, None, None if subject.version is None else str(subject.version)))
                 return []
         macros = builder.invocation.macros
         name = f"test_{test}"

@@ -19,8 +19,7 @@ _TAG = re.compile(r"\{[{%].*?[}%]\}", re.S)
 
 def _inputs_in(text: str) -> set[Input]:
     return {
-        ("env_var" if text.endswith("env_", 0, found.start()) else "var", found[1])
-        for found in _INPUT.finditer(text)
+        ("env_var" if text.endswith("env_", 0, found.start()) else "var", found[1]) for found in _INPUT.finditer(text)
     }
 
 
@@ -34,8 +33,7 @@ class Inputs:
     def _calls(self, text: str, package: str) -> list[str]:
         return list(
             dict.fromkeys(
-                m.node.unique_id
-                for m in self.invocation.macros.called_by(" ".join(_TAG.findall(text)), package)
+                m.node.unique_id for m in self.invocation.macros.called_by(" ".join(_TAG.findall(text)), package)
             )
         )
 
@@ -43,10 +41,7 @@ class Inputs:
         manifest = self.invocation.manifest
         key = digest("macro calls")
         if (calls := self._shelf.get(key)) is None:
-            calls = {
-                name: self._calls(macro.macro_sql, macro.package_name)
-                for name, macro in manifest.macros.items()
-            }
+            calls = {name: self._calls(macro.macro_sql, macro.package_name) for name, macro in manifest.macros.items()}
             self._shelf.put(key, calls)
         for name, macro in manifest.macros.items():
             macro.depends_on = {"macros": [called for called in calls[name] if called != name]}
@@ -56,11 +51,7 @@ class Inputs:
 
     def _record(self, node: Code) -> None:
         if isinstance(node, GenericTest):
-            if (
-                len(node.test_metadata["kwargs"]) <= 2
-                and not node.depends_on.macros
-                and not node.unrendered_config
-            ):
+            if len(node.test_metadata["kwargs"]) <= 2 and not node.depends_on.macros and not node.unrendered_config:
                 return
             text = str(node.test_metadata["kwargs"])
         else:

@@ -75,18 +75,12 @@ def _check_access(builder: Builder, node: Code | Exposure, parent: Model) -> Non
     if parent.deprecation_date and node.resource_type == "model":
         is_past = parent.deprecation_date < builder.invocation.started_at.isoformat()
         text = f"{node.name} reads {parent.name}, which is deprecated from {parent.deprecation_date[:10]}."
-        builder.invocation.reporter.warn(
-            "DeprecatedReference" if is_past else "UpcomingReferenceDeprecation", text
-        )
+        builder.invocation.reporter.warn("DeprecatedReference" if is_past else "UpcomingReferenceDeprecation", text)
     is_fenced = node.package_name != parent.package_name and builder.invocation.packages[
         parent.package_name
     ].settings.get("restrict-access")
-    if parent.access == "private" and (
-        is_fenced or not parent.group or getattr(node, "group", None) != parent.group
-    ):
-        raise builder.error_in(
-            node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name
-        )
+    if parent.access == "private" and (is_fenced or not parent.group or getattr(node, "group", None) != parent.group):
+        raise builder.error_in(node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name)
     if parent.access == "protected" and is_fenced:
         raise builder.error_in(
             node, f"'{parent.name}' is protected in the package '{parent.package_name}'.", parent.name
@@ -110,16 +104,9 @@ def _infer_primary_keys(builder: Builder) -> None:
                 tested.setdefault((test.attached_node, name), []).extend(columns)
     for model in nodes:
         if isinstance(model, Model) and (model.columns or model.constraints):
-            declared = [
-                name
-                for each in model.constraints
-                if each["type"] == "primary_key"
-                for name in each["columns"]
-            ]
+            declared = [name for each in model.constraints if each["type"] == "primary_key" for name in each["columns"]]
             for name, column in model.columns.items():
-                if column["constraints"] and any(
-                    each["type"] == "primary_key" for each in column["constraints"]
-                ):
+                if column["constraints"] and any(each["type"] == "primary_key" for each in column["constraints"]):
                     declared.append(name)
             unique = tested.get((model.unique_id, "unique"), [])
             required = [name for name in unique if name in tested.get((model.unique_id, "not_null"), [])]
@@ -129,9 +116,7 @@ def _infer_primary_keys(builder: Builder) -> None:
 def check_graph(builder: Builder) -> None:
     nodes = builder.manifest.nodes
     try:
-        graphlib.TopologicalSorter(
-            {k: n.parents for k, n in nodes.items() if n.resource_type != "test"}
-        ).prepare()
+        graphlib.TopologicalSorter({k: n.parents for k, n in nodes.items() if n.resource_type != "test"}).prepare()
     except graphlib.CycleError as error:
         cycle = [nodes[unique_id] for unique_id in error.args[1]]
         message = f"Found a cycle: {' -> '.join(node.name for node in cycle)}."
@@ -142,10 +127,11 @@ def check_graph(builder: Builder) -> None:
         if isinstance(node, Built) and node.relation_name and node.resource_type not in ("test", "function"):
             relation = builder.invocation.relation_of(node)
             place = tuple(
-                fold(part or "", quoted)
-                for part, quoted in zip(relation.path, relation.quote_policy, strict=True)
+                fold(part or "", quoted) for part, quoted in zip(relation.path, relation.quote_policy, strict=True)
             )
             if (other := writers.setdefault(place, node)) is not node:
                 where = builder.invocation.shown_path(other)
-                message = f"This and {where} would both be built as {node.relation_name}. Give one another alias or schema."
+                message = (
+                    f"This and {where} would both be built as {node.relation_name}. Give one another alias or schema."
+                )
                 raise builder.error_in(node, message)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from sqlmill.engines import engine_for
 from sqlmill.errors import ProjectError, UsageError
 from sqlmill.events import is_distinctive
@@ -19,13 +21,9 @@ def open_project(invocation: Invocation) -> None:
         from dotenv import dotenv_values
 
         found = dotenv_values(root / ".env", encoding="utf-8-sig")
-        invocation.environment = {k: v for k, v in found.items() if v is not None} | dict(
-            invocation.environment
-        )
+        invocation.environment = {k: v for k, v in found.items() if v is not None} | dict(invocation.environment)
     named = {**invocation.environment, **invocation.options.vars}
-    invocation.reporter.keep_secret(
-        str(value) for name, value in named.items() if name.startswith(SECRET_PREFIX)
-    )
+    invocation.reporter.keep_secret(str(value) for name, value in named.items() if name.startswith(SECRET_PREFIX))
     invocation.project = Project(root)
 
 
@@ -71,9 +69,7 @@ def load_packages(invocation: Invocation) -> None:
         from sqlmill.packages import missing_packages
 
         if missing := missing_packages(root.root, root.packages_dir):
-            raise ProjectError(
-                f"Packages are listed but not installed: {', '.join(missing)}. Run `sqlmill deps`."
-            )
+            raise ProjectError(f"Packages are listed but not installed: {', '.join(missing)}. Run `sqlmill deps`.")
     for package in root.installed_packages():
         render_project(invocation, package)
         if other := invocation.packages.get(package.name):

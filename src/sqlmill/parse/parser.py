@@ -123,9 +123,7 @@ class Parser:
                     try:
                         contents = scope.render(block.body).strip()
                     except SqlmillError as error:
-                        raise ProjectError(
-                            error.message, file.shown, block.line + (error.line or 1) - 1
-                        ) from None
+                        raise ProjectError(error.message, file.shown, block.line + (error.line or 1) - 1) from None
                     self.manifest.docs[unique_id] = Doc(
                         name=block.name,
                         package_name=name,
@@ -149,16 +147,12 @@ class Parser:
                 for repeated_key, line in loaded[1]:
                     self._note_repeated_key(source, repeated_key, line)
                 if not isinstance(loaded[0] or {}, dict):
-                    raise ProjectError(
-                        "A properties file must hold keys such as models: or sources:.", file.shown
-                    )
+                    raise ProjectError("A properties file must hold keys such as models: or sources:.", file.shown)
                 documents.append(Entry(source, (), loaded[0] or {}, ""))
         return documents
 
     def _note_repeated_key(self, source: PropertiesFile, key: str, line: int) -> None:
-        error = ProjectError(
-            f"'{key}' is given twice here, and YAML keeps only the last.", source.file.shown, line
-        )
+        error = ProjectError(f"'{key}' is given twice here, and YAML keeps only the last.", source.file.shown, line)
         if key in (
             *_PATCHED,
             "sources",
@@ -177,9 +171,7 @@ class Parser:
             for entry in entries:
                 package = entry.source.package
                 for name, patch in patches_of(entry):
-                    by_package = patches.setdefault(
-                        ("data_tests" if section == "tests" else section, name), {}
-                    )
+                    by_package = patches.setdefault(("data_tests" if section == "tests" else section, name), {})
                     if other := by_package.get(package):
                         raise entry.error(
                             f"'{name}' is also described in {other.entry.source.file.shown}. Keep one entry."
@@ -189,9 +181,7 @@ class Parser:
                         patches.setdefault(("latest", entry.name), {})[package] = patch
         return patches
 
-    def _add_tests(
-        self, tests: GenericTests, patches: dict[tuple[str, str], dict[str, Patch]], used: set[int]
-    ) -> None:
+    def _add_tests(self, tests: GenericTests, patches: dict[tuple[str, str], dict[str, Patch]], used: set[int]) -> None:
         for (section, name), by_package in patches.items():
             for patch in by_package.values() if section != "latest" else ():
                 entry = patch.entry
@@ -199,35 +189,21 @@ class Parser:
                     hint = suggest(name, self.manifest.names("ref"))
                     if name in self.manifest.names("ref"):
                         hint = " It is a node of another kind."
-                    problem = entry.error(
-                        f"'{name}' under {section} matches no file, so it is not applied.{hint}"
-                    )
+                    problem = entry.error(f"'{name}' under {section} matches no file, so it is not applied.{hint}")
                     self.invocation.reporter.warn("NoNodeForYamlKey", str(problem))
                 if section in ("models", "seeds", "snapshots"):
-                    subject = Subject(
-                        section, entry.name, None, patch.version.data["v"] if patch.version else None
-                    )
-                    has_own = patch.version and (
-                        "data_tests" in patch.version.data or "tests" in patch.version.data
-                    )
-                    tests.add_all(
-                        subject, patch.version if patch.version and has_own else entry, patch.columns
-                    )
+                    subject = Subject(section, entry.name, None, patch.version.data["v"] if patch.version else None)
+                    has_own = patch.version and ("data_tests" in patch.version.data or "tests" in patch.version.data)
+                    tests.add_all(subject, patch.version if patch.version and has_own else entry, patch.columns)
 
     def _add_semantic_nodes(self, builder: Builder, documents: list[Entry]) -> bool:
-        found = [
-            d
-            for d in documents
-            if any(key in d.data for key in _SEMANTIC) or "semantic_model" in d.source.text
-        ]
+        found = [d for d in documents if any(key in d.data for key in _SEMANTIC) or "semantic_model" in d.source.text]
         for document in found:
             from sqlmill.parse.semantic import parse_semantic
 
             source = document.source
 
-            def configure(
-                section: str, fqn: list[str], own: Json, document: Entry = document
-            ) -> tuple[Json, Json]:
+            def configure(section: str, fqn: list[str], own: Json, document: Entry = document) -> tuple[Json, Json]:
                 layer = Layer(own, own, lambda message, key: document.error(message))
                 return builder.configure(section, document.source.package, fqn, [layer])
 

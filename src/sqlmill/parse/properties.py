@@ -134,9 +134,7 @@ class Entry:
     def name(self) -> str:
         name = self.data.get("name")
         if name is None or isinstance(name, bool | dict | list):
-            quoting = " YAML reads on, off, yes and no as booleans: put it in quotes." * isinstance(
-                name, bool
-            )
+            quoting = " YAML reads on, off, yes and no as booleans: put it in quotes." * isinstance(name, bool)
             raise self.error(f"This entry needs a 'name'.{quoting}")
         return str(name)
 
@@ -155,9 +153,7 @@ class Entry:
     def entries(self, key: str) -> Iterator[Entry]:
         for index, raw in enumerate(self.sequence(key)):
             if not isinstance(raw, dict):
-                raise self.error(
-                    f"Each entry of '{key}' must be a mapping, such as `- name: {raw}`.", key, index
-                )
+                raise self.error(f"Each entry of '{key}' must be a mapping, such as `- name: {raw}`.", key, index)
             yield Entry(self.source, (*self.keys, key, index), raw, key)
 
     def description(self) -> tuple[str, list[str]]:
@@ -185,9 +181,7 @@ class Entry:
         if "tags" not in self.data and "config" not in self.data:
             return []
         found = [self.data.get("tags") or [], self.mapping("config").get("tags") or []]
-        return list(
-            dict.fromkeys(tag for tags in found for tag in ([tags] if isinstance(tags, str) else tags))
-        )
+        return list(dict.fromkeys(tag for tags in found for tag in ([tags] if isinstance(tags, str) else tags)))
 
     def meta(self) -> Json:
         if "meta" not in self.data and "config" not in self.data:
@@ -203,13 +197,9 @@ def constraints(owner: Entry, on_table: bool = False) -> list[Json]:
     for entry in owner.entries("constraints"):
         kind = entry.data.get("type")
         if kind not in _CONSTRAINT_TYPES:
-            raise entry.error(
-                f"A constraint's type cannot be '{kind}'.{suggest(str(kind), _CONSTRAINT_TYPES)}"
-            )
+            raise entry.error(f"A constraint's type cannot be '{kind}'.{suggest(str(kind), _CONSTRAINT_TYPES)}")
         defaults: Json = {"type": kind, "name": None, "expression": None, "warn_unenforced": True}
-        defaults |= {"warn_unsupported": True, "to": None, "to_columns": []} | (
-            {"columns": []} if on_table else {}
-        )
+        defaults |= {"warn_unsupported": True, "to": None, "to_columns": []} | ({"columns": []} if on_table else {})
         found.append({key: entry.data.get(key, default) for key, default in defaults.items()})
     return found
 

@@ -28,15 +28,11 @@ def python_calls(source: str, path: str, lines_above: int) -> Calls:
             args = [ast.literal_eval(arg) for arg in node.args]
             kwargs = {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in node.keywords}
         except ValueError:
-            raise ProjectError(
-                f"{name}() takes only literal values.", path, lines_above + node.lineno
-            ) from None
+            raise ProjectError(f"{name}() takes only literal values.", path, lines_above + node.lineno) from None
         if name == "dbt.config":
             calls.configs.append(kwargs)
         elif name == "dbt.source" or not args:
             calls.sources.append(args)
         else:
-            calls.refs.append(
-                Ref(args[-1], args[0] if len(args) > 1 else None, kwargs.get("version", kwargs.get("v")))
-            )
+            calls.refs.append(Ref(args[-1], args[0] if len(args) > 1 else None, kwargs.get("version", kwargs.get("v"))))
     return calls

@@ -16,18 +16,14 @@ _THRESHOLDS = ("warn_after", "error_after")
 
 
 def add_sources(builder: Builder, tests: GenericTests, entries: list[Entry]) -> None:
-    overrides = {
-        (entry.data["overrides"], entry.name): entry for entry in entries if entry.data.get("overrides")
-    }
+    overrides = {(entry.data["overrides"], entry.name): entry for entry in entries if entry.data.get("overrides")}
     for entry in entries:
         if entry.data.get("overrides"):
             continue
         override = overrides.get((entry.source.package, entry.name))
         changed = {table.name: table for table in override.entries("tables")} if override else {}
         for table in entry.entries("tables"):
-            _add_table(
-                builder, tests, _overridden(entry, override), _overridden(table, changed.get(table.name))
-            )
+            _add_table(builder, tests, _overridden(entry, override), _overridden(table, changed.get(table.name)))
 
 
 def _overridden(entry: Entry, override: Entry | None) -> Entry:

@@ -125,9 +125,7 @@ class Project:
     def texts(self, key: str) -> list[str]:
         """A setting that is one text or a list of them."""
         value = self.settings.get(key)
-        values = (
-            DEFAULT_PATHS.get(key, []) if value is None else value if isinstance(value, list) else [value]
-        )
+        values = DEFAULT_PATHS.get(key, []) if value is None else value if isinstance(value, list) else [value]
         if not all(isinstance(item, str) for item in values):
             raise self.error(f"'{key}' must be a list of texts.", [key])
         return values

@@ -104,9 +104,7 @@ class Compiler:
                 self._ctes(inlined, ctes)
                 node = self.invocation.manifest.nodes[unique_id]
                 assert isinstance(node, Code)
-                ctes[unique_id] = (
-                    f" {self.invocation.engine.relation.add_ephemeral_prefix(node.alias)} as (\n{sql}\n)"
-                )
+                ctes[unique_id] = f" {self.invocation.engine.relation.add_ephemeral_prefix(node.alias)} as (\n{sql}\n)"
         return ctes
 
     def _ephemeral(self, unique_id: str) -> tuple[str, list[str]]:

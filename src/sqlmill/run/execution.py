@@ -46,13 +46,9 @@ class Execution:
         if self.selected:
             reporter.emit(RunStarted(len(self.selected), target.threads, target.name))
             self._create_schemas()
-            results += run_hooks(
-                self.runner.compiler, hooks_of(invocation, "on-run-start") if with_hooks else [], {}
-            )
+            results += run_hooks(self.runner.compiler, hooks_of(invocation, "on-run-start") if with_hooks else [], {})
             scheduler = self._scheduler(self.selected, work or self.runner.run)
-            if any(result.failed for result in results) and invocation.flag(
-                "skip_nodes_if_on_run_start_fails", True
-            ):
+            if any(result.failed for result in results) and invocation.flag("skip_nodes_if_on_run_start_fails", True):
                 scheduler.stop("Skipped, as an on-run-start hook failed.")
             ran = self._schedule(scheduler)
             results += ran

@@ -22,9 +22,7 @@ def _limit(rule: Json) -> timedelta | None:
 
 def has_freshness(source: Source) -> bool:
     rules = source.freshness
-    return bool(rules) and any(
-        _limit((rules or {})[name]) is not None for name in ("warn_after", "error_after")
-    )
+    return bool(rules) and any(_limit((rules or {})[name]) is not None for name in ("warn_after", "error_after"))
 
 
 def check_freshness(invocation: Invocation, source: Source) -> Result:
@@ -47,9 +45,7 @@ def check_freshness(invocation: Invocation, source: Source) -> Result:
         raise SqlmillError(f"The load time must be a timestamp, and is '{latest}'.") from None
     age = checked - latest
     passed = [
-        name
-        for name in ("error", "warn")
-        if (limit := _limit(rules[f"{name}_after"])) is not None and age > limit
+        name for name in ("error", "warn") if (limit := _limit(rules[f"{name}_after"])) is not None and age > limit
     ]
     return Result(
         node=source,

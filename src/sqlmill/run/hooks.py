@@ -16,12 +16,8 @@ from sqlmill.run.compiler import Compiler
 
 def hooks_of(invocation: Invocation, when: str) -> list[Hook]:
     """Packages' hooks by name, and the root project's last."""
-    hooks = [
-        node for node in invocation.manifest.nodes.values() if isinstance(node, Hook) and when in node.tags
-    ]
-    return sorted(
-        hooks, key=lambda hook: (hook.package_name == invocation.project.name, hook.package_name, hook.index)
-    )
+    hooks = [node for node in invocation.manifest.nodes.values() if isinstance(node, Hook) and when in node.tags]
+    return sorted(hooks, key=lambda hook: (hook.package_name == invocation.project.name, hook.package_name, hook.index))
 
 
 def run_hooks(compiler: Compiler, hooks: list[Hook], names: Json) -> list[Result]:
@@ -65,23 +61,13 @@ def _as_plain(value: Any) -> Any:
 
 
 def end_of_run_names(results: list[Result]) -> Json:
-    built = [
-        r.node
-        for r in results
-        if isinstance(r.node, Built) and r.node.relation_name and r.status == "success"
-    ]
+    built = [r.node for r in results if isinstance(r.node, Built) and r.node.relation_name and r.status == "success"]
     places = list(dict.fromkeys((node.database, node.schema) for node in built))
     records = [
         _Record(
             node=_Record(as_dict(result.node), identifier=getattr(result.node, "identifier", None)),
-            timing=[
-                _Record(name=t.name, started_at=t.started_at, completed_at=t.completed_at)
-                for t in result.timing
-            ],
-            **{
-                key: getattr(result, key)
-                for key in ("status", "message", "failures", "execution_time", "thread_id")
-            },
+            timing=[_Record(name=t.name, started_at=t.started_at, completed_at=t.completed_at) for t in result.timing],
+            **{key: getattr(result, key) for key in ("status", "message", "failures", "execution_time", "thread_id")},
             adapter_response=dict(result.adapter_response),
             batch_results=result.batch_results,
         )

@@ -79,6 +79,4 @@ def run_batches(invocation: Invocation, model: Model, materialize: Callable[[Sco
             result.batch_results = {"successful": spans[:done], "failed": spans[done:]}
             return result
     message = f"OK, {len(spans)} {'batch' if len(spans) == 1 else 'batches'}"
-    return Result(
-        node=model, status="success", message=message, batch_results={"successful": spans, "failed": []}
-    )
+    return Result(node=model, status="success", message=message, batch_results={"successful": spans, "failed": []})

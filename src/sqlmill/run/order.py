@@ -63,9 +63,7 @@ def build_edges(manifest: Manifest, selected: Collection[str]) -> Edges:
     return children
 
 
-def path_lengths(
-    children: Edges, seconds: Mapping[str, float], selected: Collection[str]
-) -> dict[str, float]:
+def path_lengths(children: Edges, seconds: Mapping[str, float], selected: Collection[str]) -> dict[str, float]:
     """For each node, the time from its start to the end of the longest chain behind it."""
     usual = sum(seconds.values()) / len(seconds) if seconds else 1.0
     lengths: dict[str, float] = {}

@@ -42,7 +42,5 @@ def call_model(scope: Scope, session: Any) -> Any:
         exec(compile("\n" * (first_line - 1) + node.raw_code, path, "exec"), names)
         return names["model"](dbt, session)
     except Exception as error:
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path
-        ]
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == path]
         raise SqlmillError(f"{type(error).__name__}: {error}", path, lines[-1] if lines else None) from error

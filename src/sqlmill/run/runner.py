@@ -61,9 +61,7 @@ class Runner:
                 ):
                     from sqlmill.run.microbatch import run_batches
 
-                    return run_batches(
-                        self.invocation, node, lambda scope: self._materialize(node, None, scope)
-                    )
+                    return run_batches(self.invocation, node, lambda scope: self._materialize(node, None, scope))
                 scope = self._materialize(node, stopwatch)
                 if isinstance(node, Model) and node.version is not None:
                     from sqlmill.run.materializations.models import point_at_latest_version
@@ -99,16 +97,10 @@ class Runner:
     def _materialization(self, node: Built) -> Any:
         invocation, name = self.invocation, node.materialized
         engine = invocation.engine
-        packages_override = not invocation.flag(
-            "require_explicit_package_overrides_for_builtin_materializations", True
-        )
-        found = invocation.macros.materialization(
-            name, name in engine.own_materializations, packages_override
-        )
+        packages_override = not invocation.flag("require_explicit_package_overrides_for_builtin_materializations", True)
+        found = invocation.macros.materialization(name, name in engine.own_materializations, packages_override)
         is_users = isinstance(found, UserMacro)
-        if found is None or (
-            isinstance(node, Model) and not is_users and name not in engine.materializations
-        ):
+        if found is None or (isinstance(node, Model) and not is_users and name not in engine.materializations):
             raise TemplateError(
                 f"{engine.name} has no materialization '{name}'.{suggest(name, engine.materializations)}"
             )

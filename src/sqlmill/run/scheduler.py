@@ -47,9 +47,7 @@ class Scheduler:
         count = min(self._invocation.engine.target.threads, len(self._selected))
         done = threading.Semaphore(0)
         for number in range(1, count + 1):
-            threading.Thread(
-                target=self._serve, args=[done], name=f"Thread-{number} (worker)", daemon=True
-            ).start()
+            threading.Thread(target=self._serve, args=[done], name=f"Thread-{number} (worker)", daemon=True).start()
         while count:
             try:
                 count -= done.acquire(timeout=0.1)

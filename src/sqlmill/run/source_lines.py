@@ -52,16 +52,8 @@ def line_in_file(invocation: Invocation, node: Code, compiled_line: int) -> tupl
 
 def locate_database_error(invocation: Invocation, error: DatabaseError, node: Code) -> None:
     compiled = node.compiled_code
-    if (
-        error.path
-        or not compiled
-        or error.sql is None
-        or error.offset is None
-        or isinstance(node, GenericTest)
-    ):
+    if error.path or not compiled or error.sql is None or error.offset is None or isinstance(node, GenericTest):
         return
     start = error.sql.find(compiled)
     if 0 <= start <= error.offset <= start + len(compiled) + 2:
-        error.path, error.line = line_in_file(
-            invocation, node, compiled.count("\n", 0, error.offset - start) + 1
-        )
+        error.path, error.line = line_in_file(invocation, node, compiled.count("\n", 0, error.offset - start) + 1)

@@ -81,18 +81,14 @@ def _given_sql(compiler: Compiler, scope: Scope, node: Built | Source, given: Js
         columns = scope.connection.describe(f"select * from {relation}")
     else:
         deferred = invocation.deferred.get(node.unique_id)
-        columns = scope.connection.columns(relation) or (
-            scope.connection.columns(deferred) if deferred else []
-        )
+        columns = scope.connection.columns(relation) or (scope.connection.columns(deferred) if deferred else [])
     if not columns:
         raise TemplateError(
             f"The types of '{node.name}' are unknown until it is built. Build it, perhaps with --empty."
         )
     if rows is None and isinstance(node, Seed):
         with open_seed(invocation, node) as seed:
-            rows = [
-                dict(zip((column.name for column in seed.columns), row, strict=True)) for row in seed.rows()
-            ]
+            rows = [dict(zip((column.name for column in seed.columns), row, strict=True)) for row in seed.rows()]
     return _rows_sql(scope, rows or [], columns, f"'{node.name}'")
 
 
@@ -120,7 +116,8 @@ def _rows_sql(scope: Scope, rows: list[Json], columns: list[Column], owner: str)
         is_text = isinstance(value, str) or hasattr(value, "isoformat")
         literal = "null" if value is None else dialect.text(value) if is_text else str(value)
         # A cast to varchar(n) would cut a longer text without a word.
-        return f"{dialect.cast(literal, dialect.type_string() if column.is_string() else column.sql_type)} as {column.quoted}"
+        sql_type = dialect.type_string() if column.is_string() else column.sql_type
+        return f"{dialect.cast(literal, sql_type)} as {column.quoted}"
 
     selects = [f"select {', '.join(cell(row, column) for column in columns)}" for row in rows or [{}]]
     return "\nunion all\n".join(selects) + ("" if rows else " limit 0")

@@ -93,6 +93,4 @@ class InferredColumn:
         if column_type is None:
             return Outcome(text, respell)
         respelt = reading.respelt or self._has_padding or self._has_null_word
-        return Outcome(
-            SeedColumn(self.name, *column_type), respell_with(reading.canonical) if respelt else None
-        )
+        return Outcome(SeedColumn(self.name, *column_type), respell_with(reading.canonical) if respelt else None)

@@ -13,9 +13,7 @@ from sqlmill.seeds.readings import every, join, survives_float
 from sqlmill.seeds.seed import SeedColumn
 
 _TYPE = re.compile(r"\s*([a-z][a-z0-9_ ]*?)\s*(?:\(\s*(\d+)\s*(?:,\s*(-?\d+)\s*)?\))?\s*")
-_INTEGER = re.compile(
-    r"u?(?:tiny|small|medium|big|huge|byte)?int(?:eger|\d+)?|(?:small|big)?serial|long|short"
-)
+_INTEGER = re.compile(r"u?(?:tiny|small|medium|big|huge|byte)?int(?:eger|\d+)?|(?:small|big)?serial|long|short")
 _DECIMAL = re.compile(r"(?:big)?(?:numeric|decimal)|dec|number")
 _FLOAT = re.compile(r"float(?:4|8|64)?|real|double(?: precision)?")
 _TEXT = re.compile(r"n?(?:var|bp)?char(?:acter)?2?(?: varying)?|text|string")
@@ -105,15 +103,11 @@ class _Number(DeclaredColumn):
         values = set(cells) - {""}
         if self._surely_fit(join(values)):
             return
-        if self._takes_comma and (
-            doubtful := {cell for cell in values if _EITHER_MARK.fullmatch(cell.strip())}
-        ):
+        if self._takes_comma and (doubtful := {cell for cell in values if _EITHER_MARK.fullmatch(cell.strip())}):
             raise UnfitValue(doubtful, "has a comma that could separate either thousands or decimals")
         spellings = {cell: self._respell(cell) for cell in values}
         self._respelt |= any(cell != value for cell, value in spellings.items())
-        rounded = {
-            cell for cell, value in spellings.items() if _NUMBER.fullmatch(value) and self._rounds(value)
-        }
+        rounded = {cell for cell, value in spellings.items() if _NUMBER.fullmatch(value) and self._rounds(value)}
         if rounded:
             raise UnfitValue(rounded, f"would be rounded to fit {self.declared}")
 

@@ -43,9 +43,7 @@ def find_layout(file: TextIO, delimiter: str | None) -> Layout:
         delimiter = delimiter or hint[1]
     if delimiter is not None:
         if len(delimiter) != 1 or delimiter in '"\r\n\0':
-            raise DataError(
-                f"The delimiter must be one character, not a quote or line break; it is {delimiter!r}."
-            )
+            raise DataError(f"The delimiter must be one character, not a quote or line break; it is {delimiter!r}.")
         return _read_head(head, delimiter).layout
     readings = [_read_head(head, each) for each in DELIMITERS]
     best, second, *_ = sorted(readings, key=lambda reading: reading.fit, reverse=True)

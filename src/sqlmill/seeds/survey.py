@@ -107,9 +107,7 @@ class Survey:
                 break
             self._columns.pop()
         if len(self._columns) < self.width:
-            self.notes.append(
-                f"Dropped what follows column {len(self._columns)}: it has no name and no values."
-            )
+            self.notes.append(f"Dropped what follows column {len(self._columns)}: it has no name and no values.")
         for number, (cell, column) in enumerate(zip(self._header, self._columns, strict=False), 1):
             if column.name != cell.strip():
                 fault = f"repeats the name '{cell.strip()}'" if cell.strip() else "has no name"

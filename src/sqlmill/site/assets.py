@@ -24,9 +24,7 @@ def find_assets(assets: Mapping[str, Path]) -> dict[str, Path]:
     for name, folder in assets.items():
         published = PurePosixPath(posixpath.normpath(name.replace("\\", "/")))
         if published.is_absolute() or published.parts[:1] in ((), ("..",)):
-            raise ProjectError(
-                f"The asset path '{name}' must be a folder inside the project.", "dbt_project.yml"
-            )
+            raise ProjectError(f"The asset path '{name}' must be a folder inside the project.", "dbt_project.yml")
         for file in sorted(folder.rglob("*")):
             parts = file.relative_to(folder).parts
             is_dotfile = any(part.startswith(".") for part in parts)

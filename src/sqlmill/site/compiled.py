@@ -22,9 +22,7 @@ class CompiledSql:
     def __init__(self, manifest: Mapping[str, Any]) -> None:
         self._nodes, self._macros = manifest.get("nodes", {}), manifest.get("macros", {})
         self._readers = {
-            unique_id
-            for unique_id, node in (self._nodes | self._macros).items()
-            if _READS_ROWS.search(_template(node))
+            unique_id for unique_id, node in (self._nodes | self._macros).items() if _READS_ROWS.search(_template(node))
         }
 
     def publish(self, node: Mapping[str, Any]) -> tuple[str | None, bool]:

@@ -208,15 +208,12 @@ class _Content:
         """Each package's front page: a `__package__` docs block, or the package's own `__overview__`."""
         project = self.manifest["metadata"].get("project_name")
         texts = {
-            (doc["package_name"], doc["name"]): doc["block_contents"]
-            for doc in self.manifest.get("docs", {}).values()
+            (doc["package_name"], doc["name"]): doc["block_contents"] for doc in self.manifest.get("docs", {}).values()
         }
         overviews = {}
         for package in sorted({node["package_name"] for node in self.nodes.values()} | {project or ""}):
             named, own = f"__{package}__", (package, "__overview__")
-            choices = (
-                [own, (project, named)] if package == project else [(project, named), (package, named), own]
-            )
+            choices = [own, (project, named)] if package == project else [(project, named), (package, named), own]
             if text := next((texts[choice] for choice in choices if choice in texts), None):
                 overviews[package] = self.markdown.render(text).html
         return overviews
@@ -230,8 +227,7 @@ def _documented_nodes(manifest: Json) -> dict[str, Json]:
         unique_id: node
         for section in _SECTIONS
         for unique_id, node in sorted((manifest.get(section) or {}).items())
-        if node["resource_type"] != "operation"
-        and not (section == "macros" and node["package_name"] in built_in)
+        if node["resource_type"] != "operation" and not (section == "macros" and node["package_name"] in built_in)
     }
 
 

@@ -22,9 +22,7 @@ def serve_site(folder: Path, host: str = "127.0.0.1", port: int = 8080) -> Threa
     try:
         return _SiteServer(folder, host, port)
     except (OSError, OverflowError) as error:
-        raise UsageError(
-            f"Cannot listen on {host}:{port} ({error}). Choose another --port or --host."
-        ) from error
+        raise UsageError(f"Cannot listen on {host}:{port} ({error}). Choose another --port or --host.") from error
 
 
 class _SiteServer(ThreadingHTTPServer):
@@ -47,9 +45,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if not self.server.answers_to(self.headers.get("Host", "localhost")):
-            self.send_error(
-                HTTPStatus.FORBIDDEN, explain="Open the site as localhost, or serve it with --host"
-            )
+            self.send_error(HTTPStatus.FORBIDDEN, explain="Open the site as localhost, or serve it with --host")
             return
         name = unquote(self.path.partition("?")[0]).removeprefix("/") or "index.html"
         file = published_file(self.server.folder, name)

@@ -61,9 +61,7 @@ def write_site(
     replace_listing(folder, [*images_by_page, *files])
     copy_assets(folder, files)
     for name, images in images_by_page.items():
-        page = assemble_page(
-            content["index"]["project"], _PARTS, content | {"images": images}, linked_images=True
-        )
+        page = assemble_page(content["index"]["project"], _PARTS, content | {"images": images}, linked_images=True)
         # The policy's hashes cover exact bytes, and a running server must never see half a page.
         draft = folder / f"{name}.tmp"
         draft.write_bytes(page.encode())

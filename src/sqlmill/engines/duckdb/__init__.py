@@ -138,9 +138,7 @@ class DuckDB(Engine):
             if _CREDENTIAL.search(key) and isinstance(value, str)
         ]
         paths = [self.path, *(str(entry.get("path")) for entry in self.settings.get("attach") or [])]
-        return values + [
-            found[1] or found[2] for path in paths for found in _CREDENTIAL_IN_PATH.finditer(path)
-        ]
+        return values + [found[1] or found[2] for path in paths for found in _CREDENTIAL_IN_PATH.finditer(path)]
 
     def fold(self, name: str, quoted: bool) -> str:
         return name.lower()
@@ -162,9 +160,7 @@ class DuckDB(Engine):
                 location = location % fields if style == "oldstyle" else location.format_map(fields)
         except (KeyError, ValueError, IndexError) as error:
             hint = "For braces that are part of the SQL, set `formatter: oldstyle`."
-            raise ProjectError(
-                f"external_location of '{source.name}' cannot be filled in: {error}. {hint}"
-            ) from None
+            raise ProjectError(f"external_location of '{source.name}' cannot be filled in: {error}. {hint}") from None
         return str(location) if "(" in location or location.startswith("'") else self.dialect.text(location)
 
     def connect(self) -> Connection:

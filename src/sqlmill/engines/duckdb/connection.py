@@ -46,9 +46,7 @@ def open_database(path: str, settings: Json, dialect: Dialect) -> duckdb.DuckDBP
 def _setup_statements(settings: Json, dialect: Dialect) -> Iterator[str]:
     quoted = Relation.quoted
     for extension in settings.get("extensions") or []:
-        name, repository = (
-            (extension, None) if isinstance(extension, str) else (extension["name"], extension["repo"])
-        )
+        name, repository = (extension, None) if isinstance(extension, str) else (extension["name"], extension["repo"])
         known = repository and re.fullmatch(r"\w+", repository)
         origin = f" from {repository if known else dialect.text(repository)}" if repository else ""
         yield f"install {dialect.text(name)}{origin}; load {dialect.text(name)}"
@@ -68,11 +66,7 @@ def _setup_statements(settings: Json, dialect: Dialect) -> Iterator[str]:
 def _options(options: Json, dialect: Dialect) -> str:
     def literal(value: Any) -> str:
         if isinstance(value, dict):
-            return (
-                "map {"
-                + ", ".join(f"{dialect.text(key)}: {literal(item)}" for key, item in value.items())
-                + "}"
-            )
+            return "map {" + ", ".join(f"{dialect.text(key)}: {literal(item)}" for key, item in value.items()) + "}"
         if isinstance(value, list):
             return f"({', '.join(map(literal, value))})"
         return dialect.text(value) if isinstance(value, str) else str(value)
@@ -96,9 +90,7 @@ def _translate(error: duckdb.Error, sql: str) -> DatabaseError:
 
 
 class DuckDBConnection(Connection):
-    def __init__(
-        self, engine: Engine, cursor: duckdb.DuckDBPyConnection, settings: Json, external_root: str
-    ) -> None:
+    def __init__(self, engine: Engine, cursor: duckdb.DuckDBPyConnection, settings: Json, external_root: str) -> None:
         super().__init__(engine)
         self._cursor, self._external_root = cursor, external_root
         self.has_transactions = not settings.get("disable_transactions")
@@ -210,8 +202,7 @@ class DuckDBConnection(Connection):
 
     def create_function_sql(self, name: Relation, signature: Json, body: str, config: Json) -> str:
         parameters = ", ".join(
-            argument["name"]
-            + ("" if argument.get("default_value") is None else f" := {argument['default_value']}")
+            argument["name"] + ("" if argument.get("default_value") is None else f" := {argument['default_value']}")
             for argument in signature["arguments"]
         )
         returns = signature["returns"]
@@ -238,9 +229,7 @@ class DuckDBConnection(Connection):
         }
         if "://" not in location:
             os.makedirs(os.path.dirname(location) or ".", exist_ok=True)
-        self.execute(
-            f"copy {table.render()} to {self.text(location)} ({_options(options, self.engine.dialect)})"
-        )
+        self.execute(f"copy {table.render()} to {self.text(location)} ({_options(options, self.engine.dialect)})")
         if partitions or options.get("per_thread_output"):
             location += "/*" * len(partitions or []) + f"/*.{kind}"
         reading = dict(config.get(f"{kind}_read_options") or {})
@@ -253,11 +242,7 @@ class DuckDBConnection(Connection):
 
     def _argument(self, value: Any) -> str:
         if isinstance(value, dict):
-            return (
-                "{"
-                + ", ".join(f"{self.text(key)}: {self._argument(item)}" for key, item in value.items())
-                + "}"
-            )
+            return "{" + ", ".join(f"{self.text(key)}: {self._argument(item)}" for key, item in value.items()) + "}"
         return self.text(value) if isinstance(value, str) else str(value)
 
     def python_frame(self, relation: str) -> Any:

@@ -67,9 +67,7 @@ class Postgres(Engine):
         super().__init__(target)
         required = ("host", "user", "database", "schema", "password")
         aliases = {"dbname": "database", "pass": "password"}
-        self.settings = DEFAULTS | self.read_settings(
-            [*DEFAULTS, "password", "autocommit"], required, **aliases
-        )
+        self.settings = DEFAULTS | self.read_settings([*DEFAULTS, "password", "autocommit"], required, **aliases)
         for key in ("port", "connect_timeout", "keepalives_idle", "retries"):
             if not str(self.settings[key]).isdecimal():
                 raise target.error(f"'{key}' must be a whole number.")

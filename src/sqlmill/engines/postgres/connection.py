@@ -97,14 +97,10 @@ class PostgresConnection(Connection):
             cursor.execute((prefix + sql).encode())
             while cursor.nextset():
                 pass
-            response = Response(
-                cursor.statusmessage or "OK", cursor.rowcount if cursor.rowcount >= 0 else None
-            )
+            response = Response(cursor.statusmessage or "OK", cursor.rowcount if cursor.rowcount >= 0 else None)
             if description := cursor.description:
                 response.columns = [column.name for column in description]
-                response.rows = (
-                    cursor.fetchall() if limit is None else cursor.fetchmany(limit) if limit else []
-                )
+                response.rows = cursor.fetchall() if limit is None else cursor.fetchmany(limit) if limit else []
             return response
         except psycopg.Error as error:
             raise _translate(error, len(prefix)) from None
@@ -259,9 +255,7 @@ class PostgresConnection(Connection):
             if (schema, name) not in tables:
                 label = {"v": "VIEW", "m": "MATERIALIZED VIEW"}.get(kind, "BASE TABLE")
                 rows = int(estimate) if kind != "v" and estimate >= 0 else None
-                tables[schema, name] = CatalogTable(
-                    self.engine.database, schema, name, label, comment, owner, rows
-                )
+                tables[schema, name] = CatalogTable(self.engine.database, schema, name, label, comment, owner, rows)
             tables[schema, name].columns.append(tuple(column))
         return list(tables.values())
 
@@ -298,9 +292,7 @@ class PostgresConnection(Connection):
 
     def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
         alter = super().retype_column
-        self._surviving_deadlocks(
-            lambda: Dependents(self, relation).around(lambda: alter(relation, column, sql_type))
-        )
+        self._surviving_deadlocks(lambda: Dependents(self, relation).around(lambda: alter(relation, column, sql_type)))
 
     def drop_column(self, relation: Relation, column: Column) -> None:
         alter = super().drop_column

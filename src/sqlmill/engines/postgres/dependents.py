@@ -91,9 +91,7 @@ class Dependents:
         oid, has_views, grants, foreign_keys = self._own(built)
         views = self._views(oid) if has_views else []
         retired = connection.aside(old, "__dbt_backup")
-        statements = [
-            f"alter table {self._named(key[0], key[1])} drop constraint {key[2]}" for key in foreign_keys
-        ]
+        statements = [f"alter table {self._named(key[0], key[1])} drop constraint {key[2]}" for key in foreign_keys]
         statements += [connection.rename_sql(old, retired), connection.rename_sql(built, new), *grants]
         if not views:
             connection.execute(";\n".join([*statements, connection.drop_sql(retired)]))
@@ -130,9 +128,7 @@ class Dependents:
 
     def _views(self, oid: int) -> list[View]:
         return [
-            View(
-                oid, parents, direct, relation, f"{relation.render()}{options} as {query}", populated, extras
-            )
+            View(oid, parents, direct, relation, f"{relation.render()}{options} as {query}", populated, extras)
             for oid, parents, direct, schema, name, kind, query, options, populated, extras in self.connection.query(
                 f"{_ONE_AT_A_TIME};{_VIEWS.replace('{oid}', str(oid))}"
             )
@@ -144,10 +140,7 @@ class Dependents:
 
     def _repoint(self, view: View) -> bool:
         """Replacing a view in place keeps all that hangs on it, but only while its columns stay the same."""
-        return (
-            view.relation.is_view
-            and self.connection.attempt(f"create or replace view {view.head}") is not None
-        )
+        return view.relation.is_view and self.connection.attempt(f"create or replace view {view.head}") is not None
 
     @staticmethod
     def _with_descendants(roots: list[View], views: list[View]) -> list[View]:
@@ -159,9 +152,7 @@ class Dependents:
 
     def _drop(self, views: list[View]) -> None:
         if views:
-            self.connection.execute(
-                ";\n".join(self.connection.drop_sql(view.relation) for view in reversed(views))
-            )
+            self.connection.execute(";\n".join(self.connection.drop_sql(view.relation) for view in reversed(views)))
 
     def _restore(self, views: list[View]) -> None:
         lost = []
@@ -179,9 +170,5 @@ class Dependents:
     def _give_up(self, holder: Relation, what: str) -> None:
         cause = f"{what} {holder.schema}.{holder.identifier} does not fit the new {self.relation.identifier}"
         if not self.connection.is_projects(holder):
-            raise DataError(
-                f"{cause}, and is not part of this project. Nothing was changed. Mend or drop it first."
-            )
-        self.connection.reporter.info(
-            f"{cause}. It is dropped until its model is next built.", self.connection.node
-        )
+            raise DataError(f"{cause}, and is not part of this project. Nothing was changed. Mend or drop it first.")
+        self.connection.reporter.info(f"{cause}. It is dropped until its model is next built.", self.connection.node)

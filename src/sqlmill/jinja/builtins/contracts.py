@@ -31,9 +31,7 @@ def _name(scope: Scope, column: Json) -> str:
 
 def _type(scope: Scope, column: Json) -> str:
     if not column.get("data_type"):
-        raise TemplateError(
-            f"The column '{column['name']}' needs a data_type, since the contract is enforced."
-        )
+        raise TemplateError(f"The column '{column['name']}' needs a data_type, since the contract is enforced.")
     aliased = scope.settings["contract"].get("alias_types", True)
     return scope.engine.column.translate_type(column["data_type"]) if aliased else str(column["data_type"])
 
@@ -43,17 +41,13 @@ def _supported(scope: Scope, constraints: list[Json]) -> Iterator[Json]:
         if constraint["type"] in scope.engine.constraints:
             yield constraint
         elif constraint.get("warn_unsupported", True):
-            scope.warn(
-                "ConstraintNotSupported", f"{scope.engine.name} has no {constraint['type']} constraint."
-            )
+            scope.warn("ConstraintNotSupported", f"{scope.engine.name} has no {constraint['type']} constraint.")
 
 
 def _references(scope: Scope, constraint: Json) -> str:
     if not constraint.get("to"):
         return f"references {scope.render(constraint.get('expression') or '')}"
-    parent = (
-        scope.render_value(f"{{{{ {constraint['to']} }}}}") if "(" in constraint["to"] else constraint["to"]
-    )
+    parent = scope.render_value(f"{{{{ {constraint['to']} }}}}") if "(" in constraint["to"] else constraint["to"]
     name = parent if isinstance(parent, str) else scope.connection.referenced_name(parent)
     return f"references {name} ({', '.join(constraint.get('to_columns') or [])})".removesuffix(" ()")
 
@@ -70,9 +64,7 @@ def _constraint(scope: Scope, constraint: Json, columns: str = "") -> str:
 def column_definitions(scope: Scope, columns: dict[str, Json]) -> list[str]:
     definitions = []
     for column in columns.values():
-        constraints = [
-            _constraint(scope, each) for each in _supported(scope, column.get("constraints") or [])
-        ]
+        constraints = [_constraint(scope, each) for each in _supported(scope, column.get("constraints") or [])]
         definitions.append(" ".join([_name(scope, column), _type(scope, column), *constraints]))
     return definitions
 
@@ -114,34 +106,26 @@ def get_empty_schema_sql(scope: Scope, columns: dict[str, Json]) -> str:
 def _family(column: Column) -> str:
     """Sizes are not compared, and neither are the spellings of text."""
     return (
-        "text"
-        if column.is_string()
-        else column.sql_type.lower().partition("(")[0] + "[]" * column.sql_type.count("[")
+        "text" if column.is_string() else column.sql_type.lower().partition("(")[0] + "[]" * column.sql_type.count("[")
     )
 
 
 @dispatched
 def get_assert_columns_equivalent(scope: Scope, sql: Sql) -> str:
     if not _columns(scope):
-        raise TemplateError(
-            "The contract is enforced, so the model's columns must be listed, each with a data_type."
-        )
+        raise TemplateError("The contract is enforced, so the model's columns must be listed, each with a data_type.")
     connection = scope.connection
     if header := scope.settings.get("sql_header"):
         connection.execute(header)
     actual = {column.name: column for column in connection.describe(str(sql))}
-    promised = {
-        column.name: column for column in connection.describe(get_empty_schema_sql(scope, _columns(scope)))
-    }
+    promised = {column.name: column for column in connection.describe(get_empty_schema_sql(scope, _columns(scope)))}
     faults = [f"{name}: missing in contract" for name in actual if name not in promised]
     for name, column in promised.items():
         if name not in actual:
             faults.append(f"{name}: missing in definition")
         elif _family(actual[name]) != _family(column):
             found, wanted = actual[name].sql_type.upper(), column.sql_type.upper()
-            faults.append(
-                f"{name}: data type mismatch: the query gives {found}, and the contract says {wanted}"
-            )
+            faults.append(f"{name}: data type mismatch: the query gives {found}, and the contract says {wanted}")
     if faults:
         raise TemplateError("The model breaks its enforced contract.\n" + "\n".join(faults))
     return ""

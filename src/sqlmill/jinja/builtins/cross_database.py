@@ -73,9 +73,7 @@ def dates_in_range(
     in_fmt: str = "%Y%m%d",
     out_fmt: str | None = "%Y%m%d",
 ) -> list[Any]:
-    start, end = (
-        convert_datetime(scope, text, in_fmt) for text in (start_date_str, end_date_str or start_date_str)
-    )
+    start, end = (convert_datetime(scope, text, in_fmt) for text in (start_date_str, end_date_str or start_date_str))
     if end < start:
         raise TemplateError(f"The range starts at {start}, after its end at {end}.")
     days = [start + timedelta(days=offset) for offset in range((end - start).days + 1)]

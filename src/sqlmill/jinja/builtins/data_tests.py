@@ -26,9 +26,7 @@ def test_unique(scope: Scope, model: Sql, column_name: Sql) -> str:
 
 
 @dispatched
-def test_accepted_values(
-    scope: Scope, model: Sql, column_name: Sql, values: Iterable[Any], quote: bool = True
-) -> str:
+def test_accepted_values(scope: Scope, model: Sql, column_name: Sql, values: Iterable[Any], quote: bool = True) -> str:
     # A value that is already escaped for dbt, which writes it between quotes as it is, stays the same.
     listed = [scope.dialect.text(str(value).replace("''", "'")) if quote else str(value) for value in values]
     return (
@@ -55,6 +53,7 @@ def get_where_subquery(scope: Scope, relation: Sql) -> Sql:
 @dispatched
 def get_test_sql(scope: Scope, main_sql: Sql, fail_calc: Sql, warn_if: Sql, error_if: Sql, limit: Any) -> str:
     return (
-        f"select {fail_calc} as failures, {fail_calc} {warn_if} as should_warn, {fail_calc} {error_if} as should_error\n"
+        f"select {fail_calc} as failures,\n"
+        f"  {fail_calc} {warn_if} as should_warn, {fail_calc} {error_if} as should_error\n"
         f"from (\n{scope.call('get_limit_subquery_sql', main_sql, limit)}\n) dbt_internal_test"
     )

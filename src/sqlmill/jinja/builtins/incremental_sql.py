@@ -37,9 +37,7 @@ def key_parts(unique_key: Any) -> list[str]:
 def find_column(columns: Sequence[Column], name: str) -> Column | None:
     bare = name.strip('"`')
     exact = (column for column in columns if column.name == bare)
-    return next(exact, None) or next(
-        (column for column in columns if column.name.lower() == bare.lower()), None
-    )
+    return next(exact, None) or next((column for column in columns if column.name.lower() == bare.lower()), None)
 
 
 def qualify(part: str, alias: str, columns: Sequence[Column]) -> str:
@@ -51,11 +49,7 @@ def qualify(part: str, alias: str, columns: Sequence[Column]) -> str:
     def point(token: re.Match[str]) -> str:
         return f"{alias}.{token[1]}" if token[1] and find_column(columns, token[1]) else token[0]
 
-    return (
-        "("
-        + re.sub(rf"'[^']*'|(?:::|\bas\s+)\w+|(?<![\w.])({_NAME})(?![\w.]|\s*\()", point, part, flags=re.I)
-        + ")"
-    )
+    return "(" + re.sub(rf"'[^']*'|(?:::|\bas\s+)\w+|(?<![\w.])({_NAME})(?![\w.]|\s*\()", point, part, flags=re.I) + ")"
 
 
 def key_match(scope: Scope, unique_key: Any, columns: Sequence[Column], stored: str, incoming: str) -> str:
@@ -79,9 +73,7 @@ def _names(columns: Sequence[Column], prefix: str = "") -> str:
 
 
 @dispatched
-def get_insert_into_sql(
-    scope: Scope, target_relation: Sql, temp_relation: Sql, dest_columns: Sequence[Column]
-) -> str:
+def get_insert_into_sql(scope: Scope, target_relation: Sql, temp_relation: Sql, dest_columns: Sequence[Column]) -> str:
     return f"insert into {target_relation} ({_names(dest_columns)})\nselect {_names(dest_columns)} from {temp_relation}"
 
 
@@ -101,7 +93,8 @@ def get_delete_insert_merge_sql(
     # dbt-duckdb has another alias for the table.
     alias = "DBT_INCREMENTAL_TARGET" if "dbt_incremental_target" in predicates.lower() else STORED
     match = key_match(scope, unique_key, dest_columns, alias, INCOMING)
-    return f"delete from {target} as {alias}\nwhere exists (select 1 from {source} as {INCOMING} where {match}){predicates};\n{insert}"
+    is_replaced = f"exists (select 1 from {source} as {INCOMING} where {match})"
+    return f"delete from {target} as {alias}\nwhere {is_replaced}{predicates};\n{insert}"
 
 
 @dispatched
@@ -192,9 +185,7 @@ def get_incremental_microbatch_sql(scope: Scope, arg_dict: Json) -> str:
         scope.batch["event_time_start"],
         scope.batch["event_time_end"],
     )
-    conditions = " and ".join(
-        f"({part})" for part in [span, *as_list(arg_dict.get("incremental_predicates"))]
-    )
+    conditions = " and ".join(f"({part})" for part in [span, *as_list(arg_dict.get("incremental_predicates"))])
     # A key also removes the row's older copy from another batch.
     return f"delete from {arg_dict['target_relation']} as {STORED} where {conditions};\n" + str(
         get_incremental_delete_insert_sql(scope, arg_dict)

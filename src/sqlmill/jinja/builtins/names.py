@@ -36,7 +36,5 @@ def generate_alias_name(scope: Scope, custom_alias_name: Any = None, node: Any =
 
 
 @dispatched
-def generate_latest_version_pointer_alias(
-    scope: Scope, custom_alias_name: Any = None, node: Any = None
-) -> str:
+def generate_latest_version_pointer_alias(scope: Scope, custom_alias_name: Any = None, node: Any = None) -> str:
     return str(custom_alias_name or node.name).strip()

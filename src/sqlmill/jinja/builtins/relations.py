@@ -28,9 +28,7 @@ def load_cached_relation(scope: Scope, relation: Relation) -> Any:
 
 
 @dispatched
-def get_or_create_relation(
-    scope: Scope, database: Any, schema: Any, identifier: Any, type: Any
-) -> tuple[bool, Any]:
+def get_or_create_relation(scope: Scope, database: Any, schema: Any, identifier: Any, type: Any) -> tuple[bool, Any]:
     existing = scope.adapter.get_relation(database, schema, identifier)
     return existing is not None, existing or scope.engine.relation.create(database, schema, identifier, type)
 
@@ -58,9 +56,7 @@ def get_columns_in_relation(scope: Scope, relation: Any) -> list[Column]:
         return []
     if not isinstance(relation, Relation):
         if not hasattr(relation, "identifier"):
-            raise TemplateError(
-                f"get_columns_in_relation() takes a relation, such as ref('x'), and got '{relation}'."
-            )
+            raise TemplateError(f"get_columns_in_relation() takes a relation, such as ref('x'), and got '{relation}'.")
         relation = scope.engine.relation.create_from(None, relation)
     return [] if relation.is_cte else scope.connection.columns(relation)
 
@@ -77,17 +73,13 @@ def list_schemas(scope: Scope, database: Any) -> Any:
 
 @dispatched
 def check_schema_exists(scope: Scope, information_schema: Relation, schema: str) -> Any:
-    return agate_table(
-        ["count"], [[int(scope.adapter.check_schema_exists(information_schema.database or "", schema))]]
-    )
+    return agate_table(["count"], [[int(scope.adapter.check_schema_exists(information_schema.database or "", schema))]])
 
 
 @dispatched
 def list_relations_without_caching(scope: Scope, schema_relation: Relation) -> Any:
     found = scope.adapter.list_relations_without_caching(schema_relation)
-    return agate_table(
-        ["database", "name", "schema", "type"], [[r.database, r.name, r.schema, r.type] for r in found]
-    )
+    return agate_table(["database", "name", "schema", "type"], [[r.database, r.name, r.schema, r.type] for r in found])
 
 
 @dispatched
@@ -202,9 +194,7 @@ def create_table_as(
         scope.call("get_table_columns_and_constraints"),
     )
     insert = f"insert into {relation.render()} ({scope.call('get_column_names')})"
-    return _with_header(
-        scope, f"{head} {definition};\n{insert} (\n{scope.call('get_select_subquery', sql)}\n);"
-    )
+    return _with_header(scope, f"{head} {definition};\n{insert} (\n{scope.call('get_select_subquery', sql)}\n);")
 
 
 @dispatched

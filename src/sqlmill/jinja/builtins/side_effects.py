@@ -36,9 +36,7 @@ def get_revoke_sql(scope: Scope, relation: Relation, privilege: str, grantees: l
 
 
 @dispatched
-def apply_grants(
-    scope: Scope, relation: Relation, grant_config: Json | None, should_revoke: bool = True
-) -> str:
+def apply_grants(scope: Scope, relation: Relation, grant_config: Json | None, should_revoke: bool = True) -> str:
     if not grant_config:
         return ""
     if not scope.engine.has_grants:
@@ -47,9 +45,7 @@ def apply_grants(
     held = scope.connection.grants(relation) if should_revoke else {}
     unquoted = {privilege: [name.strip('"') for name in names] for privilege, names in grant_config.items()}
     statements = [
-        scope.call(
-            "get_revoke_sql", relation, privilege, [n if n == "public" else relation.quoted(n) for n in names]
-        )
+        scope.call("get_revoke_sql", relation, privilege, [n if n == "public" else relation.quoted(n) for n in names])
         for privilege, names in diff_of_two_dicts(held, unquoted).items()
     ]
     for privilege, names in diff_of_two_dicts(grant_config, held).items():
@@ -79,9 +75,7 @@ def persist_docs(
             elif documented.get("description"):
                 comments[column] = documented["description"]
         if absent:
-            scope.warn(
-                "JinjaLogWarning", f"{relation.render()} lacks these documented columns: {', '.join(absent)}"
-            )
+            scope.warn("JinjaLogWarning", f"{relation.render()} lacks these documented columns: {', '.join(absent)}")
     scope.connection.comment_on(relation, comment, comments)
     return ""
 

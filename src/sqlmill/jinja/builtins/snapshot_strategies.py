@@ -26,9 +26,7 @@ def get_snapshot_table_column_names(scope: Scope) -> dict[str, str]:
 @dispatched
 def snapshot_hash_arguments(scope: Scope, args: Iterable[Sql]) -> str:
     dialect = scope.dialect
-    return dialect.hash(
-        " || '|' || ".join(f"coalesce({dialect.cast(arg, dialect.type_string())}, '')" for arg in args)
-    )
+    return dialect.hash(" || '|' || ".join(f"coalesce({dialect.cast(arg, dialect.type_string())}, '')" for arg in args))
 
 
 @macro
@@ -86,9 +84,7 @@ def snapshot_check_strategy(
     columns = scope.connection.describe(f"select {selected} from (\n{scope.lookup('sql')}\n) as checked")
     stored = scope.connection.columns(scope.this) if target_exists and scope.this else columns
     if all(find_column(stored, column.name) for column in columns):
-        changed = _differs(
-            scope, [(f"{snapshotted_rel}.{c.quoted}", f"{current_rel}.{c.quoted}") for c in columns]
-        )
+        changed = _differs(scope, [(f"{snapshotted_rel}.{c.quoted}", f"{current_rel}.{c.quoted}") for c in columns])
     else:
         changed = "true"  # a newly checked column is a change to every row
     return _strategy(scope, scope.settings.get("updated_at") or scope.call("snapshot_get_time"), changed)

@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     from sqlmill.jinja.scope import Scope
 
 
-def run_statement(
-    scope: Scope, name: str | None, sql: str, fetch: bool = False, begin: bool = True
-) -> StoredResult:
+def run_statement(scope: Scope, name: str | None, sql: str, fetch: bool = False, begin: bool = True) -> StoredResult:
     """The statement named `main` is the one that a node reports, and keeps under target/run."""
     if name == "main":
         scope.write(sql)
@@ -68,9 +66,7 @@ def noop_statement(
 @macro
 def run_query(scope: Scope, sql: Sql) -> Any:
     return (
-        run_statement(scope, "run_query_statement", str(sql), fetch=True, begin=False).table
-        if scope.execute
-        else None
+        run_statement(scope, "run_query_statement", str(sql), fetch=True, begin=False).table if scope.execute else None
     )
 
 

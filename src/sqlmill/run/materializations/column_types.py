@@ -38,11 +38,7 @@ def _always_holds(stored: Column, incoming: Column) -> bool:
         return stored.char_size is None or (incoming.char_size or stored.char_size + 1) <= stored.char_size
     if stored.is_float():  # it is approximate anyway, but a large id must not lose its last digits
         is_double = stored.sql_type.lower() not in ("real", "float4", "float")
-        return (
-            is_double
-            and incoming.is_number()
-            and not (incoming.is_integer() and (_digits(incoming)[0] or 0) > 15)
-        )
+        return is_double and incoming.is_number() and not (incoming.is_integer() and (_digits(incoming)[0] or 0) > 15)
     if stored.is_number() and incoming.is_number() and not incoming.is_float():
         (whole, scale), (new_whole, new_scale) = _digits(stored), _digits(incoming)
         return whole is None or (
@@ -103,8 +99,7 @@ def fit_column(frame: Frame, stored: Column, incoming: Column, rows: Relation, f
         wider = describe(stored.name, sql_type)
         sides = (target, stored), (rows, incoming)
         if all(
-            (_always_holds(wider, column) and not wider.is_float())
-            or _values_survive(frame, table, column, wider)
+            (_always_holds(wider, column) and not wider.is_float()) or _values_survive(frame, table, column, wider)
             for table, column in sides
         ):
             frame.connection.retype_column(target, stored, sql_type)

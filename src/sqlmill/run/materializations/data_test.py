@@ -35,9 +35,7 @@ def materialization_test_default(scope: Scope) -> Json:
         relations.append(target)
         if counted == limit:
             sql = f"select * from {target}"
-    judging = scope.call(
-        "get_test_sql", sql, config["fail_calc"], config["warn_if"], config["error_if"], counted
-    )
+    judging = scope.call("get_test_sql", sql, config["fail_calc"], config["warn_if"], config["error_if"], counted)
     run_statement(scope, "main", str(judging), fetch=True, begin=False)
     return {"relations": relations}
 
@@ -55,10 +53,10 @@ def judge(scope: Scope) -> Result:
     count = int(row["failures"] or 0)
     fails = is_error or scope.invocation.reporter.is_error("LogTestResult")
     rule = node.config["error_if" if is_error else "warn_if"]
-    message = f"Got {count} {'result' if count == 1 else 'results'}, configured to {'fail' if fails else 'warn'} if {rule}"
-    first = scope.connection.attempt(
-        f"select * from (\n{scope.lookup('sql')}\n) as failing limit {ROWS_SHOWN}"
+    message = (
+        f"Got {count} {'result' if count == 1 else 'results'}, configured to {'fail' if fails else 'warn'} if {rule}"
     )
+    first = scope.connection.attempt(f"select * from (\n{scope.lookup('sql')}\n) as failing limit {ROWS_SHOWN}")
     return Result(
         node=node,
         status="fail" if fails else "warn",

@@ -58,9 +58,7 @@ def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> li
     if on_schema_change == "ignore":
         if removed:
             hint = "Set on_schema_change, or rebuild with --full-refresh."
-            raise DataError(
-                f"The table has columns that the model no longer gives: {_names(removed)}. {hint}"
-            )
+            raise DataError(f"The table has columns that the model no longer gives: {_names(removed)}. {hint}")
         if added:
             frame.note(f"the new columns {_names(added)} are left out, as on_schema_change is 'ignore'.")
             added = []
@@ -85,14 +83,8 @@ def _names(columns: list[Column]) -> str:
 
 
 @macro
-def incremental_validate_on_schema_change(
-    scope: Scope, on_schema_change: str, default: str = "ignore"
-) -> str:
-    return (
-        on_schema_change
-        if on_schema_change in ("sync_all_columns", "append_new_columns", "fail")
-        else default
-    )
+def incremental_validate_on_schema_change(scope: Scope, on_schema_change: str, default: str = "ignore") -> str:
+    return on_schema_change if on_schema_change in ("sync_all_columns", "append_new_columns", "fail") else default
 
 
 @dispatched

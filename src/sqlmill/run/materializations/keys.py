@@ -20,12 +20,9 @@ def inspect_keys(frame: Frame, rows: Relation, unique_key: Any, must_be_unique: 
         sql = f"select count(*), {listed} from {rows.render()} group by {listed} having count(*) > 1 limit 1"
         for count, *key in frame.connection.query(sql):
             values = ", ".join(
-                f"{part} = {'null' if value is None else value}"
-                for part, value in zip(parts, key, strict=True)
+                f"{part} = {'null' if value is None else value}" for part, value in zip(parts, key, strict=True)
             )
-            raise DataError(
-                f"The query gives duplicate keys: {count} rows have {values}. Nothing was written."
-            )
+            raise DataError(f"The query gives duplicate keys: {count} rows have {values}. Nothing was written.")
     nulls = ", ".join(f"count(*) - count({part})" for part in parts)
     counts = frame.connection.query(f"select {nulls} from {rows.render()}")[0]
     frame.scope.null_keys = {part for part, count in zip(parts, counts, strict=True) if count}

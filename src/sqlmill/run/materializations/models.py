@@ -29,9 +29,7 @@ def materialization_table_default(scope: Scope) -> Json:
 def materialization_materialized_view_default(scope: Scope) -> Json:
     with Frame(scope, "materialized_view") as frame:
         sql, connection = scope.lookup("sql"), frame.connection
-        is_kept = (
-            frame.existing and frame.existing.is_materialized_view and not scope.call("should_full_refresh")
-        )
+        is_kept = frame.existing and frame.existing.is_materialized_view and not scope.call("should_full_refresh")
         # dbt would refresh a changed model with its old query.
         if not (is_kept and connection.is_defined_as(frame.target, sql)):
             frame.replace(lambda view: scope.call("get_create_materialized_view_as_sql", view, sql))
@@ -65,9 +63,7 @@ def materialization_table_function_default(scope: Scope) -> Json:
         parameters = frame.config.get("parameters") or []
         names = parameters.split(",") if isinstance(parameters, str) else parameters
         signature = {"arguments": [{"name": name.strip()} for name in names], "returns": None}
-        frame.run_main(
-            frame.connection.create_function_sql(frame.target, signature, scope.lookup("sql"), frame.config)
-        )
+        frame.run_main(frame.connection.create_function_sql(frame.target, signature, scope.lookup("sql"), frame.config))
     return {"relations": []}
 
 
@@ -76,14 +72,10 @@ def materialization_function_default(scope: Scope) -> Json:
     node = scope.node
     assert isinstance(node, Function)
     if node.config["type"] != "scalar":
-        raise SqlmillError(
-            f"sqlmill builds scalar functions, and this one's type is '{node.config['type']}'."
-        )
+        raise SqlmillError(f"sqlmill builds scalar functions, and this one's type is '{node.config['type']}'.")
     with Frame(scope, "function") as frame:
         signature = {"arguments": node.arguments, "returns": node.returns}
-        frame.run_main(
-            frame.connection.create_function_sql(frame.target, signature, scope.lookup("sql"), node.config)
-        )
+        frame.run_main(frame.connection.create_function_sql(frame.target, signature, scope.lookup("sql"), node.config))
     return {"relations": []}
 
 

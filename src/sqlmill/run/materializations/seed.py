@@ -19,14 +19,10 @@ def materialization_seed_default(scope: Scope) -> Json:
     with open_seed(invocation, node) as seed, Frame(scope, "table") as frame:
         connection, config, existing = frame.connection, node.config, frame.existing
         if existing and not existing.is_table and not scope.call("should_full_refresh"):
-            raise DataError(
-                f"{frame.target} is a {existing.type}. Replace it with a seed by passing --full-refresh."
-            )
+            raise DataError(f"{frame.target} is a {existing.type}. Replace it with a seed by passing --full-refresh.")
         for note in seed.notes:
             frame.note(note)
-        names = [
-            scope.adapter.quote_seed_column(column.name, config["quote_columns"]) for column in seed.columns
-        ]
+        names = [scope.adapter.quote_seed_column(column.name, config["quote_columns"]) for column in seed.columns]
         types = [
             config["column_types"].get(column.name)
             or column.declared
@@ -38,9 +34,7 @@ def materialization_seed_default(scope: Scope) -> Json:
         def load(table: Relation) -> None:
             try:
                 if count:
-                    connection.load_csv(
-                        table, seed, lambda done: invocation.reporter.emit(NodeProgress(node, done))
-                    )
+                    connection.load_csv(table, seed, lambda done: invocation.reporter.emit(NodeProgress(node, done)))
             except DatabaseError as error:
                 raise error.at(invocation.shown_path(node)) from None
 
@@ -53,10 +47,7 @@ def materialization_seed_default(scope: Scope) -> Json:
             f"{scope.dialect.cast('null', kind)} as {name}" for name, kind in zip(names, types, strict=True)
         )
         may_keep = (
-            existing
-            and existing.is_table
-            and not scope.call("should_full_refresh")
-            and connection.has_transactions
+            existing and existing.is_table and not scope.call("should_full_refresh") and connection.has_transactions
         )
         # A table that still fits is kept, with the indexes and whatever else others have put on it.
         if may_keep and connection.describe(f"select {nulls}") == connection.columns(frame.target):

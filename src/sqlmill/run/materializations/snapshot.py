@@ -22,9 +22,7 @@ def materialization_snapshot_default(scope: Scope) -> Json:
     with Frame(scope, "table") as frame:
         sql, exists = scope.lookup("sql"), frame.existing is not None
         if frame.existing and not frame.existing.is_table:
-            raise DataError(
-                f"{frame.target} is a {frame.existing.type}, and a snapshot needs a table. Drop it first."
-            )
+            raise DataError(f"{frame.target} is a {frame.existing.type}, and a snapshot needs a table. Drop it first.")
         if frame.keeps_history_unchanged(sql):
             return frame.made
         choose = scope.call("strategy_dispatch", frame.config["strategy"])
@@ -74,9 +72,7 @@ class History:
         target, names = self.frame.target, self.names
         valid_from = find_column(stored, names["dbt_valid_from"])
         assert valid_from is not None
-        with self.frame.staged(
-            self._changes(stored, valid_from.sql_type), with_model_settings=False
-        ) as changes:
+        with self.frame.staged(self._changes(stored, valid_from.sql_type), with_model_settings=False) as changes:
             self.scope.null_keys = None  # a deleted row's key may hold a null that no new row has
             match = key_match(self.scope, self.strategy["unique_key"], stored, STORED, "changes")
             values = {column.quoted: column.quoted for column in self.columns} | {
@@ -86,9 +82,7 @@ class History:
                 names["dbt_valid_to"]: self.open_end or "null",
             }
             if self.marks_deleted:
-                values[names["dbt_is_deleted"]] = (
-                    "case when dbt_change_kind = 'delete' then 'True' else 'False' end"
-                )
+                values[names["dbt_is_deleted"]] = "case when dbt_change_kind = 'delete' then 'True' else 'False' end"
             closing = self.scope.dialect.update_from(
                 f"{target} as {STORED}",
                 f"{changes} as changes",
@@ -118,11 +112,7 @@ class History:
         if moment := find_column(self.columns, self.strategy["updated_at"]):
             for key in ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to"):
                 old = find_column(stored, self.names[key])
-                if (
-                    old
-                    and old.sql_type != moment.sql_type
-                    and fit_column(self.frame, old, moment, self.rows, False)
-                ):
+                if old and old.sql_type != moment.sql_type and fit_column(self.frame, old, moment, self.rows, False):
                     stored = self.connection.columns(target)
         return stored
 
@@ -161,7 +151,8 @@ class History:
         new_keys = [qualify(part, INCOMING, stored) for part in parts]
         late_id = scope.call("snapshot_hash_arguments", [*new_keys, now])
         sql = (
-            f"select {', '.join(f'{INCOMING}.{column.quoted}' for column in self.columns)}, 'insert' as dbt_change_kind,\n"
+            f"select {', '.join(f'{INCOMING}.{column.quoted}' for column in self.columns)},\n"
+            "  'insert' as dbt_change_kind,\n"
             f"  case when {is_in_order} then dbt_new_id else {late_id} end as dbt_change_id,\n"
             f"  dbt_new_updated_at as dbt_change_updated_at, {moment} as dbt_change_moment\n"
             f"from {incoming}\nleft join {current} on {key_match(scope, key, stored, STORED, INCOMING)}\n"

@@ -1,0 +1,5 @@
+"""The production commands."""
+
+from sqlmill.cli.command import Command
+
+COMMANDS: dict[str, Command] = {}

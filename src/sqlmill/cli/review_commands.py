@@ -1,0 +1,5 @@
+"""The review commands."""
+
+from sqlmill.cli.command import Command
+
+COMMANDS: dict[str, Command] = {}
