@@ -52,7 +52,12 @@ def _with_text_keys(value: Any) -> Any:
 def manifest_document(manifest: Manifest, header: Json, engine: str, quoting: Json) -> Json:
     sections: dict[str, Json] = {section: {} for section in ("nodes", *SECTIONS.values())}
     group_map: dict[str, list[str]] = {}
-    for unique_id, node in manifest.nodes.items():
+    listed, children = manifest.listed(), manifest.children()
+    for unique_id, orphan in manifest.orphans.items():
+        children[unique_id] = []
+        for parent in orphan.parents:
+            children[parent].append(unique_id)
+    for unique_id, node in listed.items():
         sections[SECTIONS.get(node.resource_type, "nodes")][unique_id] = node
         if group := getattr(node, "group", None):
             group_map.setdefault(group, []).append(unique_id)
@@ -73,8 +78,8 @@ def manifest_document(manifest: Manifest, header: Json, engine: str, quoting: Js
         "groups": manifest.groups,
         "selectors": selectors,
         "disabled": manifest.disabled,
-        "parent_map": {unique_id: sorted(node.parents) for unique_id, node in manifest.nodes.items()},
-        "child_map": {unique_id: sorted(children) for unique_id, children in manifest.children().items()},
+        "parent_map": {unique_id: sorted(node.parents) for unique_id, node in listed.items()},
+        "child_map": {unique_id: sorted(found) for unique_id, found in children.items()},
         "group_map": group_map,
     }
 

@@ -22,14 +22,12 @@ def debug(
     say = invocation.reporter.info
     say(f"sqlmill {__version__}, following dbt {DBT_VERSION}, on Python {sys.version.split()[0]}")
 
-    def check(label: str, fault: str, step: Callable[[], object]) -> bool:
+    def fault_in(step: Callable[[], object]) -> SqlmillError | None:
         try:
             step()
         except SqlmillError as error:
-            say(f"  {label} [ERROR {fault}]\n    {error}")
-            return False
-        say(f"  {label} [OK]")
-        return True
+            return error
+        return None
 
     def connect() -> None:
         try:
@@ -37,24 +35,23 @@ def debug(
         finally:
             invocation.database.close()
 
-    passed = [check("dbt_project.yml file", "invalid", lambda: loading.open_project(invocation))]
-    if passed[0]:
-        passed.append(check("profiles.yml file", "invalid", lambda: loading.load_engine(invocation)))
-    if all(passed):
-        if not connection_only:
-            passed.append(
-                check(
-                    "Project settings",
-                    "invalid",
-                    lambda: loading.render_project(invocation, invocation.project),
-                )
-            )
+    def report(label: str, fault: SqlmillError | None, verdict: str = "invalid") -> bool:
+        say(f"  {label} [ERROR {verdict}]\n    {fault}" if fault else f"  {label} [OK]")
+        return fault is None
+
+    if unreadable := fault_in(lambda: loading.open_project(invocation)):
+        passed = [report("dbt_project.yml file", unreadable)]
+    else:
+        passed = [report("profiles.yml file", fault_in(lambda: loading.load_engine(invocation)))]
+        if passed[0] and not connection_only:
+            fault = fault_in(lambda: loading.render_project(invocation, invocation.project))
+            passed.append(report("dbt_project.yml file", fault))
             say(f"  git, for packages and review [{'OK' if shutil.which('git') else 'not found'}]")
-        say(f"Target, from {invocation.engine.target.path}:")
-        say(
-            "\n".join(f"  {key}: {value}" for key, value in invocation.target_fields.items() if value not in (None, {}))
-        )
-        passed.append(check("Connection test:", "no connection", connect))
+        if passed[0]:
+            say(f"Target, from {invocation.engine.target.path}:")
+            fields = invocation.target_fields.items()
+            say("\n".join(f"  {key}: {value}" for key, value in fields if value not in (None, {})))
+            passed.append(report("Connection test:", fault_in(connect), "no connection"))
     failures = passed.count(False)
     say(f"{failures} {'check' if failures == 1 else 'checks'} failed." if failures else "All checks passed.")
     return Outcome(success=not failures)

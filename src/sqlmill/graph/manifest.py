@@ -36,6 +36,7 @@ class Manifest:
         self.project_name = project_name
         self.nodes: dict[str, Node] = {}  # every enabled node of every kind, by unique_id
         self.disabled: dict[str, list[Node]] = {}
+        self.orphans: dict[str, Node] = {}  # tests of what is disabled or absent; dbt lists them with the enabled
         self.macros: dict[str, Macro] = {}
         self.docs: dict[str, Doc] = {}
         self.groups: dict[str, Group] = {}
@@ -53,7 +54,11 @@ class Manifest:
 
     def disable(self, node: Node) -> None:
         node.config["enabled"] = False
-        self.disabled.setdefault(node.unique_id, []).append(self.nodes.pop(node.unique_id))
+        self.orphans[node.unique_id] = self.nodes.pop(node.unique_id)
+
+    def listed(self) -> dict[str, Node]:
+        """The nodes of manifest.json and of Jinja's `graph`."""
+        return self.nodes | self.orphans
 
     def names(self, kind: str) -> Iterable[str]:
         return (name for found, name in self._named if found == kind)

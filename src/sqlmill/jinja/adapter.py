@@ -63,6 +63,12 @@ class Adapter:
             project_name=project.name,
             project_root=str(project.root),
             target_path=str(invocation.target_dir),
+            dependencies={
+                name: AttributeDict(
+                    project_name=name, version=each.settings.get("version"), project_root=str(each.root)
+                )
+                for name, each in invocation.packages.items()
+            },
             target_name=target.name,
             profile_name=target.profile_name,
             threads=target.threads,

@@ -134,7 +134,7 @@ class Invocation:
         if "nodes" in self.graph:
             return
         sections: Json = {section: {} for section in (*SECTIONS.values(), "nodes")}
-        for unique_id, node in self.manifest.nodes.items():
+        for unique_id, node in self.manifest.listed().items():
             sections[SECTIONS.get(node.resource_type, "nodes")][unique_id] = as_dict(node)
         for section, content in {"groups": as_dict(self.manifest.groups), **sections}.items():
             self.graph.setdefault(section, content)

@@ -26,7 +26,7 @@ class Calls(Struct):
     functions: list[list[str]] = []
     configs: list[Json] = []
     macros: dict[str, None] = {}  # an ordered set of unique_ids
-    reads_target: bool = False
+    written_config: Json | None = None
 
 
 def find_target(manifest: Manifest, kind: str, wanted: Ref | list[str], asker: str) -> Node | None:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
+from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Seed
 
 if TYPE_CHECKING:
@@ -97,12 +98,14 @@ def open_seed(invocation: Invocation, node: Seed) -> AbstractContextManager[seed
     from sqlmill.seeds import read_seed
 
     config, exact = node.config, invocation.engine.dialect.exact_type
+    if not isinstance(config["delimiter"], str) or not config["delimiter"]:
+        raise TemplateError("The config 'delimiter' must be one character.")
     return read_seed(
         invocation.packages[node.package_name].root / node.original_file_path,
         invocation.shown_path(node),
         delimiter=config["delimiter"] if "delimiter" in node.unrendered_config else None,
         encoding=config.get("encoding"),
-        column_types={name: exact(str(declared)) for name, declared in config["column_types"].items()},
+        column_types={name: exact(str(declared).strip()) for name, declared in config["column_types"].items()},
     )
 
 

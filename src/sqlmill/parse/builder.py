@@ -14,6 +14,7 @@ from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.references import Calls
 from sqlmill.jinja.scope import Scope
 from sqlmill.jinja.settings_scope import read_flag
+from sqlmill.jinja.written_config import written_config
 from sqlmill.parse.cache import Shelf, digest
 from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, merge, own_settings, slips
 from sqlmill.parse.properties import Entry
@@ -116,8 +117,7 @@ class Builder:
         def locate(message: str, key: str) -> SqlmillError:
             return self.error_in(node, message, key, "config")
 
-        # What depends on the target is left out as written, or every other target would look modified.
-        return [Layer(config, {} if calls.reads_target else config, locate) for config in calls.configs]
+        return [Layer(config, calls.written_config or config, locate) for config in calls.configs]
 
     def render(self, node: Built, section: str, work: Callable[[Scope], object], *inputs: str) -> Calls:
         """What a node's Jinja calls, from the cache if nothing that it read has changed."""
@@ -137,7 +137,8 @@ class Builder:
             work(scope)
         except SqlmillError as error:
             raise self.invocation.locate(error, node) from None
-        scope.calls.reads_target = "target" in scope.values
+        if scope.calls.configs:
+            scope.calls.written_config = written_config(node.raw_code)
         if scope.is_repeatable:
             environment = {name: self._environment_digest(name) for name in scope.environment_read}
             self._renders.put(key, (msgspec.to_builtins(scope.calls), environment, scope.flags_read))

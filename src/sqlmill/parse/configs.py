@@ -125,7 +125,6 @@ _CHOICES = {
     "on_configuration_change": ("apply", "continue", "fail"),
     "on_error": ("skip_children", "continue"),
     "hard_deletes": ("ignore", "invalidate", "new_record"),
-    "batch_size": ("hour", "day", "month", "year"),
     "access": ("private", "protected", "public"),
     "store_failures_as": ("table", "view", "ephemeral"),
     "severity": ("error", "warn"),

@@ -11,6 +11,7 @@ from sqlmill.errors import ProjectError, suggest
 from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import has_jinja
+from sqlmill.jinja.event_time import GRAINS, as_utc
 from sqlmill.jinja.references import Calls
 from sqlmill.parse.builder import Builder, Layer, entry_layer
 from sqlmill.parse.configs import as_hook
@@ -93,15 +94,20 @@ class FileNodes:
         self._add_hooks(project)
 
     def _patch(self, section: str, name: str, project: Project) -> Patch | None:
-        """A package's own, or else the root project's if that has no such node itself."""
-        found = self.patches.get((section, name))
-        if not found:
-            return None
+        """A package's own, or else that of another which has no enabled node of the name itself."""
+        found = self.patches.get((section, name), {})
         if project.name in found:
             return found[project.name]
+        builder = self.builder
         kind = {"analyses": "analysis", "data_tests": "test"}.get(section, section[:-1])
-        manifest, root = self.builder.manifest, self.builder.root
-        return None if f"{kind}.{root}.{name}" in manifest.nodes else found.get(root)
+        if project.name != builder.root:
+            return None if f"{kind}.{builder.root}.{name}" in builder.manifest.nodes else found.get(builder.root)
+        # The root project comes first, and replaces a package's node by disabling it in dbt_project.yml.
+        for package, patch in found.items():
+            fqn = [package, *patch.entry.source.file.folders, name]
+            if not builder.configure(section, package, fqn)[0]["enabled"]:
+                return patch
+        return None
 
     @staticmethod
     def _fields(file: File, kind: str, name: str | None = None) -> Json:
@@ -130,7 +136,8 @@ class FileNodes:
             node.fqn.append(f"v{node.version}")
         if patch:
             node.constraints = constraints(patch.last("constraints"), on_table=True)
-            node.time_spine = patch.entry.data.get("time_spine")
+            if spine := patch.entry.mapping("time_spine"):
+                node.time_spine = {"custom_granularities": [], **spine}
             if deprecation := patch.last("deprecation_date").data.get("deprecation_date"):
                 node.deprecation_date = self._deprecation_date(patch, deprecation)
         self._add_code(node, "models", patch)
@@ -141,8 +148,6 @@ class FileNodes:
 
     @staticmethod
     def _deprecation_date(patch: Patch, value: Any) -> str:
-        from sqlmill.jinja.event_time import as_utc
-
         try:
             return as_utc(value).isoformat()
         except ValueError:
@@ -177,7 +182,7 @@ class FileNodes:
         try:
             with open(file.full_path, "rb") as content:
                 small = content.read(1 << 20)
-                digest = hashlib.sha256(small.strip() if not content.peek(1) else small)
+                digest = hashlib.sha256(small if content.peek(1) else small.replace(b"\r\n", b"\n").strip())
                 while chunk := content.read(1 << 20):
                     digest.update(chunk)
         except OSError as error:
@@ -231,7 +236,7 @@ class FileNodes:
         if not isinstance(node, Snapshot | Hook):
             text, node.raw_code = node.raw_code, node.raw_code.strip()
             lines_above = text.count("\n", 0, len(text) - len(text.lstrip()))
-        node.checksum = node.checksum or checksum(node.raw_code.encode())
+        node.checksum = node.checksum or checksum(" ".join(node.raw_code.split()).encode())
         if lines_above:
             builder.manifest.first_lines[node.unique_id] = lines_above + 1
         if node.language == "python" and section == "models":
@@ -289,5 +294,7 @@ class FileNodes:
                 builder.complain(problem, node.package_name)
             if node.materialized == "incremental" and config["incremental_strategy"] == "microbatch":
                 required = ["event_time", "begin", "batch_size"]
+                if config["batch_size"] not in (*GRAINS, None):
+                    raise builder.error_in(node, f"'batch_size' is one of: {', '.join(GRAINS)}.", "batch_size")
         if missing := [key for key in required if not config.get(key)]:
             raise builder.error_in(node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config")

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from sqlmill.errors import SqlmillError, suggest
-from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
+from sqlmill.graph.nodes import GenericTest, Json, Ref, Source, Version
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.jinja.functions import local_md5
 from sqlmill.jinja.generic_tests import KWARGS_NAME, plain_ref, render_test, test_arguments
@@ -137,7 +137,6 @@ class GenericTests:
             column_name=column or (name if isinstance(name := arguments.get("column_name"), str) else None),
             file_key_name=f"{subject.section}.{subject.source.source_name if subject.source else subject.name}",
             test_metadata=metadata,
-            depends_on=DependsOn(),
         )
         builder.declarations[node.unique_id] = owner, keys
         if description:
@@ -152,6 +151,8 @@ class GenericTests:
                 raise owner.error(error.message, *keys) from None
             layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
         builder.finish(node, "data_tests", layers)
+        if len(arguments) > 2 or test not in _BUILT_IN:
+            node.depends_on.macros.append("macro.dbt.get_where_subquery")
         builder.add(node)
 
     def _call_layers(self, node: GenericTest, subject: Subject, owner: Entry, keys: Keys) -> list[Layer]:
@@ -163,6 +164,7 @@ class GenericTests:
             parent = plain_ref(arguments.get("to"))
             others = [value for key, value in arguments.items() if key != "model" and not (key == "to" and parent)]
             if len(arguments) == 2 or not (has_jinja(text := str(others)) or "(" in text):
+                node.depends_on.macros = [f"macro.dbt.test_{test}"]
                 node.refs = [Ref(parent)] if parent else []
                 if subject.source:
                     node.sources = [[subject.source.source_name, subject.name]]
@@ -180,8 +182,8 @@ class GenericTests:
             known = [*_BUILT_IN, *(n[5:] for n in macros.packages[builder.root] if n.startswith("test_"))]
             if hint := suggest(test, known):
                 raise owner.error(f"There is no test named '{test}'.{hint}", *keys)
-        if isinstance(macro, UserMacro):
-            node.depends_on.macros.append(macro.node.unique_id)
+        if macro is not None:
+            node.depends_on.macros = [macro.node.unique_id if isinstance(macro, UserMacro) else f"macro.dbt.{name}"]
         calls: Calls = builder.render(
             node, "data_tests", lambda scope: render_test(scope, node, test_arguments(scope, node))
         )

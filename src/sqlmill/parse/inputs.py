@@ -50,20 +50,26 @@ class Inputs:
                 self._record(node)
 
     def _record(self, node: Code) -> None:
+        macros = self.invocation.manifest.macros
         if isinstance(node, GenericTest):
-            if len(node.test_metadata["kwargs"]) <= 2 and not node.depends_on.macros and not node.unrendered_config:
+            if (
+                len(node.depends_on.macros) == 1
+                and node.depends_on.macros[0] not in macros
+                and not node.unrendered_config
+            ):
                 return
             text = str(node.test_metadata["kwargs"])
         else:
             text = node.raw_code
-            key = digest("calls", node.package_name, node.checksum["checksum"], node.name)
+            key = digest("calls", node.package_name, text)
             if (named := self._shelf.get(key)) is None:
                 named = self._calls(text, node.package_name)
                 self._shelf.put(key, named)
             node.depends_on.macros += [macro for macro in named if macro not in node.depends_on.macros]
         inputs = _inputs_in(f"{text} {node.unrendered_config}")
         for macro in node.depends_on.macros:
-            inputs |= self._inputs_of(macro)
+            if macro in macros:
+                inputs |= self._inputs_of(macro)
         if inputs:
             node.config[INPUTS_KEY] = self._digest(node.package_name, frozenset(inputs))
 

@@ -6,8 +6,8 @@ import graphlib
 from collections.abc import Iterator
 from typing import Any
 
-from sqlmill.errors import SqlmillError
-from sqlmill.graph.manifest import BrokenTest
+from sqlmill.errors import SqlmillError, closest
+from sqlmill.graph.manifest import REFERABLE, BrokenTest
 from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node, Ref
 from sqlmill.jinja.references import find_target, missing_target
 from sqlmill.parse.builder import Builder
@@ -36,31 +36,44 @@ def _link(builder: Builder, node: Code | Exposure) -> None:
     parents: dict[str, Node] = {}
     for kind, wanted in _wanted(node):
         name = wanted.name if isinstance(wanted, Ref) else wanted[-1]
+        quoted = f"'{name}'", f'"{name}"'
         try:
             found = find_target(manifest, kind, wanted, node.package_name)
         except SqlmillError as error:
-            raise builder.error_in(node, error.message, f"'{name}'", f'"{name}"') from None
+            raise builder.error_in(node, error.message, *quoted) from None
         if found is not None and found.unique_id in manifest.nodes and found.config.get("enabled", True):
             parents[found.unique_id] = found
             continue
-        if node.resource_type == "test" and found is not None:
-            return manifest.disable(node)
-        message = missing_target(manifest, kind, wanted, found).message
-        problem = builder.error_in(node, message, f"'{name}'", f'"{name}"')
+        problem = (
+            None if found else builder.error_in(node, missing_target(manifest, kind, wanted, None).message, *quoted)
+        )
         if not isinstance(node, Code) or node.resource_type != "test":
-            raise problem
-        if node.package_name == builder.root:
-            manifest.broken_tests.append(BrokenTest(node, problem))
-        else:
-            builder.invocation.reporter.warn("NodeNotFoundOrDisabled", str(problem))
-        return manifest.disable(node)
+            raise problem or builder.error_in(node, missing_target(manifest, kind, wanted, found).message, *quoted)
+        if problem and node.unique_id in manifest.nodes:
+            if node.package_name == builder.root and not _is_left_over(builder, node, name):
+                manifest.broken_tests.append(BrokenTest(node, problem))
+            else:
+                builder.invocation.reporter.warn("NodeNotFoundOrDisabled", f"{problem} The test does not run.")
+        if node.unique_id in manifest.nodes:
+            manifest.disable(node)
     node.depends_on.nodes = list(parents)
     if isinstance(node, GenericTest):
         _attach(node, parents)
     for parent in parents.values():
         if isinstance(parent, Model) and (parent.access != "public" or parent.deprecation_date):
             _check_access(builder, node, parent)
-    return None
+
+
+def _is_left_over(builder: Builder, test: Code, missing_name: str) -> bool:
+    """Whether the test's model was deleted rather than misspelt: no node is going untested in its place."""
+    if not isinstance(test, GenericTest) or (test.file_key_name or "").partition(".")[2] != missing_name:
+        return False
+    nodes = [
+        node for node in builder.manifest.nodes.values() if isinstance(node, Built) and node.resource_type in REFERABLE
+    ]
+    section = (test.file_key_name or "").partition(".")[0]
+    undescribed = [n.name for n in nodes if not n.patch_path and f"{n.resource_type}s" == section]
+    return not (closest(missing_name, undescribed, 0.5) or closest(missing_name, [n.name for n in nodes], 0.9))
 
 
 def _attach(test: GenericTest, parents: dict[str, Node]) -> None:
@@ -103,7 +116,7 @@ def _infer_primary_keys(builder: Builder) -> None:
                 name = test.test_metadata["name"].replace("unique_combination_of_columns", "unique")
                 tested.setdefault((test.attached_node, name), []).extend(columns)
     for model in nodes:
-        if isinstance(model, Model) and (model.columns or model.constraints):
+        if isinstance(model, Model) and model.patch_path:
             declared = [name for each in model.constraints if each["type"] == "primary_key" for name in each["columns"]]
             for name, column in model.columns.items():
                 if column["constraints"] and any(each["type"] == "primary_key" for each in column["constraints"]):

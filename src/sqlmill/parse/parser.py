@@ -139,7 +139,7 @@ class Parser:
         for name, project in invocation.packages.items():
             scope = PropertiesScope(invocation, name, invocation.vars_for(name))
             for file in self.files[name].find(project.resource_paths, ".yml", ".yaml"):
-                text = file.read()
+                text = file.read().rstrip()
                 if (loaded := shelf.get(key := digest(text))) is None:
                     repeated: list[tuple[str, int]] = []
                     shelf.put(key, loaded := (load_yaml(text, file.shown, repeated), repeated))

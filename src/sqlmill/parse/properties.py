@@ -209,6 +209,7 @@ def column_info(entry: Entry) -> Json:
     description, doc_blocks = entry.description()
     meta, tags = entry.meta(), entry.tags()
     return {
+        **({} if data.keys() <= KEYS["columns"] else {k: v for k, v in data.items() if k not in KEYS["columns"]}),
         "name": entry.name,
         "description": description,
         "meta": meta,
@@ -218,5 +219,7 @@ def column_info(entry: Entry) -> Json:
         "config": {"meta": meta, "tags": tags},
         "tags": tags,
         "granularity": data.get("granularity"),
+        "dimension": None,
+        "entity": None,
         "doc_blocks": doc_blocks,
     }

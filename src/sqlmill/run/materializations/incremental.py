@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import DataError
+from sqlmill.errors import DataError, TemplateError
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.builtins.incremental_sql import find_column
 from sqlmill.jinja.builtins.registry import dispatched, macro
@@ -52,7 +52,7 @@ def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> li
         retyped = [old for old, new in pairs if new and not _is_same_kind(old, new)]
         changes = {"new": added, "removed": removed, "of another type": retyped}
         if found := "; ".join(f"{label}: {_names(columns)}" for label, columns in changes.items() if columns):
-            raise DataError(
+            raise TemplateError(
                 f"The model's columns are out of sync with the table, and on_schema_change is 'fail' ({found})."
             )
     if on_schema_change == "ignore":
