@@ -1,0 +1,44 @@
+"""A file's `config()` arguments as they were written, for comparing two versions across targets."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jinja2 import nodes
+
+from sqlmill.graph.nodes import Json
+from sqlmill.jinja.environment import parse
+
+
+def written_config(source: str) -> Json | None:
+    """Literals as values, and other expressions as text. None if the file itself does not call config()."""
+    if "config" not in source:
+        return None
+    printed = [part for node in parse(source).body if isinstance(node, nodes.Output) for part in node.nodes]
+    calls = [
+        part
+        for part in printed
+        if isinstance(part, nodes.Call) and isinstance(part.node, nodes.Name) and part.node.name == "config"
+    ]
+    return {keyword.key: _value(keyword.value) for call in calls for keyword in call.kwargs} or None
+
+
+def _value(node: Any) -> Any:
+    if isinstance(node, nodes.Const):
+        return node.value
+    if isinstance(node, nodes.List | nodes.Tuple):
+        return [_value(item) for item in node.items]
+    if isinstance(node, nodes.Dict):
+        return {str(_value(pair.key)): _value(pair.value) for pair in node.items}
+    return _text(node)
+
+
+def _text(node: Any) -> str:
+    if isinstance(node, nodes.Name):
+        return node.name
+    if isinstance(node, nodes.Getattr):
+        return f"{_text(node.node)}.{node.attr}"
+    if isinstance(node, nodes.Call):
+        arguments = [*map(_text, node.args), *(f"{keyword.key}={_text(keyword.value)}" for keyword in node.kwargs)]
+        return f"{_text(node.node)}({', '.join(arguments)})"
+    return repr(_value(node) if isinstance(node, nodes.Const | nodes.List | nodes.Dict) else node)
