@@ -21,6 +21,7 @@ class Artifacts:
         self.run_results = {"metadata": {"generated_at": "2025-03-01T10:00:00Z"}, "results": []}
         self.sources = {"results": []}
         self.column_lineage = {}
+        self.row_counts = {}
         self.nodes = {}
 
     def id(self, name):
@@ -57,12 +58,12 @@ class Artifacts:
             "block_contents": text,
         }
 
-    def built(self, name, types, rows=0, label="Row Count"):
+    def built(self, name, types, rows=0, exact=True):
         section = "sources" if self.id(name).startswith("source.") else "nodes"
         self.catalog[section][self.id(name)] = {
             "columns": {key: {"name": key, "type": type, "index": i} for i, (key, type) in enumerate(types.items())},
-            "stats": {"row_count": {"label": label, "value": rows}},
         }
+        self.row_counts[self.id(name)] = rows, exact
 
     def ran(self, name, status, **fields):
         self.run_results["results"].append({"unique_id": self.id(name), "status": status, **fields})
@@ -80,7 +81,7 @@ class Artifacts:
         }
 
     def write(self, **options):
-        names = ("manifest", "catalog", "run_results", "sources", "column_lineage")
+        names = ("manifest", "catalog", "run_results", "sources", "column_lineage", "row_counts")
         return write_site(self.folder, **{name: getattr(self, name) for name in names}, **options)
 
     def published(self):
@@ -135,7 +136,7 @@ def shop(empty):
         url="https://example.com/r",
     )
 
-    shop.built("payments", {"id": "INTEGER", "amount": "INTEGER"}, rows=1234567, label="Approximate Row Count")
+    shop.built("payments", {"id": "INTEGER", "amount": "INTEGER"}, rows=1234567, exact=False)
     shop.built("orders", {"id": "INTEGER", "paid": "INTEGER"}, rows=99)
     shop.derives("stg_payments", {"id": ("passthrough", "payments.id"), "paid": ("renamed", "payments.amount")})
     shop.derives("orders", {"id": ("passthrough", "stg_payments.id"), "paid": ("passthrough", "stg_payments.paid")})

@@ -46,7 +46,7 @@ def test_row_values_and_credentials_in_the_artifacts_stay_out(shop):
     shop.ran("customers", "error", message="Key (email)=(PRIVATE) exists", adapter_response={"_message": "PRIVATE"})
     shop.run_results["args"] = {"vars": {"token": "PRIVATE"}}
     shop.sources["results"][0] |= {"max_loaded_at": "PRIVATE", "error": "PRIVATE"}
-    shop.catalog["nodes"][shop.id("orders")]["stats"]["max"] = {"value": "PRIVATE"}
+    shop.catalog["nodes"][shop.id("orders")]["stats"] = {"max": {"value": "PRIVATE"}}
     shop.manifest["metadata"]["env"] = {"TOKEN": "PRIVATE"}
     shop.nodes["orders"]["config"]["pre-hook"] = [{"sql": "set password = 'PRIVATE'"}]
     shop.add("unit_test", "sums", ["orders"], given=[{"rows": [{"name": "PRIVATE"}]}])

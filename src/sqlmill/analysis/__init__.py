@@ -1,4 +1,4 @@
-"""What SQL means: columns, lineage and the reach of a change. It touches no database and no file.
+"""What SQL means: columns, lineage and the reach of a change. What is exported here touches no database.
 
     analysis = analyze(
         "duckdb",
@@ -11,6 +11,7 @@
 Whatever is not understood is "unknown", and is never a finding. Syntax is for the engine to judge:
 sqlglot rejects some valid SQL and accepts some that is not.
 
+`inputs` and `study` apply it to a parsed project.
 Importing this package loads sqlglot, so import it where it is needed.
 """
 

@@ -40,10 +40,10 @@ def analyze(dialect: str, queries: Iterable[Query], relations: Iterable[Relation
     A relation that has a query's unique_id is that node as it was last built. It is what the node's own
     incremental SQL reads, and it stands in as a hint when the node's SQL is not understood.
     """
-    project = _Project(rules_for(dialect), queries, relations)
-    for unique_id in _parents_first(project.queries):
-        project.add(project.queries[unique_id])
-    return project.results
+    analyzer = Analyzer(dialect, queries, relations)
+    for query in analyzer.parents_first():
+        analyzer.add(query)
+    return analyzer.results
 
 
 def _parents_first(queries: dict[str, Query]) -> list[str]:
@@ -121,8 +121,11 @@ def read_tree(
     return shape, [statement.findings[offset] for offset in sorted(statement.findings)]
 
 
-class _Project:
-    def __init__(self, rules: Rules, queries: Iterable[Query], relations: Iterable[Relation]) -> None:
+class Analyzer:
+    """`analyze`, a query at a time, for a caller that needs the parents' columns to make a query's SQL."""
+
+    def __init__(self, dialect: str, queries: Iterable[Query], relations: Iterable[Relation]) -> None:
+        rules = rules_for(dialect)
         self.rules, self.identities = rules, Identities(on=False)
         self.queries = {query.unique_id: query for query in queries}
         self.relations = {relation.unique_id: relation for relation in relations}
@@ -138,18 +141,29 @@ class _Project:
                 columns = tuple(Column(name, "passthrough") for name in relation.columns)
                 self.results[unique_id] = NodeAnalysis((), columns, relation.complete)
 
+    def parents_first(self) -> list[Query]:
+        return [self.queries[unique_id] for unique_id in _parents_first(self.queries)]
+
     def add(self, query: Query) -> None:
         rules, unique_id = self.rules, query.unique_id
-        self.names[unique_id] = name_keys(query.relation_name, rules)
+        self.names[unique_id] = name_keys(query.relation_name or query.cte_name, rules)
         parsed = Parsed(None) if query.sql is None else parse(query.sql, rules)
         ephemerals = self._ephemerals(query)
         read: set[str] = set()
+        strangers: dict[str, None] = {}
+
+        def find_table(name: Name) -> Shape | None:
+            found = self._find_table(name, query, read)
+            if found is None and len(name) == 1 and name[0].isidentifier():
+                strangers[name[0]] = None
+            return found
+
         shape, findings = read_tree(
             parsed.tree,
             query.sql or "",
             rules,
             self.identities,
-            lambda name: self._find_table(name, query, read),
+            find_table,
             lambda name: self._read(ephemerals.get(name), read),
         )
         if shape is None:
@@ -157,23 +171,30 @@ class _Project:
             names = built.columns if built else ()
             hints = [Field(UNKNOWN, name=name, key=rules.key(name), doubt=Doubt.HINTED) for name in names]
             shape = Shape(hints, [Rest()], UNKNOWN)
+        if query.provisional:
+            hints = [replace(field, doubt=Doubt.HINTED) for field in shape.fields]
+            shape, findings = replace(shape, fields=hints), []
+        may_have_more = query.may_have_more or query.provisional
         listed = {field.key for field in shape.fields}
-        added = [Field(name=name, key=rules.key(name)) for name in map(rules.spelling, query.added_columns)]
+        added = [Field(name=name, key=rules.key(name)) for name in query.added_columns]
         shape = replace(shape, fields=[*shape.fields, *(each for each in added if each.key not in listed)])
         self.results[unique_id] = NodeAnalysis(
             parents=tuple(dict.fromkeys([*query.parents, *sorted(read)])),
             columns=tuple(_column(field, unique_id) for field in shape.fields),
-            complete=not (shape.rests or query.may_have_more)
+            complete=not (shape.rests or may_have_more)
             and all(field.doubt in (Doubt.NONE, Doubt.EXPANDS) for field in shape.fields),
             row_inputs=_of_parents(shape.row_inputs, unique_id),
             opaque=parsed.failure is not None
             or NOT_UNDERSTOOD in shape.row_inputs
             or any(rest.parent is None for rest in shape.rests),
             unread=tuple(parent for parent in query.parents if parent not in read),
+            strangers=tuple(strangers),
             findings=tuple(findings),
             parse_failure=parsed.failure,
         )
-        if query.may_have_more:
+        if findings:
+            shape = replace(shape, fields=[*shape.fields, *_meant(shape, findings, rules)])
+        if may_have_more:
             shape = replace(shape, rests=[Rest()])
         self.shapes[unique_id] = _as_parent(unique_id, shape, self.identities)
 
@@ -203,6 +224,16 @@ class _Project:
                 found[parent.cte_name] = unique_id
                 pending += parent.parents
         return found
+
+
+def _meant(shape: Shape, findings: list[Finding], rules: Rules) -> list[Field]:
+    """The columns that misspelt ones were meant to be, so that one mistake is not found again in every child."""
+    listed, meant = {field.key for field in shape.fields}, {}
+    for finding in findings:
+        written, wanted = (name_keys(text, rules)[-1:] for text in (finding.text, finding.suggestion))
+        if written and wanted and written[0] in listed and wanted[0] not in listed:
+            meant[wanted[0]] = Field(UNKNOWN, name=wanted[0], key=wanted[0], doubt=Doubt.HINTED)
+    return list(meant.values())
 
 
 def names_same(written: Name, relation: Name) -> bool:

@@ -29,7 +29,8 @@ def stored_tables(invocation: Invocation, nodes: Iterable[Node]) -> tuple[dict[s
             relation = invocation.relation_of(node)
             if not relation.external:
                 wanted.setdefault(relation.database, {})[node.unique_id] = relation
-    connection, found, errors = database.connection(), {}, []
+    found: dict[str, CatalogTable] = {}
+    connection, errors = database.connection(), []
     for name, relations in wanted.items():
         try:
             tables = connection.catalog(name, sorted({relation.schema or "" for relation in relations.values()}))

@@ -33,16 +33,17 @@ class Query(Struct, frozen=True):
     """A node whose columns are worked out from its SQL.
 
     Give the SQL that a run would send. A macro that lists the columns of a parent that is not built yet
-    renders something else, and its children would get false findings: give None for such SQL.
+    renders something else, and its children would get false findings: give None, or mark it `provisional`.
     """
 
     unique_id: str
     relation_name: str | None  # None for what is not stored: ephemeral models, tests, analyses
-    sql: str | None  # compiled, with ephemeral CTEs injected; None for Python, or if compiling failed
+    sql: str | None  # compiled, with or without ephemeral CTEs; None for Python, or if compiling failed
     parents: Sequence[str] = ()
     cte_name: str | None = None  # of an ephemeral model: `__dbt__cte__NAME`
-    added_columns: Sequence[str] = ()  # what the materialization appends, such as `dbt_valid_from`
+    added_columns: Sequence[str] = ()  # what the materialization appends, as stored: `dbt_valid_from`
     may_have_more: bool = False  # a hook or custom materialization may add columns of any name
+    provisional: bool = False  # a run may send other SQL: it gives lineage, and neither has nor causes findings
 
 
 class Finding(Struct, frozen=True):
@@ -77,6 +78,7 @@ class NodeAnalysis(Struct, frozen=True):
     row_inputs: tuple[ColumnRef, ...] = ()  # parents' columns that filter, join, group or order
     opaque: bool = False  # its rows, or columns that are not listed, depend on something not understood
     unread: tuple[str, ...] = ()  # parents that no FROM names, though a macro or function may read them
+    strangers: tuple[str, ...] = ()  # tables named by one word that are neither CTEs in reach nor nodes
     findings: tuple[Finding, ...] = ()
     # Where sqlglot gave up, which it also does on some valid SQL. Only the engine's own parser can
     # tell that this is a mistake, so it is not among `findings`.

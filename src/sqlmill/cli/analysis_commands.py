@@ -6,11 +6,47 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sqlmill.cli import analysis_wording
 from sqlmill.cli.command import Call, Command
-from sqlmill.cli.flags import SELECTION, Flag
+from sqlmill.cli.flags import FULL_REFRESH, SELECTION, Flag
+from sqlmill.cli.wording import printable
+from sqlmill.errors import UsageError
+from sqlmill.events import Note, Output
 
 if TYPE_CHECKING:
     from sqlmill.commands.session import Outcome
+
+
+def _as_json(value: object) -> Output:
+    import msgspec
+
+    return Output(msgspec.json.format(msgspec.json.encode(value).decode()))
+
+
+def _check(call: Call) -> Outcome:
+    from sqlmill.commands.check import check
+    from sqlmill.commands.session import Outcome
+
+    report = check(call.options, listener=call.listener)
+    if call.values["output"] == "json":
+        call.listener(_as_json(report))
+    else:
+        for problem in report.errors:
+            call.listener(Output(printable(str(problem))))
+        for problem in report.warnings:
+            call.listener(Note("info", f"{problem.path}:{problem.line}: Warning: {problem.message}"))
+        call.listener(Note("info", analysis_wording.check_summary(report)))
+    return Outcome(report.success)
+
+
+def _lineage(call: Call) -> None:
+    from sqlmill.commands.lineage import lineage
+
+    if not call.values["name"]:
+        raise UsageError("Name a model or a column: sqlmill lineage MODEL[.COLUMN]")
+    found = lineage(call.values["name"], call.options, listener=call.listener)
+    as_json = call.values["output"] == "json"
+    call.listener(_as_json(found) if as_json else Output(printable(analysis_wording.lineage_trees(found))))
 
 
 def _generate(call: Call) -> Outcome:
@@ -27,7 +63,17 @@ def _serve(call: Call) -> None:
     docs_serve(call.options, **given, listener=call.listener)
 
 
+_OUTPUT = Flag("--output", "The form of the output.", click.Choice(["text", "json"]), "text", from_environment=False)
+_CONNECT = Flag("--introspect/--no-introspect", "Read the database. Without it, sources' columns come from YAML.", bool)
 COMMANDS: dict[str, Command] = {
+    "check": Command(
+        "Find unknown columns and syntax errors without building anything.",
+        _check,
+        (*SELECTION, FULL_REFRESH, _CONNECT, _OUTPUT),
+    ),
+    "lineage": Command(
+        "Print what MODEL or MODEL.COLUMN comes from, and what uses it.", _lineage, (_CONNECT, _OUTPUT), "name"
+    ),
     "docs generate": Command(
         "Write the documentation site and catalog.json.",
         _generate,

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from sqlmill.artifacts.catalog import catalog_document
 from sqlmill.artifacts.reading import read_artifact
+from sqlmill.commands.check import reading_session
 from sqlmill.commands.compiling import COMPILED_TYPES
-from sqlmill.commands.session import Outcome, Session, masking_errors, new_invocation, open_session
-from sqlmill.events import Listener, Output
-from sqlmill.graph.nodes import Json
+from sqlmill.commands.session import Outcome, Session, masking_errors, new_invocation
+from sqlmill.events import Listener, Note, Output
+from sqlmill.graph.nodes import Json, Model, Seed, Snapshot
 from sqlmill.parse import loading
 from sqlmill.project.options import Options
-from sqlmill.run.execution import Execution
+
+if TYPE_CHECKING:
+    from sqlmill.analysis.study import Study
+
+_MOST_NAMES = 5
 
 
 def docs_generate(
@@ -27,17 +34,21 @@ def docs_generate(
     listener: Listener | None = None,
 ) -> Outcome:
     """Write catalog.json and the site. run_results.json is left as the last run wrote it."""
-    from sqlmill.analysis.stored import stored_tables
+    from sqlmill.analysis import column_lineage
+    from sqlmill.analysis.stored import row_counts, stored_tables
+    from sqlmill.analysis.study import study
     from sqlmill.site import write_site
 
-    with open_session("docs generate", options, listener, writes_manifest=compile) as session:
-        invocation = session.invocation
+    with reading_session("docs generate", options, listener, writes_manifest=compile) as session:
+        invocation, reporter = session.invocation, session.reporter
         selected = session.select((*COMPILED_TYPES, "source"))
-        results = Execution(invocation, selected).compile() if compile else []
-        nodes = [session.manifest.nodes[key] for key in selected]
-        tables, errors = ({}, []) if empty_catalog else stored_tables(invocation, nodes)
-        catalog = catalog_document(tables, session.header("catalog/v1"), errors)
+        # A site that lacks the catalog by accident must not replace a good one, so no connection is an error.
+        nodes = map(session.manifest.nodes.__getitem__, selected)
+        tables, failures = ({}, []) if empty_catalog else stored_tables(invocation, nodes)
+        counts = row_counts(invocation.database.connection(), tables) if tables else {}
+        catalog = _published(session, catalog_document(tables, session.header("catalog/v1"), failures))
         session.write("catalog.json", catalog)
+        found = study(invocation, selected, keep_sql=True) if compile else None
         target, project = invocation.target_dir, invocation.project
         page = write_site(
             target,
@@ -45,17 +56,43 @@ def docs_generate(
             catalog=catalog,
             run_results=read_artifact(target / "run_results.json"),
             sources=read_artifact(target / "sources.json"),
-            column_lineage={},
-            assets={name: project.root / name for name in project.settings.get("asset-paths") or ()},
+            column_lineage=_published(session, column_lineage(found.analysis)) if found else {},
+            row_counts=counts,
+            read_rows={key for key, doubts in found.doubts.items() if doubts.read_rows} if found else (),
+            assets={name: project.root / name for name in project.paths("asset-paths")},
             static=static,
         )
-        session.reporter.info(f"Wrote {os.path.relpath(page)}. Open it, or run `sqlmill docs serve`.")
-        return session.outcome(results)
+        errors = [*failures, *dict.fromkeys(map(str, found.errors.values() if found else ()))]
+        for error in errors:
+            reporter.emit(Note("error", error))
+        _summarise(session, selected, tables.keys() if not empty_catalog else None, found)
+        reporter.info(f"Wrote {os.path.relpath(page)}. Open it, or run `sqlmill docs serve`.")
+        return Outcome(not errors, manifest=session.manifest)
+
+
+def _summarise(session: Session, selected: set[str], stored: Collection[str] | None, found: Study | None) -> None:
+    """Say why pages will lack something."""
+    nodes = [session.manifest.nodes[key] for key in sorted(selected)]
+    built = [node for node in nodes if isinstance(node, Model | Seed | Snapshot) and node.relation_name]
+    unknown = {key for key, doubts in found.doubts.items() if doubts.unknown} if found else set()
+    lacking = {
+        "Not built, so without types or row counts": [
+            node.name for node in built if stored is not None and node.unique_id not in stored
+        ],
+        "Without compiled SQL, which only a run can make": [node.name for node in built if node.unique_id in unknown],
+    }
+    for heading, names in lacking.items():
+        if names:
+            more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+            session.reporter.info(f"{heading}: {', '.join(names[:_MOST_NAMES])}{more}.")
 
 
 def _published(session: Session, document: Json) -> Json:
-    text = msgspec.json.encode(document, enc_hook=str).decode()
-    return msgspec.json.decode(session.reporter.mask(text, in_code=True), type=Json)
+    """The document as plain JSON values, with secrets masked as they are in artifacts."""
+    content = msgspec.json.encode(document, enc_hook=str)
+    for secret in session.reporter.distinctive_secrets:
+        content = content.replace(msgspec.json.encode(secret)[1:-1], b"*****")
+    return msgspec.json.decode(content, type=Json)
 
 
 def docs_serve(

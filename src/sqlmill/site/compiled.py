@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sqlmill.site.columns import parents_of
@@ -13,17 +13,19 @@ _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/) | "[^"]*" | `[^`]*`
       | \b(?i:by)\s+\d+(?:\s*,\s*\d+)*  # positions in GROUP BY and ORDER BY are not values
-      | (?P<string>'(?:[^']|'')*') | (?P<number>\b\d+(?:\.\d+)?\b)""",
+      | (?P<string>\b[eE]'(?:[^'\\]|''|\\.)*' | '(?:[^']|'')*' | \$(?P<tag>\w*)\$.*?\$(?P=tag)\$)
+      | (?P<number>\b\d+(?:\.\d+)?(?:[eE][-+]?\d+)?\b)""",
     re.DOTALL | re.VERBOSE,
 )
 
 
 class CompiledSql:
-    def __init__(self, manifest: Mapping[str, Any]) -> None:
+    def __init__(self, manifest: Mapping[str, Any], read_rows: Collection[str]) -> None:
+        """`read_rows` were seen to query, perhaps by a name that their text does not show."""
         self._nodes, self._macros = manifest.get("nodes", {}), manifest.get("macros", {})
         self._readers = {
             unique_id for unique_id, node in (self._nodes | self._macros).items() if _READS_ROWS.search(_template(node))
-        }
+        }.union(read_rows)
 
     def publish(self, node: Mapping[str, Any]) -> tuple[str | None, bool]:
         """The node's compiled SQL, and whether any of it is masked.

@@ -8,7 +8,7 @@ wholesale: a hook or an unknown config may hold a rendered credential.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sqlmill.site import outcomes
@@ -45,18 +45,7 @@ _CONFIG_SETTINGS = (
 _COLOR = re.compile(r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+")
 
 
-def site_content(
-    manifest: Json,
-    catalog: Json,
-    run_results: Json | None,
-    sources: Json | None,
-    lineage: Json,
-    markdown: Markdown,
-) -> Json:
-    return _Content(manifest, catalog, run_results, sources, lineage, markdown).blocks()
-
-
-class _Content:
+class Content:
     def __init__(
         self,
         manifest: Json,
@@ -64,6 +53,8 @@ class _Content:
         run_results: Json | None,
         sources: Json | None,
         lineage: Json,
+        row_counts: Mapping[str, tuple[int, bool]],
+        read_rows: Collection[str],
         markdown: Markdown,
     ) -> None:
         self.manifest, self.lineage, self.markdown = manifest, lineage, markdown
@@ -71,7 +62,8 @@ class _Content:
         self.hidden = _hidden(self.nodes)
         self.tables = catalog.get("nodes", {}) | catalog.get("sources", {})
         self.columns = join_columns(self.nodes, self.tables, lineage, self.hidden)
-        self.compiled = CompiledSql(manifest)
+        self.compiled = CompiledSql(manifest, read_rows)
+        self.row_counts = row_counts
         self.run, ran = outcomes.last_run(run_results)
         self.outcomes = ran | outcomes.freshness(sources)
 
@@ -121,14 +113,14 @@ class _Content:
 
     def _listing(self, node: Json) -> Json:
         unique_id = node["unique_id"]
-        count = self.tables.get(unique_id, {}).get("stats", {}).get("row_count") or {}
+        rows, is_exact = self.row_counts.get(unique_id, (None, True))
         columns = self.columns[unique_id].by_name.values()
         return _present(
             text=self.markdown.render(node.get("description")).text,
             columns=[(column.name, self.markdown.render(column.description).text) for column in columns],
             outcome=self.outcomes.get(unique_id),
-            rows=count.get("value"),
-            approximate="Approximate" in count.get("label", "") or None,
+            rows=rows,
+            approximate=not is_exact or None,
             macros=(node.get("depends_on") or {}).get("macros"),
             variety=node.get("type"),
             test=self._test(node) if _is_test(node) else None,

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from sqlmill.site.assets import copy_assets, embed_images, find_assets, replace_listing
-from sqlmill.site.content import site_content
+from sqlmill.site.content import Content
 from sqlmill.site.markdown import Markdown
 from sqlmill.site.page import SHARED, WEB, assemble_page
 
@@ -43,16 +43,19 @@ def write_site(
     run_results: dict[str, Any] | None,
     sources: dict[str, Any] | None,
     column_lineage: dict[str, Any],
+    row_counts: Mapping[str, tuple[int, bool]] = {},
+    read_rows: Collection[str] = (),
     assets: Mapping[str, Path] = {},
     static: bool = False,
 ) -> Path:
     """Write `index.html` and copies of the assets to `folder`, and return the page's path.
 
+    `row_counts` holds each table's rows and whether that is exact. `read_rows` are the nodes whose Jinja queried.
     With `static`, also write and return `static_index.html`, which holds the assets' images too.
     """
     files = find_assets(assets)
     markdown = Markdown()
-    content = site_content(manifest, catalog, run_results, sources, column_lineage, markdown)
+    content = Content(manifest, catalog, run_results, sources, column_lineage, row_counts, read_rows, markdown).blocks()
     images_by_page: dict[str, dict[str, str]] = {"index.html": {}}
     if static:
         images_by_page["static_index.html"] = embed_images(markdown.images, files)
