@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from sqlmill.artifacts import writing
 from sqlmill.commands.log_file import LogFile
+from sqlmill.commands.protection import guard_target
 from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Listener, Note, Reporter
 from sqlmill.graph.manifest import Manifest
@@ -73,6 +74,7 @@ def open_session(
         loading.load_engine(invocation)
         stack.callback(invocation.database.close)
         loading.render_project(invocation, invocation.project)
+        guard_target(invocation)
         loading.load_packages(invocation)
         parser = Parser(invocation)
         stack.callback(parser.save_cache)
@@ -171,7 +173,7 @@ class Session:
         if folder.resolve() == target.resolve() and self.invocation.flag("write_json", True):
             self.reporter.warn(
                 "WarnStateTargetEqual",
-                f"The state and target directories are the same: '{folder.name}'. This run replaces the state.",
+                f"--state is this run's own target folder, '{folder.name}', so the run will replace it.",
             )
         files = [
             folder / "manifest.json",

@@ -83,6 +83,13 @@ class Column:
 
     expanded_data_type = data_type
 
+    @property
+    def contract_type(self) -> str:
+        """What a contract compares: neither sizes, nor the spellings of text."""
+        if self.is_string():
+            return "TEXT"
+        return re.sub(r"\([\d, ]+\)", "", self.sql_type).upper()
+
     def is_string(self) -> bool:
         return self.dtype.lower() in self.STRINGS
 

@@ -47,6 +47,7 @@ class CatalogTable(Struct):
 
 class Connection(ABC):
     has_transactions = True
+    renames_with_indexes = False
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine

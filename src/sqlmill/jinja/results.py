@@ -30,7 +30,9 @@ class AttributeDict(dict[str, Any]):
 
 def adapter_response(response: Response) -> AttributeDict:
     code = " ".join(word for word in response.message.split() if not word.isdecimal())
-    return AttributeDict(_message=response.message, code=code, rows_affected=response.rows_affected)
+    return AttributeDict(
+        _message=response.message, code=None if code == "OK" else code, rows_affected=response.rows_affected
+    )
 
 
 class StoredResult:

@@ -193,7 +193,7 @@ class FileNodes:
         if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
             calls = self.builder.render(copy(node), "seeds", lambda scope: list(map(scope.render, hooks)), *hooks)
             if calls.refs or calls.sources:
-                raise self.builder.error_in(node, "Seeds cannot depend on other nodes, and a hook of this one does.")
+                raise self.builder.error_in(node, "A seed has no parents, so its hooks cannot use ref() or source().")
         self.builder.add(node)
 
     def _add_function(self, file: File) -> None:

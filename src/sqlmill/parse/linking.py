@@ -73,7 +73,7 @@ def _is_left_over(builder: Builder, test: Code, missing_name: str) -> bool:
     ]
     section = (test.file_key_name or "").partition(".")[0]
     undescribed = [n.name for n in nodes if not n.patch_path and f"{n.resource_type}s" == section]
-    return not (closest(missing_name, undescribed, 0.5) or closest(missing_name, [n.name for n in nodes], 0.9))
+    return not (closest(missing_name, undescribed, 0.72) or closest(missing_name, [n.name for n in nodes], 0.9))
 
 
 def _attach(test: GenericTest, parents: dict[str, Node]) -> None:

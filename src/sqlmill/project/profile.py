@@ -76,13 +76,13 @@ def load_target(options: Options, project: Project, render: Render) -> Target:
     if not name:
         raise project.error("Name the project's profile with 'profile:', or pass --profile.", [])
     if name not in profiles:
-        raise error(f"Could not find profile named '{name}'.{_choices(name, profiles)}", [])
+        raise error(f"There is no profile '{name}'.{_choices(name, profiles)}", [])
     profile = profiles[name]
     if not isinstance(profile, dict) or not isinstance(outputs := profile.get("outputs"), dict):
         raise error(f"The profile '{name}' needs 'outputs', indented under it.", [name])
     target = options.target or str(rendered(profile.get("target", "default"), [name, "target"]))
     if target not in outputs:
-        message = f"The profile '{name}' does not have a target named '{target}'."
+        message = f"The profile '{name}' has no target '{target}'."
         raise error(message + _choices(target, outputs), [name, "outputs"])
     keys = [name, "outputs", target]
     output = rendered(outputs[target], keys)

@@ -99,7 +99,7 @@ def _check_names(rows: list[Json], columns: list[Column], owner: str) -> list[Co
         if (column := find_column(columns, name)) is None:
             present = [each.name for each in columns]
             hint = suggest(name, present) or f" Its columns are: {', '.join(present)}."
-            raise TemplateError(f"Invalid column name: '{name}' in unit test fixture for {owner}.{hint}")
+            raise TemplateError(f"A fixture names the column '{name}', which {owner} does not have.{hint}")
         named.append(column)
     return [column for column in columns if column in named]
 
@@ -129,12 +129,10 @@ def _compare(scope: Scope, test: UnitTest, sql: str) -> Result:
     columns = connection.describe(sql)
     if test.expect["format"] == "sql":
         expected_sql = without_final_semicolon(rows)
-        columns = _check_names(
-            [dict.fromkeys(c.name for c in connection.describe(expected_sql))], columns, "expected output"
-        )
+        columns = _check_names([dict.fromkeys(c.name for c in connection.describe(expected_sql))], columns, "the model")
     else:
-        columns = _check_names(rows, columns, "expected output") or columns
-        expected_sql = _rows_sql(scope, rows, columns, "expected output")
+        columns = _check_names(rows, columns, "the model") or columns
+        expected_sql = _rows_sql(scope, rows, columns, "the model")
     names = ", ".join(column.quoted for column in columns)
     # One query, so that the database gives both sides the same types.
     both = connection.query(

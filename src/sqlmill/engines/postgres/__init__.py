@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
+from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Dialect, Sql
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
@@ -26,6 +27,22 @@ DEFAULTS: Json = {
 
 class PostgresRelation(Relation):
     max_name_length = 63
+
+
+class PostgresColumn(Column):
+    # dbt-postgres has names of its own for these in a contract's report.
+    CONTRACT_TYPES: ClassVar[dict[str, str]] = {
+        "TIMESTAMP WITHOUT TIME ZONE": "DATETIME",
+        "TIMESTAMP WITH TIME ZONE": "DATETIMETZ",
+        "NUMERIC": "DECIMAL",
+        "TEXT[]": "STRINGARRAY",
+        "CHARACTER VARYING[]": "STRINGARRAY",
+        "INTEGER[]": "INTEGERARRAY",
+    }
+
+    @property
+    def contract_type(self) -> str:
+        return self.CONTRACT_TYPES.get(super().contract_type, super().contract_type)
 
 
 class PostgresDialect(Dialect):
@@ -52,6 +69,7 @@ class Postgres(Engine):
     name = "postgres"
     dialect = PostgresDialect()
     relation = PostgresRelation
+    column = PostgresColumn
     starter_profile = (
         "host: \"{{ env_var('PGHOST', 'localhost') }}\"",
         "port: \"{{ env_var('PGPORT', '5432') }}\"",

@@ -66,32 +66,35 @@ def _open(settings: Json) -> psycopg.Connection[tuple[Any, ...]]:
 
 
 class PostgresConnection(Connection):
+    renames_with_indexes = True
+
     def __init__(self, engine: Engine, settings: Json) -> None:
         super().__init__(engine)
         self._connection = _open(settings)
         self._cursor = self._connection.cursor()
-        self._begin_is_owed = False
+        self._owed = ""  # statements that travel with the next one, which saves a round trip each
         self._former_names: dict[str, Relation] = {}
         if role := settings.get("role"):
             self.send(f"set role {role}", None)
 
     def begin(self) -> None:
-        # It travels with the next statement, which saves a round trip.
         if not self.in_transaction:
-            self.in_transaction = self._begin_is_owed = True
+            self.in_transaction, self._owed = True, "begin;"
 
     def commit(self) -> None:
-        if self._begin_is_owed:
-            self.in_transaction = self._begin_is_owed = False
+        self._drop_owed()
         super().commit()
 
     def rollback(self) -> None:
-        if self._begin_is_owed:
-            self.in_transaction = self._begin_is_owed = False
+        self._drop_owed()
         super().rollback()
 
+    def _drop_owed(self) -> None:
+        self.in_transaction &= not self._owed.startswith("begin")
+        self._owed = ""
+
     def send(self, sql: str, limit: int | None) -> Response:
-        prefix, self._begin_is_owed = "begin;" if self._begin_is_owed else "", False
+        prefix, self._owed = self._owed, ""
         cursor = self._cursor
         try:
             cursor.execute((prefix + sql).encode())
@@ -108,19 +111,22 @@ class PostgresConnection(Connection):
             self.in_transaction = self._connection.pgconn.transaction_status != TransactionStatus.IDLE
 
     @contextmanager
-    def savepoint(self) -> Iterator[None]:
+    def savepoint(self, is_valid_sql: bool = False) -> Iterator[None]:
         """Undo the block, and only the block, if it fails."""
         if not self.in_transaction:
             yield
             return
-        self.execute("savepoint sqlmill")
+        if is_valid_sql:  # a syntax error would stop a savepoint that travelled with it from being made
+            self._owed += "savepoint sqlmill;"
+        else:
+            self.execute("savepoint sqlmill")
         try:
             yield
         except SqlmillError:
             if not self.is_broken:
                 self.execute_cleanup("rollback to savepoint sqlmill; release savepoint sqlmill")
             raise
-        self.execute("release savepoint sqlmill")
+        self._owed += "release savepoint sqlmill;"
 
     def attempt(self, sql: str) -> Response | None:
         try:
@@ -303,7 +309,7 @@ class PostgresConnection(Connection):
         self.begin()
         for retries_left in (3, 2, 1, 0):
             try:
-                with self.savepoint():
+                with self.savepoint(is_valid_sql=True):
                     return change()
             except PostgresError as error:
                 if error.sqlstate != "40P01" or not retries_left:

@@ -103,11 +103,9 @@ def get_empty_schema_sql(scope: Scope, columns: dict[str, Json]) -> str:
     return f"select {', '.join(nulls)}"
 
 
-def _family(column: Column) -> str:
-    """Sizes are not compared, and neither are the spellings of text."""
-    return (
-        "text" if column.is_string() else column.sql_type.lower().partition("(")[0] + "[]" * column.sql_type.count("[")
-    )
+def _shown_type(column: Column) -> str:
+    same = column.contract_type == column.sql_type.upper()
+    return column.contract_type if same else f"{column.contract_type} ({column.sql_type})"
 
 
 @dispatched
@@ -123,8 +121,8 @@ def get_assert_columns_equivalent(scope: Scope, sql: Sql) -> str:
     for name, column in promised.items():
         if name not in actual:
             faults.append(f"{name}: missing in definition")
-        elif _family(actual[name]) != _family(column):
-            found, wanted = actual[name].sql_type.upper(), column.sql_type.upper()
+        elif actual[name].contract_type != column.contract_type:
+            found, wanted = _shown_type(actual[name]), _shown_type(column)
             faults.append(f"{name}: data type mismatch: the query gives {found}, and the contract says {wanted}")
     if faults:
         raise TemplateError("The model breaks its enforced contract.\n" + "\n".join(faults))

@@ -58,6 +58,7 @@ def _values_survive(frame: Frame, table: Relation, column: Column, kind: Column)
         exact = dialect.type_timestamp() if kind.sql_type.lower() == "date" else kind.sql_type
         exact = dialect.seed_type("float", 0, 0) if kind.is_number() else exact
         changed = f"not {dialect.equals(dialect.try_cast(value, exact), dialect.try_cast(converted, exact))}"
+        changed += f" or ({value} is not null and {converted} is null)"
     else:
         changed = f"not {dialect.equals(value, dialect.try_cast(converted, own))}"
     answer = frame.connection.attempt(f"select 1 from {table.render()} where {changed} limit 1")

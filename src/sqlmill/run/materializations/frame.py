@@ -72,8 +72,16 @@ class Frame:
     def replace_by(self, create: Callable[[Relation], object]) -> None:
         if self.existing is not None:
             self._refuse_to_replace_own_source()
-        self.connection.replace(self.existing, self.target, create)
-        if self.config.get("indexes") and not self.target.is_view:
+        is_indexed = self.config.get("indexes") and not self.target.is_view
+
+        def create_indexed(relation: Relation) -> None:
+            create(relation)
+            # Readers do not wait for an index made before the swap, and foreign keys find it there.
+            if is_indexed and self.connection.renames_with_indexes:
+                self.scope.call("create_indexes", relation)
+
+        self.connection.replace(self.existing, self.target, create_indexed)
+        if is_indexed and not self.connection.renames_with_indexes:
             self.scope.call("create_indexes", self.target)
 
     def _refuse_to_replace_own_source(self) -> None:

@@ -100,7 +100,7 @@ class History:
         needed = [name for key, name in self.names.items() if key != "dbt_is_deleted" or self.marks_deleted]
         if absent := [name for name in needed if not find_column(stored, name)]:
             raise TemplateError(
-                f"Snapshot target is missing configured columns: {', '.join(absent)}. "
+                f"The snapshot's table lacks the columns {', '.join(absent)}. "
                 "Add them to the table, or mend snapshot_meta_column_names."
             )
         for column in self.columns:

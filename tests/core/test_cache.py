@@ -1,0 +1,84 @@
+"""A cached parse equals a fresh one."""
+
+import random
+
+import pytest
+
+FILES = {
+    "dbt_project.yml": [
+        f"name: trial\nprofile: trial\n{rest}"
+        for rest in ("", "vars: {n: 2}", "models: {+schema: s}", "models: {+meta: {k: 1}}")
+    ],
+    "macros/m.sql": [f"{{% macro pick() %}}{{{{ return('{name}') }}}}{{% endmacro %}}" for name in "ab"]
+    + ["{% macro pick() %}{{ return('a' if env_var('WHICH', 'a') == 'a' else 'b') }}{% endmacro %}"],
+    "macros/names.sql": ["", "{% macro generate_alias_name(custom, node) %}x_{{ custom or node.name }}{% endmacro %}"],
+    "macros/t.sql": [
+        f"{{% test own(model) %}}{{{{ config(severity='{level}') }}}}{{{{ model }}}}{{% endtest %}}"
+        for level in ("warn", "error")
+    ],
+    "models/a.sql": [
+        "select 1",
+        "{{ config(alias='a' ~ var('n', 0)) }}",
+        "{{ config(tags=[target.name]) }}",
+        "{{ config(tags=model.config.meta | list) }}",
+    ],
+    "models/b.sql": ["select 2", "{{ config(tags=[env_var('WHICH', 'none')]) }}", "{{ config(tags=[flags.WHICH]) }}"],
+    "models/c.sql": ["{{ ref(pick()) }}", "{{ ref('a') }}", "{{ config(tags=[invocation_args_dict.which]) }}", None],
+    "models/d.md": [f"{{% docs d %}}{text}{{% enddocs %}}" for text in ("one", "two")],
+    "models/s.yml": [
+        None,
+        "models: [{name: a, description: \"{{ doc('d') }}\", tests: [own]}]",
+        "models: [{name: b, config: {meta: {day: 2024-01-02, n: \"{{ var('n', 0) }}\"}}, columns: [{name: x, tests: [unique]}]}]",
+    ],
+}
+
+
+def manifest(project, command, env):
+    project.run(command, env=env)
+    document = project.artifact("manifest.json")
+    for node in document["nodes"].values():
+        del node["created_at"]
+    return {key: value for key, value in document.items() if key != "metadata"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_after_random_edits(duckdb_project, seed):
+    project, chance = duckdb_project, random.Random(seed)
+    project.write({path: versions[0] or "" for path, versions in FILES.items()})
+    env, command, flags = {}, "parse", ""
+    for _ in range(40):
+        path = chance.choice([*FILES, "env", "command", "flags"])
+        if path == "env":
+            env = chance.choice([{}, {"WHICH": "a"}, {"WHICH": "b"}])
+        elif path == "command":
+            command = chance.choice(["parse", "ls"])
+        elif path == "flags":
+            flags = chance.choice(["", "--target prod", "--vars '{n: 5}'"])
+        elif (text := chance.choice(FILES[path])) is None:
+            (project.root / path).unlink(missing_ok=True)
+        else:
+            project.write({path: text})
+        line = f"{command} {flags}"
+        assert manifest(project, line, env) == manifest(project, f"{line} --no-partial-parse", env)
+
+
+def test_a_damaged_cache_is_rebuilt(duckdb_project, tmp_path):
+    duckdb_project.write({"models/a.sql": "select 1", "models/b.sql": "{{ ref('a') }}"})
+    env = {"XDG_CACHE_HOME": str(tmp_path)}
+    whole = manifest(duckdb_project, "parse", env)
+    (kept,) = tmp_path.glob("sqlmill/*.renders")
+    kept.write_bytes(kept.read_bytes()[:-9] + b"damaged!!")
+    assert manifest(duckdb_project, "parse", env) == whole
+
+
+@pytest.mark.parametrize(("change", "env"), [("--vars '{rate: 2}'", {}), ("", {"REGION": "south"})])
+def test_state_sees_inputs_that_only_a_run_reads(duckdb_project, change, env):
+    duckdb_project.write(
+        {
+            "macros/m.sql": "{% macro late() %}{{ var('rate', 1) }} {{ env_var('REGION', '') }}{% endmacro %}",
+            "models/a.sql": "select {% if execute %}{{ late() }}{% endif %}",
+            "models/b.sql": "{{ config(materialized='table' if target.name == 'prod' else 'view') }} select 1",
+        }
+    )
+    duckdb_project.run("parse --target prod --target-path before")
+    assert duckdb_project.run(f"ls -s state:modified --state before {change}", env=env).lines == ["trial.a"]

@@ -1,0 +1,111 @@
+"""Signals, kills and a server that stops."""
+
+import random
+import signal
+import time
+
+import pytest
+
+SLOW = {
+    "duckdb": "select sum(hash(i)) as n from range(1000000000000) t(i)",
+    "postgres": "select 1 as n from pg_sleep(600)",
+}
+BOTH = pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+
+
+def wait_for(process, text):
+    for line in process.stdout:
+        if text in line:
+            return
+    pytest.fail(f"The run ended without printing {text!r}.")
+
+
+@BOTH
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_cancels_the_query_and_retry_finishes(request, engine, sent):
+    project = request.getfixturevalue(f"{engine}_project")
+    table = "{{ config(materialized='table') }} -- {{ ref('first') }}\n"
+    project.write(
+        {
+            "models/first.sql": "select 1 as n",
+            "models/slow.sql": table + SLOW[engine],
+            "models/last.sql": "select * from {{ ref('slow') }}",
+        }
+    )
+    process = project.start("run")
+    wait_for(process, "START table")
+    process.send_signal(sent)
+    assert "Traceback" not in process.communicate(timeout=60)[0]
+    assert process.returncode == 2
+    assert project.statuses() == {"first": "success", "slow": "error", "last": "skipped"}
+    project.write({"models/slow.sql": table + "select 2 as n"})
+    project.run("retry")
+    assert project.statuses() == {"slow": "success", "last": "success"}
+
+
+ROWS = 2000
+GENERATED = f"select id, {{{{ var('round') }}}} as round from generate_series(1, {ROWS}) as t (id)"
+WORKLOAD = {
+    "models/a_table.sql": "{{ config(materialized='table') }}" + GENERATED,
+    "models/a_view.sql": "select * from {{ ref('a_table') }}",
+    "models/replaced.sql": "{{ config(materialized='incremental', unique_key='id') }}" + GENERATED,
+    "models/merged.sql": "{{ config(materialized='incremental', unique_key='id', incremental_strategy='merge') }}"
+    + GENERATED,
+    "snapshots/s.yml": "snapshots: [{name: history, relation: ref('a_table'), config: {unique_key: id, strategy: check, check_cols: all}}]",
+}
+READS = ["a_seed", "a_table", "a_view", "replaced", "merged", "history where dbt_valid_to is null"]
+
+
+def rounds_held(project):
+    """Every relation must be whole, and all of one round."""
+    found = project.query(
+        " union all ".join(f"select count(*), min(round), max(round) from analytics.{read}" for read in READS)
+    )
+    assert [(count, low) for count, low, _ in found] == [(ROWS, high) for _, _, high in found]
+    assert len(project.relations()) == len(READS)
+    return {high for _, _, high in found}
+
+
+def start_round(project, number):
+    project.write({"seeds/a_seed.csv": "id,round\n" + "".join(f"{id},{number}\n" for id in range(ROWS))})
+    process = project.start(f"build --vars '{{round: {number}}}'")
+    wait_for(process, "START")
+    return process
+
+
+@BOTH
+def test_a_kill_at_any_moment_loses_nothing(request, engine):
+    project, chance = request.getfixturevalue(f"{engine}_project"), random.Random(4711)
+    project.write(WORKLOAD)
+    start_round(project, 0).communicate()
+    process, started = start_round(project, 1), time.monotonic()
+    wait_for(process, "Finished")
+    duration = time.monotonic() - started
+    process.communicate()
+    for number in range(2, 52):
+        process = start_round(project, number)
+        time.sleep(chance.random() * duration)
+        process.kill()
+        process.communicate()
+        rounds_held(project)
+    project.write({"seeds/a_seed.csv": "id,round\n" + "".join(f"{id},99\n" for id in range(ROWS))})
+    project.run("build --vars '{round: 99}'")
+    assert rounds_held(project) == {99}
+    assert project.column("select count(*) from analytics.history where round = 0") == [ROWS]
+
+
+def test_a_server_that_stops_mid_run_loses_nothing(postgres_project, postgres_server):
+    project = postgres_project
+    project.write(
+        {"models/m.sql": "{{ config(materialized='table', post_hook=var('hook', '')) }} select {{ var('n') }} as n"}
+    )
+    project.run("run --vars '{n: 1}'")
+    process = project.start("run --debug --vars '{n: 2, hook: select pg_sleep(600)}'")
+    wait_for(process, "rename to")
+    postgres_server.stop()
+    output = process.communicate(timeout=60)[0]
+    postgres_server.start()
+    assert (process.returncode, "Traceback" in output) == (1, False)
+    assert project.column("select n from analytics.m") == [1]
+    project.run("run --vars '{n: 3}'")
+    assert project.column("select n from analytics.m") == [3]

@@ -1,0 +1,187 @@
+"""dbt's Jinja, as packages use it."""
+
+import random
+
+import jinja2
+import pytest
+
+
+@pytest.fixture
+def project(duckdb_project):
+    return duckdb_project
+
+
+def compiled(project, name="m"):
+    return " ".join(project.run(f"compile --quiet --select {name}").stdout.split())
+
+
+def macro(name, body):
+    return f"{{% macro {name} %}}{body}{{% endmacro %}}"
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ this is mapping }} {{ this.get('metadata')['type'].endswith('Relation') }}", "True True"),
+        ("{{ this.include(database=false).quote(schema=false) }}", 'analytics."m"'),
+        ("{{ api.Relation.create(schema='s', identifier='a\"b') }}", '"s"."a""b"'),
+        ("{{ 'a' == 'a' | as_bool }}", "True"),
+        ("{{ fromyaml('a: [1]').a }} {{ tojson({'b': none}) }} {{ local_md5('a')[:4] }}", '[1] {"b": null} 0cc1'),
+        ("{{ modules.re.sub('a+', 'b', 'caat') }} {{ modules.datetime.date(2024, 1, 2) }}", "cbt 2024-01-02"),
+        ("{{ dbt_version[:4] }} {{ project_name }} {{ flags.WHICH }} {{ model.name }}", "1.12 trial compile m"),
+        ("{{ config(meta={'a': 1}, custom=2) }}{{ config.meta_get('a') }} {{ config.get('custom') }}", "1 2"),
+        (
+            "{% if execute %}{% do graph.update(own=1) %}{{ graph.own }} {{ graph.nodes | list }}{% endif %}",
+            "1 ['model.trial.m']",
+        ),
+        ("{% macro local(x) %}<{{ x }}>{% endmacro %}{{ local(1) }}", "<1>"),
+    ],
+)
+def test_context(project, template, expected):
+    project.write({"models/m.sql": template})
+    assert compiled(project) == expected
+
+
+def test_return_passes_through_recursion_and_private_names(project):
+    project.write(
+        {
+            "macros/f.sql": macro("_depth(n)", "{{ return(1 + _depth(n - 1) if n else 0) }}"),
+            "models/m.sql": "{{ trial._depth(150) + 1 }}",
+        }
+    )
+    assert compiled(project) == "151"
+
+
+def test_a_packages_macro_named_like_a_built_in_serves_only_that_package(project):
+    project.write(
+        {
+            "dbt_packages/p/dbt_project.yml": "name: p",
+            "dbt_packages/p/macros/f.sql": macro("type_int()", "own"),
+            "dbt_packages/p/models/theirs.sql": "{{ type_int() }}",
+            "models/m.sql": "{{ type_int() }}",
+        }
+    )
+    assert (compiled(project), compiled(project, "theirs")) == ("integer", "own")
+
+
+def test_dispatch_follows_the_search_order(project):
+    project.write(
+        {
+            "dbt_packages/p/dbt_project.yml": "name: p",
+            "dbt_packages/p/macros/f.sql": macro("f()", "{{ adapter.dispatch('f', 'p')() }}")
+            + macro("default__f()", "default")
+            + macro("duckdb__f()", "engine")
+            + macro("default__hash(x)", "[{{ dbt.default__hash(x) }}]"),
+            "models/m.sql": "{{ p.f() }} {{ dbt.hash('x')[0] }}",
+        }
+    )
+    assert compiled(project) == "engine m"
+    project.write({"macros/f.sql": macro("default__f()", "root")})
+    project.configure("dispatch: [{macro_namespace: dbt, search_order: [p, dbt]}]")
+    assert compiled(project) == "root ["
+
+
+def test_ref_can_be_overridden_and_used_inside_a_var(project):
+    project.configure("""vars: {parent: "{{ ref('a') }}"}""")
+    project.write(
+        {
+            "macros/ref.sql": macro("ref(name)", "{{ return(builtins.ref(name).include(database=false)) }}"),
+            "models/a.sql": "select 1",
+            "models/m.sql": "{{ var('parent') }}",
+        }
+    )
+    assert compiled(project) == '"analytics"."a"'
+    assert project.run("ls -s 1+m").lines == ["trial.a", "trial.m"]
+
+
+def test_config_layers(project):
+    project.configure(
+        "models: {+tags: top, +meta: {a: 1, b: 1}, trial: {inner: {+schema: s, +alias: from_project, +grants: {select: [x]}}}}"
+    )
+    project.write(
+        {
+            "models/inner/m.sql": "{{ config(tags=['own'], meta={'b': 3}, grants={'+select': 'y'}) }}",
+            "models/s.yaml": "models: [{name: m, config: {alias: from_yaml, meta: {b: 2}}}]",
+        }
+    )
+    project.run("parse")
+    node = project.artifact("manifest.json")["nodes"]["model.trial.m"]
+    assert (node["schema"], node["alias"], node["tags"]) == ("analytics_s", "from_yaml", ["top", "own"])
+    assert (node["meta"], node["config"]["grants"]) == ({"a": 1, "b": 3}, {"select": ["x", "y"]})
+
+
+def test_versions(project):
+    project.write(
+        {
+            "models/v_v1.sql": "select 1",
+            "models/v.sql": "select 2",
+            "models/s.yml": "models: [{name: v, versions: [{v: 1}, {v: 2}]}]",
+            "models/m.sql": "{{ ref('v').name }} {{ ref('v', v=1).name }}",
+        }
+    )
+    assert compiled(project) == "v_v2 v_v1"
+
+
+def random_expression(chance, depth=2):
+    if not depth:
+        return chance.choice(["a", "b", "1", "2", "0", "ns.n"])
+    x, y, z = (random_expression(chance, depth - 1) for _ in range(3))
+    return chance.choice(
+        [
+            *(f"({x} {operator} {y})" for operator in ("+", "-", "*", "and", "or")),
+            f"({x} if {y} else {z})",
+            f"(({x} < {y} <= {z}) | int)",
+            f"([{x}, {y}, {z}][1:] | sum)",
+            f"(({x} ~ {y}) | length)",
+            f"(({x} not in ({y}, {z})) | int)",
+            f"({{'k': {x}}}.k + dict(k={y}, **{{'j': {z}}})['j'])",
+            f"(({x} is divisibleby(2)) | int)",
+            f"(-{x} // 2 % 5)",
+        ]
+    )
+
+
+def random_block(chance, depth, in_loop=False):
+    def statement():
+        e = random_expression(chance)
+        name = chance.choice("ab")
+        plain = [
+            f"{{{{ {e} }}}},",
+            f"{{% set {name} = {e} % 9 %}}",
+            f"{{% set ns.n = {e} % 9 %}}",
+            f"{{% set a, b = b, {e} % 9 %}}",
+            " x {#- c -#} ",
+        ]
+        if in_loop:
+            plain += [
+                "{{ loop.index }}/{{ loop.last }}",
+                f"{{% if {e} %}}{{% {chance.choice(['break', 'continue'])} %}}{{% endif %}}",
+            ]
+        if not depth or chance.random() < 0.5:
+            return chance.choice(plain)
+        same, looped = (random_block(chance, depth - 1, inside) for inside in (in_loop, True))
+        other = random_block(chance, depth - 1)
+        return chance.choice(
+            [
+                f"{{% if {e} %}}{same}{{% elif {name} %}}{other}{{% else %}}-{{% endif %}}",
+                f"{{% for {name} in range({e} % 4) %}}{looped}{{% else %}}{other}{{% endfor %}}",
+                f"{{%- for i in [1, 2, 3] if i > {name} -%}}{looped}{{% endfor %}}",
+                f"{{% set text %}}{other}{{% endset %}}{{{{ text | length }}}}",
+            ]
+        )
+
+    return "".join(statement() for _ in range(chance.randint(1, 4)))
+
+
+def test_walked_templates_give_what_jinja_gives(project):
+    chance = random.Random(7)
+    start = "{% set a, b, ns = 1, 2, namespace(n=0) %}<"
+    templates = [f"{start}{random_block(chance, 3)}{{{{ a }}}}{{{{ b }}}}>" for _ in range(150)]
+    project.write({f"models/m{number}.sql": template for number, template in enumerate(templates)})
+    project.run("compile")
+    nodes, jinja = (
+        project.artifact("manifest.json")["nodes"],
+        jinja2.Environment(extensions=["jinja2.ext.loopcontrols"]),
+    )
+    for number, template in enumerate(templates):
+        assert nodes[f"model.trial.m{number}"]["compiled_code"] == jinja.from_string(template).render(), template
