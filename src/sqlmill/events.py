@@ -25,6 +25,12 @@ class Note(Struct):
     node: Node | None = None
 
 
+class CommandStarted(Note, kw_only=True):
+    """A command's first event."""
+
+    invocation_id: str
+
+
 class Output(Struct):
     """What the command was asked for, such as the lines of `ls`. It is printed even with --quiet."""
 

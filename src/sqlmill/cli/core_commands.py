@@ -86,6 +86,15 @@ def _debug(call: Call) -> Outcome | None:
 
 def _init(call: Call) -> Outcome:
     values = call.values
+    if values["ci"]:
+        from sqlmill.commands.ci import init_ci
+
+        if values["name"]:
+            raise UsageError(
+                "--ci adds workflows to an existing project. Run it in the project's folder, with no name."
+            )
+        given = {name: values[name] for name in ("install_from", "branch", "ci_target")}
+        return init_ci(call.options, **given, listener=call.listener)
     if not values["name"] and not sys.stdin.isatty():
         raise UsageError("Name the project: sqlmill init NAME")
     name = values["name"] or click.prompt("The project's name")
@@ -119,11 +128,15 @@ _LS = Command(
 )
 COMMANDS = {
     "init": Command(
-        "Start a project.",
+        "Start a project, or add CI workflows to one.",
         _init,
         (
             _local("--engine", "The database for its profile.", default="duckdb"),
             _local("--skip-profile-setup -s", "Write no profile.", bool),
+            _local("--ci", "Add workflows to this project. --target names production.", click.Choice(["github"])),
+            _local("--ci-target", "With --ci: the target of pull requests."),
+            _local("--branch", "With --ci: the production branch."),
+            _local("--install-from", "With --ci: the git URL or wheel from which workflows install sqlmill."),
             _local("--skip-debug", None, bool),
         ),
         "name",
@@ -157,6 +170,7 @@ COMMANDS = {
         "build",
         "Run seeds, models, snapshots and tests, in order.",
         *(*SELECTION, *RESOURCE_TYPES, FULL_REFRESH, EMPTY, STORE_FAILURES, *EVENT_TIME, _SHOW_SEEDS),
+        Flag("--test-first/--no-test-first", "Publish each relation only once its tests have passed.", bool),
     ),
     "run": _plain("run", "Build models.", *SELECTION, FULL_REFRESH, EMPTY, *EVENT_TIME),
     "test": _plain("test", "Run data tests and unit tests.", *SELECTION, *RESOURCE_TYPES, STORE_FAILURES),

@@ -18,7 +18,7 @@ from sqlmill.jinja.scope import scope_for
 from sqlmill.project.options import Options
 from sqlmill.project.project import Project, find_project_dir
 from sqlmill.run.attempt import Stopwatch, attempt
-from sqlmill.run.execution import Execution
+from sqlmill.run.execution import Execution, is_test_first
 
 _TYPES = {
     "build": ("model", "seed", "snapshot", "test", "unit_test", "function", "exposure", "saved_query"),
@@ -67,8 +67,13 @@ def clone(options: Options | None = None, *, listener: Listener | None = None) -
 
 
 def execute(
-    command: str, options: Options | None, listener: Listener | None, only: Collection[str] | None = None
+    command: str,
+    options: Options | None,
+    listener: Listener | None,
+    only: Collection[str] | None = None,
+    passed: Collection[str] = (),
 ) -> Outcome:
+    """A retry runs `only` some nodes, and says which tests `passed` the last time."""
     with open_session(command, options, listener) as session:
         invocation, types = session.invocation, _TYPES[command]
         types = tuple(session.resource_types(types)) if command in ("build", "test", "clone") else types
@@ -76,6 +81,8 @@ def execute(
             selected = session.select(types)
         else:
             selected = invocation.selected = {unique_id for unique_id in only if unique_id in session.manifest.nodes}
+            if is_test_first(invocation):
+                selected |= _tests_of(session, selected, passed)
             if invocation.options.defer:
                 session.defer()
         broken = _broken_tests(session, only) if "test" in types and command != "compile" else []
@@ -90,6 +97,18 @@ def execute(
         else:
             results = execution.run(broken_tests=broken)
         return session.conclude(results, execution.was_interrupted)
+
+
+def _tests_of(session: Session, built: Collection[str], tests: Collection[str]) -> set[str]:
+    """Those of `tests` that read what is to be built. They passed on other rows, so they must run again."""
+    nodes, children = session.manifest.nodes, session.manifest.children()
+    reached, pending = set(built), list(built)
+    for unique_id in pending:
+        for child in set(children[unique_id]) - reached:
+            reached.add(child)
+            if nodes[child].config.get("materialized") == "ephemeral":
+                pending.append(child)
+    return reached & set(tests)
 
 
 def _broken_tests(session: Session, only: Collection[str] | None) -> list[BrokenTest]:
@@ -162,7 +181,8 @@ def retry(options: Options | None = None, *, listener: Listener | None = None) -
     if command not in _TYPES:
         raise UsageError(f"The last command was '{command}', which cannot be retried.")
     nodes = [unique_id for unique_id in unfinished if not unique_id.startswith("operation.")]
-    return execute(command, again, listener, nodes)
+    passed = [row["unique_id"] for row in last["results"] if row["status"] in ("pass", "warn")]
+    return execute(command, again, listener, nodes, passed)
 
 
 def source_freshness(

@@ -17,7 +17,7 @@ from sqlmill.artifacts import writing
 from sqlmill.commands.log_file import LogFile
 from sqlmill.commands.protection import guard_target
 from sqlmill.errors import SqlmillError, UsageError, suggest
-from sqlmill.events import Listener, Note, Reporter
+from sqlmill.events import CommandStarted, Listener, Note, Reporter
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Json
 from sqlmill.graph.results import Result
@@ -49,7 +49,10 @@ class Outcome(Struct):
 
 def new_invocation(command: str, options: Options | None, listener: Listener | None) -> Invocation:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-    return Invocation(command, options or Options(), Reporter([listener] if listener else []))
+    invocation = Invocation(command, options or Options(), Reporter([listener] if listener else []))
+    greeting = f"Running with sqlmill {__version__}"
+    invocation.reporter.emit(CommandStarted("debug", greeting, "MainReportVersion", invocation_id=invocation.id))
+    return invocation
 
 
 @contextmanager

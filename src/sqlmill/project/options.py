@@ -40,6 +40,7 @@ class Options(Struct, frozen=True, kw_only=True):
     event_time_start: datetime | None = None
     event_time_end: datetime | None = None
     store_failures: bool = False
+    test_first: bool | None = None
     fail_fast: bool | None = None
     introspect: bool = True
 

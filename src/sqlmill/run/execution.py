@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
 
+from sqlmill.errors import closest
 from sqlmill.events import NodeFinished, RunFinished, RunStarted
 from sqlmill.graph.manifest import BrokenTest
 from sqlmill.graph.nodes import Built, Node
@@ -16,6 +18,21 @@ from sqlmill.run.hooks import end_of_run_names, hooks_of, run_hooks
 from sqlmill.run.order import build_edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
+
+if TYPE_CHECKING:
+    from sqlmill.run.publishing import GatedBuild
+
+
+def is_test_first(invocation: Invocation) -> bool:
+    if invocation.command != "build":
+        return False
+    project = invocation.project
+    for key in project.flags:
+        if key != "test_first" and closest(str(key), ["test_first"], 0.85):
+            raise project.error(f"Unknown flag '{key}'. Did you mean 'test_first'?", ["flags", key])
+    if not isinstance(wanted := invocation.flag("test_first", False), bool):
+        raise project.error("'test_first' is true or false.", ["flags", "test_first"])
+    return wanted
 
 
 class Execution:
@@ -46,11 +63,15 @@ class Execution:
         if self.selected:
             reporter.emit(RunStarted(len(self.selected), target.threads, target.name))
             self._create_schemas()
+            gated = self._gated_build() if is_test_first(invocation) else None
             results += run_hooks(self.runner.compiler, hooks_of(invocation, "on-run-start") if with_hooks else [], {})
-            scheduler = self._scheduler(self.selected, work or self.runner.run)
+            scheduler = gated.scheduler if gated else self._scheduler(self.selected, work or self.runner.run)
             if any(result.failed for result in results) and invocation.flag("skip_nodes_if_on_run_start_fails", True):
                 scheduler.stop("Skipped, as an on-run-start hook failed.")
             ran = self._schedule(scheduler)
+            if gated:
+                gated.clean_up()
+                ran = gated.results
             results += ran
             if with_hooks and not self.was_interrupted and (hooks := hooks_of(invocation, "on-run-end")):
                 results += run_hooks(self.runner.compiler, hooks, end_of_run_names(ran))
@@ -59,6 +80,11 @@ class Execution:
             reporter.emit(NodeFinished(results[-1], number, len(broken_tests)))
         reporter.emit(RunFinished(results, time.perf_counter() - started))
         return results
+
+    def _gated_build(self) -> GatedBuild:
+        from sqlmill.run.publishing import GatedBuild
+
+        return GatedBuild(self.runner, self.selected, self._last_seconds)
 
     def _scheduler(self, selected: set[str], work: Callable[[Node], Result]) -> Scheduler:
         manifest = self.invocation.manifest

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sqlmill.events import NodeFinished
+from sqlmill.events import NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Built, Hook, Json
 from sqlmill.graph.results import Result
 from sqlmill.jinja.invocation import Invocation, as_dict
@@ -23,12 +23,14 @@ def hooks_of(invocation: Invocation, when: str) -> list[Hook]:
 def run_hooks(compiler: Compiler, hooks: list[Hook], names: Json) -> list[Result]:
     invocation = compiler.invocation
     results: list[Result] = []
+    compiled: set[str] = set()
 
     def work(stopwatch: Stopwatch) -> Result:
         scope = scope_for(invocation, hook)
         scope.values |= names
         sql = compiler.compile(hook, scope).strip()
         stopwatch.lap("compile")
+        compiled.add(hook.unique_id)
         if sql:
             scope.connection.execute(sql, 0)
         return Result(node=hook, status="success", message=f"{hook.name} passed", failures=0)
@@ -39,7 +41,11 @@ def run_hooks(compiler: Compiler, hooks: list[Hook], names: Json) -> list[Result
                 Result(node=hook, status="skipped", message="Skipped, as an earlier hook failed.", failures=1)
             )
         else:
+            invocation.reporter.emit(NodeStarted(hook, number, len(hooks)))
             results.append(attempt(invocation, hook, work))
+            # As in dbt, this stops the command. At the end of a run it must not, or the results would be lost.
+            if (error := results[-1].error) and "on-run-start" in hook.tags and hook.unique_id not in compiled:
+                raise error
             results[-1].failures = int(results[-1].failed)
         invocation.reporter.emit(NodeFinished(results[-1], number, len(hooks)))
     if hooks:

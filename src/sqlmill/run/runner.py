@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import sqlmill.run.materializations  # noqa: F401
+from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, TemplateError, suggest
+from sqlmill.events import Note
 from sqlmill.graph.nodes import Built, Code, Model, Node, Source, UnitTest
 from sqlmill.graph.results import Result
 from sqlmill.jinja.invocation import Invocation
@@ -44,47 +47,62 @@ class Runner:
         if not isinstance(node, Built):
             return Result(node=node, status="no-op", message="NO-OP")
         if node.resource_type == "test":
-            return judge(self._materialize(node, stopwatch))
+            return judge(self.materialize(node, stopwatch))
+        with self.holding(node):
+            return self.build(node, stopwatch)
+
+    @contextmanager
+    def holding(self, node: Built) -> Iterator[Relation | None]:
+        """Keep other runs from a node's relation. Yields what is there now."""
         database, relation = self.invocation.database, self.invocation.relation_of(node)
-        connection = scope_for(self.invocation, node).connection
-        # The lock comes before compiling, since is_incremental() and run_query() read the relation.
-        with connection.lock(relation, database.find(relation)) as existing:
+        with scope_for(self.invocation, node).connection.lock(relation, database.find(relation)) as existing:
             if existing is None:
                 database.dropped(relation)
             else:
                 database.added(existing)
             try:
-                if (
-                    isinstance(node, Model)
-                    and node.materialized == "incremental"
-                    and node.config["incremental_strategy"] == "microbatch"
-                ):
-                    from sqlmill.run.microbatch import run_batches
-
-                    return run_batches(self.invocation, node, lambda scope: self._materialize(node, None, scope))
-                scope = self._materialize(node, stopwatch)
-                if isinstance(node, Model) and node.version is not None:
-                    from sqlmill.run.materializations.models import point_at_latest_version
-
-                    point_at_latest_version(scope, node)
-                connection.commit()
+                yield existing
             except Exception:
                 database.forget(relation)  # a rollback may have undone what the listing was told
                 raise
+
+    def build(self, node: Built, stopwatch: Stopwatch) -> Result:
+        """Compile and materialize. A lock must come first, since is_incremental() and run_query() read the relation."""
+        if (
+            isinstance(node, Model)
+            and node.materialized == "incremental"
+            and node.config["incremental_strategy"] == "microbatch"
+        ):
+            from sqlmill.run.microbatch import run_batches
+
+            return run_batches(self.invocation, node, lambda scope: self.materialize(node, None, scope))
+        scope = self.materialize(node, stopwatch)
+        self.after_build(node, scope)
+        scope.connection.commit()
         if (main := scope.results.get("main")) is None:
             raise TemplateError(f"The materialization '{node.materialized}' ran no statement named 'main'.")
         response = main.response if isinstance(main.response, Mapping) else {"_message": str(main.response)}
         fields = {key: value for key, value in response.items() if value is not None}
         return Result(node=node, status="success", message=str(main.response), adapter_response=fields)
 
-    def _materialize(self, node: Built, stopwatch: Stopwatch | None, scope: Scope | None = None) -> Scope:
+    def after_build(self, node: Built, scope: Scope) -> None:
+        if isinstance(node, Model) and node.version is not None:
+            from sqlmill.run.materializations.models import point_at_latest_version
+
+            point_at_latest_version(scope, node)
+
+    def compile_for_run(self, node: Code, scope: Scope) -> None:
+        self.compiler.compile(node, scope)
+        for name in ("model", "sql", "compiled_code"):  # they were read before there was compiled code
+            scope.values.pop(name, None)
+
+    def materialize(self, node: Built, stopwatch: Stopwatch | None, scope: Scope | None = None) -> Scope:
         scope = scope or scope_for(self.invocation, node)
         if isinstance(node, Code):
-            self.compiler.compile(node, scope)
-            for name in ("model", "sql", "compiled_code"):  # they were read before there was compiled code
-                scope.values.pop(name, None)
+            self.compile_for_run(node, scope)
         if stopwatch:
             stopwatch.lap("compile")
+            self.invocation.reporter.emit(Note("debug", f"Executing {node.unique_id}", "NodeExecuting", node))
         try:
             made = scope.bind(self._materialization(node))()
         except SqlmillError as error:

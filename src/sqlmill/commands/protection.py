@@ -1,0 +1,123 @@
+"""Protected targets: those that may be written only from certain git branches, with nothing uncommitted."""
+
+from __future__ import annotations
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from sqlmill.errors import UsageError, closest
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.project.project import PROJECT_FILE, Project
+
+SETTING = "protected_targets"
+# These send the database nothing that the project wrote. Any other command may, if only through run_query().
+_HARMLESS = ("parse", "ls", "prune")
+_FILES_SHOWN = 5
+
+
+def guard_target(invocation: Invocation) -> None:
+    """Refuse a command that could write to a protected target from the wrong checkout."""
+    if invocation.command not in _HARMLESS:
+        require_right_to_write(invocation)
+
+
+def require_right_to_write(invocation: Invocation) -> None:
+    name = invocation.engine.target.name
+    branches = protected_targets(invocation.project).get(name.lower())
+    if branches and (objection := _objection(invocation, branches)):
+        raise UsageError(
+            f"The target '{name}' is protected: it is used only from {' or '.join(branches)}, "
+            f"with everything committed. {objection}"
+        )
+
+
+def protected_targets(project: Project) -> dict[str, list[str]]:
+    """Branch patterns by target. A setting that cannot be understood is an error, never an open door."""
+    flags, example = project.flags, f"flags:\n  {SETTING}:\n    prod: [main]"
+    for key in flags:
+        if key != SETTING and closest(str(key), [SETTING], 0.8):
+            raise project.error(f"Unknown flag '{key}'. Did you mean '{SETTING}'?", ["flags", key])
+    for key in project.settings:
+        if closest(key, [SETTING], 0.8):
+            raise project.error(f"'{key}' belongs under 'flags':\n{example}", [key])
+    setting = flags.get(SETTING, {})
+    if not isinstance(setting, dict):
+        raise project.error(f"Give each protected target its branches:\n{example}", ["flags", SETTING])
+    found = {}
+    for target, value in setting.items():
+        branches = value if isinstance(value, list) else [value]
+        if not branches or not all(isinstance(branch, str) and branch for branch in branches):
+            raise project.error(f"'{target}' needs a list of branch names:\n{example}", ["flags", SETTING, target])
+        found[str(target).lower()] = branches
+    return found
+
+
+def git(folder: Path, *args: str) -> str:
+    """Git's answer. Its complaint is raised as UsageError."""
+    import subprocess
+
+    # A git hook sets these for its own repository, which need not be the project's.
+    environment = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", *args],
+            cwd=folder,
+            env=environment,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except FileNotFoundError:
+        raise UsageError("git is not installed.") from None
+    if done.returncode:
+        raise UsageError(f"git says: {done.stderr.strip()}")
+    return done.stdout.removesuffix("\n")
+
+
+def _objection(invocation: Invocation, allowed: list[str]) -> str | None:
+    # Cosmos runs from a folder of links to the project's files.
+    project_file = (invocation.project.root / PROJECT_FILE).resolve()
+    folder = project_file.parent
+    try:
+        top = Path(git(folder, "rev-parse", "--show-toplevel"))
+        if not git(folder, "ls-files", "--", project_file.name):
+            return f"{PROJECT_FILE} is not committed."
+        branch = git(folder, "branch", "--show-current")
+        if not any(
+            fnmatchcase(name, pattern) for name in ([branch] if branch else _tips(folder)) for pattern in allowed
+        ):
+            return f"This is the branch {branch}." if branch else "This commit is not the tip of such a branch."
+        changed = _uncommitted(top, _own_folders(invocation))
+    except UsageError as error:
+        return error.message
+    more = f" and {len(changed) - _FILES_SHOWN} more" if len(changed) > _FILES_SHOWN else ""
+    return f"Not committed: {', '.join(changed[:_FILES_SHOWN])}{more}." if changed else None
+
+
+def _tips(folder: Path) -> list[str]:
+    """The branches that end at this commit. CI systems check out a commit rather than a branch."""
+    refs = git(folder, "for-each-ref", "--points-at=HEAD", "--format=%(refname)", "refs/heads", "refs/remotes/origin")
+    return [ref.removeprefix("refs/heads/").removeprefix("refs/remotes/origin/") for ref in refs.splitlines()]
+
+
+def _own_folders(invocation: Invocation) -> list[Path]:
+    """What sqlmill itself writes is no change to the project, whether or not git ignores it."""
+    project = invocation.project
+    logs = invocation.options.log_path or str(project.raw.get("log-path") or "logs")
+    folders = [invocation.target_dir, project.root / logs, project.root / "target", project.root / "logs"]
+    inputs = [(project.root / path).resolve() for path in project.resource_paths]
+    return [
+        folder
+        for folder in map(Path.resolve, [*folders, project.packages_dir])
+        if not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in inputs)
+    ]
+
+
+def _uncommitted(top: Path, own_folders: list[Path]) -> list[str]:
+    entries = git(top, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all").split("\0")
+    return [
+        entry[3:]
+        for entry in entries
+        if entry and not (entry.startswith("??") and any((top / entry[3:]).is_relative_to(own) for own in own_folders))
+    ]

@@ -1,0 +1,186 @@
+"""One node under --test-first: built beside its relation, and later put in its place."""
+
+from __future__ import annotations
+
+import re
+
+from msgspec.structs import replace
+
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DataError
+from sqlmill.graph.nodes import Built, Code, Json, Source
+from sqlmill.graph.results import Result
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.scope import Scope, scope_for
+from sqlmill.run.attempt import Stopwatch
+from sqlmill.run.materializations.frame import Frame
+from sqlmill.run.runner import Runner
+from sqlmill.run.table_copies import checksum, copy_changes
+
+SUFFIX = "__untested"
+MATERIALIZATIONS = ("table", "view", "incremental", "materialized_view", "seed", "snapshot")
+
+_WRITE = r"\b(?:delete\s+from|update|merge\s+into|insert\s+into|truncate(?:\s+table)?|drop\s+table(?:\s+if\s+exists)?)"
+_THIS = r"""(?:\{\{-?\s*this\b[^}]*\}\}|[."`])+"""
+_CHANGES_THIS = re.compile(
+    rf"""{_WRITE}\s+(?:["`]?\{{\{{-?|["']\s*~)\s*this\b|\balter\s+table\s+{_THIS}\s+\w+\s+column\b""", re.I
+)
+# In a macro, `this` usually has a parameter's name. An insert there is left out, as it is how audit logs are kept.
+_CHANGES_ARGUMENT = re.compile(r"""\b(?:delete\s+from|update|merge\s+into)\s+(?:\{\{|["']\s*~)""", re.I)
+
+
+class Rehearsal(Invocation):
+    """The invocation as a gate's nodes see it: whatever has been built aside goes by that name."""
+
+    def __init__(self, real: Invocation) -> None:
+        self.__dict__.update(real.__dict__)
+        self.real = real
+        self.asides: dict[str, Relation] = {}
+
+    def relation_of(self, node: Built | Source) -> Relation:
+        aside = self.asides.get(node.unique_id)
+        return aside.replace() if aside else self.real.relation_of(node)
+
+
+class AsideRunner(Runner):
+    """Builds a node where its Rehearsal says."""
+
+    def __init__(self, rehearsal: Rehearsal) -> None:
+        super().__init__(rehearsal)
+        self.real_names: dict[str, Relation] = {}  # of the nodes whose SQL is to see the published `this`
+
+    def compile_for_run(self, node: Code, scope: Scope) -> None:
+        if real := self.real_names.get(node.unique_id):
+            scope.values["this"] = real
+        super().compile_for_run(node, scope)
+        scope.values.pop("this", None)
+
+    def after_build(self, node: Built, scope: Scope) -> None:
+        """Nothing may point at a relation that is not published."""
+
+
+def changes_rows(scope: Scope, hook: Json) -> bool:
+    """Whether a hook's text, or that of a macro that it calls, writes the node's own relation."""
+    packages = scope.invocation.macros.packages.values()
+    texts = [hook["sql"]]
+    seen: set[str] = set()
+    for text in texts:
+        for name in set(re.findall(r"(\w+)\s*\(", text)) - seen:
+            seen.add(name)
+            spellings = (name, f"default__{name}", f"{scope.engine.name}__{name}")
+            texts += [macros[each].node.macro_sql for macros in packages for each in spellings if each in macros]
+    if any(map(_CHANGES_THIS.search, texts)):
+        return True
+    return bool(re.search(r"\bthis\b", hook["sql"])) and any(map(_CHANGES_ARGUMENT.search, texts[1:]))
+
+
+class Candidate:
+    """Hooks that change the node's rows run on the candidate, so that the tests judge their work.
+
+    Its other pre-hooks run before it is built, and its other post-hooks when it is published.
+    """
+
+    def __init__(self, node: Built, runner: Runner, aside_runner: AsideRunner, rehearsal: Rehearsal) -> None:
+        self.node, self._runner, self._aside_runner, self._rehearsal = node, runner, aside_runner, rehearsal
+        self._invocation, self._database = runner.invocation, runner.invocation.database
+        self._target = self._invocation.relation_of(node)
+        scope = scope_for(self._invocation, node)
+        self._changing, self._others = (
+            {
+                key: [hook for hook in node.config[key] if changes_rows(scope, hook) == wanted]
+                for key in ("pre-hook", "post-hook")
+            }
+            for wanted in (True, False)
+        )
+        self._original_checksum: object = None  # of the table that the candidate began as a copy of
+
+    def build(self, stopwatch: Stopwatch) -> Result:
+        node, scope = self.node, scope_for(self._invocation, self.node)
+        connection = scope.connection
+        aside = self._rehearsal.asides[node.unique_id] = connection.aside(self._target, SUFFIX)
+        with self._runner.holding(node) as existing:
+            pass  # another run may have made it since its schema was listed
+        refreshing = scope.call("should_full_refresh") and not self._invocation.options.empty
+        keeps_rows = node.materialized == "snapshot" or (node.materialized == "incremental" and not refreshing)
+        if existing and not existing.is_table and node.materialized == "snapshot":
+            raise DataError(f"{existing} is a {existing.type}, and a snapshot needs a table. Drop it first.")
+        if existing and existing.is_table and (keeps_rows or self._changing["pre-hook"]):
+            copy = aside.replace(type="table")
+            connection.execute(connection.create_table_sql(copy, f"select * from {existing}", node.config))
+            self._database.added(copy)
+            if keeps_rows and connection.has_transactions:
+                self._original_checksum = checksum(connection, copy)
+        if not self._changing["pre-hook"] and node.config.get("incremental_strategy") != "microbatch":
+            self._aside_runner.real_names[node.unique_id] = self._target
+        if hooks := self._others["pre-hook"]:
+            scope.call("run_hooks", hooks, inside_transaction=False)
+            scope.call("run_hooks", hooks, inside_transaction=True)
+        double = replace(node, config=node.config | self._changing | {"grants": {}, "persist_docs": {}})
+        try:
+            result = self._aside_runner.build(double, stopwatch)
+        finally:
+            for field in (
+                "build_path",
+                "compiled",
+                "compiled_code",
+                "compiled_path",
+                "extra_ctes",
+                "extra_ctes_injected",
+            ):
+                if hasattr(double, field):
+                    setattr(node, field, getattr(double, field))
+        if result.batch_results and result.failed:  # the batches that succeeded are discarded too
+            spans = result.batch_results
+            result.status, result.batch_results = (
+                "error",
+                {"successful": [], "failed": spans["successful"] + spans["failed"]},
+            )
+        result.node = node
+        return result
+
+    @property
+    def is_rebuilt(self) -> bool:
+        """A view must name its published parents, and a seed keeps a table that fits, so both are built again."""
+        return self.node.materialized in ("view", "seed")
+
+    def publish(self) -> None:
+        node, scope = self.node, scope_for(self._invocation, self.node)
+        connection = scope.connection
+        with self._runner.holding(node):
+            if self.is_rebuilt:
+                scope.values["pre_hooks"] = self._changing["pre-hook"]
+                self._runner.materialize(node, None, scope)
+            else:
+                self._take_place(scope)
+            self._runner.after_build(node, scope)
+            connection.commit()
+
+    def _take_place(self, scope: Scope) -> None:
+        connection, aside = scope.connection, self._rehearsal.asides[self.node.unique_id]
+        if (kind := connection.kind_of(aside)) is None:
+            raise DataError(f"{aside} was dropped before it could be published. Run again.")
+        built = aside.replace(type=kind)
+        scope.values |= {"pre_hooks": [], "post_hooks": self._others["post-hook"]}
+        with Frame(scope, kind) as frame:
+            if frame.existing is None:
+                connection.rename(built, frame.target)
+            elif self._original_checksum is None:
+                frame._refuse_to_replace_own_source()
+                connection.swap(frame.existing, built, frame.target)
+            elif checksum(connection, frame.existing) != self._original_checksum:
+                raise DataError(f"Something else changed {frame.target} while its new rows were tested. Run again.")
+            else:
+                copy_changes(connection, built, frame.target)
+                connection.drop(built)
+        self._database.dropped(built)
+        self._database.added(frame.target)
+        del self._rehearsal.asides[self.node.unique_id]
+
+    def discard(self) -> None:
+        if (aside := self._rehearsal.asides.get(self.node.unique_id)) is None:
+            return
+        connection = scope_for(self._invocation, self.node).connection
+        if kind := connection.kind_of(aside):
+            connection.drop(aside.replace(type=kind))
+        self._database.dropped(aside)
+        del self._rehearsal.asides[self.node.unique_id]

@@ -1,0 +1,170 @@
+"""`build --test-first`: relations are built aside, tested there, and published only if their tests pass."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Collection, Mapping
+
+from sqlmill.errors import SqlmillError, UsageError
+from sqlmill.events import Event, NodeFinished, NodeStarted, Note, Reporter
+from sqlmill.graph.nodes import Built, Code, Node
+from sqlmill.graph.results import Result
+from sqlmill.jinja.target_files import write_node_file
+from sqlmill.run.attempt import Stopwatch, attempt
+from sqlmill.run.candidates import MATERIALIZATIONS, AsideRunner, Candidate, Rehearsal
+from sqlmill.run.gates import Gate, plan_gates
+from sqlmill.run.order import build_edges
+from sqlmill.run.runner import Runner
+from sqlmill.run.scheduler import Scheduler
+
+
+class Trial:
+    """One gate while it runs."""
+
+    def __init__(self, gate: Gate, runner: Runner) -> None:
+        self.gate, self._invocation = gate, runner.invocation
+        self._rehearsal = Rehearsal(runner.invocation)
+        self._aside_runner = AsideRunner(self._rehearsal)
+        self._candidates: dict[str, Candidate] = {}
+        self._published: set[str] = set()
+        self.results: dict[str, Result] = {}
+        nodes = self._invocation.manifest.nodes
+        for node in (nodes[key] for key in gate.members):
+            assert isinstance(node, Built)
+            if node.materialized not in MATERIALIZATIONS:
+                error = UsageError(
+                    f"--test-first cannot build the materialization '{node.materialized}' aside. To publish "
+                    f"{node.name} before its tests run, give it the config meta: {{test_first: false}}."
+                )
+                raise error.at(self._invocation.shown_path(node))
+            self._candidates[node.unique_id] = Candidate(node, runner, self._aside_runner, self._rehearsal)
+        self.step = Node(
+            name=f"of {', '.join(nodes[key].name for key in gate.members)}",
+            resource_type="publication",
+            unique_id=gate.step,
+            fqn=[],
+            **{key: getattr(nodes[gate.members[0]], key) for key in ("package_name", "path", "original_file_path")},
+        )
+
+    def run(self, node: Node) -> Result:
+        if node is self.step:
+            return self._publish()
+        if candidate := self._candidates.get(node.unique_id):
+            result = attempt(self._invocation, node, candidate.build)
+        else:
+            if node.config.get("store_failures_as") == "view":  # a view would lose its rows with the candidate
+                node.config["store_failures_as"] = "table"
+            result = self._aside_runner.run(node)
+        if isinstance(node, Code):
+            self._restore_names(node)
+        return result
+
+    def _restore_names(self, node: Code) -> None:
+        """The compiled SQL that is kept names the real relations, as the candidates will soon be gone."""
+        sql = node.compiled_code
+        if isinstance(sql, str):
+            for key, aside in list(self._rehearsal.asides.items()):
+                sql = sql.replace(aside.identifier or "", self._candidates[key].node.alias)
+            if sql != node.compiled_code:
+                node.compiled_code = sql
+                node.compiled_path = write_node_file(self._invocation, node, "compiled", sql)
+
+    def _publish(self) -> Result:
+        # `on_error: continue` lets this step start after a failure.
+        if any(result.status not in ("success", "pass", "warn") for result in self.results.values()):
+            return Result(node=self.step, status="success" if len(self._candidates) == 1 else "error")
+        self.discard(only_rebuilt=True)
+        for key, candidate in self._candidates.items():
+
+            def work(stopwatch: Stopwatch, candidate: Candidate = candidate) -> Result:
+                candidate.publish()
+                return Result(node=candidate.node, status="success")
+
+            outcome, result = attempt(self._invocation, candidate.node, work), self.results[key]
+            result.execution_time += outcome.execution_time
+            result.timing[-1].completed_at = outcome.timing[-1].completed_at
+            if outcome.failed:
+                result.status, result.message, result.error = outcome.status, outcome.message, outcome.error
+                return Result(node=self.step, status="error")
+            self._published.add(key)
+        return Result(node=self.step, status="success")
+
+    def discard(self, only_rebuilt: bool = False) -> None:
+        for candidate in reversed(self._candidates.values()):
+            if candidate.is_rebuilt or not only_rebuilt:
+                try:
+                    candidate.discard()
+                except SqlmillError as error:
+                    self._invocation.database.finish_work(succeeded=False)
+                    text = f"The untested copy of {candidate.node.name} is left for `sqlmill prune`: {error}"
+                    self._invocation.reporter.emit(Note("warn", text))
+
+    def conclude(self) -> list[Result]:
+        """The results as they stand once publication is decided, relations before their tests."""
+        failed = next((result.node for result in self.results.values() if result.failed), None)
+        for key in self._candidates.keys() - self._published:
+            if (result := self.results[key]).status == "success":
+                cause = (
+                    f"the {failed.resource_type.replace('_', ' ')} {failed.name} failed"
+                    if failed
+                    else "not all of its tests ran"
+                )
+                result.status, result.message, result.blocked_by = "skipped", f"Not published, as {cause}.", failed
+                result.adapter_response, result.batch_results = {}, None
+        return [self.results[key] for key in (*self.gate.members, *self.gate.tests)]
+
+
+class GatedBuild:
+    """Gives the scheduler a step for each publication, and keeps those steps out of what is reported."""
+
+    def __init__(self, runner: Runner, selected: Collection[str], last_seconds: Mapping[str, float]) -> None:
+        self._runner, self._total = runner, len(selected)
+        invocation = self._invocation = runner.invocation
+        manifest = invocation.manifest
+        gates, edges = plan_gates(manifest.nodes, build_edges(manifest, selected), selected, self._has_readers)
+        trials = [Trial(gate, runner) for gate in gates]
+        self._trials = {
+            key: trial for trial in trials for key in (trial.gate.step, *trial.gate.members, *trial.gate.tests)
+        }
+        self._steps = {trial.gate.step: trial for trial in trials}
+        self._indexes: dict[str, int] = {}
+        self.results: list[Result] = []
+
+        view = copy.copy(invocation)
+        view.manifest, view.reporter = copy.copy(manifest), Reporter([self._relay])
+        view.manifest.nodes = manifest.nodes | {trial.gate.step: trial.step for trial in trials}
+        self.scheduler = Scheduler(view, edges, {*selected, *self._steps}, self._run, last_seconds)
+
+    def _has_readers(self, view: Node) -> bool:
+        assert isinstance(view, Built)
+        existing = self._invocation.database.find(self._invocation.relation_of(view))
+        return existing is not None and existing.is_view
+
+    def _run(self, node: Node) -> Result:
+        return self._trials.get(node.unique_id, self._runner).run(node)
+
+    def _relay(self, event: Event) -> None:
+        """A relation's result waits for its publication, so that no listener takes it for built too soon."""
+        if isinstance(event, NodeStarted):
+            if event.node.unique_id not in self._steps:
+                self._invocation.reporter.emit(NodeStarted(event.node, self._index(event.node), self._total))
+        elif not isinstance(event, NodeFinished):
+            self._invocation.reporter.emit(event)
+        elif (key := event.result.node.unique_id) in self._steps:
+            self._report(self._steps[key].conclude())
+        elif key in self._trials:
+            self._trials[key].results[key] = event.result
+        else:
+            self._report([event.result])
+
+    def _index(self, node: Node) -> int:
+        return self._indexes.setdefault(node.unique_id, len(self._indexes) + 1)
+
+    def _report(self, results: list[Result]) -> None:
+        for result in results:
+            self.results.append(result)
+            self._invocation.reporter.emit(NodeFinished(result, self._index(result.node), self._total))
+
+    def clean_up(self) -> None:
+        for trial in self._steps.values():
+            trial.discard()

@@ -1,0 +1,60 @@
+"""Carrying what was done to a table's copy back to the table, which keeps its indexes, triggers and policies."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.connection import Connection
+from sqlmill.engines.relation import Relation
+
+_TERMS = 50  # engines limit how deep one expression may be
+
+
+def _fingerprint(connection: Connection, table: Relation, alias: str) -> str:
+    """SQL for a hash of a whole row. Unlike `=`, it works on every type and on nulls."""
+    dialect = connection.engine.dialect
+
+    def term(column: Column) -> str:
+        text = dialect.cast(f"{alias}.{column.quoted}", dialect.type_string())
+        length = dialect.cast(dialect.length(text), dialect.type_string())  # keeps ('ab', 'c') apart from ('a', 'bc')
+        return f"coalesce({dialect.concat([length, dialect.text(':'), text])}, '-')"
+
+    terms = map(term, connection.columns(table))
+    hashes = []
+    while chunk := list(islice(terms, _TERMS)):
+        hashes.append(dialect.hash(dialect.concat(chunk)))
+    return dialect.concat(hashes) if len(hashes) == 1 else dialect.hash(dialect.concat(hashes))
+
+
+def checksum(connection: Connection, table: Relation) -> object:
+    """A value that changes when any of the table's rows does."""
+    sums = ", ".join(f"sum(ascii(substr(fingerprint, {place}, 1)))" for place in range(1, 9))
+    rows = f"select {_fingerprint(connection, table, 'held')} as fingerprint from {table} as held"
+    # Grouping has each hash worked out once, rather than once for each sum.
+    grouped = f"select fingerprint, count(*) as copies from ({rows}) as hashed group by fingerprint"
+    return connection.query(f"select sum(copies), {sums} from ({grouped}) as counted")[0]
+
+
+def copy_changes(connection: Connection, copy: Relation, table: Relation) -> None:
+    """Make `table` hold exactly what `copy` does, writing only the rows that differ. It needs a transaction."""
+    wanted = {column.name: column for column in connection.columns(copy)}
+    stored = {column.name: column for column in connection.columns(table)}
+    for name, column in wanted.items():
+        if name not in stored:
+            connection.add_column(table, column)
+        elif stored[name].sql_type != column.sql_type:
+            connection.retype_column(table, stored[name], column.sql_type)
+    for name in stored.keys() - wanted.keys():
+        connection.drop_column(table, stored[name])
+    row, differing = _fingerprint(connection, copy, "held"), connection.temporary(table)
+    both = (
+        f"select {row} as fingerprint, 1 as side from {copy} as held\nunion all select {row}, -1 from {table} as held"
+    )
+    counting = f"select fingerprint from (\n{both}\n) as both_sides group by fingerprint having sum(side) <> 0"
+    connection.execute(connection.create_table_sql(differing, counting, {}, temporary=True))
+    with connection.discarding(differing):
+        differs = f"{row} in (select fingerprint from {differing})"
+        names = ", ".join(column.quoted for column in wanted.values())
+        connection.execute(f"delete from {table} as held where {differs}")
+        connection.execute(f"insert into {table} ({names}) select {names} from {copy} as held where {differs}")

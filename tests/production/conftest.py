@@ -1,0 +1,48 @@
+import json
+import os
+import subprocess
+
+import pytest
+
+TOOLS = "SQLMILL_ORCHESTRATORS"  # the folder in which .ci/orchestrators installs them
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "orchestrator: needs the tools that .ci/orchestrators installs")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get(TOOLS):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("orchestrator")])
+        items[:] = [item for item in items if not item.get_closest_marker("orchestrator")]
+
+
+class Repository:
+    def __init__(self, folder):
+        self.folder = folder
+        self("init", "-q", "-b", "main")
+
+    def __call__(self, *args):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+        return subprocess.check_output(["git", *identity, *args], cwd=self.folder, text=True).strip()
+
+    def commit(self):
+        self("add", "--all", "--", ".", ":!:*target/*", ":!:*logs/*")
+        self("commit", "-q", "--allow-empty", "-m", "A change")
+        return self("rev-parse", "HEAD")
+
+
+@pytest.fixture
+def repository():
+    """Makes a folder a git repository, on the branch main."""
+    return Repository
+
+
+@pytest.fixture
+def json_lines():
+    def run(project, command_line, code=0, **arguments):
+        ran = project.run(f"{command_line} --log-format json", code, **arguments)
+        assert not ran.stderr
+        return [json.loads(line) for line in ran.lines]
+
+    return run
