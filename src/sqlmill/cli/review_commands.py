@@ -1,5 +1,123 @@
-"""The review commands."""
+"""The review command."""
 
-from sqlmill.cli.command import Command
+from __future__ import annotations
 
-COMMANDS: dict[str, Command] = {}
+import os
+import sys
+from contextlib import redirect_stdout
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sqlmill.cli.command import Call, Command
+from sqlmill.cli.flags import Flag
+from sqlmill.errors import UsageError, suggest
+from sqlmill.events import Event, Note, Output
+
+if TYPE_CHECKING:
+    from sqlmill.commands.session import Outcome
+    from sqlmill.review.report import Report
+
+EXAMPLE_ROWS = 5
+
+
+def _review(call: Call) -> Outcome:
+    from sqlmill.commands.review import review
+    from sqlmill.commands.session import Outcome
+
+    values, form = call.values, call.values["output"]
+    conditions = _conditions(values["fail_on"])
+    wants_examples = form == "text" if values["examples"] is None else values["examples"]
+    shows_progress = sys.stderr.isatty() and not call.options.quiet
+
+    def listener(event: Event) -> None:
+        # Each node is rendered several times, so what its macros log would be repeated.
+        if isinstance(event, Note) and event.name == "ReviewProgress":
+            if shows_progress:
+                print(f"{event.text}…\x1b[K", end="\r", file=sys.stderr, flush=True)
+        elif call.options.debug or (isinstance(event, Note) and not event.name.startswith("JinjaLog")):
+            call.listener(event)
+
+    try:
+        with redirect_stdout(sys.stderr):  # the standard output is the report's alone
+            report = review(
+                call.options,
+                base=values["base"],
+                against=values["against"],
+                queries=values["query"],
+                examples=EXAMPLE_ROWS if wants_examples else 0,
+                listener=listener,
+            )
+    finally:
+        if shows_progress:
+            print("\x1b[K", end="", file=sys.stderr, flush=True)
+    _deliver(call, report)
+    return Outcome(success=not (report.has_errors or any(map(report.meets, conditions))))
+
+
+def _conditions(given: tuple[str, ...]) -> list[str]:
+    from sqlmill.review.report import FAIL_ON
+
+    conditions = " ".join(given).replace(",", " ").replace("|", " ").split()
+    for word in conditions:
+        if word not in FAIL_ON:
+            raise UsageError(f"--fail-on takes {', '.join(FAIL_ON)}, not '{word}'.{suggest(word, FAIL_ON)}")
+    return conditions
+
+
+def _deliver(call: Call, report: Report) -> None:
+    from pathlib import Path
+
+    from sqlmill.files import write_atomically
+
+    form, path, is_terminal = call.values["output"], call.values["output_path"], sys.stdout.isatty()
+    if path is None and form == "html" and is_terminal:
+        import tempfile
+
+        path = os.path.join(tempfile.mkdtemp(prefix="sqlmill-"), "review.html")
+    colours = is_terminal and not path and call.values["use_colors"] is not False and not os.environ.get("NO_COLOR")
+    text = _formatted(report, form, colours, os.get_terminal_size().columns if is_terminal and not path else 0)
+    if path is None:
+        call.listener(Output(text))
+        return
+    write_atomically(Path(path).expanduser(), f"{text}\n".encode())
+    call.listener(Note("info", f"The review is in {path}"))
+
+
+def _formatted(report: Report, form: str, colours: bool, width: int) -> str:
+    if form == "json":
+        import msgspec
+
+        return msgspec.json.format(msgspec.json.encode(report)).decode()
+    if form == "markdown":
+        from sqlmill.review.markdown import as_markdown
+
+        return as_markdown(report)
+    if form == "html":
+        from sqlmill.review.html import as_html
+
+        return as_html(report)
+    from sqlmill.review.terminal import as_text
+
+    return as_text(report, colours, width or 160)
+
+
+def _flag(names: str, help: str, kind: Any = str, default: Any = None) -> Flag:
+    return Flag(names, help, kind, default, from_environment=False)
+
+
+COMMANDS: dict[str, Command] = {
+    "review": Command(
+        "Show what the changes since a git ref do to the data.",
+        _review,
+        (
+            _flag("--base", "The git ref to compare with. By default, the merge base with the main branch."),
+            _flag("--against", "A target whose existing relations are the base, instead of building it."),
+            _flag("--query", "SQL to run on both sides. It may use ref().", list),
+            _flag("--output", "The report's form.", click.Choice(["text", "markdown", "json", "html"]), "text"),
+            _flag("--output-path", "A file for the report, instead of the standard output."),
+            _flag("--examples/--no-examples", "Show rows and top values. By default, only as text.", bool),
+            _flag("--fail-on", "Exit with 1 on any of: change, breaking, tests.", list),
+        ),
+    )
+}

@@ -1,0 +1,170 @@
+"""The project as it was at a commit, parsed for the same target as the working tree."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sqlmill.engines.engine import Engine
+from sqlmill.errors import SqlmillError, UsageError
+from sqlmill.events import Reporter
+from sqlmill.files import load_yaml, read_text
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.settings_scope import SettingsScope
+from sqlmill.parse import loading
+from sqlmill.parse.cache import Cache
+from sqlmill.parse.parser import Parser
+from sqlmill.project.project import PROJECT_FILE, Project
+from sqlmill.review.git import Commit, Repository
+
+
+class Base:
+    """A copy of the commit's files. What git does not hold comes from the working tree, as both sides share it."""
+
+    def __init__(self, head: Invocation, repository: Repository, commit: Commit, folder: Path) -> None:
+        self._head, self._repository, self.commit, self._folder = head, repository, commit, folder.resolve()
+        inside = head.project.root.resolve().relative_to(repository.root)
+        self.root = self._folder / inside
+        self._exported: list[Path] = []
+        self._export([self.root])
+        if not (self.root / PROJECT_FILE).is_file():
+            raise UsageError(f"{commit.label} has no {inside / PROJECT_FILE}, so there is nothing to compare with.")
+        self._is_complete = False
+
+    def parse(self, engine: Engine) -> Invocation:
+        head = self._head
+        # It has no listeners: warnings about code that the change may have mended would mislead.
+        invocation = Invocation(
+            head.command, replace(head.options, warn_error=False, warn_error_options={}), Reporter()
+        )
+        invocation.id, invocation.started_at, invocation.environment = head.id, head.started_at, head.environment
+        try:
+            if not self._is_complete:
+                self._link_ignored([self.root / "vars.yml"])
+            invocation.project = Project(self.root)
+            invocation.use_engine(engine)
+            invocation.database = head.database
+            loading.render_project(invocation, invocation.project)
+            if not self._is_complete:
+                self._complete(invocation)
+            loading.load_packages(invocation)
+            parser = Parser(invocation)
+            # Entries are kept by content, so the working tree's cache serves every file that is unchanged.
+            parser.cache = Cache(head.project.root, head.flag("partial_parse", True))
+            parser.parse()
+        except SqlmillError as error:
+            cause = str(error).replace(f"{self.root}{os.sep}", "")
+            raise UsageError(
+                f"The base, {self.commit.label} ({self.commit.id[:7]}), does not parse. The mistake is in that "
+                f"commit, not in the working tree; choose another with --base.\n{cause}"
+            ) from None
+        return invocation
+
+    def _complete(self, invocation: Invocation) -> None:
+        project = invocation.project
+        folders = [Path(os.path.normpath(self.root / path)) for path in project.resource_paths]
+        self._export(folders)
+        self._link_ignored(folders)
+        self._provide_packages(invocation)
+        self._is_complete = True
+
+    def _in_repository(self, paths: Iterable[Path]) -> list[str]:
+        return [path.relative_to(self._folder).as_posix() for path in paths if path.is_relative_to(self._folder)]
+
+    def _export(self, paths: Iterable[Path]) -> None:
+        """Links are followed, since they may lead to another part of the repository."""
+        new = [
+            path
+            for path in paths
+            if path.is_relative_to(self._folder) and not any(map(path.is_relative_to, self._exported))
+        ]
+        if not new:
+            return
+        self._exported += new
+        self._repository.export(self.commit.id, self._in_repository(new), self._folder)
+        links = [link for path in new for link in (path, *path.rglob("*")) if link.is_symlink()]
+        self._export([Path(os.path.realpath(link)) for link in links])
+
+    def _link_ignored(self, paths: list[Path]) -> None:
+        inside = self._in_repository(paths)
+        for name in self._repository.ignored(inside) if inside else []:
+            copy = self._folder / name
+            if not os.path.lexists(copy) and copy.parent.resolve().is_relative_to(self._folder):
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.symlink_to(self._repository.root / name)
+
+    def _provide_packages(self, invocation: Invocation) -> None:
+        project, current = invocation.project, self._head.project
+        if not project.packages_dir.resolve().is_relative_to(self._folder):
+            return
+        if any(project.packages_dir.glob(f"*/{PROJECT_FILE}")):
+            return  # the commit holds them
+        listed, locked = _packages_of(project.root)
+        if not listed:
+            return
+        now_listed, now_locked = _packages_of(current.root)
+        if any(entry not in now_listed for entry in listed) or any(entry not in now_locked for entry in locked):
+            self._install(invocation, listed)
+            return
+        project.packages_dir.mkdir(parents=True, exist_ok=True)
+        for package in current.installed_packages():
+            (project.packages_dir / package.root.name).symlink_to(self._version_of(package.root), True)
+        if listed != now_listed:
+            self._drop_added_packages(project)
+
+    def _version_of(self, installed: Path) -> Path:
+        """A local package that lives in the repository has a version in the commit too."""
+        source = installed.resolve()
+        if installed.is_symlink() and source.is_relative_to(self._repository.root):
+            copy = self._folder / source.relative_to(self._repository.root)
+            self._export([copy])
+            if (copy / PROJECT_FILE).is_file():
+                return copy
+        return source
+
+    def _drop_added_packages(self, project: Project) -> None:
+        """Take out each package that neither the commit nor another package asks for."""
+        from sqlmill.packages import missing_packages
+
+        aside = self._folder.with_name("added-package")
+        pending = sorted(project.packages_dir.iterdir())
+        while pending:
+            link = pending.pop()
+            askers = [project.root, *(other for other in project.packages_dir.iterdir() if other != link)]
+            lacking = [missing_packages(asker, project.packages_dir) for asker in askers]
+            link.rename(aside)
+            if lacking != [missing_packages(asker, project.packages_dir) for asker in askers]:
+                aside.rename(link)
+            else:
+                aside.unlink()
+                pending = sorted(project.packages_dir.iterdir())
+
+    def _install(self, invocation: Invocation, listed: list[object]) -> None:
+        from sqlmill.packages import install
+
+        project = invocation.project
+        local = [entry["local"] for entry in listed if isinstance(entry, dict) and "local" in entry]
+        self._export([Path(os.path.normpath(self.root / str(path))) for path in local])
+        self._head.reporter.info(f"Installing the packages of {self.commit.label}, which differ from those here.")
+        scope = SettingsScope(invocation, {**project.vars, **invocation.options.vars}, allow_secrets=True)
+        install(
+            project.root,
+            project_name=project.name,
+            install_path=project.packages_dir,
+            render=scope.render,
+            say=lambda line: None,
+        )
+
+
+def _packages_of(root: Path) -> tuple[list[object], list[object]]:
+    """The entries that a project lists, and those that it has locked."""
+
+    def entries(name: str) -> list[object]:
+        document = load_yaml(read_text(root / name, name), name) if (root / name).is_file() else None
+        found = document.get("packages") if isinstance(document, dict) else None
+        return found if isinstance(found, list) else []
+
+    return entries("packages.yml") or entries("dependencies.yml"), entries("package-lock.yml")

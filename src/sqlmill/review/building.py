@@ -1,0 +1,118 @@
+"""Building one side in its scratch schemas, without the effects that a real run has on anything else."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+
+import sqlmill.run.materializations  # noqa: F401
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import SqlmillError, TemplateError
+from sqlmill.graph.nodes import Built, Code, Json, Model, Node
+from sqlmill.graph.results import Result
+from sqlmill.jinja.event_time import as_utc
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.scope import Scope, scope_for
+from sqlmill.review.guard import GuardedDatabase, NotRun
+from sqlmill.review.python_models import refuse_if_it_writes
+from sqlmill.review.sides import has_rows
+from sqlmill.run.attempt import attempt
+from sqlmill.run.compiler import Compiler
+from sqlmill.run.runner import Runner
+from sqlmill.run.scheduler import Scheduler
+
+_WITHOUT_EFFECTS: Json = {"pre-hook": [], "post-hook": [], "grants": {}, "persist_docs": {}, "full_refresh": None}
+# A table is computed once, however many queries compare it, and an external model would write a file.
+_BUILT_AS_TABLES = ("view", "materialized_view", "external")
+
+
+def in_parallel(
+    invocation: Invocation, unique_ids: Collection[str], work: Callable[[Node], Result], in_order: bool = True
+) -> dict[str, Result]:
+    """In order, each node runs after its parents, and none after a parent that failed."""
+    children = invocation.manifest.children() if in_order else {unique_id: [] for unique_id in unique_ids}
+    scheduler = Scheduler(invocation, children, unique_ids, work, {})
+    results = scheduler.run()
+    if scheduler.was_interrupted:
+        raise KeyboardInterrupt
+    return {result.node.unique_id: result for result in results}
+
+
+class Builder:
+    def __init__(
+        self, invocation: Invocation, database: GuardedDatabase, continued: Mapping[str, Relation | None]
+    ) -> None:
+        """`continued` are the nodes that are run on top of earlier rows, and where those are."""
+        self._invocation, self._database, self._continued = invocation, database, continued
+        self._compiler, self._runner = Compiler(invocation, write_files=False), Runner(invocation)
+        self.held_back: dict[str, list[str]] = {}
+
+    def run(self, node: Node) -> Result:
+        with self._database.watching() as watch:
+            if isinstance(node, Built) and node.resource_type != "test":
+                result = attempt(self._invocation, node, lambda stopwatch: self._build(node))
+            else:
+                node.config = node.config | {"store_failures": False, "store_failures_as": None}
+                result = self._runner.run(node)
+        self.held_back[node.unique_id] = watch.held_back
+        return result
+
+    def _build(self, node: Built) -> Result:
+        if isinstance(node, Code) and node.language == "python":
+            if not self._invocation.engine.runs_python:
+                raise NotRun(f"sqlmill does not run Python on {self._invocation.engine.name}.")
+            refuse_if_it_writes(node.raw_code)
+        _disarm(node)
+        target = self._invocation.relation_of(node).replace(type="table")
+        connection = self._database.connection()
+        if history := self._continued.get(node.unique_id):
+            connection.execute(connection.create_table_sql(target, f"select * from {history}", {}))
+            self._database.added(target)
+        elif node.unique_id in self._continued and node.materialized == "incremental":
+            self._materialize(node, "incremental")
+        self._materialize(node, "table" if node.materialized in _BUILT_AS_TABLES else node.materialized)
+        if has_rows(node) and not connection.columns(target):
+            self._materialize(node, "table")  # a custom materialization that puts its rows somewhere else
+        return Result(node=node, status="success")
+
+    def _materialize(self, node: Built, kind: str) -> None:
+        invocation, scope = self._invocation, self._scope(node)
+        if isinstance(node, Code):
+            self._compiler.compile(node, scope)
+            scope.connection.commit()
+            for name in ("model", "sql", "compiled_code"):  # they were read before there was compiled code
+                scope.values.pop(name, None)
+        macro = invocation.macros.materialization(kind, kind in invocation.engine.own_materializations, False)
+        if macro is None:
+            raise TemplateError(f"{invocation.engine.name} has no materialization '{kind}'.")
+        try:
+            made = scope.bind(macro)()
+        except SqlmillError as error:
+            error.called_at = None
+            raise
+        scope.connection.commit()
+        for relation in made.get("relations", []) if isinstance(made, Mapping) else []:
+            self._database.added(relation if relation.type else relation.replace(type="table"))
+
+    def _scope(self, node: Built) -> Scope:
+        scope, now = scope_for(self._invocation, node), self._invocation.started_at
+        # A snapshot's versions start at the same moment on both sides.
+        moment = scope.dialect.snapshot_string_as_time(f"{now:%Y-%m-%d %H:%M:%S}")
+        scope.macro_overrides = {"snapshot_get_time": moment}
+        if node.materialized == "incremental" and node.config["incremental_strategy"] == "microbatch":
+            start = as_utc(node.config["begin"])
+            scope.batch = {"id": f"{start:%Y%m%d}", "event_time_start": start, "event_time_end": now}
+            scope.batch["replaces_table"] = True
+        return scope
+
+
+def _disarm(node: Built) -> None:
+    """A foreign key would tie the scratch table to one that exists. A view has no constraints to enforce."""
+
+    def kept(constraints: list[Json]) -> list[Json]:
+        is_table = node.materialized not in _BUILT_AS_TABLES
+        return [each for each in constraints if is_table and each["type"] != "foreign_key"]
+
+    node.config = node.config | _WITHOUT_EFFECTS | {"indexes": [], "on_error": None}
+    if isinstance(node, Model):
+        node.constraints = kept(node.constraints)
+        node.columns = {name: each | {"constraints": kept(each["constraints"])} for name, each in node.columns.items()}

@@ -1,0 +1,137 @@
+"""The database as a review's nodes see it: they may read anything, and write only to scratch schemas."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from sqlmill.engines.connection import Connection, Response
+from sqlmill.engines.database import Database
+from sqlmill.engines.engine import Engine
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DatabaseError, SqlmillError
+from sqlmill.events import Reporter
+from sqlmill.review.statements import Name, Statement, read_statements
+
+Send = Callable[[str], Response]
+
+
+class NotRun(SqlmillError):
+    """A node cannot be built without writing outside the scratch schemas."""
+
+
+class Watch:
+    """One node's dealings with the database."""
+
+    def __init__(self, scratch_prefix: str) -> None:
+        self._prefix = scratch_prefix
+        self.held_back: list[str] = []
+        self.asked_database = False
+        self.temporaries: set[str] = set()
+        self.changed_settings = False
+        self.has_read = self.has_written = False  # in the open transaction
+
+    def owns(self, name: Name) -> bool:
+        if len(name) > 1 and name[-2].lower().startswith(self._prefix):
+            return True
+        return bool(name) and name[-1] in self.temporaries and name[:-1] in ((), ("temp",), ("pg_temp",))
+
+    def admits(self, statement: Statement) -> bool:
+        is_own = statement.kind == "write" and (statement.makes_temporary or self.owns(statement.target))
+        if statement.kind == "unknown" or (statement.kind == "write" and not is_own):
+            self.held_back.append(statement.text)
+            return False
+        if not all(map(self.owns, statement.inner_targets)):
+            raise NotRun("Its query also writes to a table or a sequence, which a review must leave as it is.")
+        if statement.makes_temporary and statement.target:
+            self.temporaries.add(statement.target[-1])
+        elif statement.ends_target:
+            self.temporaries.discard(statement.target[-1])
+        self.changed_settings |= statement.kind == "setting"
+        return True
+
+
+class GuardedDatabase(Database):
+    """Inside `watching`, a statement that writes elsewhere is held back.
+
+    A query can also write, through a function. So queries run in transactions that are rolled back.
+    """
+
+    def __init__(self, engine: Engine, reporter: Reporter, scratch_prefix: str) -> None:
+        super().__init__(engine, reporter, lambda relation: False)
+        self._prefix, self._local = scratch_prefix, threading.local()
+
+    @property
+    def _watch(self) -> Watch | None:
+        return getattr(self._local, "watch", None)
+
+    @contextmanager
+    def watching(self) -> Iterator[Watch]:
+        watch = self._local.watch = Watch(self._prefix)
+        try:
+            yield watch
+            self.finish_work(succeeded=True)
+        finally:
+            self._local.watch = None
+            self.finish_work(succeeded=False)
+            # The same node runs again for the other side, and must not find what it left in the session.
+            if (watch.temporaries or watch.changed_settings) and threading.get_ident() in self._connections:
+                self._connections.pop(threading.get_ident()).close()
+
+    def connection(self) -> Connection:
+        is_new = threading.get_ident() not in self._connections
+        connection = super().connection()
+        if is_new:
+            self._guard(connection)
+        self._note_question()
+        return connection
+
+    def relations(self, schema: Relation) -> list[Relation]:
+        self._note_question()
+        return super().relations(schema)
+
+    def find(self, relation: Relation) -> Relation | None:
+        self._note_question()
+        return super().find(relation)
+
+    def _note_question(self) -> None:
+        if self._watch:
+            self._watch.asked_database = True
+
+    def _guard(self, connection: Connection) -> None:
+        unguarded = connection.execute
+
+        def execute(sql: str, limit: int | None = None, send: Send | None = None) -> Response:
+            if (watch := self._watch) is None:
+                return unguarded(sql, limit, send)
+            statements = list(read_statements(sql, self.engine))
+            response = Response()
+            for statement in statements:
+                if watch.admits(statement):
+                    text = sql if len(statements) == 1 else statement.text
+                    response = _run(connection, watch, statement.kind, text, lambda text: unguarded(text, limit, send))
+            return response
+
+        connection.execute = execute  # type: ignore[method-assign]
+
+
+def _run(connection: Connection, watch: Watch, kind: str, sql: str, send: Send) -> Response:
+    if kind == "begin":
+        return send(sql)
+    if kind in ("commit", "rollback"):
+        keeps = kind == "commit" and watch.has_written
+        if watch.has_written and not keeps:  # a temporary table's name may now mean a stored one
+            watch.temporaries, watch.changed_settings = set(), True
+        watch.has_read = watch.has_written = False
+        return send(sql if keeps or kind == "rollback" else "rollback")
+    if kind != "read" and watch.has_read and not watch.has_written:
+        connection.rollback()
+    connection.begin()
+    watch.has_read, watch.has_written = True, watch.has_written or kind != "read"
+    try:
+        return send(sql)
+    except DatabaseError:
+        if not watch.has_written:  # the caller began no transaction, and may carry on
+            connection.rollback()
+        raise

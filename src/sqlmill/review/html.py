@@ -1,0 +1,94 @@
+"""A report as one HTML file. The words are settled here, and web/ lays them out."""
+
+from __future__ import annotations
+
+import difflib
+from importlib.resources import files
+
+from sqlmill.graph.nodes import Json
+from sqlmill.review import wording
+from sqlmill.review.report import Bar, ColumnDiff, Diff, NodeReview, Report
+from sqlmill.site.page import SHARED, assemble_page
+
+_PARTS = [files("sqlmill.review") / "web" / name for name in ("report.css", "charts.js", "code-diff.js", "report.js")]
+_CONTEXT_LINES = 3
+
+
+def as_html(report: Report) -> str:
+    diffs = [node.diff for node in report.nodes if node.diff and node.diff.rows_before is not None]
+    data = {
+        "project": report.project,
+        "heading": wording.heading(report),
+        "verdicts": wording.verdicts(report),
+        "totals": {name: sum(getattr(diff, name) for diff in diffs) for name in ("changed", "added", "removed")},
+        "compared": len(diffs),
+        "nodes": list(map(_node, report.nodes)),
+        "inputs": report.inputs,
+        "tests": [
+            {
+                "name": test.name,
+                "outcome": wording.test_outcome(test),
+                "message": test.message if test.status == "error" else None,
+                "rows": test.rows and wording.grid("", test.rows),
+            }
+            for test in report.tests
+        ],
+        "queries": [
+            {"sql": query.sql, "outcome": wording.query_outcome(query), "grids": wording.query_grids(query)}
+            for query in report.queries
+        ],
+        "notes": wording.footnotes(report),
+    }
+    return assemble_page(f"Review of {report.project}", [*SHARED, *_PARTS], {"report": data})
+
+
+def _node(node: NodeReview) -> Json:
+    return {
+        "id": node.unique_id,
+        "name": node.name,
+        "type": node.resource_type,
+        "path": node.path,
+        "status": node.status,
+        "parents": node.parents,
+        "outcome": wording.outcome(node),
+        "cause": wording.cause(node),
+        "reach": wording.reach(node),
+        "remarks": wording.remarks(node),
+        "code": _code(node),
+        "diff": _diff(node.diff) if node.diff and node.diff.differs else None,
+    }
+
+
+def _code(node: NodeReview) -> Json | None:
+    before, after = ((code or "").splitlines() for code in (node.code_before, node.code_after))
+    hunks = list(difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT_LINES))
+    texts = {"before": "\n".join(before), "after": "\n".join(after)}
+    return {"language": node.language, "hunks": hunks, **texts} if hunks else None
+
+
+def _diff(diff: Diff) -> Json:
+    columns = wording.differing_columns(diff)
+    same = diff.rows_after - diff.added - diff.changed
+    return {
+        "matching": None if diff.rows_before is None else wording.matching(diff),
+        "rows": {"changed": diff.changed, "added": diff.added, "removed": diff.removed, "same": same},
+        "changed_columns": [column.name for column in columns if column.changed or column.schema_changed],
+        "columns": wording.columns_grid(diff),
+        "charts": [chart for column in columns if (chart := _chart(column))],
+        "examples": wording.examples(diff),
+    }
+
+
+def _chart(column: ColumnDiff) -> Json | None:
+    def bars(found: list[Bar], is_figure: bool) -> list[Json]:
+        name = wording.figure if is_figure else wording.cell
+        return [{"label": name(bar.label), "before": bar.before, "after": bar.after} for bar in found]
+
+    if not (column.top_values or column.histogram):
+        return None
+    return {
+        "column": column.name,
+        "is_new": column.type_before is None,
+        "top_values": bars(column.top_values, is_figure=False),
+        "histogram": bars(column.histogram, is_figure=True),
+    }

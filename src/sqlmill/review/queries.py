@@ -1,0 +1,74 @@
+"""--query: the user's own SQL, run on both sides."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Code
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.references import find_target
+from sqlmill.jinja.scope import scope_for
+from sqlmill.parse.configs import DEFAULTS
+from sqlmill.review.columns import plain
+from sqlmill.review.diff import Side, compare
+from sqlmill.review.report import QueryReview, Table
+from sqlmill.review.sides import Sides
+from sqlmill.run.compiler import Compiler
+
+ROWS_SHOWN = 20
+
+
+def _node(invocation: Invocation, sql: str) -> Code:
+    package = invocation.project.name
+    return Code(
+        name="query",
+        resource_type="sql_operation",
+        package_name=package,
+        path="query",
+        original_file_path="--query",
+        unique_id=f"sql_operation.{package}.query",
+        fqn=[package, "query"],
+        config=dict(DEFAULTS["analyses"]),
+        database=invocation.engine.database,
+        schema=invocation.engine.schema,
+        alias="query",
+        raw_code=sql,
+    )
+
+
+def parents_of(invocation: Invocation, sql: str) -> Iterator[str]:
+    node = _node(invocation, sql)
+    scope = scope_for(invocation, node, execute=False)
+    Compiler(invocation, write_files=False).render(scope, node)
+    calls = scope.calls
+    for kind, names in (("ref", calls.refs), ("source", calls.sources), ("function", calls.functions)):
+        for name in names:
+            if found := find_target(invocation.manifest, kind, name, node.package_name):
+                yield found.unique_id
+
+
+def run_query(sides: Sides, sql: str) -> QueryReview:
+    review = QueryReview(sql=sql)
+    before, review.before, review.error_before = _run(sides, sides.base, sql)
+    after, review.after, review.error_after = _run(sides, sides.head, sql)
+    for table in filter(None, (review.before, review.after)):
+        review.is_cut_short |= len(table.rows) > ROWS_SHOWN
+        del table.rows[ROWS_SHOWN:]
+    if before and after:
+        with sides.database.watching():
+            review.diff = compare(sides.database.connection(), before, after)
+    return review
+
+
+def _run(sides: Sides, invocation: Invocation, sql: str) -> tuple[Side | None, Table | None, str | None]:
+    try:
+        with sides.database.watching() as watch:
+            compiled = Compiler(invocation, write_files=False).compile(_node(invocation, sql))
+            connection = sides.database.connection()
+            response, columns = connection.preview(compiled, ROWS_SHOWN + 1), connection.describe(compiled)
+    except SqlmillError as error:
+        return None, None, error.message
+    table = Table(response.columns, [list(map(plain, row)) for row in response.rows])
+    has_usable_names = len({column.name for column in columns}) == len(columns) and not watch.held_back
+    return Side(f"(\n{compiled}\n)", columns) if has_usable_names else None, table, None

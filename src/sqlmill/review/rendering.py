@@ -1,0 +1,85 @@
+"""A node's SQL, rendered so that its two versions differ only where the project does."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from sqlmill.analysis import fingerprint
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.manifest import INPUTS_KEY
+from sqlmill.graph.nodes import Code
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.scope import scope_for
+from sqlmill.review.sides import Sides
+from sqlmill.run.compiler import Compiler
+
+_JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.S)
+_JINJA_TAG = re.compile(r"\{[{%].*?[}%]\}", re.S)
+
+
+class Rendered(NamedTuple):
+    sql: str | None  # None: it is Python, or it could not be rendered
+    later_runs: str | None = None  # an incremental model's SQL once its table exists
+    asked_database: bool = False
+    held_back: tuple[str, ...] = ()
+
+
+class Renderer:
+    def __init__(self, sides: Sides, invocation: Invocation) -> None:
+        self._sides, self.invocation = sides, invocation
+        self._compiler = Compiler(invocation, write_files=False)
+        self._known: dict[str, Rendered] = {}
+        self._reached: dict[str, frozenset[str]] = {}
+
+    def of(self, node: Code) -> Rendered:
+        if node.unique_id not in self._known:
+            self._known[node.unique_id] = self.afresh(node)
+        return self._known[node.unique_id]
+
+    def afresh(self, node: Code) -> Rendered:
+        if node.language != "sql":
+            return Rendered(None)
+        with self._sides.database.watching() as watch:
+            sql = self._render(node, is_incremental=False)
+            asked, held_back = watch.asked_database, tuple(watch.held_back)
+        with self._sides.database.watching():
+            later_runs = self._render(node, is_incremental=True) if node.materialized == "incremental" else None
+        return Rendered(sql, later_runs, asked, held_back)
+
+    def _render(self, node: Code, is_incremental: bool) -> str | None:
+        sides, scope = self._sides, scope_for(self.invocation, node)
+        scope.stand_ins = lambda parent: sides.name(parent.unique_id).replace()
+        scope.values["this"] = sides.name(node.unique_id).replace()
+        scope.macro_overrides = {"is_incremental": is_incremental, "dbt.is_incremental": is_incremental}
+        try:
+            return self._compiler.render(scope, node)
+        except SqlmillError:  # as when it queries a parent that is not built; a real mistake shows in the build
+            sides.database.finish_work(succeeded=False)
+            return None
+
+    def macros(self, node: Code) -> dict[str, str]:
+        """The text of each macro that the node can reach, by unique_id."""
+        macros = self.invocation.manifest.macros
+        return {name: macros[name].macro_sql for first in node.depends_on.macros for name in self._reach(first)}
+
+    def _reach(self, first: str) -> frozenset[str]:
+        if first not in self._reached:
+            macros = self.invocation.manifest.macros
+            found, pending = set(), [first]
+            while pending:
+                if (name := pending.pop()) in macros and name not in found:
+                    found.add(name)
+                    pending += macros[name].depends_on["macros"]
+            self._reached[first] = frozenset(found)
+        return self._reached[first]
+
+    def template(self, node: Code) -> tuple[object, ...]:
+        """All that goes into a render, for when its result cannot be trusted to show a change."""
+        macros = {name: self.gist(text) for name, text in self.macros(node).items()}
+        return self.gist(node.raw_code), macros, node.config.get(INPUTS_KEY)
+
+    def gist(self, template: str) -> tuple[str, list[str]]:
+        """Jinja and SQL without their comments and layout. A tag counts even inside a SQL comment."""
+        text = _JINJA_COMMENT.sub("", template)
+        return fingerprint(_JINJA_TAG.sub(" jinja ", text), self.invocation.engine.name), _JINJA_TAG.findall(text)

@@ -1,0 +1,174 @@
+"""What a review found. `--output json` is a Report, field for field."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from msgspec import Struct
+
+Value = bool | int | float | str | None
+Status = Literal["added", "removed", "changed", "affected"]
+FAIL_ON = ("change", "breaking", "tests")
+
+
+class Table(Struct):
+    columns: list[str]
+    rows: list[list[Value]]
+
+
+class Profile(Struct):
+    nulls: int
+    distinct: int
+    minimum: Value = None
+    maximum: Value = None
+    sum: Value = None
+    mean: Value = None
+
+
+class Bar(Struct):
+    """How many rows on each side hold a value, or a value in a range."""
+
+    label: Value
+    before: int
+    after: int
+
+
+class ColumnDiff(Struct):
+    name: str
+    type_before: str | None  # None: the column is new
+    type_after: str | None  # None: the column is gone
+    changed: int | None = None  # among the rows that a key matched
+    before: Profile | None = None
+    after: Profile | None = None
+    top_values: list[Bar] = []
+    histogram: list[Bar] = []
+
+    @property
+    def is_retyped(self) -> bool:
+        return None not in (self.type_before, self.type_after) and self.type_before != self.type_after
+
+    @property
+    def schema_changed(self) -> bool:
+        return self.type_before != self.type_after
+
+
+class ChangedRow(Struct):
+    key: list[Value]
+    values: dict[str, tuple[Value, Value]]  # before and after, of the columns that differ
+
+
+class Diff(Struct, kw_only=True):
+    rows_before: int | None  # None: there is no such relation on that side
+    rows_after: int
+    key: list[str] = []  # empty: whole rows were compared as multisets, so none counts as changed
+    broken_keys: list[list[str]] = []
+    added: int = 0
+    removed: int = 0
+    changed: int = 0
+    columns: list[ColumnDiff] = []
+    reordered: bool = False
+    changed_rows: list[ChangedRow] = []
+    added_rows: Table | None = None
+    removed_rows: Table | None = None
+
+    @property
+    def rows_differ(self) -> bool:
+        return bool(self.added or self.removed or self.changed)
+
+    @property
+    def differs(self) -> bool:
+        return self.rows_differ or self.reordered or any(column.schema_changed for column in self.columns)
+
+
+class Impact(Struct):
+    """How far the change can reach in a node, told from the SQL alone."""
+
+    kind: str  # unchanged, additive, columns, model-wide or unknown
+    changed: list[str] = []
+    added: list[str] = []
+    removed: list[str] = []
+
+
+class NodeReview(Struct, kw_only=True):
+    unique_id: str
+    name: str
+    resource_type: str
+    path: str
+    status: Status
+    parents: list[str] = []
+    reasons: list[str] = []  # what was edited, or else which parents pass the change on
+    impact: Impact | None = None
+    language: str = "sql"
+    code_before: str | None = None
+    code_after: str | None = None
+    diff: Diff | None = None
+    breaking: list[str] = []
+    error: str | None = None  # the new side does not build
+    not_compared: str | None = None
+    notes: list[str] = []
+
+    @property
+    def may_differ(self) -> bool:
+        return bool(self.breaking or self.error or self.not_compared or (self.diff and self.diff.differs))
+
+
+class Input(Struct):
+    """An unchanged node that both sides read."""
+
+    unique_id: str
+    name: str
+    resource_type: str
+    parents: list[str]
+    was_built: bool
+
+
+class TestReview(Struct, kw_only=True):
+    unique_id: str
+    name: str
+    parents: list[str]
+    status: str  # pass, warn, fail, error or skipped
+    failures: int | None = None
+    message: str | None = None
+    status_before: str | None = None  # of a test that does not pass, if the base could run it
+    rows: Table | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("fail", "error")
+
+
+class QueryReview(Struct, kw_only=True):
+    sql: str
+    before: Table | None = None
+    after: Table | None = None
+    is_cut_short: bool = False
+    diff: Diff | None = None
+    error_before: str | None = None
+    error_after: str | None = None
+
+
+class Report(Struct, kw_only=True):
+    project: str
+    target: str
+    base: str
+    base_commit: str
+    against: str | None = None
+    nodes: list[NodeReview] = []  # what matters most comes first
+    inputs: list[Input] = []
+    tests: list[TestReview] = []
+    removed_tests: list[str] = []
+    queries: list[QueryReview] = []
+    notes: list[str] = []
+    has_examples: bool = False
+
+    @property
+    def has_errors(self) -> bool:
+        return any(node.error for node in self.nodes) or any(query.error_after for query in self.queries)
+
+    def meets(self, condition: str) -> bool:
+        """Whether one of FAIL_ON holds."""
+        if condition == "tests":
+            return any(test.failed for test in self.tests)
+        if condition == "breaking":
+            return any(node.breaking or node.error for node in self.nodes)
+        return any(node.may_differ for node in self.nodes)

@@ -1,0 +1,126 @@
+"""What a SQL statement writes to, told from its words. Whatever is not recognised may write anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from sqlglot import tokenize
+from sqlglot.errors import TokenError
+from sqlglot.tokenizer_core import Token, TokenType
+
+from sqlmill.engines.engine import Engine
+from sqlmill.errors import DatabaseError
+
+Name = tuple[str, ...]
+Kind = Literal["read", "begin", "commit", "rollback", "savepoint", "setting", "write", "unknown"]
+
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("select", "with", "(", "values", "from", "table", "pivot", "unpivot"), "read"),
+    **dict.fromkeys(("describe", "desc", "show", "summarize"), "read"),
+    **dict.fromkeys(("set", "reset", "use", "load"), "setting"),
+    **dict.fromkeys(("savepoint", "release"), "savepoint"),
+    **dict.fromkeys(("begin", "start"), "begin"),
+    **dict.fromkeys(("commit", "end"), "commit"),
+    **dict.fromkeys(("rollback", "abort"), "rollback"),
+}
+_ROW_VERBS = ("insert", "update", "delete", "merge")
+_VERBS = (*_ROW_VERBS, "create", "drop", "alter", "truncate", "copy", "comment", "lock", "analyze", "refresh")
+_TEMPORARY = ("temp", "temporary")
+_BEFORE_THE_NAME = frozenset(
+    {*_TEMPORARY, "or", "replace", "ignore", "overwrite", "into", "from", "only", "if", "not", "exists", "on"}
+    | {"local", "global", "unlogged", "transient", "materialized", "unique", "recursive"}
+    | {"table", "view", "macro", "function", "sequence", "type", "column", "schema"}
+)
+_MOVES_OR_LINKS = frozenset({"schema", "attach", "inherit", "inherits", "swap"})
+_SEQUENCE_FUNCTIONS = ("nextval", "setval")
+
+
+class Statement(NamedTuple):
+    text: str
+    kind: Kind
+    target: Name = ()  # of a write, as the engine compares names; a schema's ends with ""
+    makes_temporary: bool = False
+    ends_target: bool = False  # it drops or renames it
+    inner_targets: tuple[Name, ...] = ()  # writes inside a query, such as `with gone as (delete ...)`
+
+
+def read_statements(sql: str, engine: Engine) -> Iterator[Statement]:
+    try:
+        tokens = tokenize(sql, engine.name)
+    except TokenError:
+        raise DatabaseError("A quote or comment in the SQL is never closed.") from None
+    ends = [-1, *(token.start for token in tokens if token.token_type == TokenType.SEMICOLON), len(sql)]
+    for is_end, group in groupby(tokens, lambda token: token.token_type == TokenType.SEMICOLON):
+        if not is_end:
+            own = list(group)
+            start = max(end for end in ends if end < own[0].start) + 1
+            yield _Words(own, engine).statement(sql[start : min(end for end in ends if end > own[0].start)])
+
+
+class _Words:
+    def __init__(self, tokens: Sequence[Token], engine: Engine) -> None:
+        self._tokens, self._engine = tokens, engine
+        # Quoted names and strings are never keywords.
+        self._words = [
+            "" if token.token_type == TokenType.IDENTIFIER or "STRING" in token.token_type.name else token.text.lower()
+            for token in tokens
+        ]
+
+    def statement(self, text: str) -> Statement:
+        words, verb = self._words, self._words[0]
+        if verb == "explain":  # with `analyze`, it runs the statement
+            explained = text[text.lower().find("explain") + len("explain") :]
+            inner = _Words(tokenize(f"({explained}\n)", self._engine.name), self._engine)
+            return Statement(text, "unknown" if {*inner._words} & {*_VERBS, "execute"} - {"analyze"} else "read")
+        inner_targets = tuple(self._inner_targets())
+        if kind := _KINDS.get(verb):
+            if kind == "rollback" and "to" in words:
+                kind = "savepoint"
+            is_block = kind == "begin" and len(words) > 2 and not {"transaction", "isolation"} & {*words}
+            return Statement(text, "unknown" if is_block else kind, inner_targets=inner_targets)
+        if verb not in _VERBS:
+            return Statement(text, "unknown")
+        is_index = verb == "create" and "index" in words[1:3] and "on" in words
+        name, start, end = self._name_after(words.index("on") if is_index else 0)
+        head, rest = words[:start], words[end:]
+        if "schema" in head:
+            name = (*name, "")
+        elif "column" in head:
+            name = name[:-1]
+        if (
+            (verb in ("drop", "truncate") and "," in rest)
+            or (verb == "alter" and _MOVES_OR_LINKS & {*rest})
+            or (verb == "copy" and "from" not in rest)
+        ):
+            return Statement(text, "unknown")
+        makes_temporary = verb == "create" and any(word in head for word in _TEMPORARY)
+        ends_target = verb == "drop" or (verb == "alter" and rest[:2] == ["rename", "to"])
+        return Statement(text, "write", name, makes_temporary, ends_target, inner_targets)
+
+    def _name_after(self, index: int) -> tuple[Name, int, int]:
+        words, start = self._words, index + 1
+        while start < len(words) - 1 and words[start] in _BEFORE_THE_NAME and words[start + 1] != ".":
+            start += 1
+        parts, end = [], start
+        while end < len(words) and words[end] != "(":
+            parts.append(self._engine.fold(self._tokens[end].text, not words[end]))
+            end += 1
+            if words[end : end + 1] != ["."]:
+                break
+            end += 1
+        return tuple(parts), start, end
+
+    def _inner_targets(self) -> Iterator[Name]:
+        words = self._words
+        for index in range(1, len(words) - 1):
+            before, word, after = words[index - 1 : index + 2]
+            if word in _SEQUENCE_FUNCTIONS and after == "(":
+                yield ()
+            elif word == "into" and before not in (*_ROW_VERBS, "replace", "ignore") and "unpivot" not in words:
+                yield self._name_after(index)[0]
+            elif word in _ROW_VERBS and before in ("(", ")"):
+                name, _, end = self._name_after(index)
+                if after in ("into", "from", "or") if word != "update" else "set" in words[end : end + 3]:
+                    yield name

@@ -1,0 +1,276 @@
+"""A report in words and tables, which the terminal, Markdown and HTML each lay out in their own way."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from sqlmill.review.report import ColumnDiff, Diff, NodeReview, QueryReview, Report, Table, TestReview, Value
+
+Tone = Literal["good", "warn", "bad", "none"]
+NAMES_SHOWN = 6
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_READERS = ("exposure", "metric", "semantic_model", "saved_query")
+_FIGURES = {"sum": "sum", "mean": "mean", "minimum": "min", "maximum": "max", "nulls": "nulls", "distinct": "distinct"}
+
+
+class Line(Struct):
+    tone: Tone
+    text: str
+
+
+class Grid(Struct):
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def visible(text: str) -> str:
+    """One line that cannot move a cursor or reorder what follows it."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = NAMES_SHOWN) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def cell(value: Value) -> str:
+    """A row's value. Text that could be taken for something else is quoted."""
+    if isinstance(value, str):
+        return visible(f"'{value}'" if value != value.strip() or value.lower() in ("", "null") else value)
+    if isinstance(value, float):
+        return f"{value:.15g}"
+    return "null" if value is None else str(value).lower()
+
+
+def figure(value: Value, digits: int = 6) -> str:
+    if isinstance(value, float) and 1e-4 <= abs(value) < 1e15:
+        return f"{value:,.{max(2, digits - len(str(int(abs(value)))))}f}".rstrip("0").removesuffix(".")
+    return f"{value:,}" if type(value) is int else cell(value)
+
+
+def shift(before: Value, after: Value, with_share: bool = False) -> str:
+    """A figure on both sides, with as many digits as it takes to tell them apart."""
+    digits = next((digits for digits in (4, 8, 12) if figure(before, digits) != figure(after, digits)), None)
+    if digits is None:
+        return figure(after, 4)
+    text = f"{figure(before, digits)} → {figure(after, digits)}"
+    if with_share and isinstance(before, int | float) and isinstance(after, int | float) and before:
+        share = (after - before) / abs(before)
+        return f"{text} ({share:+,.1%})" if abs(share) >= 0.0005 else text
+    return text
+
+
+def heading(report: Report) -> str:
+    commit = report.base_commit[:7]
+    base = commit if report.base_commit.startswith(report.base) else f"{report.base} ({commit})"
+    data = f", with the data of {report.against} as the base" if report.against else ""
+    return f"The working tree against {base}{data}"
+
+
+def is_reader(node: NodeReview) -> bool:
+    return node.resource_type in _READERS
+
+
+def verdicts(report: Report) -> list[Line]:
+    """What matters most, first."""
+    lines = []
+
+    def say(tone: Tone, template: str, nodes: Sequence[NodeReview]) -> None:
+        if nodes:
+            lines.append(Line(tone, template.format(_count(nodes), listed([node.name for node in nodes]))))
+
+    nodes = [node for node in report.nodes if not is_reader(node)]
+    say("bad", "Build fails in {}: {}", [node for node in nodes if node.error])
+    lines += [Line("bad", f"Breaking in {node.name}: {listed(node.breaking, 3)}") for node in nodes if node.breaking]
+    counts = Counter("fail" if test.failed else test.status for test in report.tests)
+    if failed := [test.name for test in report.tests if test.failed]:
+        verb = "fails" if len(failed) == 1 else "fail"
+        lines.append(Line("bad", f"{len(failed):,} of {plural(len(report.tests), 'test')} {verb}: {listed(failed, 3)}"))
+    compared = [(node, node.diff) for node in nodes if node.diff and node.diff.rows_before is not None]
+    say("warn", "Data changes in {}: {}", [node for node, diff in compared if diff.rows_differ])
+    say("warn", "Columns change in {}: {}", [n for n, d in compared if d.differs and not (d.rows_differ or n.breaking)])
+    say("warn", "The effect is unknown in {}: {}", [node for node in nodes if node.not_compared])
+    say("warn", "It reaches {}: {}", [node for node in report.nodes if is_reader(node) and node.status == "affected"])
+    say("none", "It adds {}: {}", [node for node in report.nodes if node.status == "added"])
+    say("none", "It removes {}: {}", [node for node in report.nodes if node.status == "removed" and not node.breaking])
+    if not report.nodes:
+        lines.append(Line("good", "No changes: every model, seed, snapshot and source is as it was"))
+    elif not report.meets("change"):
+        lines.append(
+            Line("good", "No data changes" + (f": {_count([n for n, _ in compared])} compared" * bool(compared)))
+        )
+    if report.tests and not failed:
+        words = {"pass": "passed", "warn": "warned", "skipped": "skipped"}
+        told = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
+        lines.append(Line("good" if counts["pass"] == len(report.tests) else "warn", f"Tests: {told}"))
+    return lines
+
+
+def _count(nodes: Sequence[NodeReview]) -> str:
+    kinds = {node.resource_type for node in nodes}
+    noun = kinds.pop().replace("_", " ") if len(kinds) == 1 else "node"
+    return plural(len(nodes), noun).replace("querys", "queries")
+
+
+def cause(node: NodeReview) -> str:
+    if node.status in ("added", "removed"):
+        return node.status
+    return f"{'changed:' if node.status == 'changed' else 'through'} {listed(node.reasons, 3)}"
+
+
+def reach(node: NodeReview) -> str:
+    impact = node.impact
+    if impact is None:
+        return ""
+    names = listed([*impact.changed, *(f"+{name}" for name in impact.added), *(f"-{name}" for name in impact.removed)])
+    if impact.kind in ("additive", "columns"):
+        return f"{impact.kind}: {names}"
+    return "none" if impact.kind == "unchanged" else impact.kind
+
+
+def outcome(node: NodeReview) -> Line:
+    diff = node.diff
+    if node.error:
+        return Line("bad", "does not build")
+    tone: Tone = "bad" if node.breaking else "warn"
+    if diff and diff.rows_before is None:
+        return Line("none", f"new, with {plural(diff.rows_after, 'row')}")
+    if diff and diff.differs:
+        return Line(tone, difference(diff))
+    if node.not_compared:
+        return Line(tone, "not compared")
+    if node.breaking:
+        return Line(tone, "moved" if node.status == "changed" and "moves" in node.breaking[0] else "no longer built")
+    return Line("good", f"same {plural(diff.rows_after, 'row')}") if diff else Line("none", "")
+
+
+def difference(diff: Diff) -> str:
+    parts = [f"{diff.changed:,} of {plural(diff.rows_before or 0, 'row')} changed"] if diff.changed else []
+    moved = {"added": diff.added, "removed": diff.removed}
+    parts += [f"{plural(count, 'row')} {word}" for word, count in moved.items() if count]
+    columns = Counter(schema_change(column) for column in diff.columns if column.schema_changed)
+    parts += [f"{plural(count, 'column')} {word}" for word, count in columns.items()]
+    return ", ".join([*parts, "columns reordered"] if diff.reordered else parts)
+
+
+def schema_change(column: ColumnDiff) -> str:
+    return "added" if column.type_before is None else "removed" if column.type_after is None else "retyped"
+
+
+def matching(diff: Diff) -> str:
+    rows = f"Rows: {shift(diff.rows_before, diff.rows_after, with_share=True)}"
+    broken = "; ".join(", ".join(key) for key in diff.broken_keys)
+    if diff.key:
+        return f"{rows}, matched by {', '.join(diff.key)}" + (f" ({broken} is not unique)." if broken else ".")
+    why = f"the key {broken} is not unique" if broken else "there is no key"
+    return f"{rows}, compared whole as {why}: a changed row counts as one removed and one added."
+
+
+def remarks(node: NodeReview) -> list[Line]:
+    lines = [Line("bad", node.error)] if node.error else []
+    lines += [Line("bad", f"Breaking: {text}.") for text in node.breaking]
+    lines += [Line("warn", node.not_compared)] if node.not_compared else []
+    return lines + [Line("none", note) for note in node.notes]
+
+
+def has_details(node: NodeReview) -> bool:
+    return bool((node.diff and node.diff.differs) or node.error or node.not_compared or node.notes)
+
+
+def differing_columns(diff: Diff) -> list[ColumnDiff]:
+    """Those with the most changed rows first."""
+    found = [each for each in diff.columns if each.changed or each.schema_changed or each.before != each.after]
+    return sorted(found, key=lambda column: (not column.schema_changed, -(column.changed or 0)))
+
+
+def column_change(column: ColumnDiff) -> str:
+    parts = [plural(column.changed, "row")] if column.changed else []
+    if column.is_retyped:
+        parts.append(f"{column.type_before} → {column.type_after}".lower())
+    elif column.schema_changed:
+        parts.append(f"{schema_change(column)}, {column.type_after or column.type_before}".lower())
+    return ", ".join(parts)
+
+
+def figures(column: ColumnDiff) -> dict[str, str]:
+    """Each figure of the profile that the column has, by its heading."""
+    before, after = column.before or column.after, column.after or column.before
+    pairs = {word: (getattr(before, name, None), getattr(after, name, None)) for name, word in _FIGURES.items()}
+    return {word: shift(*pair, with_share=word == "sum") for word, pair in pairs.items() if pair != (None, None)}
+
+
+def columns_grid(diff: Diff) -> Grid:
+    """Only the figures that moved, unless the column is new."""
+    rows = []
+    for column in differing_columns(diff):
+        told = figures(column)
+        moved = {word: text for word, text in told.items() if "→" in text or column.type_before is None}
+        rows.append({"column": visible(column.name), "change": column_change(column)} | moved)
+    headings = [word for word in ("column", "change", *_FIGURES.values()) if any(row.get(word) for row in rows)]
+    return Grid("Columns", headings, [[row.get(word, "") for word in headings] for row in rows])
+
+
+def grid(title: str, table: Table) -> Grid:
+    return Grid(title, list(map(visible, table.columns)), [list(map(cell, row)) for row in table.rows])
+
+
+def examples(diff: Diff) -> list[Grid]:
+    def title(word: str, shown: int, total: int) -> str:
+        return f"{word} rows" + (f", {shown} of {total:,}" if shown < total else "")
+
+    grids = []
+    if rows := diff.changed_rows:
+        names = [column.name for column in diff.columns if any(column.name in row.values for row in rows)]
+        cells = [
+            [*map(cell, row.key), *(" → ".join(map(cell, row.values.get(name, ()))) for name in names)] for row in rows
+        ]
+        grids.append(Grid(title("Changed", len(rows), diff.changed), list(map(visible, diff.key + names)), cells))
+    for word, table, total in (("Removed", diff.removed_rows, diff.removed), ("Added", diff.added_rows, diff.added)):
+        if table:
+            grids.append(grid(title(word, len(table.rows), total), table))
+    return grids
+
+
+def test_outcome(test: TestReview) -> Line:
+    word = {"fail": "fails", "warn": "warns", "pass": "passes", "error": "cannot run"}.get(test.status, "skipped")
+    text = f"{word} on {plural(test.failures, 'row')}" if test.failures and test.status != "error" else word
+    if test.status_before:
+        text += ", and passed on the base" if test.status_before == "pass" else ", as it did on the base"
+    return Line("bad" if test.failed else "good" if test.status == "pass" else "warn", text)
+
+
+def query_outcome(query: QueryReview) -> list[Line]:
+    lines = [Line("bad", f"It fails on the new side: {query.error_after}")] if query.error_after else []
+    lines += [Line("warn", f"It fails on the base: {query.error_before}")] if query.error_before else []
+    if query.diff:
+        lines.append(Line("warn", difference(query.diff)) if query.diff.differs else Line("good", "same rows"))
+    return [*lines, Line("none", "Only the first rows are shown.")] if query.is_cut_short else lines
+
+
+def query_grids(query: QueryReview) -> list[Grid]:
+    return [grid(title, table) for title, table in (("Before", query.before), ("After", query.after)) if table]
+
+
+def footnotes(report: Report) -> list[str]:
+    notes = [f"Tests removed: {listed(report.removed_tests)}."] if report.removed_tests else []
+    if built := [each.name for each in report.inputs if each.was_built]:
+        notes.append(f"Unchanged parents built once for both sides: {listed(built)}.")
+    if not report.has_examples and any(node.diff and node.diff.rows_differ for node in report.nodes):
+        notes.append("Example rows and top values are left out; --examples adds them.")
+    return notes + report.notes
+
+
+def code_diff(node: NodeReview, context: int = 3) -> list[str]:
+    """Lines of a unified diff, without its header."""
+    before, after = ((code or "").splitlines() for code in (node.code_before, node.code_after))
+    return list(difflib.unified_diff(before, after, n=context, lineterm=""))[2:]
