@@ -100,7 +100,7 @@ class Inputs:
         origin: Built | Source = node
         if isinstance(node, Source):
             origin = self.builders.get(invocation.database.key(relation), node)
-            is_settled = not isinstance(origin, Code) and node.identifier.lower() not in self._words_of_hooks
+            is_settled = not isinstance(origin, Code) and not self.may_be_made_by_hook(node)
         if isinstance(origin, Seed):
             names = self._seed_columns(origin)
             is_settled &= not self._is_reshaped(origin)
@@ -154,6 +154,9 @@ class Inputs:
         is_own = name in invocation.engine.own_materializations
         found = invocation.macros.materialization(name, is_own, False)
         return isinstance(found, UserMacro) and node.resource_type != "test"
+
+    def may_be_made_by_hook(self, source: Source) -> bool:
+        return source.identifier.lower() in self._words_of_hooks
 
     def _is_reshaped(self, node: Built) -> bool:
         hooks = node.config.get("post-hook") or ()

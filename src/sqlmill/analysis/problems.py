@@ -10,14 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
+from sqlglot.errors import TokenError
+from sqlglot.tokenizer_core import TokenType
 
+from sqlmill.analysis.dialects import rules_for
 from sqlmill.analysis.study import Study
+from sqlmill.analysis.values import Finding
 from sqlmill.errors import DatabaseError, closest, suggest
 from sqlmill.files import load_yaml, read_text, yaml_line
-from sqlmill.graph.nodes import Built, Code, GenericTest, Hook, Model, Node, Source
+from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Source
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.run.source_lines import source_line
 
+_MOST_CHOICES = 8
+_ITEM = re.compile(r"(?!select|from|where|group|order|join|with)[\w.]+(?:\(.*\))?(?: +as +\w+)?,? *$", re.I | re.M)
 _CTE_NAME = re.compile(r'(\w+)"?\s*(?:\([^()]*\)\s*)?\bas\s*(?:(?:not\s+)?materialized\s*)?\(', re.IGNORECASE)
 
 
@@ -39,6 +46,9 @@ class Problems:
 
     def errors(self, node: Node) -> Iterator[Problem]:
         """What would make the node fail."""
+        return iter(()) if self._is_never_sent(node) else self._mistakes(node)
+
+    def _mistakes(self, node: Node) -> Iterator[Problem]:
         study, unique_id = self._study, node.unique_id
         if error := study.errors.get(unique_id):
             path = error.path or self._invocation.shown_path(node)
@@ -46,13 +56,17 @@ class Problems:
         if not isinstance(node, Code) or not study.is_sure(unique_id):
             return
         sql, analysis = study.sql[unique_id], study.analysis[unique_id]
+        is_query = isinstance(node, Model) and not study.inputs.has_custom_materialization(node)
+        if is_query and analysis.opaque and (problem := self._statement_count(node, sql)):
+            yield problem
+            return
         if wrong := study.syntax_errors.get(unique_id):
             offset = min(len(sql.rstrip()), len(sql) if wrong.offset is None else wrong.offset)
             message = _syntax_message(wrong.message, sql, offset)
             yield self._at(node, sql.count("\n", 0, offset) + 1, "", message, "syntax error")
             return
         for finding in analysis.findings:
-            yield self._at(node, finding.line, finding.text, finding.message, finding.kind)
+            yield self._at(node, finding.line, finding.text, _with_choices(finding), finding.kind)
         if analysis.complete and isinstance(node, Model) and not node.is_ephemeral:
             for name, count in Counter(column.name for column in analysis.columns).items():
                 if count > 1:
@@ -63,12 +77,31 @@ class Problems:
                 message = f"Unknown table '{name}'. Did you mean {meant}?"
                 yield self._at_last(node, rf"\b{re.escape(name)}\b(?!\.)", message, "unknown table")
 
+    def _statement_count(self, node: Code, sql: str) -> Problem | None:
+        """A parser takes any number of statements, and a run puts them inside one."""
+        try:
+            tokens = rules_for(self._invocation.engine.name).dialect.tokenize(sql)
+        except TokenError:
+            return None
+        if not tokens:
+            return self._at(node, 1, "", "The model has no SQL.", "syntax error")
+        if end := next((token for token in tokens[:-1] if token.token_type == TokenType.SEMICOLON), None):
+            return self._at(node, end.line, "", "A model is one query, and this semicolon ends it.", "syntax error")
+        return None
+
     def warnings(self, node: Node) -> Iterator[Problem]:
         """What a run would pass over. A package's documentation is not the user's to mend."""
         study, unique_id = self._study, node.unique_id
         if not isinstance(node, Built | Source) or node.package_name != self._invocation.project.name:
             return
-        analysis = study.analysis[unique_id]
+        analysis, doubts = study.analysis[unique_id], study.doubts.get(unique_id)
+        if self._is_never_sent(node):
+            for problem in self._mistakes(node):
+                yield replace(problem, message=f"{problem.message} No model or test reads this ephemeral model yet.")
+        if isinstance(node, Code) and doubts and doubts.provisional and not doubts.lacks_table:
+            for finding in analysis.findings:
+                message = f"{finding.message} A run may differ, as the Jinja {doubts.provisional}."
+                yield self._at(node, finding.line, finding.text, message, finding.kind)
         if isinstance(node, Source) and self._is_missing(node):
             message = f"The source table {node.relation_name} is not in the database, so its columns are not checked."
             yield Problem(*self._in_yaml(node, None), message, "missing source", unique_id)
@@ -77,8 +110,10 @@ class Problems:
         documented = {name.strip('"`').lower(): name for name in node.columns}
         undocumented = [column.name for column in analysis.columns if column.name.lower() not in documented]
         for folded, name in documented.items():
-            # A dotted name documents a field of a struct.
-            if not (analysis.column(folded) or analysis.column(folded.partition(".")[0])):
+            # A dotted name documents a field of a struct, and an expression is there to be tested.
+            if not (
+                re.search(r"[(|]|::", name) or analysis.column(folded) or analysis.column(folded.partition(".")[0])
+            ):
                 message = f"'{node.name}' has no column '{name}', which is documented.{suggest(name, undocumented)}"
                 yield Problem(*self._in_yaml(node, name), message, "documented column", unique_id)
 
@@ -97,7 +132,22 @@ class Problems:
             return f"its SQL is not understood at line {line}"
         if unknown := [parent for parent in node.parents if not self._is_known(parent)]:
             return f"not all columns of {self._invocation.manifest.nodes[unknown[0]].name} are known"
-        return "part of its SQL is not understood" if analysis.opaque and not analysis.findings else None
+        return "part of its SQL is not understood" if analysis.opaque else None
+
+    def _is_never_sent(self, node: Node) -> bool:
+        return isinstance(node, Code) and node.is_ephemeral and node.unique_id not in self._inlined
+
+    @cached_property
+    def _inlined(self) -> set[str]:
+        """The ephemeral models that a model, snapshot or test reads."""
+        code = {key: node for key, node in self._invocation.manifest.nodes.items() if isinstance(node, Code)}
+        readers = [node for node in code.values() if not node.is_ephemeral and node.resource_type != "analysis"]
+        inlined: set[str] = set()
+        for reader in readers:
+            fresh = [key for key in reader.parents if key in code and code[key].is_ephemeral and key not in inlined]
+            inlined.update(fresh)
+            readers += map(code.__getitem__, fresh)
+        return inlined
 
     def _is_known(self, unique_id: str) -> bool:
         analysis = self._study.analysis.get(unique_id)
@@ -107,6 +157,7 @@ class Problems:
         invocation, study = self._invocation, self._study
         relation = invocation.relation_of(source)
         is_built_here = invocation.database.key(relation) in study.inputs.builders
+        is_built_here |= study.inputs.may_be_made_by_hook(source)
         return study.connected and not (source.unique_id in study.stored or relation.external or is_built_here)
 
     def _table_meant(self, node: Code, name: str) -> str | None:
@@ -120,20 +171,20 @@ class Problems:
         except DatabaseError:
             return None
         models = list(invocation.manifest.names("ref"))
-        if name.lower() in map(str.lower, models) and self._is_in_default_schema(name):
+        if name.lower() in map(str.lower, models) and not self._is_built(name):
             return None  # it may be found once it is built
         found = closest(name, [*models, *ctes], 0.75)
         return found and (f"'{found}'" if found in ctes else f"{{{{ ref('{found}') }}}}")
 
-    def _is_in_default_schema(self, name: str) -> bool:
+    def _is_built(self, name: str) -> bool:
         """Built and still not found under its bare name, a model is outside the search path."""
-        return not any(table.name.lower() == name.lower() for table in self._study.stored.values())
+        return any(table.name.lower() == name.lower() for table in self._study.stored.values())
 
     @cached_property
     def _has_hooks(self) -> bool:
         """One that runs first may make a temporary table, or change the search path."""
         nodes = self._invocation.manifest.nodes.values()
-        return any(node.config.get("pre-hook") or (isinstance(node, Hook) and "start" in node.name) for node in nodes)
+        return any(node.config.get("pre-hook") or ("on-run-start" in node.all_tags) for node in nodes)
 
     def _at_last(self, node: Code, pattern: str, message: str, kind: str) -> Problem:
         lines = self._study.sql[node.unique_id].split("\n")
@@ -172,6 +223,14 @@ class Problems:
         return shown, yaml_line(text, keys)
 
 
+def _with_choices(finding: Finding) -> str:
+    names = finding.choices
+    if finding.suggestion or not names:
+        return finding.message
+    more = f" and {len(names) - _MOST_CHOICES} more" if len(names) > _MOST_CHOICES else ""
+    return f"{finding.message} The columns here are {', '.join(names[:_MOST_CHOICES])}{more}."
+
+
 def _nearest_with(source: str, text: str, line: int) -> int:
     """A macro's call can span lines, and the name is on only one of them."""
     word = re.compile(rf"(?<!\w){re.escape(text.rpartition('.')[2])}(?!\w)")
@@ -194,4 +253,9 @@ def _syntax_message(engines: str, sql: str, offset: int) -> str:
         return f"{message} Remove the comma after the last CTE."
     if before.endswith(")") and _CTE_NAME.match(after):
         return f"{message} Put a comma between the CTEs."
+    code = re.sub(r"'[^']*'|--.*", "", sql)
+    if "terminated" not in message and (extra := code.count("(") - code.count(")")):
+        return f"{message} A parenthesis is never {'closed' if extra > 0 else 'opened'}."
+    if re.search(r"[\w)'\"]$", before) and re.search(r"\n\s*$", sql[:offset]) and _ITEM.match(after):
+        return f"{message} Is a comma missing above?"
     return message

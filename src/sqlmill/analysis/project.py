@@ -173,7 +173,7 @@ class Analyzer:
             shape = Shape(hints, [Rest()], UNKNOWN)
         if query.provisional:
             hints = [replace(field, doubt=Doubt.HINTED) for field in shape.fields]
-            shape, findings = replace(shape, fields=hints), []
+            shape = replace(shape, fields=hints)
         may_have_more = query.may_have_more or query.provisional
         listed = {field.key for field in shape.fields}
         added = [Field(name=name, key=rules.key(name)) for name in query.added_columns]

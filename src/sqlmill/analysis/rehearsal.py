@@ -32,6 +32,7 @@ class Doubts:
     unknown: str | None = None  # the SQL cannot be had
     provisional: str | None = None  # the SQL is that of this moment, and a run's may differ
     read_rows: bool = False
+    lacks_table: bool = False  # it found a table missing, so it may have rendered a stopgap
 
 
 class Rehearsal(Database):
@@ -94,6 +95,7 @@ class Rehearsal(Database):
         if self._built_by_now(relation):
             is_view = self._inputs.builders[self.key(relation)].materialized == "view"
             return relation.replace(type="view" if is_view else "table")
+        self._doubts.lacks_table = True
         self.doubt("looks for a table that is not in the database")
         return None
 

@@ -35,11 +35,20 @@ class Statement:
         start, end = node.meta_get("start"), node.meta_get("end")
         return "" if start is None or end is None else self.sql[start : end + 1]
 
-    def report(self, kind: FindingKind, message: str, parts: Sequence[exp.Expr], suggestion: str | None) -> None:
+    def report(
+        self,
+        kind: FindingKind,
+        message: str,
+        parts: Sequence[exp.Expr],
+        suggestion: str | None,
+        choices: tuple[str, ...] = (),
+    ) -> None:
         start, end = parts[0].meta_get("start"), parts[-1].meta_get("end")
         if start is not None and end is not None:  # otherwise sqlglot made the name up
             message += f" Did you mean '{suggestion}'?" if suggestion else ""
-            self.findings[start] = finding(kind, message, self.sql, start, end + 1, suggestion)
+            self.findings[start] = replace(
+                finding(kind, message, self.sql, start, end + 1, suggestion), choices=choices
+            )
 
 
 class Cte(NamedTuple):
@@ -77,6 +86,13 @@ class Columns:
         if listed := self.by_key.get(key):
             return listed[-1]
         return self.unlisted(name, key, identities) or self.misnamed(name, key, rules, identities)
+
+
+def _is_compared(identifier: exp.Expr) -> bool:
+    """Whether a name stands where people write a value."""
+    column = identifier.parent
+    is_right = column is not None and column.arg_key in ("expression", "expressions")
+    return column is not None and is_right and isinstance(column.parent, exp.Predicate)
 
 
 _UNSURE = [Doubt.EXPANDS, Doubt.UNNAMED]
@@ -251,9 +267,13 @@ class Scope:
                 suggestion = f"{closest(parts[-2].name, holders, cutoff=0)}.{name}"
             else:
                 suggestion = near and f"{parts[-2].name}.{near}"
+            fields = table.shape.fields if table else []
             if table is None:
                 message = f"{message[:-1]}: there is no table '{parts[-2].name}' here."
-        self.statement.report("unknown column", message, parts, suggestion)
+        if len(parts) == 1 and parts[0].args.get("quoted") and _is_compared(parts[0]):
+            message += " Text takes single quotes."
+        choices = (each.name for each in fields if each.doubt is Doubt.NONE and self.aliases.get(each.key) is not each)
+        self.statement.report("unknown column", message, parts, suggestion, tuple(dict.fromkeys(choices)))
 
     def _closest(self, name: str, fields: Sequence[Field]) -> str | None:
         found = closest(name, [each.name for each in fields])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -20,6 +21,7 @@ from sqlmill.graph.nodes import Code, GenericTest
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.run.compiler import Compiler
+from sqlmill.run.hooks import hooks_of
 
 
 class Study(Struct):
@@ -61,7 +63,11 @@ def study(invocation: Invocation, unique_ids: Iterable[str], connect: bool = Tru
     found = Study(analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
     rehearsal, compiler = Rehearsal(invocation, inputs, analyzer, stored, connect), _CompilerOnce(invocation)
     parser = invocation.database.connection() if connect else None
-    with _rehearsing(invocation, rehearsal):
+    with _rehearsing(invocation, rehearsal), _collecting_seldom():
+        for hook in hooks_of(invocation, "on-run-start"):  # never sent, but packages set themselves up in them
+            rehearsal.start(hook)
+            with suppress(SqlmillError):
+                compiler.render(scope_for(invocation, hook), hook)
         for query in analyzer.parents_first():
             node, unique_id = code[query.unique_id], query.unique_id
             doubts = found.doubts[unique_id] = rehearsal.start(node)
@@ -112,6 +118,17 @@ class _CompilerOnce(Compiler):
             raise SqlmillError(f"'{node.name}' was not compiled.")
         sql, scope.ephemerals = rendered
         return sql
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Syntax trees hold cycles, so the collector must run, but at its usual pace it takes a third of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000, 100, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 @contextmanager

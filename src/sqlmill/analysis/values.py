@@ -43,7 +43,7 @@ class Query(Struct, frozen=True):
     cte_name: str | None = None  # of an ephemeral model: `__dbt__cte__NAME`
     added_columns: Sequence[str] = ()  # what the materialization appends, as stored: `dbt_valid_from`
     may_have_more: bool = False  # a hook or custom materialization may add columns of any name
-    provisional: bool = False  # a run may send other SQL: it gives lineage, and neither has nor causes findings
+    provisional: bool = False  # a run may send other SQL: so its columns are only hints to its children
 
 
 class Finding(Struct, frozen=True):
@@ -56,6 +56,7 @@ class Finding(Struct, frozen=True):
     offset: int
     text: str  # what is written at that place, for finding it again in the uncompiled file
     suggestion: str | None = None
+    choices: tuple[str, ...] = ()  # the columns that could be written there
 
 
 class Column(Struct, frozen=True):

@@ -80,7 +80,7 @@ COMMANDS: dict[str, Command] = {
         (
             *SELECTION,
             Flag("--compile/--no-compile", "Compile the SQL, which column lineage needs.", bool, True, False),
-            Flag("--empty-catalog", "Read no tables or columns from the database.", bool, from_environment=False),
+            Flag("--empty-catalog", "Leave out tables' types and row counts.", bool, from_environment=False),
             Flag("--static", "Also write static_index.html, with the images inside.", bool, from_environment=False),
         ),
     ),

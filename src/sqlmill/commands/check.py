@@ -59,12 +59,12 @@ def check(options: Options | None = None, *, listener: Listener | None = None) -
         warnings = report.errors if session.reporter.is_error("CheckWarning") else report.warnings
         for node in map(session.manifest.nodes.__getitem__, selected):
             report.counts[node.resource_type] += 1
-            report.errors += problems.errors(node)
+            report.errors += (errors := list(problems.errors(node)))
             warnings += problems.warnings(node)
-            if reason := problems.why_unchecked(node):
+            if not errors and (reason := problems.why_unchecked(node)):
                 report.unchecked.append(Unchecked(invocation.shown_path(node), mask(reason), node.unique_id))
         if not (session.options.select or session.options.selector):
-            report.errors += [
+            warnings += [
                 Problem(error.path or "", error.line or 1, error.message, error.kind.lower(), test.unique_id)
                 for test, error in session.manifest.broken_tests
             ]

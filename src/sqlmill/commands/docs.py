@@ -13,10 +13,11 @@ from sqlmill.artifacts.catalog import catalog_document
 from sqlmill.artifacts.reading import read_artifact
 from sqlmill.commands.check import reading_session
 from sqlmill.commands.compiling import COMPILED_TYPES
+from sqlmill.commands.deps import open_without_database
+from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.session import Outcome, Session, masking_errors, new_invocation
 from sqlmill.events import Listener, Note, Output
 from sqlmill.graph.nodes import Json, Model, Seed, Snapshot
-from sqlmill.parse import loading
 from sqlmill.project.options import Options
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def docs_generate(
             target,
             manifest=_published(session, session.manifest_document()),
             catalog=catalog,
-            run_results=read_artifact(target / "run_results.json"),
+            run_results=gather_results(target, invocation.engine.target.name),
             sources=read_artifact(target / "sources.json"),
             column_lineage=_published(session, column_lineage(found.analysis)) if found else {},
             row_counts=counts,
@@ -108,7 +109,7 @@ def docs_serve(
 
     invocation = new_invocation("docs serve", options, listener)
     with masking_errors(invocation.reporter):
-        loading.open_project(invocation)
+        open_without_database(invocation)
     with serve_site(invocation.target_dir, host, port) as server, suppress(KeyboardInterrupt):
         name = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         address = f"http://{name}:{server.server_port}"
