@@ -95,7 +95,7 @@ class Terminal:
         if isinstance(event, events.NodeFinished):
             word = wording.label(event.result)
             text = wording.printable(f"{wording.describe(event.result.node)} {wording.detail(event.result)}")
-            self._line(f"{event.index} of {event.total} {self._paint(f'{word:5}', word)} {text}")
+            self._line(f"{event.index} of {event.total} {self._paint(word.ljust(4), word)} {text}")
         elif isinstance(event, events.NodeStarted) and not self._progress and event.node.resource_type != "test":
             self._line(f"{event.index} of {event.total} START {wording.printable(wording.describe(event.node))}")
 
@@ -106,6 +106,8 @@ class Terminal:
             level = "error" if result.failed or result.error else "warn" if result.status == "warn" else None
             if level and self._shows(level):
                 heading, _, rest = wording.problem(result).partition("\n")
-                self._write(f"\n{self._paint(heading, level)}\n  " + wording.printable(rest).replace("\n", "\n  "))
+                # Airflow Cosmos finds a warning by the time before each of its first two lines.
+                clock, indented = time.strftime("%H:%M:%S"), wording.printable(rest).replace("\n", "\n" + " " * 12)
+                self._write(f"\n{clock}  {self._paint(heading, level)}\n{clock}    {indented}")
         if self._shows("info"):
             self._write(f"\nFinished in {event.seconds:.2f}s.\n{wording.done_line(event.results)}")

@@ -26,7 +26,7 @@ def label(result: Result) -> str:
 def describe(node: Node) -> str:
     kind = node.resource_type.replace("_", " ").replace("operation", "hook")
     if isinstance(node, Source):
-        return f"source {node.source_name}.{node.name}"
+        return f"freshness of {node.source_name}.{node.name}"
     if isinstance(node, Built) and node.resource_type in ("model", "seed", "snapshot", "function"):
         return f"{node.materialized.replace('_', ' ')} {node.schema}.{node.alias}"
     return f"{kind} {node.name}"

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from sqlmill.artifacts import writing
+from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.log_file import LogFile
 from sqlmill.commands.protection import guard_target
 from sqlmill.errors import SqlmillError, UsageError, suggest
@@ -83,6 +84,7 @@ def open_session(
         stack.callback(parser.save_cache)
         with _without_collection():
             parser.parse()
+        stack.callback(gc.unfreeze)
         session = Session(invocation)
         if invocation.options.state or invocation.options.defer:
             _ = session.previous  # read before this run's own artifacts can replace it
@@ -98,6 +100,7 @@ def _without_collection() -> Iterator[None]:
     gc.disable()
     try:
         yield
+        gc.freeze()  # they last as long as the command
     finally:
         if was_enabled:
             gc.enable()
@@ -227,6 +230,8 @@ class Session:
         """Write run_results.json, and sum the results up."""
         header, given = self.header("run-results/v6"), self.invocation.arguments | (arguments or {})
         self.write("run_results.json", writing.run_results_document(results, header, self.elapsed, given))
+        if self.invocation.flag("write_json", True) and self.invocation.command not in ("compile", "show"):
+            gather_results(self.invocation.target_dir, self.invocation.engine.target.name)
         return self.outcome(results, interrupted)
 
     def outcome(self, results: list[Result], interrupted: bool = False) -> Outcome:

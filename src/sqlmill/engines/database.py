@@ -37,6 +37,10 @@ class Database:
             connection.on_dropped, connection.cancelled = self.dropped, self.cancelled
         return connection
 
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self._connections)
+
     def finish_work(self, succeeded: bool) -> None:
         """End the transaction that this thread left open, if any."""
         connection = self._connections.get(threading.get_ident())

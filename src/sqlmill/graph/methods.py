@@ -19,6 +19,8 @@ from sqlmill.graph.state import Comparison, PreviousState, fresher_sources, with
 
 _has_wildcard = re.compile(r"[*?\[\]]").search
 
+_LOOKUPS_WITHOUT_INDEX = 10  # an index of every path costs as much as this many scans
+
 
 def _fqn_keys(node: Node) -> Iterator[str]:
     """A node's name, and every dotted path that leads towards it, with or without its package."""
@@ -145,6 +147,7 @@ class Matcher:
         self._nodes = list(nodes)
         self._manifest, self._project_dir, self._load_previous = manifest, project_dir, previous
         self._indexes: dict[str, dict[str, set[str]]] = {}
+        self._lookups = 0
 
     def match(self, method: str, value: str) -> set[str]:
         if method.partition(".")[0] == "config":
@@ -219,6 +222,15 @@ class Matcher:
         return self._indexes[method]
 
     def _look_up(self, method: str, keys: Iterable[str]) -> set[str]:
+        self._lookups += 1
+        if method == "fqn" and self._lookups <= _LOOKUPS_WITHOUT_INDEX:
+            return {
+                node.unique_id
+                for key in keys
+                for word in [key.rpartition(".")[2].rpartition("_v")[0] or key.rpartition(".")[2]]
+                for node in self._nodes
+                if word in ".".join(node.fqn) and key in _fqn_keys(node)
+            }
         index = self._index(method)
         return set().union(*(index.get(key, ()) for key in keys))
 

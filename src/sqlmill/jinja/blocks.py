@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from sqlmill.errors import TemplateError
 
-_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # Comments, raw blocks and expressions are matched only to be stepped over.
 _TOKEN = re.compile(
     r"\{(?:#.*?(?:#\}|\Z)"
     r"|%[-+]?\s*raw\s*[-+]?%\}.*?(?:\{%[-+]?\s*endraw\s*[-+]?%\}|\Z)"
-    rf"""|\{{(?:[^'"}}]++|{_STRING}|\}}(?!\}}))*+\}}\}}"""
-    rf"""|%[-+]?\s*(?P<tag>\w+)(?P<rest>(?:[^'"%]++|{_STRING}|%(?!\}}))*+)%\}})""",
+    rf"""|\{{(?:[^'"}}]++|{STRING}|\}}(?!\}}))*+\}}\}}"""
+    rf"""|%[-+]?\s*(?P<tag>\w+)(?P<rest>(?:[^'"%]++|{STRING}|%(?!\}}))*+)%\}})""",
     re.S,
 )
 

@@ -5,17 +5,19 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from types import CodeType, TracebackType
+from types import BuiltinFunctionType, CodeType, FunctionType, TracebackType
 from typing import Any, Protocol
 
 import jinja2
-from jinja2 import nodes
+from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
 from sqlmill.errors import SqlmillError, TemplateError
-from sqlmill.jinja.walker import Walk, can_walk
+from sqlmill.jinja.assembly import Assembler, Irregular
+from sqlmill.jinja.walker import Walk
 
 _CURLY_QUOTES = re.compile("[‘’“”]")
 
@@ -95,6 +97,14 @@ class _Sandbox(SandboxedEnvironment):
         self.filters |= {"as_text": lambda value: value, "is_list": lambda value: isinstance(value, list)}
         self._safe: dict[tuple[type, str], bool] = {}
 
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        # Most calls are to macros and to methods of lists and texts, which have none of Jinja's marks to look for.
+        kind = type(function)
+        if kind is BuiltinFunctionType or (kind is FunctionType and not function.__dict__):
+            kwargs.pop("_loop_vars", None)
+            return function(*args, **kwargs)
+        return super().call(context, function, *args, **kwargs)
+
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         # Jinja's answer depends only on the type and the name, and takes seven isinstance calls.
         key = type(obj), attr
@@ -119,14 +129,16 @@ def new_context(names: Names) -> Context:
     return context
 
 
-@lru_cache(maxsize=8192)
-def parse(source: str) -> nodes.Template:
+_ASSEMBLER = Assembler(lambda tag: Parser(_ENVIRONMENTS[False], tag).subparse())
+
+
+@lru_cache(maxsize=4096)
+def parse(source: str) -> list[Any] | None:
+    """Texts and Jinja's nodes, to be walked. None for a template that Jinja must compile."""
     try:
-        return _ENVIRONMENTS[False].parse(source)
-    except jinja2.TemplateSyntaxError as error:
-        raise _syntax_error(error, source) from None
-    except RecursionError:
-        raise TemplateError("The Jinja nests too deeply.") from None
+        return _ASSEMBLER.tree(source)
+    except Irregular:
+        return None
 
 
 def _syntax_error(error: jinja2.TemplateSyntaxError, source: str) -> TemplateError:
@@ -156,10 +168,10 @@ def _compiled(source: str, forgiving: bool) -> jinja2.Template:
     return load_code(compile_source(source), forgiving)
 
 
-def _pieces(source: str, names: Names, native: bool) -> list[Any]:
+def _pieces(source: str, names: Names, native: bool, is_needless: Callable[[Any], bool] | None = None) -> list[Any]:
     context = new_context(names)
-    if can_walk(source):
-        walk, tree = Walk(context, native), parse(source)
+    if (tree := parse(source)) is not None:
+        walk = Walk(context, native, is_needless)
         try:
             return walk.run(tree)
         except Exception as error:
@@ -178,6 +190,12 @@ def render(source: str, names: Names) -> str:
         return "".join(_pieces(source, names, native=False))
     except Return as returned:
         return str(returned.value)
+
+
+def render_for_calls(source: str, names: Names, is_needless: Callable[[Any], bool]) -> None:
+    """Render only to learn what the template calls."""
+    with suppress(Return):
+        _pieces(source, names, False, is_needless)
 
 
 def render_value(source: str, names: Names) -> Any:

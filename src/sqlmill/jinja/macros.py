@@ -61,6 +61,7 @@ class MacroLibrary:
         self.packages: dict[str, dict[str, UserMacro]] = {root: {}}
         self.by_id: dict[str, UserMacro] = {}
         self.compile: Callable[[str], CodeType] = cache(compile_source)
+        self.dispatch = cache(self._dispatch)  # first called once every file is added
 
     def add_file(self, package: str, path: str, shown_path: str, source: str) -> None:
         macros = self.packages.setdefault(package, {})
@@ -99,7 +100,7 @@ class MacroLibrary:
     def find_in(self, namespace: str, name: str) -> AnyMacro | None:
         return self.builtin(name) if namespace == "dbt" else self.packages.get(namespace, {}).get(name)
 
-    def dispatch(self, name: str, namespace: str | None, package: str) -> AnyMacro:
+    def _dispatch(self, name: str, namespace: str | None, package: str) -> AnyMacro:
         order = self.dispatch_orders.get(namespace or "")
         if not order and namespace and (namespace in self.packages or namespace == "dbt"):
             order = [self.root, namespace]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from jinja2 import nodes
 from jinja2.utils import missing
 
 from sqlmill.engines.relation import Relation
@@ -13,7 +15,7 @@ from sqlmill.graph.nodes import Built, Code, Json, Node, Seed
 from sqlmill.jinja import functions
 from sqlmill.jinja.adapter import Adapter
 from sqlmill.jinja.config import Config
-from sqlmill.jinja.environment import Return, as_user_error, line_in, new_context
+from sqlmill.jinja.environment import Return, as_user_error, line_in, new_context, parse, render_for_calls
 from sqlmill.jinja.invocation import Invocation, as_dict
 from sqlmill.jinja.macros import BUILTINS, ENTRY, AnyMacro, UserMacro
 from sqlmill.jinja.references import Calls, References
@@ -114,6 +116,16 @@ class Scope(SettingsScope):
             return value
         found = macro or macros.builtin(name)
         return self.bind(found) if found else missing
+
+    def record_calls(self, source: str) -> None:
+        render_for_calls(source, self, self._only_reads_clock)
+
+    def _only_reads_clock(self, expression: Any) -> bool:
+        """Projects stamp their rows with a var that holds the run's time, which would keep each out of the cache."""
+        if type(expression) is not nodes.Call or getattr(expression.node, "name", None) != "var" or not expression.args:
+            return False
+        value = self.variables.get(getattr(expression.args[0], "value", ""))
+        return isinstance(value, str) and len(expression.args) == 1 and _uses_only_clock(value)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
         """Call a macro as a template would, so that the user's overrides take part."""
@@ -308,6 +320,15 @@ class Scope(SettingsScope):
         if not isinstance(self.node, Seed):
             raise TemplateError("load_agate_table() can be called only while a seed is built.")
         return seed_table(self.invocation, self.node)
+
+
+@lru_cache(maxsize=256)
+def _uses_only_clock(source: str) -> bool:
+    tree = parse(source)
+    printed = [piece for piece in tree or [] if not isinstance(piece, str)]
+    if tree is None or any(type(piece) is not nodes.Output for piece in printed):
+        return False
+    return all(name.name in ("run_started_at", "modules") for piece in printed for name in piece.find_all(nodes.Name))
 
 
 def _without_nulls(fields: Json) -> Json:

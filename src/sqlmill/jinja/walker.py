@@ -8,7 +8,6 @@ filters and tests still go through Jinja's sandbox. A test holds the two ways to
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -19,10 +18,6 @@ from jinja2.utils import Namespace, missing
 
 Variables = dict[str, Any]
 
-_LEFT_TO_JINJA = re.compile(
-    r"\{%[-+]?\s*(?:macro|call|with|filter|include|import|from|extends|block|autoescape|set\s+\w+\s*\|)"
-    r"|\brecursive\s*[-+]?%\}"
-)
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -42,29 +37,30 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def can_walk(source: str) -> bool:
-    return not _LEFT_TO_JINJA.search(source)
-
-
 class Walk:
-    def __init__(self, context: Context, native: bool) -> None:
+    def __init__(self, context: Context, native: bool, is_needless: Callable[[Any], bool] | None = None) -> None:
+        """`is_needless` picks the expressions to skip where their values would only be printed."""
         self.context, self.sandbox = context, context.environment
         self.native = native  # keep each printed value as it is, instead of as text
+        self.is_needless = is_needless
+        self.printed: list[Any] = []
         self.line = 1
 
-    def run(self, template: nodes.Template) -> list[Any]:
-        output: list[Any] = []
-        if self.block(template.body, {}, output):
+    def run(self, body: list[Any]) -> list[Any]:
+        if self.block(body, {}, self.printed):
             raise TemplateRuntimeError("'break' and 'continue' belong inside a loop")
-        return output
+        return self.printed
 
     def block(self, body: Iterable[Any], variables: Variables, output: list[Any]) -> type | None:
         """Returns nodes.Break or nodes.Continue when one ends the block early."""
         for node in body:
             kind = type(node)
+            if kind is str:
+                output.append(node)
+                continue
             self.line = node.lineno
             if kind is nodes.Output:
-                self.print(node, variables, output)
+                self.print(node.nodes[0], variables, output)
             elif kind is nodes.If:
                 chosen = (branch.body for branch in (node, *node.elif_) if self.value(branch.test, variables))
                 if jump := self.block(next(chosen, node.else_), variables, output):
@@ -81,21 +77,16 @@ class Walk:
                 if jump := self.block(node.body, dict(variables), captured):
                     return jump
                 self.assign(node.target, "".join(map(str, captured)), variables)
-            elif kind in (nodes.Break, nodes.Continue):
-                return kind
             else:
-                raise TemplateRuntimeError(f"{kind.__name__} cannot be used here")
+                return kind
         return None
 
-    def print(self, node: nodes.Output, variables: Variables, output: list[Any]) -> None:
-        for part in node.nodes:
-            if type(part) is nodes.TemplateData:
-                output.append(part.data)
-                continue
-            self.line = part.lineno
-            value = self.value(part, variables)
-            as_text = type(part) is nodes.Filter and part.name == "as_text"
-            output.append(value if self.native and not as_text else str(value))
+    def print(self, expression: Any, variables: Variables, output: list[Any]) -> None:
+        if self.is_needless and output is self.printed and "var" not in variables and self.is_needless(expression):
+            return
+        value = self.value(expression, variables)
+        keeps_type = self.native and not (type(expression) is nodes.Filter and expression.name == "as_text")
+        output.append(value if keeps_type else str(value))
 
     def loop(self, node: nodes.For, variables: Variables, output: list[Any]) -> type | None:
         def with_item(item: Any) -> Variables:

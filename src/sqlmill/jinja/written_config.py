@@ -14,7 +14,7 @@ def written_config(source: str) -> Json | None:
     """Literals as values, and other expressions as text. None if the file itself does not call config()."""
     if "config" not in source:
         return None
-    printed = [part for node in parse(source).body if isinstance(node, nodes.Output) for part in node.nodes]
+    printed = [part for node in parse(source) or [] if isinstance(node, nodes.Output) for part in node.nodes]
     calls = [
         part
         for part in printed

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.graph.nodes import Built, Code, Json, Node
 from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.macros import BUILTINS
 from sqlmill.jinja.references import Calls
 from sqlmill.jinja.scope import Scope
 from sqlmill.jinja.settings_scope import read_flag
@@ -44,6 +46,7 @@ class Builder:
         self.declarations: dict[str, tuple[Entry, tuple[str | int, ...]]] = {}  # where YAML declared a node
         self._renders = renders
         self._trees = {name: ConfigTree(project) for name, project in invocation.packages.items()}
+        self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
         self._namers: dict[tuple[str, str], Callable[..., Any]] = {}
         invocation.declared_line = lambda node: (
             self.error_in(node, "").line if node.unique_id in self.declarations else None
@@ -86,12 +89,15 @@ class Builder:
         self, section: str, package: str, fqn: Sequence[str], layers: Iterable[Layer] = ()
     ) -> tuple[Json, Json]:
         """The config, and the same as written. The root project has the last word on a package's nodes."""
-        config = dict(DEFAULTS.get(section, {}))
-        written: Json = {}
         tree = "models" if section == "operations" else section
-        for rendered, raw in self._trees[package].layers(tree, fqn):
-            merge(config, rendered)
-            written |= raw
+        inherited = self._trees[package].layers(tree, fqn)
+        key = section, id(inherited[-1]) if inherited else 0
+        if key not in self._inherited:
+            self._inherited[key] = config, written = dict(DEFAULTS.get(section, {})), {}
+            for rendered, raw in inherited:
+                merge(config, rendered)
+                written |= raw
+        config, written = map(dict.copy, self._inherited[key])
         for layer in layers:
             for slip in slips(layer.rendered, self.engine):
                 self.complain(layer.locate(slip.message, slip.key), package)
@@ -190,7 +196,7 @@ class Builder:
             package = node.package_name if macros.find_in(node.package_name, name) else self.root
             scope = Scope(self.invocation, package, None, execute=True)
             overridden = macros.is_overridden(name, package)
-            self._namers[key] = scope.lookup(name if overridden else f"default__{name}")
+            self._namers[key] = scope.lookup(name) if overridden else partial(BUILTINS[f"default__{name}"], scope)
         generated = self._namers[key](custom, node)
         return None if generated is None else str(generated).strip()
 

@@ -244,7 +244,7 @@ class FileNodes:
 
             calls = python_calls(node.raw_code, builder.invocation.shown_path(node), lines_above)
         elif has_jinja(node.raw_code) and node.language == "sql":
-            calls = builder.render(node, section, lambda scope: scope.render(node.raw_code))
+            calls = builder.render(node, section, lambda scope: scope.record_calls(node.raw_code))
         else:
             calls = Calls()
         builder.take_calls(node, calls)

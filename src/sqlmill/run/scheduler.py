@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import heapq
+import signal
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 from sqlmill.events import NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.run.order import Edges, path_lengths
+
+
+def _from_selected_on(children: Edges, selected: Collection[str]) -> Edges:
+    """What comes only before the selected nodes cannot affect their order."""
+    kept, pending = {}, list(selected)
+    while pending:
+        if (unique_id := pending.pop()) not in kept:
+            kept[unique_id] = children[unique_id]
+            pending += children[unique_id]
+    return kept
 
 
 class Scheduler:
@@ -23,6 +35,7 @@ class Scheduler:
         last_seconds: Mapping[str, float],
     ) -> None:
         """A node that is not selected takes no time, but still passes on order and failure."""
+        children = _from_selected_on(children, selected)
         self._invocation, self._children, self._selected, self._work = invocation, children, selected, work
         self._nodes, self._reporter = invocation.manifest.nodes, invocation.reporter
         self._lengths = path_lengths(children, last_seconds, selected)
@@ -44,25 +57,41 @@ class Scheduler:
 
     def run(self) -> list[Result]:
         self._release([unique_id for unique_id, count in self._waiting.items() if not count])
-        count = min(self._invocation.engine.target.threads, len(self._selected))
-        done = threading.Semaphore(0)
-        for number in range(1, count + 1):
-            threading.Thread(target=self._serve, args=[done], name=f"Thread-{number} (worker)", daemon=True).start()
-        while count:
-            try:
-                count -= done.acquire(timeout=0.1)
-                if self._stopped_because and count:
+        most = min(self._invocation.engine.target.threads, len(self._selected))
+        done, started, ended = threading.Semaphore(0), 0, 0
+        with self._stopping_on_signals():
+            while ended < started or started < min(most, 1):
+                # Threads help only to wait for the database, and slow down work that is all Jinja.
+                while started < (most if self._invocation.database.is_in_use else 1):
+                    started += 1
+                    name = f"Thread-{started} (worker)"
+                    threading.Thread(target=self._serve, args=[done], name=name, daemon=True).start()
+                ended += done.acquire(timeout=0.1)
+                if self._stopped_because and ended < started:
                     # Again and again, since a statement may have been on its way out the last time.
                     self._invocation.database.cancel()
-            except KeyboardInterrupt:
-                if self.was_interrupted:
-                    raise
-                self.was_interrupted = True
-                self.stop("Skipped, as the run was interrupted.")
         self._invocation.database.cancelled = False
         if self._crash:
             raise self._crash
         return self.results
+
+    @contextmanager
+    def _stopping_on_signals(self) -> Iterator[None]:
+        """The first signal winds the run down, so that its results are recorded. A second does not wait."""
+
+        def handle(number: int, frame: object) -> None:
+            if self.was_interrupted:
+                raise KeyboardInterrupt
+            self.was_interrupted = True
+            self.stop("Skipped, as the run was interrupted.")
+
+        is_main = threading.current_thread() is threading.main_thread()
+        before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
     def _serve(self, done: threading.Semaphore) -> None:
         try:

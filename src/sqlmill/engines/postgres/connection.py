@@ -134,7 +134,7 @@ class PostgresConnection(Connection):
                 return self.execute(sql)
         except PostgresError as error:
             # Only a fault in the statement or its data is an answer. A deadlock or a lost server is not.
-            if (error.sqlstate or "")[:2] not in ("22", "42", "0A", "2B"):
+            if (error.sqlstate or "")[:2] not in ("22", "23", "42", "0A", "2B"):
                 raise
             return None
 
