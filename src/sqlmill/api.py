@@ -7,13 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sqlmill.commands.building import build, clone, retry, run, seed, snapshot, source_freshness, test
+    from sqlmill.commands.check import check
+    from sqlmill.commands.ci import init_ci
     from sqlmill.commands.clean import clean
     from sqlmill.commands.compiling import compile, show
     from sqlmill.commands.debug import debug
     from sqlmill.commands.deps import deps
+    from sqlmill.commands.docs import docs_generate, docs_serve
     from sqlmill.commands.init import init
+    from sqlmill.commands.lineage import lineage
     from sqlmill.commands.listing import ls, parse
     from sqlmill.commands.operation import run_operation
+    from sqlmill.commands.prune import prune
+    from sqlmill.commands.review import review
     from sqlmill.commands.session import Outcome
     from sqlmill.errors import SqlmillError
     from sqlmill.project.options import Options
@@ -21,6 +27,12 @@ if TYPE_CHECKING:
 # Loaded on first use, so that one command does not wait for the imports of the others.
 _EXPORTS = {
     "commands.building": ("build", "clone", "retry", "run", "seed", "snapshot", "source_freshness", "test"),
+    "commands.check": ("check",),
+    "commands.ci": ("init_ci",),
+    "commands.docs": ("docs_generate", "docs_serve"),
+    "commands.lineage": ("lineage",),
+    "commands.prune": ("prune",),
+    "commands.review": ("review",),
     "commands.clean": ("clean",),
     "commands.compiling": ("compile", "show"),
     "commands.debug": ("debug",),
@@ -37,15 +49,22 @@ __all__ = [
     "Outcome",
     "SqlmillError",
     "build",
+    "check",
     "clean",
     "clone",
     "compile",
     "debug",
     "deps",
+    "docs_generate",
+    "docs_serve",
     "init",
+    "init_ci",
+    "lineage",
     "ls",
     "parse",
+    "prune",
     "retry",
+    "review",
     "run",
     "run_operation",
     "seed",

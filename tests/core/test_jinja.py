@@ -185,3 +185,30 @@ def test_walked_templates_give_what_jinja_gives(project):
     )
     for number, template in enumerate(templates):
         assert nodes[f"model.trial.m{number}"]["compiled_code"] == jinja.from_string(template).render(), template
+
+
+def test_an_override_gets_the_built_ins_defaults_by_position(project):
+    override = macro("default__generate_schema_name(wanted, node)", "{{ wanted or 'plain' }}_{{ node is none }}")
+    project.write({"macros/f.sql": override, "models/m.sql": "{{ generate_schema_name(custom_schema_name='s') }}"})
+    assert compiled(project) == "s_True"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "a {#- c -#} b {{- 1 -}} c {%+ if true +%} d {% endif %} e",
+        "{{ {'a': {'b': '}}'}}.a.b }} {{ '%}' }} {% set x = '%}' %}{{ x }}",
+        "{% raw %}{{ kept }}{% endraw %} {% with y = 1 %}{{ y }}{% endwith %}",
+        "{% set x | upper %}a{% endset %}{{ x }} {% for i in [[1]] recursive %}{{ loop(i) if i is iterable else i }}{% endfor %}",
+        "{% if false: %}a{% elif(true) %}b{% else %}c{% endif %} {{ 1 if false }} {{-1}} {{ 3 - 1 }}",
+    ],
+)
+def test_unusual_tags_give_what_jinja_gives(project, template):
+    project.write({"models/m.sql": template})
+    assert project.run("compile --quiet --select m").stdout == jinja2.Template(template).render() + "\n"
+
+
+def test_a_var_with_the_runs_time_is_fresh_in_every_compile(project):
+    project.configure("vars: {stamp: '{{ run_started_at }}'}")
+    project.write({"models/m.sql": "{{ var('stamp') }}"})
+    assert compiled(project) != compiled(project)

@@ -94,7 +94,7 @@ class Adapter:
         return self.quote(identifier) if self.config.quoting.get(quote_key) else identifier
 
     def quote_seed_column(self, column: str, quote_config: bool | None) -> str:
-        return column if quote_config is False else self._engine.relation.quoted(column)
+        return self._engine.seed_column(column, quote_config)
 
     def convert_type(self, agate_table: Any, col_idx: int) -> str:
         kinds = {"Boolean": "boolean", "Date": "date", "DateTime": "timestamp", "Number": "integer"}

@@ -92,7 +92,8 @@ class Assembler:
     ) -> list[Any]:
         """Returns the body that the next piece belongs to."""
         word = _WORD.match(text)[0]  # type: ignore[index]
-        opener, open_node = enclosing[-1][:2] if enclosing else ("", None)
+        opener = enclosing[-1][0] if enclosing else ""
+        open_node: Any = enclosing[-1][1] if enclosing else None
         if text == f"end{opener.removesuffix(' else')}" and opener:
             return enclosing.pop()[2]
         if text == "else" and opener in ("if", "for"):

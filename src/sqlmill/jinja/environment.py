@@ -97,7 +97,7 @@ class _Sandbox(SandboxedEnvironment):
         self.filters |= {"as_text": lambda value: value, "is_list": lambda value: isinstance(value, list)}
         self._safe: dict[tuple[type, str], bool] = {}
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Most calls are to macros and to methods of lists and texts, which have none of Jinja's marks to look for.
         kind = type(function)
         if kind is BuiltinFunctionType or (kind is FunctionType and not function.__dict__):

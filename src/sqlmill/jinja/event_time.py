@@ -51,6 +51,7 @@ def sample_window(sample: str, now: datetime) -> tuple[datetime, datetime]:
 
 
 def between(dialect: Dialect, column: str, start: datetime, end: datetime) -> str:
+    column = dialect.moment(column)
     return f"{column} >= {dialect.timestamp(str(start))} and {column} < {dialect.timestamp(str(end))}"
 
 

@@ -139,17 +139,20 @@ class Scope(SettingsScope):
                 self._bound[macro] = lambda *args, **kwargs: macro(self, *args, **kwargs)
         return self._bound[macro]
 
+    def entry_of(self, macro: UserMacro) -> Any:
+        """Jinja's own object for a macro, which finds its names in this scope."""
+        context = new_context(self)
+        list(macro.template(self.forgiving, self.invocation.macros.compile).root_render_func(context))
+        entry = context.vars.pop(ENTRY)
+        entry.name = macro.node.name
+        return entry
+
     def _bind_template(self, macro: UserMacro) -> Callable[..., Any]:
         entry: Any = None
 
         def call(*args: Any, **kwargs: Any) -> Any:
             nonlocal entry
-            template = macro.template(self.forgiving, self.invocation.macros.compile)
-            if entry is None:
-                context = new_context(self)
-                list(template.root_render_func(context))
-                entry = context.vars.pop(ENTRY)
-                entry.name = macro.node.name
+            entry = entry or self.entry_of(macro)
             if not self._depth:
                 self.calls.macros[macro.node.unique_id] = None
             self._depth += 1
@@ -160,7 +163,7 @@ class Scope(SettingsScope):
             except Return as returned:
                 return returned.value
             except Exception as error:
-                line = line_in(template, error.__traceback__)
+                line = line_in(macro.template(self.forgiving, self.invocation.macros.compile), error.__traceback__)
                 if line is None and isinstance(error, TypeError):  # the call is wrong, not the macro
                     raise TemplateError(str(error)) from error
                 raise macro.locate(as_user_error(error, line)) from error.__cause__ or error

@@ -93,7 +93,8 @@ class Builder:
         inherited = self._trees[package].layers(tree, fqn)
         key = section, id(inherited[-1]) if inherited else 0
         if key not in self._inherited:
-            self._inherited[key] = config, written = dict(DEFAULTS.get(section, {})), {}
+            self._inherited[key] = dict(DEFAULTS.get(section, {})), {}
+            config, written = self._inherited[key]
             for rendered, raw in inherited:
                 merge(config, rendered)
                 written |= raw

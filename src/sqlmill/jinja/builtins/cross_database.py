@@ -20,7 +20,7 @@ def _from_dialect(method: str) -> Builtin:
 
 for _method in vars(CrossDatabase):
     if not _method.startswith("_"):
-        add_dispatched(_method.rstrip("_"), _from_dialect(_method))
+        add_dispatched(_method.rstrip("_"), _from_dialect(_method), getattr(CrossDatabase, _method))
 
 
 @dispatched

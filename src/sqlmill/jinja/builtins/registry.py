@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from inspect import signature
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sqlmill.jinja.macros import BUILTINS, Builtin
+from sqlmill.jinja.macros import BUILTINS, Builtin, UserMacro
 
 if TYPE_CHECKING:
     from sqlmill.jinja.scope import Scope
@@ -23,9 +24,17 @@ def dispatched(function: F) -> F:
     return function
 
 
-def add_dispatched(name: str, function: Builtin) -> None:
+def add_dispatched(name: str, function: Builtin, declared_as: Builtin | None = None) -> None:
+    """`declared_as` has the macro's parameters, after one of its own, if `function` does not."""
+
     def dispatch(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
         chosen = scope.invocation.macros.dispatch(name, "dbt", scope.package)
-        return scope.bind(chosen)(*args, **kwargs)
+        if not isinstance(chosen, UserMacro):
+            return chosen(scope, *args, **kwargs)
+        # As in dbt, an override gets its arguments by position, with the built-in's defaults.
+        bound = signature(declared_as or function).bind(scope, *args, **kwargs)
+        given = len(bound.args)
+        bound.apply_defaults()
+        return scope.bind(chosen)(*bound.args[1 : max(given, 1 + len(scope.entry_of(chosen).arguments))])
 
     BUILTINS[name], BUILTINS[f"default__{name}"] = dispatch, function
