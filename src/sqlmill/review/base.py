@@ -12,6 +12,7 @@ from sqlmill.engines.engine import Engine
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Reporter
 from sqlmill.files import load_yaml, read_text
+from sqlmill.graph.nodes import Json
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse import loading
@@ -58,8 +59,8 @@ class Base:
         except SqlmillError as error:
             cause = str(error).replace(f"{self.root}{os.sep}", "")
             raise UsageError(
-                f"The base, {self.commit.label} ({self.commit.id[:7]}), does not parse. The mistake is in that "
-                f"commit, not in the working tree; choose another with --base.\n{cause}"
+                f"The base, {self.commit.label} ({self.commit.id[:7]}), does not parse. Choose another with --base. "
+                f"In that commit:\n{cause}"
             ) from None
         return invocation
 
@@ -106,14 +107,17 @@ class Base:
         if not listed:
             return
         now_listed, now_locked = _packages_of(current.root)
-        if any(entry not in now_listed for entry in listed) or any(entry not in now_locked for entry in locked):
+        if listed == now_listed and (locked == now_locked or not locked):
+            wanted = None
+        elif locked and all(entry in now_locked and "name" in entry for entry in locked):
+            wanted = {entry["name"] for entry in locked}
+        else:
             self._install(invocation, listed)
             return
         project.packages_dir.mkdir(parents=True, exist_ok=True)
-        for package in current.installed_packages():
-            (project.packages_dir / package.root.name).symlink_to(self._version_of(package.root), True)
-        if listed != now_listed:
-            self._drop_added_packages(project)
+        for name, package in self._head.packages.items():
+            if package is not current and (wanted is None or name in wanted):
+                (project.packages_dir / package.root.name).symlink_to(self._version_of(package.root), True)
 
     def _version_of(self, installed: Path) -> Path:
         """A local package that lives in the repository has a version in the commit too."""
@@ -125,46 +129,32 @@ class Base:
                 return copy
         return source
 
-    def _drop_added_packages(self, project: Project) -> None:
-        """Take out each package that neither the commit nor another package asks for."""
-        from sqlmill.packages import missing_packages
-
-        aside = self._folder.with_name("added-package")
-        pending = sorted(project.packages_dir.iterdir())
-        while pending:
-            link = pending.pop()
-            askers = [project.root, *(other for other in project.packages_dir.iterdir() if other != link)]
-            lacking = [missing_packages(asker, project.packages_dir) for asker in askers]
-            link.rename(aside)
-            if lacking != [missing_packages(asker, project.packages_dir) for asker in askers]:
-                aside.rename(link)
-            else:
-                aside.unlink()
-                pending = sorted(project.packages_dir.iterdir())
-
-    def _install(self, invocation: Invocation, listed: list[object]) -> None:
+    def _install(self, invocation: Invocation, listed: list[Json]) -> None:
         from sqlmill.packages import install
 
         project = invocation.project
-        local = [entry["local"] for entry in listed if isinstance(entry, dict) and "local" in entry]
+        local = [entry["local"] for entry in listed if "local" in entry]
         self._export([Path(os.path.normpath(self.root / str(path))) for path in local])
         self._head.reporter.info(f"Installing the packages of {self.commit.label}, which differ from those here.")
         scope = SettingsScope(invocation, {**project.vars, **invocation.options.vars}, allow_secrets=True)
-        install(
-            project.root,
-            project_name=project.name,
-            install_path=project.packages_dir,
-            render=scope.render,
-            say=lambda line: None,
-        )
+        try:
+            install(
+                project.root,
+                project_name=project.name,
+                install_path=project.packages_dir,
+                render=scope.render,
+                say=lambda line: None,
+            )
+        except SqlmillError as error:
+            raise UsageError(f"Its packages differ from those here, and could not be installed: {error}") from None
 
 
-def _packages_of(root: Path) -> tuple[list[object], list[object]]:
+def _packages_of(root: Path) -> tuple[list[Json], list[Json]]:
     """The entries that a project lists, and those that it has locked."""
 
-    def entries(name: str) -> list[object]:
+    def entries(name: str) -> list[Json]:
         document = load_yaml(read_text(root / name, name), name) if (root / name).is_file() else None
         found = document.get("packages") if isinstance(document, dict) else None
-        return found if isinstance(found, list) else []
+        return [entry for entry in found if isinstance(entry, dict)] if isinstance(found, list) else []
 
     return entries("packages.yml") or entries("dependencies.yml"), entries("package-lock.yml")

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Built, Code, Declared, Source
 from sqlmill.graph.results import Result
-from sqlmill.review.columns import plain
+from sqlmill.review.columns import Pair, plain
 from sqlmill.review.edits import Edit, Edits
 from sqlmill.review.guard import NotRun
 from sqlmill.review.impact import Reach
 from sqlmill.review.plan import Plan
-from sqlmill.review.report import Impact, Input, NodeReview, Report, Status, Table, TestReview
+from sqlmill.review.report import ColumnDiff, Impact, Input, NodeReview, Report, Status, Table, TestReview
 from sqlmill.review.sides import DATA_TYPES, TEST_TYPES, descendants, has_rows, label
 from sqlmill.run.order import topological
 
@@ -34,9 +34,8 @@ class Findings:
                 status := self._status(unique_id)
             ):
                 self.nodes[unique_id] = self._describe(unique_id, status)
-        report.removed_tests = [
-            node.name for key, node in sides.old.items() if node.resource_type in TEST_TYPES and key not in sides.new
-        ]
+        was, now = ({n.name for n in side.values() if n.resource_type in TEST_TYPES} for side in (sides.old, sides.new))
+        report.removed_tests = sorted(was - now)
 
     def _status(self, unique_id: str) -> Status | None:
         sides = self._sides
@@ -126,16 +125,18 @@ class Findings:
     ) -> list[str]:
         """Returns the nodes that can be compared."""
         sides, ready = self._sides, []
+        inputs = {each.unique_id: each for each in self._report.inputs}
         for unique_id, result in built.items():
             if result.node.resource_type in TEST_TYPES:
                 continue
             review, before = self.nodes.get(unique_id), were_built.get(unique_id)
             notes = [f"This statement of a macro was not run: {_quote(sql)}" for sql in held_back.get(unique_id, [])]
             if review is None or unique_id not in self._reach.to_compare:
-                name = label(result.node)
-                self._report.notes += [f"{name}: {note}" for note in notes]
-                if result.error:
-                    self._report.notes.append(f"{name} is unchanged, but could not be built. {_problem(result)}")
+                self._report.notes += [f"{label(result.node)}: {note}" for note in dict.fromkeys(notes)]
+                if isinstance(result.error, NotRun):
+                    self._report.notes.append(f"{label(result.node)} was not built. {result.error.message}")
+                elif result.error and (failed := review or inputs.get(unique_id)):
+                    failed.error = _problem(result)
                 continue
             review.notes += dict.fromkeys(notes)
             if isinstance(result.error, NotRun):
@@ -191,14 +192,26 @@ class Findings:
                 review = self.nodes[unique_id]
                 if review.diff and not review.not_compared:
                     review.not_compared = f"It follows {self.nodes[source].name}, whose change no build here shows."
+        for review in self.nodes.values():  # parents come first
+            if review.status == "affected" and review.impact is None:
+                parents = [self.nodes[key] for key in review.parents if self._passes_on(key)]
+                review.reads_changed_data = any(
+                    each.may_differ or (each.diff is None and each.reads_changed_data is not False) for each in parents
+                )
         self._report.nodes = sorted(self.nodes.values(), key=_urgency)
+
+    def _is_same_kind(self, column: ColumnDiff) -> bool:
+        """A number of another size, or text of another length, still suits whatever reads it."""
+        describe = self._sides.head.engine.column.from_description
+        pair = Pair(describe(column.name, column.type_before or ""), describe(column.name, column.type_after or ""))
+        return pair.family != "other"
 
     def _judge_columns(self, review: NodeReview) -> None:
         assert review.diff and review.impact
         for column in review.diff.columns:
             if column.type_after is None:
                 review.breaking.append(f"the column {column.name} is gone")
-            elif column.is_retyped:
+            elif column.is_retyped and not self._is_same_kind(column):
                 review.breaking.append(f"{column.name} changes from {column.type_before} to {column.type_after}")
         impact = review.impact
         reached = {name.lower() for name in (*impact.changed, *impact.added, *impact.removed)}
@@ -212,7 +225,8 @@ class Findings:
 
 def _urgency(review: NodeReview) -> tuple[bool, ...]:
     differs = bool(review.diff and review.diff.differs and review.status != "added")
-    return not review.error, not review.breaking, not differs, not review.may_differ, review.status == "affected"
+    may_differ = review.may_differ or review.reads_changed_data
+    return not review.error, not review.breaking, not differs, not may_differ, review.status == "affected"
 
 
 def _short(relation: Relation) -> str:
@@ -220,6 +234,8 @@ def _short(relation: Relation) -> str:
 
 
 def _problem(result: Result) -> str:
+    if result.blocked_by:
+        return f"It needs {label(result.blocked_by)}, which was not built."
     return _SCRATCH.sub("scratch", str(result.error or result.message))
 
 

@@ -89,7 +89,10 @@ class Repository:
 
     def _main_branches(self) -> list[str]:
         known = self._branches()
-        default = self._answer("symbolic-ref", "--short", "refs/remotes/origin/HEAD") if "origin/HEAD" in known else ""
+        default = None
+        # In a clone of a single branch, origin/HEAD is that branch, whichever it is.
+        if "origin/HEAD" in known and "*" in (self._answer("config", "--get-all", "remote.origin.fetch") or ""):
+            default = self._answer("symbolic-ref", "--short", "refs/remotes/origin/HEAD")
         for name in filter(None, [(default or "").removeprefix("origin/"), "main", "master"]):
             if found := [each for each in (name, f"origin/{name}") if each in known]:
                 return found

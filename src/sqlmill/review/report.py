@@ -106,6 +106,7 @@ class NodeReview(Struct, kw_only=True):
     error: str | None = None  # the new side does not build
     not_compared: str | None = None
     notes: list[str] = []
+    reads_changed_data: bool | None = None  # of an exposure, a metric and the like
 
     @property
     def may_differ(self) -> bool:
@@ -120,6 +121,7 @@ class Input(Struct):
     resource_type: str
     parents: list[str]
     was_built: bool
+    error: str | None = None
 
 
 class TestReview(Struct, kw_only=True):
@@ -163,7 +165,8 @@ class Report(Struct, kw_only=True):
 
     @property
     def has_errors(self) -> bool:
-        return any(node.error for node in self.nodes) or any(query.error_after for query in self.queries)
+        errors = [*(node.error for node in self.nodes), *(each.error for each in self.inputs)]
+        return any(errors) or any(query.error_after for query in self.queries)
 
     def meets(self, condition: str) -> bool:
         """Whether one of FAIL_ON holds."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import Literal, NamedTuple
 
 from sqlglot import tokenize
@@ -28,12 +27,13 @@ _KINDS: dict[str, Kind] = {
 _ROW_VERBS = ("insert", "update", "delete", "merge")
 _VERBS = (*_ROW_VERBS, "create", "drop", "alter", "truncate", "copy", "comment", "lock", "analyze", "refresh")
 _TEMPORARY = ("temp", "temporary")
-_BEFORE_THE_NAME = frozenset(
-    {*_TEMPORARY, "or", "replace", "ignore", "overwrite", "into", "from", "only", "if", "not", "exists", "on"}
-    | {"local", "global", "unlogged", "transient", "materialized", "unique", "recursive"}
-    | {"table", "view", "macro", "function", "sequence", "type", "column", "schema"}
-)
-_MOVES_OR_LINKS = frozenset({"schema", "attach", "inherit", "inherits", "swap"})
+_OBJECTS = {"table", "view", "macro", "function", "sequence", "type", "column", "schema", "into", "from"}
+_BEFORE_THE_OBJECT = {
+    *(*_TEMPORARY, "or", "replace", "ignore", "overwrite", "on"),
+    *("local", "global", "unlogged", "transient", "materialized", "recursive"),
+}
+_BEFORE_THE_NAME = {"if", "not", "exists", "only"}
+_MOVES_OR_LINKS = frozenset({"schema", "attach", "inherit", "swap"})
 _SEQUENCE_FUNCTIONS = ("nextval", "setval")
 
 
@@ -51,12 +51,17 @@ def read_statements(sql: str, engine: Engine) -> Iterator[Statement]:
         tokens = tokenize(sql, engine.name)
     except TokenError:
         raise DatabaseError("A quote or comment in the SQL is never closed.") from None
-    ends = [-1, *(token.start for token in tokens if token.token_type == TokenType.SEMICOLON), len(sql)]
-    for is_end, group in groupby(tokens, lambda token: token.token_type == TokenType.SEMICOLON):
-        if not is_end:
-            own = list(group)
-            start = max(end for end in ends if end < own[0].start) + 1
-            yield _Words(own, engine).statement(sql[start : min(end for end in ends if end > own[0].start)])
+    own: list[Token] = []
+    start = 0
+    for token in tokens:
+        if token.token_type != TokenType.SEMICOLON:
+            own.append(token)
+            continue
+        if own:
+            yield _Words(own, engine).statement(sql[start : token.start])
+        own, start = [], token.end + 1
+    if own:
+        yield _Words(own, engine).statement(sql[start:])
 
 
 class _Words:
@@ -92,16 +97,21 @@ class _Words:
         if (
             (verb in ("drop", "truncate") and "," in rest)
             or (verb == "alter" and _MOVES_OR_LINKS & {*rest})
+            or (verb == "create" and ("inherits" in rest or rest[:2] == ["partition", "of"]))
             or (verb == "copy" and "from" not in rest)
         ):
             return Statement(text, "unknown")
-        makes_temporary = verb == "create" and any(word in head for word in _TEMPORARY)
+        makes_temporary = verb == "create" and any(word in _TEMPORARY for word in head[:-1])
         ends_target = verb == "drop" or (verb == "alter" and rest[:2] == ["rename", "to"])
         return Statement(text, "write", name, makes_temporary, ends_target, inner_targets)
 
     def _name_after(self, index: int) -> tuple[Name, int, int]:
         words, start = self._words, index + 1
-        while start < len(words) - 1 and words[start] in _BEFORE_THE_NAME and words[start + 1] != ".":
+        # After the kind of object, such a word is the name itself, as in `create table temp`.
+        skipped = _BEFORE_THE_OBJECT | _OBJECTS | _BEFORE_THE_NAME
+        while start < len(words) - 1 and words[start] in skipped and words[start + 1] != ".":
+            if words[start] in _OBJECTS:
+                skipped = _BEFORE_THE_NAME
             start += 1
         parts, end = [], start
         while end < len(words) and words[end] != "(":

@@ -15,7 +15,6 @@ from sqlmill.review.report import ColumnDiff, Diff, NodeReview, QueryReview, Rep
 Tone = Literal["good", "warn", "bad", "none"]
 NAMES_SHOWN = 6
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_READERS = ("exposure", "metric", "semantic_model", "saved_query")
 _FIGURES = {"sum": "sum", "mean": "mean", "minimum": "min", "maximum": "max", "nulls": "nulls", "distinct": "distinct"}
 
 
@@ -77,10 +76,6 @@ def heading(report: Report) -> str:
     return f"The working tree against {base}{data}"
 
 
-def is_reader(node: NodeReview) -> bool:
-    return node.resource_type in _READERS
-
-
 def verdicts(report: Report) -> list[Line]:
     """What matters most, first."""
     lines = []
@@ -89,8 +84,10 @@ def verdicts(report: Report) -> list[Line]:
         if nodes:
             lines.append(Line(tone, template.format(_count(nodes), listed([node.name for node in nodes]))))
 
-    nodes = [node for node in report.nodes if not is_reader(node)]
+    nodes = report.nodes
     say("bad", "Build fails in {}: {}", [node for node in nodes if node.error])
+    if broken := [each.name for each in report.inputs if each.error]:
+        lines.append(Line("bad", f"Build fails in {plural(len(broken), 'unchanged parent')}: {listed(broken)}"))
     lines += [Line("bad", f"Breaking in {node.name}: {listed(node.breaking, 3)}") for node in nodes if node.breaking]
     counts = Counter("fail" if test.failed else test.status for test in report.tests)
     if failed := [test.name for test in report.tests if test.failed]:
@@ -100,7 +97,7 @@ def verdicts(report: Report) -> list[Line]:
     say("warn", "Data changes in {}: {}", [node for node, diff in compared if diff.rows_differ])
     say("warn", "Columns change in {}: {}", [n for n, d in compared if d.differs and not (d.rows_differ or n.breaking)])
     say("warn", "The effect is unknown in {}: {}", [node for node in nodes if node.not_compared])
-    say("warn", "It reaches {}: {}", [node for node in report.nodes if is_reader(node) and node.status == "affected"])
+    say("warn", "It reaches {}: {}", [node for node in report.nodes if node.reads_changed_data])
     say("none", "It adds {}: {}", [node for node in report.nodes if node.status == "added"])
     say("none", "It removes {}: {}", [node for node in report.nodes if node.status == "removed" and not node.breaking])
     if not report.nodes:
@@ -142,6 +139,8 @@ def outcome(node: NodeReview) -> Line:
     diff = node.diff
     if node.error:
         return Line("bad", "does not build")
+    if node.reads_changed_data is not None:
+        return Line("warn", "reads changed data") if node.reads_changed_data else Line("good", "reads the same data")
     tone: Tone = "bad" if node.breaking else "warn"
     if diff and diff.rows_before is None:
         return Line("none", f"new, with {plural(diff.rows_after, 'row')}")
@@ -263,7 +262,8 @@ def query_grids(query: QueryReview) -> list[Grid]:
 
 def footnotes(report: Report) -> list[str]:
     notes = [f"Tests removed: {listed(report.removed_tests)}."] if report.removed_tests else []
-    if built := [each.name for each in report.inputs if each.was_built]:
+    notes += [f"{each.name} does not build. {each.error}" for each in report.inputs if each.error]
+    if built := [each.name for each in report.inputs if each.was_built and not each.error]:
         notes.append(f"Unchanged parents built once for both sides: {listed(built)}.")
     if not report.has_examples and any(node.diff and node.diff.rows_differ for node in report.nodes):
         notes.append("Example rows and top values are left out; --examples adds them.")
