@@ -98,8 +98,7 @@ class Project:
 
     def relations(self, schema="analytics"):
         """Each relation's name and type."""
-        sql = f"select table_name, table_type from information_schema.tables where table_schema = '{schema}'"
-        return {name: "view" if kind == "VIEW" else "table" for name, kind in self.query(sql)}
+        return self.warehouse.relations(schema)
 
     def artifact(self, name):
         return json.loads((self.root / "target" / name).read_text())

@@ -66,6 +66,10 @@ class PostgresServer:
 
 
 class Warehouse:
+    def relations(self, schema):
+        sql = f"select table_name, table_type from information_schema.tables where table_schema = '{schema}'"
+        return {name: "view" if kind == "VIEW" else "table" for name, kind in self.query(sql)}
+
     def query(self, sql):
         with contextlib.closing(self.connect()) as connection:
             cursor = connection.execute(sql)

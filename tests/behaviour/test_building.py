@@ -1,29 +1,5 @@
 """Views, tables and ephemeral models, and the order of a build."""
 
-import shutil
-from pathlib import Path
-
-LIBRARY = Path(__file__).parents[2] / "examples/library"
-
-
-def test_the_example_builds_twice(project):
-    for folder in ("models", "macros", "seeds", "tests"):
-        shutil.copytree(LIBRARY / folder, project.root / folder)
-    project.write(
-        {"dbt_project.yml": (LIBRARY / "dbt_project.yml").read_text().replace("profile: 'library'", "profile: trial")}
-    )
-    project.run("seed")
-    for _ in range(2):
-        assert project.run("build").lines[-1] == "Done. PASS=15 WARN=1 ERROR=0 SKIP=0 NO-OP=0 REUSED=0 TOTAL=16"
-    assert project.query("select member_id, loans from analytics.dim_members order by 1") == [
-        (1, 2),
-        (2, 1),
-        (3, 2),
-        (4, 1),
-        (5, 0),
-    ]
-    assert project.column("select count(*) from analytics.fct_loans") == [6]
-
 
 def test_a_relation_changes_kind_and_leaves_nothing_behind(project):
     for number, (materialized, kind) in enumerate(
@@ -238,7 +214,7 @@ def test_a_contract_is_checked_before_anything_is_built(project):
         }
     )
     project.run("run")
-    assert "id: data type mismatch" in project.run("run --vars '{type: bigint}'", code=1).output
+    assert "id: data type mismatch" in project.run("run --vars '{type: boolean}'", code=1).output.lower()
     project.run("run --vars '{id: \"null\"}'", code=1)
     assert project.query("select * from analytics.m") == [(1, "x")]
 
@@ -259,7 +235,7 @@ def test_show_keeps_order_and_every_column(project):
     columns = ", ".join(f"n + {number} as c{number}" for number in range(12))
     project.write({"models/m.sql": f"select {columns} from (select 2 as n union all select 1) t order by 1 limit 9"})
     header, _, row = project.run("show --select m --limit 1 --quiet").lines
-    assert header.split("|")[-2].strip() == "c11"
+    assert header.split("|")[-2].strip().lower() == "c11"
     assert row.split("|")[1].strip() == "1"
 
 

@@ -108,4 +108,4 @@ class TestUnitTests:
 
     def test_a_misspelt_column_is_named(self, project):
         self.declare(project, "rows: [{lable: x}]", "rows: []")
-        assert "Did you mean 'label'?" in project.run("build", code=1).output
+        assert "did you mean 'label'?" in project.run("build", code=1).output.lower()

@@ -83,7 +83,7 @@ def test_an_ignored_new_column_is_named(project):
     [
         ("1", "3000000000", [1, 3000000000]),
         ("cast(1.5 as decimal(4,1))", "cast(2.125 as decimal(6,3))", [Decimal("1.5"), Decimal("2.125")]),
-        ("1", "cast(2.5 as double precision)", [1, 2.5]),
+        ("1", "cast(2.5 as {{ dbt.type_float() }})", [1, 2.5]),
         ("cast('ab' as varchar(2))", "cast('abcdef' as varchar(6))", ["ab", "abcdef"]),
         ("date '2024-01-01'", "timestamp '2024-01-02 03:04:05'", [datetime(2024, 1, 1), datetime(2024, 1, 2, 3, 4, 5)]),
         ("date '2024-01-01'", "timestamp '2024-01-02 00:00:00'", [date(2024, 1, 1), date(2024, 1, 2)]),

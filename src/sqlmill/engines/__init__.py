@@ -12,6 +12,10 @@ ENTRY_POINT_GROUP = "sqlmill.engines"
 BUILT_IN = {
     "duckdb": "sqlmill.engines.duckdb:DuckDB",
     "postgres": "sqlmill.engines.postgres:Postgres",
+    "trino": "sqlmill.engines.trino:Trino",
+    "spark": "sqlmill.engines.spark:Spark",
+    "bigquery": "sqlmill.engines.bigquery:BigQuery",
+    "snowflake": "sqlmill.engines.snowflake:Snowflake",
 }
 
 

@@ -15,14 +15,17 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from sqlmill.engines.column import Column
+from sqlmill.engines.dialect import Sql
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.statements import split_statements
+from sqlmill.engines.writer import Writer
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.events import Reporter, Statement
 from sqlmill.graph.nodes import Json, Node
 
 if TYPE_CHECKING:
-    from sqlmill.seeds import Seed
+    from sqlmill.seeds import Seed, SeedColumn
 
 Grants = dict[str, list[str]]  # privilege -> grantees
 
@@ -43,10 +46,13 @@ class CatalogTable(Struct):
     owner: str | None = None
     row_count: int | None = None  # an estimate, from the engine's statistics
     columns: list[tuple[str, str, str | None]] = []  # name, type, comment
+    byte_count: int | None = None
+    is_part: bool = False  # of something else: a partition, or an extension's table
 
 
 class Connection(ABC):
     has_transactions = True
+    takes_scripts = True  # whether `send` can be given several statements at once
     renames_with_indexes = False
 
     def __init__(self, engine: Engine) -> None:
@@ -60,6 +66,16 @@ class Connection(ABC):
         # Whether a relation is built by the project, and so can be rebuilt if it has to be dropped.
         self.is_projects: Callable[[Relation], bool] = lambda relation: False
         self.on_dropped: Callable[[Relation], None] = lambda relation: None
+        self.listed: Callable[[Relation], list[Relation]] = lambda schema: []  # as this run last saw the schema
+
+    @property
+    def config(self) -> Json:
+        """That of the node which the statements are for."""
+        return self.node.config if self.node else {}
+
+    def writer(self, table: Sql) -> Writer:
+        """How to change a table's rows."""
+        return Writer(self)
 
     @abstractmethod
     def send(self, sql: str, limit: int | None) -> Response:
@@ -92,7 +108,22 @@ class Connection(ABC):
     def catalog(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]: ...
 
     def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
-        """Run SQL. Every statement leaves here, to be commented, timed and logged."""
+        """Run SQL. A script gives its last statement's rows, and the last count of rows that any changed."""
+        if self.takes_scripts or send:
+            return self._dispatch(sql, limit, send)
+        response = Response()
+        for start, statement in split_statements(sql, self.engine.name):
+            try:
+                earlier, response = response, self._dispatch(statement, limit, None)
+            except DatabaseError as error:
+                error.sql, error.offset = sql, None if error.offset is None else error.offset + start
+                raise
+            if response.rows_affected is None and earlier.rows_affected is not None:
+                response.message, response.rows_affected = earlier.message, earlier.rows_affected
+        return response
+
+    def _dispatch(self, sql: str, limit: int | None, send: Callable[[str], Response] | None) -> Response:
+        """Every statement leaves here, to be commented, timed and logged."""
         if self.cancelled:
             raise DatabaseError("The run was cancelled.")
         before, after = self.comment
@@ -147,9 +178,14 @@ class Connection(ABC):
 
     def execute_cleanup(self, sql: str) -> None:
         """Run a statement that must go out even after a cancellation."""
+        with self.cleaning_up():
+            self.execute(sql)
+
+    @contextmanager
+    def cleaning_up(self) -> Iterator[None]:
         was_cancelled, self.cancelled = self.cancelled, False
         try:
-            self.execute(sql)
+            yield
         finally:
             self.cancelled |= was_cancelled
 
@@ -161,6 +197,16 @@ class Connection(ABC):
     def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
         """Keep other runs from writing a relation. Yields what is there now; `known` is what was listed."""
         yield known
+
+    def claim(self, name: str) -> bool | None:
+        """Take a lock for as long as this connection lasts, without waiting. None: the engine has no locks."""
+        return None
+
+    def reach(self, other: Engine) -> None:
+        """Make another target's relations readable from here."""
+        if other.name != self.engine.name or other.place() != self.engine.place():
+            own = self.engine.target.name
+            raise SqlmillError(f"The target '{other.target.name}' is in a database that '{own}' cannot read.")
 
     def kind_of(self, relation: Relation) -> str | None:
         """The type of the relation as it is at this moment, if it exists."""
@@ -224,6 +270,34 @@ class Connection(ABC):
             return f"create temporary table {relation.include(False, False).render()}"
         return f"create table {relation.render()}"
 
+    def create_constrained_table_sql(
+        self, relation: Relation, definition: str, names: str, sql: str, config: Json
+    ) -> str:
+        """A table with a contract. `definition` lists its columns and constraints, and `sql` gives `names`."""
+        head = self.create_table_head(relation, config)
+        return f"{head} {definition};\ninsert into {relation.render()} ({names}) (\n{sql}\n);"
+
+    def seed_type(self, seed: Seed, column: SeedColumn) -> str:
+        """The type of a column that the user gave none."""
+        return self.engine.dialect.seed_type(column.kind, column.precision, column.scale)
+
+    @contextmanager
+    def seed_texts(self, beside: Relation, seed: Seed, progress: Callable[[float], None]) -> Iterator[str]:
+        """Something to select from that holds a seed's values as text, in the columns c0, c1 and so on."""
+        table, text = self.temporary(beside), self.engine.dialect.type_string()
+        columns = ", ".join(f"c{number} {text}" for number in range(len(seed.columns)))
+        self.execute(f"{self.create_table_head(table, {}, temporary=True)} ({columns})")
+        with self.discarding(table):
+            self.load_csv(table, seed, progress)
+            yield table.render()
+
+    def keeps(self, existing: Relation) -> bool:
+        """Whether the node's config says to leave a relation that it would replace."""
+        return False
+
+    def create_materialized_view_sql(self, relation: Relation, sql: str, config: Json) -> str:
+        return f"create materialized view {relation.render()} as\n{sql}\n;"
+
     def referenced_name(self, relation: Relation) -> str:
         """How a foreign key names its parent."""
         return relation.render()
@@ -268,6 +342,16 @@ class Connection(ABC):
     def grants(self, relation: Relation) -> Grants:
         """The privileges that others hold on a relation."""
         raise self.unsupported("grants")
+
+    def grant_sql(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return f"grant {privilege} on {relation.render()} to {', '.join(grantees)}"
+
+    def revoke_sql(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return f"revoke {privilege} on {relation.render()} from {', '.join(grantees)}"
+
+    def grantee(self, name: str) -> str:
+        """How a statement writes a name that `grants` gave."""
+        return name if name == "public" else self.engine.relation.quoted(name)
 
     def create_index_sql(self, relation: Relation, index: Json) -> str:
         columns, method = index.get("columns"), index.get("type")

@@ -32,9 +32,11 @@ class Database:
         if connection is None:
             if self.cancelled:
                 raise DatabaseError("The run was cancelled.")
-            connection = self._connections[threading.get_ident()] = self.engine.connect()
+            with self.engine.needing_driver():
+                connection = self._connections[threading.get_ident()] = self.engine.connect()
             connection.reporter, connection.is_projects = self._reporter, self._is_projects
             connection.on_dropped, connection.cancelled = self.dropped, self.cancelled
+            connection.listed = self.relations
         return connection
 
     @property

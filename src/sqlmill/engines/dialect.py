@@ -177,9 +177,24 @@ class Dialect(CrossDatabase):
         """Null-safe equality that the engine can still join by hash."""
         return self.equals(stored, incoming)
 
-    def update_from(self, table: str, other: str, condition: str, assignments: str) -> str:
-        """Update the rows of a table that match a row of another. Both come with their aliases."""
-        return f"update {table}\nset {assignments}\nfrom {other}\nwhere {condition}"
+    def moment(self, column: str) -> str:
+        """A date or a timestamp of either kind, in a form that compares with `timestamp`."""
+        return column
+
+    def comparable(self, value: str) -> str:
+        """A value of any type in a form that has equality."""
+        return self.cast(value, self.type_string())
+
+    def as_text(self, value: str, sql_type: str) -> str:
+        """A value of any type as text that is equal for equal values."""
+        return self.cast(value, self.type_string())
+
+    def type_double(self) -> str:
+        return self.seed_type("float", 0, 0)
+
+    def from_text(self, value: str, sql_type: str) -> str:
+        """The value that a text in a seed or a fixture stands for."""
+        return self.cast(value, sql_type)
 
     def decimal(self, precision: int | None, scale: int) -> str | None:
         """The exact type with so many digits (None: any number), if the engine has one."""

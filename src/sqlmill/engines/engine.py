@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Dialect
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import closest
+from sqlmill.errors import closest, suggest
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.project.profile import Target
 
@@ -25,6 +28,8 @@ class Engine(ABC):
     relation: ClassVar[type[Relation]] = Relation
     column: ClassVar[type[Column]] = Column
 
+    # What to install for the driver, if it does not come with the engine.
+    requirement: ClassVar[str | None] = None
     starter_profile: ClassVar[tuple[str, ...]] = ()  # the lines that `init` writes under the target
 
     default_strategy: ClassVar[str] = "delete+insert"
@@ -45,6 +50,7 @@ class Engine(ABC):
     # Configs that this engine acts on, and those that would change a result but that it does not.
     configs: ClassVar[tuple[str, ...]] = ()
     refused_configs: ClassVar[tuple[str, ...]] = ()
+    config_aliases: ClassVar[dict[str, str]] = {}  # this engine's own names for dbt's configs
     # Words that look like a column and are a function when they are not quoted.
     bare_functions: ClassVar[frozenset[str]] = frozenset(
         {"user", "current_user", "session_user", "current_role", "current_schema", "current_catalog"}
@@ -53,6 +59,7 @@ class Engine(ABC):
 
     database: str | None
     schema: str
+    read_only = False  # set before the first connection, by commands that promise to write nothing
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -61,6 +68,17 @@ class Engine(ABC):
     def connect(self) -> Connection:
         """A new connection. It may be called from several threads."""
 
+    @contextmanager
+    def needing_driver(self) -> Iterator[None]:
+        """Turn a missing driver into the command that installs it."""
+        try:
+            yield
+        except ImportError as error:
+            if self.requirement is None:
+                raise
+            command = shlex.join([sys.executable, "-m", "pip", "install", self.requirement])
+            raise self.target.error(f"{self.name} needs its driver ({error}). Install it with:\n  {command}") from None
+
     @abstractmethod
     def public_settings(self) -> Json:
         """The keys of Jinja's `target` that come from the profile. Never a credential."""
@@ -68,6 +86,10 @@ class Engine(ABC):
     def secrets(self) -> list[str]:
         """The profile's credentials, to be masked wherever they would be shown."""
         return []
+
+    def place(self) -> object:
+        """Equal for two targets whose relations one connection can read."""
+        return None
 
     def close(self) -> None:  # noqa: B027
         """Release whatever the connections share."""
@@ -80,6 +102,10 @@ class Engine(ABC):
         """A name as the engine compares it."""
         return name if quoted else name.lower()
 
+    def seed_column(self, header: str, quote: bool | None) -> str:
+        """How a seed's column is written. `quote` is its `quote_columns` config."""
+        return header if quote is False else self.relation.quoted(header)
+
     def read_settings(self, known: Collection[str], required: Collection[str], **aliases: str) -> Json:
         """The target's keys under their main names, refusing missing and misspelt ones."""
         settings: dict[str, Any] = {}
@@ -87,6 +113,29 @@ class Engine(ABC):
             settings[aliases.get(key, key)] = value
             if aliases.get(key, key) not in known and (meant := closest(key, [*known, *aliases, "threads"], 0.8)):
                 raise self.target.error(f"unknown key '{key}'. Did you mean '{meant}'?")
-        if missing := [key for key in required if settings.get(key) is None]:
-            raise self.target.error(f"'{missing[0]}' is required for {self.name}.")
+        self.require(settings, required, self.name)
         return settings
+
+    def require(self, settings: Json, keys: Collection[str], purpose: str) -> None:
+        if missing := [key for key in keys if settings.get(key) is None]:
+            raise self.target.error(f"'{missing[0]}' is required for {purpose}.")
+
+    def read_numbers(self, settings: Json, *keys: str) -> None:
+        """Make numbers of the keys that are set, since env_var() gives text."""
+        for key in keys:
+            if settings.get(key) is not None:
+                if not str(settings[key]).isdecimal():
+                    raise self.target.error(f"'{key}' must be a whole number.")
+                settings[key] = int(settings[key])
+
+    def read_switches(self, settings: Json, *keys: str) -> None:
+        for key in keys:
+            if settings.get(key) is not None:
+                settings[key] = self.read_choice(settings, key, ("true", "false")) == "true"
+
+    def read_choice(self, settings: Json, key: str, choices: Collection[str]) -> str:
+        value = str(settings[key]).lower()
+        if value not in choices:
+            hint = suggest(value, choices) or f" Use one of: {', '.join(choices)}."
+            raise self.target.error(f"'{key}' cannot be '{settings[key]}'.{hint}")
+        return value

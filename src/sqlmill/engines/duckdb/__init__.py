@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from pathlib import PurePath
@@ -140,6 +141,9 @@ class DuckDB(Engine):
         paths = [self.path, *(str(entry.get("path")) for entry in self.settings.get("attach") or [])]
         return values + [found[1] or found[2] for path in paths for found in _CREDENTIAL_IN_PATH.finditer(path)]
 
+    def place(self) -> str:
+        return self.path if re.match(r":memory:|\w\w+:", self.path) else os.path.realpath(os.path.expanduser(self.path))
+
     def fold(self, name: str, quoted: bool) -> str:
         return name.lower()
 
@@ -168,7 +172,7 @@ class DuckDB(Engine):
 
         with self._opening:
             if self._shared is None:
-                self._shared = open_database(self.path, self.settings, self.dialect)
+                self._shared = open_database(self.path, self.settings, self.dialect, self.read_only)
             return DuckDBConnection(self, self._shared.cursor(), self.settings, self.external_root)
 
     def close(self) -> None:

@@ -27,15 +27,22 @@ _EXCERPT = re.compile(r"\n+LINE (\d+): (.*)\n( *)\^+\s*$")
 _TRANSACTION_WORD = re.compile(r"\b(begin|commit|rollback|abort|start transaction|end transaction)\b", re.I)
 
 
-def open_database(path: str, settings: Json, dialect: Dialect) -> duckdb.DuckDBPyConnection:
+def _is_there(path: str) -> bool:
+    """Opening it would make no file. A path with a scheme, such as md: or s3://, is taken to exist."""
+    return bool(re.match(r"\w\w+:", path)) or os.path.exists(os.path.expanduser(path))
+
+
+def open_database(path: str, settings: Json, dialect: Dialect, read_only: bool) -> duckdb.DuckDBPyConnection:
+    if read_only and not _is_there(path):
+        path = ":memory:"
     try:
-        database = duckdb.connect(path, config=settings.get("config_options") or {})
+        database = duckdb.connect(path, read_only and path != ":memory:", settings.get("config_options") or {})
     except duckdb.Error as error:
         if holder := _LOCK_HOLDER.search(str(error)):
             raise DatabaseError(f"{path} is locked by {holder[1]}. Close it there and run again.") from None
         raise DatabaseError(str(error)) from None
     try:
-        for sql in _setup_statements(settings, dialect):
+        for sql in _setup_statements(settings, dialect, read_only):
             database.execute(sql)
     except duckdb.Error as error:
         database.close()
@@ -43,7 +50,7 @@ def open_database(path: str, settings: Json, dialect: Dialect) -> duckdb.DuckDBP
     return database
 
 
-def _setup_statements(settings: Json, dialect: Dialect) -> Iterator[str]:
+def _setup_statements(settings: Json, dialect: Dialect, read_only: bool) -> Iterator[str]:
     quoted = Relation.quoted
     for extension in settings.get("extensions") or []:
         name, repository = (extension, None) if isinstance(extension, str) else (extension["name"], extension["repo"])
@@ -52,12 +59,16 @@ def _setup_statements(settings: Json, dialect: Dialect) -> Iterator[str]:
         yield f"install {dialect.text(name)}{origin}; load {dialect.text(name)}"
     for number, secret in enumerate(settings.get("secrets") or [], 1):
         options = {key: value for key, value in secret.items() if key not in ("name", "persistent")}
-        kind = "persistent secret" if secret.get("persistent") else "secret"
+        kind = "persistent secret" if secret.get("persistent") and not read_only else "secret"
         name = quoted(secret.get("name") or f"_dbt_secret_{number}")
         yield f"create or replace {kind} {name} ({_options(options, dialect)})"
     for entry in settings.get("attach") or []:
         options = {key: entry.get(key) for key in ("type", "secret", "read_only") if entry.get(key)}
         options |= entry.get("options") or {}
+        if read_only and not str(entry["path"]).startswith(":memory:"):
+            if not (entry.get("type") or _is_there(entry["path"])):
+                continue
+            options = {key: value for key, value in options.items() if key.lower() != "read_only"} | {"read_only": True}
         alias = f" as {quoted(entry['alias'])}" if entry.get("alias") else ""
         listed = f" ({_options(options, dialect)})" if options else ""
         yield f"attach if not exists {dialect.text(entry['path'])}{alias}{listed}"
@@ -133,6 +144,22 @@ class DuckDBConnection(Connection):
 
     def close(self) -> None:
         self._cursor.close()
+
+    def reach(self, other: Engine) -> None:
+        path = other.place()
+        if other.name != self.engine.name or path == self.engine.place():
+            super().reach(other)
+        elif not _is_there(str(path)):
+            raise SqlmillError(f"The target '{other.target.name}' has no database at {path}.")
+        elif str(other.database).lower() == str(self.engine.database).lower():
+            raise SqlmillError(
+                f"The target '{other.target.name}' is another file with this database's name, {other.database}, "
+                "so DuckDB cannot open both. Rename one of the files."
+            )
+        else:
+            self.execute(
+                f"attach if not exists {self.text(path)} as {Relation.quoted(str(other.database))} (read_only)"
+            )
 
     def syntax_error(self, sql: str) -> DatabaseError | None:
         try:

@@ -61,6 +61,10 @@ class PostgresDialect(Dialect):
             return exact
         return f"(array[cast({stored} as {sql_type})] = array[cast({incoming} as {sql_type})] and {exact})"
 
+    def as_text(self, value: str, sql_type: str) -> str:
+        # json keeps its text as it was written, and jsonb has one text for each value.
+        return super().as_text(self.cast(value, "jsonb") if sql_type.lower() == "json" else value, sql_type)
+
     def decimal(self, precision: int | None, scale: int) -> str | None:
         return f"numeric({precision},{scale})" if precision and precision <= 1000 else "numeric"
 
@@ -86,10 +90,7 @@ class Postgres(Engine):
         required = ("host", "user", "database", "schema", "password")
         aliases = {"dbname": "database", "pass": "password"}
         self.settings = DEFAULTS | self.read_settings([*DEFAULTS, "password", "autocommit"], required, **aliases)
-        for key in ("port", "connect_timeout", "keepalives_idle", "retries"):
-            if not str(self.settings[key]).isdecimal():
-                raise target.error(f"'{key}' must be a whole number.")
-            self.settings[key] = int(self.settings[key])
+        self.read_numbers(self.settings, "port", "connect_timeout", "keepalives_idle", "retries")
         self.database, self.schema = str(self.settings["database"]), str(self.settings["schema"])
 
     def public_settings(self) -> Json:
@@ -97,6 +98,9 @@ class Postgres(Engine):
 
     def secrets(self) -> list[str]:
         return [str(self.settings["password"])]
+
+    def place(self) -> object:
+        return self.settings["host"], self.settings["port"], self.database
 
     def fold(self, name: str, quoted: bool) -> str:
         folded = name if quoted else name.lower()

@@ -48,6 +48,10 @@ def _translate(error: psycopg.Error, skipped: int = 0) -> PostgresError:
     return translated
 
 
+def _lock_key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+
+
 def _open(settings: Json) -> psycopg.Connection[tuple[Any, ...]]:
     parameters: Json = {key: str(settings[key]) for key in LIBPQ_KEYS if settings.get(key)}
     if search_path := settings.get("search_path"):
@@ -76,6 +80,8 @@ class PostgresConnection(Connection):
         self._former_names: dict[str, Relation] = {}
         if role := settings.get("role"):
             self.send(f"set role {role}", None)
+        if engine.read_only:
+            self.send("set default_transaction_read_only = on", None)
 
     def begin(self) -> None:
         if not self.in_transaction:
@@ -139,9 +145,10 @@ class PostgresConnection(Connection):
             return None
 
     def syntax_error(self, sql: str) -> DatabaseError | None:
-        result = self._connection.pgconn.prepare(b"", sql.encode())
-        error = psycopg.errors.error_from_result(result)
-        return _translate(error) if error.sqlstate == "42601" else None
+        # The server parses the whole text and then refuses a second statement, so nothing is bound or locked.
+        first = "select 1;"
+        error = psycopg.errors.error_from_result(self._connection.pgconn.prepare(b"", (first + sql).encode()))
+        return _translate(error, len(first)) if error.sqlstate == "42601" and error.diag.statement_position else None
 
     def interrupt(self) -> None:
         with suppress(psycopg.Error):
@@ -157,7 +164,7 @@ class PostgresConnection(Connection):
     @contextmanager
     def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
         name = self._regclass(relation)
-        key = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], signed=True)
+        key = _lock_key(name)
         # Another run may have made or replaced the relation since its schema was listed.
         # So it is looked up by a second statement, which sees all that was committed before the lock.
         locked, relkind = self.query(
@@ -175,6 +182,9 @@ class PostgresConnection(Connection):
             self.rollback()
             with suppress(DatabaseError):  # a lost connection has let go already
                 self.execute_cleanup(f"select pg_advisory_unlock({key})")
+
+    def claim(self, name: str) -> bool:
+        return bool(self.query(f"select pg_try_advisory_lock({_lock_key(name)})")[0][0])
 
     def kind_of(self, relation: Relation) -> str | None:
         return KINDS.get(
@@ -251,17 +261,22 @@ class PostgresConnection(Connection):
     def catalog(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]:
         names = ", ".join(self.text(schema.lower()) for schema in schemas)
         tables: dict[tuple[str, str], CatalogTable] = {}
-        for schema, name, kind, comment, owner, estimate, *column in self.query(
+        for schema, name, kind, comment, owner, estimate, size, is_part, *column in self.query(
             "select nspname, relname, relkind, obj_description(c.oid, 'pg_class'), pg_get_userbyid(relowner),\n"
-            "  reltuples, attname, format_type(atttypid, atttypmod), col_description(c.oid, attnum)\n"
+            "  reltuples, case when relkind <> 'v' and attnum = first_column then pg_total_relation_size(c.oid) end,\n"
+            "  exists (select from pg_inherits where inhrelid = c.oid) or exists (select from pg_depend\n"
+            "    where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e'),\n"
+            "  attname, format_type(atttypid, atttypmod), col_description(c.oid, attnum)\n"
             "from pg_class c join pg_namespace n on n.oid = relnamespace\n"
-            "join pg_attribute on attrelid = c.oid and attnum > 0 and not attisdropped\n"
+            "join lateral (select attname, atttypid, atttypmod, attnum, min(attnum) over () as first_column\n"
+            "  from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) a on true\n"
             f"where lower(nspname) in ({names}) and relkind in {_RELKINDS} order by attnum"
         ):
             if (schema, name) not in tables:
                 label = {"v": "VIEW", "m": "MATERIALIZED VIEW"}.get(kind, "BASE TABLE")
                 rows = int(estimate) if kind != "v" and estimate >= 0 else None
                 tables[schema, name] = CatalogTable(self.engine.database, schema, name, label, comment, owner, rows)
+                tables[schema, name].byte_count, tables[schema, name].is_part = size, is_part
             tables[schema, name].columns.append(tuple(column))
         return list(tables.values())
 
@@ -274,6 +289,13 @@ class PostgresConnection(Connection):
         # Unlike delete, truncate leaves no dead rows. It is refused when a foreign key points here.
         if not self.attempt(f"truncate table {relation.render()}"):
             super().truncate(relation)
+
+    def replace(self, old: Relation | None, new: Relation, create: Callable[[Relation], object]) -> None:
+        # A table's array type is named `_` and as much of its name as fits, so long names can race for one.
+        stem = (new.identifier or "").encode()
+        if len(stem) >= new.max_name_length - 1:
+            self.execute(f"select pg_advisory_xact_lock({_lock_key(stem[:50].hex())})")
+        super().replace(old, new, create)
 
     def swap(self, old: Relation, built: Relation, new: Relation) -> None:
         self._surviving_deadlocks(lambda: Dependents(self, old).swap(built, new))

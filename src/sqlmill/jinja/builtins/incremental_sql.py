@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
+from sqlmill.engines.writer import INCOMING, STORED, KeyPart, Removal, Rows, Writer, all_of
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.builtins.registry import dispatched
@@ -16,8 +17,6 @@ from sqlmill.jinja.event_time import between
 if TYPE_CHECKING:
     from sqlmill.jinja.scope import Scope
 
-# Users' predicates name the two sides by these aliases.
-STORED, INCOMING = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
 _NAME = r"""(?:\w+|"[^"]+"|`[^`]+`)"""
 
 
@@ -52,29 +51,36 @@ def qualify(part: str, alias: str, columns: Sequence[Column]) -> str:
     return "(" + re.sub(rf"'[^']*'|(?:::|\bas\s+)\w+|(?<![\w.])({_NAME})(?![\w.]|\s*\()", point, part, flags=re.I) + ")"
 
 
+def _sides(unique_key: Any, columns: Sequence[Column], stored: str, incoming: str) -> dict[str, KeyPart]:
+    sides = {}
+    for part in key_parts(unique_key):
+        column = find_column(columns, part)
+        sql_type = column.sql_type if column else None
+        sides[part] = KeyPart(qualify(part, stored, columns), qualify(part, incoming, columns), sql_type)
+    return sides
+
+
 def key_match(scope: Scope, unique_key: Any, columns: Sequence[Column], stored: str, incoming: str) -> str:
     """Plain equality serves where the new rows hold no null, and lets the engine use an index."""
-    conditions = []
-    for part in key_parts(unique_key):
-        left, right, column = (
-            qualify(part, stored, columns),
-            qualify(part, incoming, columns),
-            find_column(columns, part),
-        )
-        if scope.null_keys is None or part in scope.null_keys:
-            conditions.append(scope.dialect.keys_match(left, right, column.sql_type if column else None))
-        else:
-            conditions.append(f"{left} = {right}")
-    return " and ".join(conditions)
+    return " and ".join(
+        scope.dialect.keys_match(*key)
+        if scope.null_keys is None or part in scope.null_keys
+        else f"{key.stored} = {key.incoming}"
+        for part, key in _sides(unique_key, columns, stored, incoming).items()
+    )
 
 
-def _names(columns: Sequence[Column], prefix: str = "") -> str:
-    return ", ".join(prefix + column.quoted for column in columns)
+def _removal(scope: Scope, unique_key: Any, columns: Sequence[Column], incremental_predicates: Any) -> Removal:
+    predicates = as_list(incremental_predicates)
+    # dbt-duckdb has another alias for the table.
+    alias = "DBT_INCREMENTAL_TARGET" if "dbt_incremental_target" in str(predicates).lower() else STORED
+    keys = list(_sides(unique_key, columns, alias, INCOMING).values())
+    return Removal(keys, key_match(scope, unique_key, columns, alias, INCOMING), predicates, alias=alias)
 
 
 @dispatched
 def get_insert_into_sql(scope: Scope, target_relation: Sql, temp_relation: Sql, dest_columns: Sequence[Column]) -> str:
-    return f"insert into {target_relation} ({_names(dest_columns)})\nselect {_names(dest_columns)} from {temp_relation}"
+    return Writer(scope.connection).append(Rows(target_relation, temp_relation, dest_columns))
 
 
 @dispatched
@@ -86,15 +92,10 @@ def get_delete_insert_merge_sql(
     dest_columns: Sequence[Column],
     incremental_predicates: Any = None,
 ) -> str:
-    insert = get_insert_into_sql(scope, target, source, dest_columns)
     if not key_parts(unique_key):
-        return insert
-    predicates = "".join(f"\nand ({predicate})" for predicate in as_list(incremental_predicates))
-    # dbt-duckdb has another alias for the table.
-    alias = "DBT_INCREMENTAL_TARGET" if "dbt_incremental_target" in predicates.lower() else STORED
-    match = key_match(scope, unique_key, dest_columns, alias, INCOMING)
-    is_replaced = f"exists (select 1 from {source} as {INCOMING} where {match})"
-    return f"delete from {target} as {alias}\nwhere {is_replaced}{predicates};\n{insert}"
+        return get_insert_into_sql(scope, target, source, dest_columns)
+    removal = _removal(scope, unique_key, dest_columns, incremental_predicates)
+    return scope.connection.writer(target).delete_insert(Rows(target, source, dest_columns), removal)
 
 
 @dispatched
@@ -122,17 +123,10 @@ def get_merge_sql(
     predicates: Any = None,
 ) -> str:
     match = key_match(scope, unique_key, dest_columns, STORED, INCOMING)
-    conditions = " and ".join(
-        f"({part})" for part in [*as_list(incremental_predicates or predicates), match or "false"]
-    )
+    condition = all_of([*as_list(incremental_predicates or predicates), match or "false"])
     only, excluded = scope.settings.get("merge_update_columns"), scope.settings.get("merge_exclude_columns")
-    updated = scope.call("get_merge_update_columns", only, excluded, dest_columns)
-    assignments = ", ".join(f"{name} = {INCOMING}.{name}" for name in updated)
-    return (
-        f"merge into {target} as {STORED}\nusing {source} as {INCOMING}\non {conditions}\n"
-        + (f"when matched then update set {assignments}\n" if match and updated else "")
-        + f"when not matched then insert ({_names(dest_columns)}) values ({_names(dest_columns, f'{INCOMING}.')})"
-    )
+    updated = scope.call("get_merge_update_columns", only, excluded, dest_columns) if match else []
+    return scope.connection.writer(target).merge(Rows(target, source, dest_columns), condition, updated)
 
 
 def _unpacked(arguments: Json) -> list[Any]:
@@ -169,6 +163,13 @@ def get_incremental_merge_sql(scope: Scope, arg_dict: Json) -> Any:
 
 
 @dispatched
+def get_incremental_insert_overwrite_sql(scope: Scope, arg_dict: Json) -> str:
+    target, source, _, columns, predicates = _unpacked(arg_dict)
+    writer = scope.connection.writer(target)
+    return writer.insert_overwrite(Rows(target, source, columns), scope.settings, as_list(predicates))
+
+
+@dispatched
 def get_incremental_default_sql(scope: Scope, arg_dict: Json) -> Any:
     strategy = scope.engine.default_strategy if arg_dict.get("unique_key") else "append"
     return scope.adapter.get_incremental_strategy_macro(None, strategy)(arg_dict)
@@ -179,14 +180,11 @@ def get_incremental_microbatch_sql(scope: Scope, arg_dict: Json) -> str:
     """Replace the batch's span whole, so that a batch run again equals its source."""
     if scope.batch is None:
         raise TemplateError("The microbatch strategy runs only as part of a microbatch model.")
-    span = between(
-        scope.dialect,
-        scope.settings["event_time"],
-        scope.batch["event_time_start"],
-        scope.batch["event_time_end"],
-    )
-    conditions = " and ".join(f"({part})" for part in [span, *as_list(arg_dict.get("incremental_predicates"))])
+    target, source, unique_key, columns, predicates = _unpacked(arg_dict)
+    column, start, end = scope.settings["event_time"], scope.batch["event_time_start"], scope.batch["event_time_end"]
     # A key also removes the row's older copy from another batch.
-    return f"delete from {arg_dict['target_relation']} as {STORED} where {conditions};\n" + str(
-        get_incremental_delete_insert_sql(scope, arg_dict)
+    removal = _removal(scope, unique_key, columns, predicates)
+    removal = removal._replace(
+        span=between(scope.dialect, column, start, end), span_column=qualify(column, removal.alias, columns)
     )
+    return scope.connection.writer(target).delete_insert(Rows(target, source, columns), removal)

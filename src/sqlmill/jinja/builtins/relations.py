@@ -189,12 +189,11 @@ def create_table_as(
     scope.call("get_assert_columns_equivalent", sql)
     if temporary:
         return _with_header(scope, connection.create_table_sql(relation, sql, scope.settings, temporary))
-    head, definition = (
-        connection.create_table_head(relation, scope.settings),
-        scope.call("get_table_columns_and_constraints"),
+    definition, names = scope.call("get_table_columns_and_constraints"), scope.call("get_column_names")
+    rows = scope.call("get_select_subquery", sql)
+    return _with_header(
+        scope, connection.create_constrained_table_sql(relation, definition, names, rows, scope.settings)
     )
-    insert = f"insert into {relation.render()} ({scope.call('get_column_names')})"
-    return _with_header(scope, f"{head} {definition};\n{insert} (\n{scope.call('get_select_subquery', sql)}\n);")
 
 
 @dispatched
@@ -218,7 +217,7 @@ def get_create_view_as_sql(scope: Scope, relation: Relation, sql: Sql) -> Any:
 
 @dispatched
 def get_create_materialized_view_as_sql(scope: Scope, relation: Relation, sql: Sql) -> str:
-    return _with_header(scope, f"create materialized view {relation.render()} as\n{sql}\n;")
+    return _with_header(scope, scope.connection.create_materialized_view_sql(relation, str(sql), scope.settings))
 
 
 @dispatched

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
+from sqlmill.jinja.builtins.incremental_sql import find_column
 from sqlmill.jinja.builtins.registry import dispatched, macro
 from sqlmill.jinja.builtins.statements import run_statement
 from sqlmill.jinja.functions import diff_of_two_dicts
@@ -27,12 +28,12 @@ def should_revoke(scope: Scope, existing_relation: Relation | None, full_refresh
 
 @dispatched
 def get_grant_sql(scope: Scope, relation: Relation, privilege: str, grantees: list[str]) -> str:
-    return f"grant {privilege} on {relation.render()} to {', '.join(grantees)}"
+    return scope.connection.grant_sql(relation, privilege, grantees)
 
 
 @dispatched
 def get_revoke_sql(scope: Scope, relation: Relation, privilege: str, grantees: list[str]) -> str:
-    return f"revoke {privilege} on {relation.render()} from {', '.join(grantees)}"
+    return scope.connection.revoke_sql(relation, privilege, grantees)
 
 
 @dispatched
@@ -40,12 +41,12 @@ def apply_grants(scope: Scope, relation: Relation, grant_config: Json | None, sh
     if not grant_config:
         return ""
     if not scope.engine.has_grants:
-        scope.warn("GrantsNotSupported", f"{scope.engine.name} has no users, so 'grants' changes nothing.")
+        scope.warn("GrantsNotSupported", f"{scope.engine.name} has no GRANT, so 'grants' changes nothing.")
         return ""
     held = scope.connection.grants(relation) if should_revoke else {}
     unquoted = {privilege: [name.strip('"') for name in names] for privilege, names in grant_config.items()}
     statements = [
-        scope.call("get_revoke_sql", relation, privilege, [n if n == "public" else relation.quoted(n) for n in names])
+        scope.call("get_revoke_sql", relation, privilege, list(map(scope.connection.grantee, names)))
         for privilege, names in diff_of_two_dicts(held, unquoted).items()
     ]
     for privilege, names in diff_of_two_dicts(grant_config, held).items():
@@ -65,11 +66,10 @@ def persist_docs(
     comment = model["description"] or None if for_relation and wanted.get("relation") else None
     comments = {}
     if for_columns and wanted.get("columns") and model["columns"]:
-        fold = scope.engine.fold
-        present = {fold(column.name, True): column for column in scope.connection.columns(relation)}
+        present = scope.connection.columns(relation)
         absent = []
         for name, documented in model["columns"].items():
-            column = present.get(fold(name, True)) or present.get(fold(name, bool(documented.get("quote"))))
+            column = find_column(present, name)
             if column is None:
                 absent.append(name)
             elif documented.get("description"):

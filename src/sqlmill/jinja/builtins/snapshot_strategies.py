@@ -63,13 +63,11 @@ def snapshot_timestamp_strategy(
     columns = scope.connection.describe(scope.lookup("sql"))
     old = f"{snapshotted_rel}.{get_snapshot_table_column_names(scope)['dbt_updated_at']}"
     new = qualify(updated_at, current_rel, columns)
-    # Where either time is null it cannot tell, so the values do. As text, since some types have no equality.
-    text = scope.dialect.type_string()
-    values = [
-        tuple(scope.dialect.cast(f"{side}.{c.quoted}", text) for side in (snapshotted_rel, current_rel))
-        for c in columns
-    ]
-    changed = _differs(scope, [(stored, incoming) for stored, incoming in values])
+    # Where either time is null it cannot tell, so the values do.
+    comparable = scope.dialect.comparable
+    changed = _differs(
+        scope, [(comparable(f"{snapshotted_rel}.{c.quoted}"), comparable(f"{current_rel}.{c.quoted}")) for c in columns]
+    )
     return _strategy(
         scope, updated_at, f"case when {old} is null or {new} is null then {changed} else {old} < {new} end"
     )

@@ -71,7 +71,10 @@ class Frame:
 
     def replace_by(self, create: Callable[[Relation], object]) -> None:
         if self.existing is not None:
-            self._refuse_to_replace_own_source()
+            if self.connection.keeps(self.existing):
+                self.report("OK, kept as it is")
+                return
+            self.refuse_to_replace_own_source()
         is_indexed = self.config.get("indexes") and not self.target.is_view
 
         def create_indexed(relation: Relation) -> None:
@@ -84,7 +87,7 @@ class Frame:
         if is_indexed and not self.connection.renames_with_indexes:
             self.scope.call("create_indexes", self.target)
 
-    def _refuse_to_replace_own_source(self) -> None:
+    def refuse_to_replace_own_source(self) -> None:
         invocation = self.scope.invocation
         sources = invocation.sources_at(self.target)
         pending = list(self.node.parents) if sources else []

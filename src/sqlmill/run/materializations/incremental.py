@@ -28,7 +28,7 @@ def materialization_incremental_default(scope: Scope) -> Json:
             frame.replace(lambda table: scope.call("get_create_table_as_sql", False, table, sql))
             return frame.made
         with frame.staged(sql) as rows:
-            if strategy != "append":
+            if strategy not in ("append", "insert_overwrite"):
                 inspect_keys(frame, rows, config["unique_key"], must_be_unique=merges)
             arguments = {
                 "target_relation": frame.target,

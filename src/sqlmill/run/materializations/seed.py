@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, DataError
 from sqlmill.events import NodeProgress
@@ -10,6 +13,12 @@ from sqlmill.jinja.builtins.registry import macro
 from sqlmill.jinja.results import open_seed
 from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.frame import Frame
+
+if TYPE_CHECKING:
+    from sqlmill import seeds
+
+Columns = list[tuple[str, str]]  # each name and type, as SQL
+Progress = Callable[[float], None]
 
 
 @macro
@@ -22,38 +31,57 @@ def materialization_seed_default(scope: Scope) -> Json:
             raise DataError(f"{frame.target} is a {existing.type}. Replace it with a seed by passing --full-refresh.")
         for note in seed.notes:
             frame.note(note)
-        names = [scope.adapter.quote_seed_column(column.name, config["quote_columns"]) for column in seed.columns]
-        types = [
-            config["column_types"].get(column.name)
-            or column.declared
-            or scope.dialect.seed_type(column.kind, column.precision, column.scale)
+        columns = [
+            (
+                scope.engine.seed_column(column.name, config["quote_columns"]),
+                config["column_types"].get(column.name) or column.declared or connection.seed_type(seed, column),
+            )
             for column in seed.columns
         ]
         count = 0 if invocation.options.empty else seed.row_count
-
-        def load(table: Relation) -> None:
-            try:
-                if count:
-                    connection.load_csv(table, seed, lambda done: invocation.reporter.emit(NodeProgress(node, done)))
-            except DatabaseError as error:
-                raise error.at(invocation.shown_path(node)) from None
-
-        def create(table: Relation) -> None:
-            columns = ", ".join(f"{name} {kind}" for name, kind in zip(names, types, strict=True))
-            frame.run_main(f"{connection.create_table_head(table, config)} ({columns})")
-            load(table)
-
-        nulls = ", ".join(
-            f"{scope.dialect.cast('null', kind)} as {name}" for name, kind in zip(names, types, strict=True)
-        )
-        may_keep = (
-            existing and existing.is_table and not scope.call("should_full_refresh") and connection.has_transactions
-        )
-        # A table that still fits is kept, with the indexes and whatever else others have put on it.
-        if may_keep and connection.describe(f"select {nulls}") == connection.columns(frame.target):
-            connection.truncate(frame.target)
-            load(frame.target)
-        else:
-            frame.replace_by(create)
+        load = _load_in_place if connection.has_transactions else _load_beside
+        try:
+            load(
+                frame, seed if count else None, columns, lambda done: invocation.reporter.emit(NodeProgress(node, done))
+            )
+        except DatabaseError as error:
+            raise error.at(invocation.shown_path(node)) from None
         frame.report(f"INSERT {count}", count)
     return frame.made
+
+
+def _no_rows(frame: Frame, columns: Columns) -> str:
+    nulls = ", ".join(f"{frame.scope.dialect.cast('null', kind)} as {name}" for name, kind in columns)
+    return f"select {nulls} limit 0"
+
+
+def _load_in_place(frame: Frame, seed: seeds.Seed | None, columns: Columns, progress: Progress) -> None:
+    connection, existing = frame.connection, frame.existing
+
+    def load(table: Relation) -> None:
+        if seed:
+            connection.load_csv(table, seed, progress)
+
+    def create(table: Relation) -> None:
+        definitions = ", ".join(f"{name} {kind}" for name, kind in columns)
+        frame.run_main(f"{connection.create_table_head(table, frame.config)} ({definitions})")
+        load(table)
+
+    may_keep = existing and existing.is_table and not frame.scope.call("should_full_refresh")
+    # A table that still fits is kept, with the indexes and whatever else others have put on it.
+    if may_keep and connection.describe(_no_rows(frame, columns)) == connection.columns(frame.target):
+        connection.truncate(frame.target)
+        load(frame.target)
+    else:
+        frame.replace_by(create)
+
+
+def _load_beside(frame: Frame, seed: seeds.Seed | None, columns: Columns, progress: Progress) -> None:
+    """With no transaction, the table is made in one statement from rows that have all arrived."""
+    connection, from_text = frame.connection, frame.scope.dialect.from_text
+    if seed is None:
+        frame.replace(lambda table: connection.create_table_sql(table, _no_rows(frame, columns), frame.config))
+        return
+    values = ", ".join(f"{from_text(f'c{number}', kind)} as {name}" for number, (name, kind) in enumerate(columns))
+    with connection.seed_texts(frame.target, seed, progress) as texts:
+        frame.replace(lambda table: connection.create_table_sql(table, f"select {values} from {texts}", frame.config))

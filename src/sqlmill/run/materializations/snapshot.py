@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.writer import Versions
 from sqlmill.errors import DataError, TemplateError
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.builtins.incremental_sql import find_column, key_match, key_parts, qualify
@@ -83,16 +84,17 @@ class History:
             }
             if self.marks_deleted:
                 values[names["dbt_is_deleted"]] = "case when dbt_change_kind = 'delete' then 'True' else 'False' end"
-            closing = self.scope.dialect.update_from(
-                f"{target} as {STORED}",
-                f"{changes} as changes",
-                f"{match} and {self._is_current(STORED)}",
-                f"{names['dbt_valid_to']} = changes.dbt_change_moment",
+            versions = Versions(
+                target,
+                changes,
+                STORED,
+                ends=f"{match} and {self._is_current(STORED)}",
+                end_column=names["dbt_valid_to"],
+                end_value="changes.dbt_change_moment",
+                values=values,
+                begins="true" if self.marks_deleted else "dbt_change_kind <> 'delete'",
             )
-            self.frame.run_main(
-                f"{closing};\ninsert into {target} ({', '.join(values)})\nselect {', '.join(values.values())}\n"
-                f"from {changes}" + ("" if self.marks_deleted else " where dbt_change_kind <> 'delete'")
-            )
+            self.frame.run_main(self.connection.writer(target).add_versions(versions))
 
     def _reconcile_columns(self) -> list[Column]:
         target = self.frame.target

@@ -1,0 +1,197 @@
+"""A connection to an engine that cannot roll back a change of schema.
+
+A relation is replaced in one statement where the engine has one. Otherwise the old rows stay under a name that
+follows from the relation's own, until the new ones are in place. Whoever finds that name next puts things right.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Literal
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.connection import Connection, Response
+from sqlmill.engines.engine import Engine
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DatabaseError
+from sqlmill.graph.nodes import Json
+
+Way = Literal["statement", "rename", "copy"]
+SCRATCH, RENAMED, COPIED = "__dbt_tmp", "__sqlmill_old", "__sqlmill_copy"
+_RANDOM_DIGITS = 10
+
+
+class AutocommitConnection(Connection):
+    has_transactions = False
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._may_have_leftovers = False
+
+    def way_to_replace(self, old: Relation | None, new: Relation) -> Way:
+        """`statement` holds that creating `new` is one statement, and that it replaces what is there."""
+        return "statement" if old is None or old.type == new.type else "rename"
+
+    def replace(self, old: Relation | None, new: Relation, create: Callable[[Relation], object]) -> None:
+        way = self.way_to_replace(old, new)
+        with self._settling(new):
+            if way == "statement":
+                create(new)
+            elif way == "copy":
+                self._replace_keeping_a_copy(old, new, create)
+            elif old is not None and new.is_view:  # making a view takes no time, and not every engine renames one
+                self._set_aside(old)
+                create(new)
+                self.drop(self._beside(old, RENAMED))
+            else:
+                built = self.aside(new)
+                create(built)
+                self.swap(old, built, new)
+
+    def swap(self, old: Relation | None, built: Relation, new: Relation) -> None:
+        self._may_have_leftovers = True
+        with self._settling(new):
+            for sql in self.swap_sql(old, built, new):
+                self.execute(sql)
+
+    def swap_sql(self, old: Relation | None, built: Relation, new: Relation) -> list[str]:
+        if old is None or old.is_view:
+            return [*([self.drop_sql(old)] if old else []), self.rename_sql(built, new)]
+        renamed = self._beside(old, RENAMED)
+        return [self.rename_sql(old, renamed), self.rename_sql(built, new), self.drop_sql(renamed)]
+
+    def _set_aside(self, old: Relation) -> None:
+        self._may_have_leftovers = True
+        self.rename(old, self._beside(old, RENAMED))
+
+    def _replace_keeping_a_copy(
+        self, old: Relation | None, new: Relation, create: Callable[[Relation], object]
+    ) -> None:
+        """For a table that cannot be renamed, or that must be made in the same place."""
+        self._may_have_leftovers = True
+        copy = self._beside(old, COPIED) if old and old.is_table else None
+        if old and copy:
+            self.execute(self.create_table_sql(copy, f"select * from {old.render()}", self.config, temporary=True))
+        if old:
+            self.drop(old)
+        try:
+            create(new)
+        except DatabaseError:
+            with self.cleaning_up():
+                self.drop(new)  # it may be there without its rows
+            raise
+        if copy:
+            self.drop(copy)
+
+    @contextmanager
+    def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
+        """These engines have no lock to take. This is the moment to finish what a killed run left."""
+        if self._leftovers(relation, [each.identifier or "" for each in self.listed(relation)]):
+            known = self._settle(relation)
+        with self._settling(relation):
+            yield known
+
+    @contextmanager
+    def _settling(self, relation: Relation) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            if self._may_have_leftovers:
+                with self.cleaning_up(), suppress(DatabaseError):  # if the server is gone, the next run does it
+                    self._settle(relation)
+            raise
+
+    def _leftovers(self, relation: Relation, names: Sequence[str]) -> list[str]:
+        scratch = self._stored_name(self._beside(relation, f"{SCRATCH}_{'0' * _RANDOM_DIGITS}"))
+        kept = [self._stored_name(self._beside(relation, suffix)) for suffix in (RENAMED, COPIED)]
+        stem = scratch[:-_RANDOM_DIGITS]
+        return [name for name in names if name in kept or name[:-_RANDOM_DIGITS] == stem]
+
+    def _settle(self, relation: Relation) -> Relation | None:
+        """Bring back the old rows if a replacement stopped half-way, and drop what is left over."""
+        self._may_have_leftovers = False
+        kinds = self.list_relations(relation) or {}
+        kind = kinds.get(self._stored_name(relation))
+        for name in self._leftovers(relation, list(kinds)):
+            leftover = relation.quote(identifier=True).replace(identifier=name, type=kinds[name])
+            was_renamed = kind is None and name == self._stored_name(self._beside(relation, RENAMED))
+            was_copied = name == self._stored_name(self._beside(relation, COPIED))
+            if was_renamed:
+                self.rename(leftover, relation)
+            elif was_copied:
+                self.restore(leftover, relation.replace(type=kind))
+            if was_renamed or was_copied:
+                kind = kinds[name]
+                self.reporter.info(f"Put back {relation.render()}, whose replacement was not finished.", self.node)
+            if not was_renamed:
+                self.drop(leftover)
+            self.on_dropped(leftover)
+        return relation.replace(type=kind) if kind else None
+
+    def restore(self, copy: Relation, relation: Relation) -> None:
+        """Make a table again from its copy. The relation has a type if something is in its place."""
+        if relation.type:
+            self.drop(relation)
+        self.execute(self.create_table_sql(relation, f"select * from {copy.render()}", self.config))
+
+    def _stored_name(self, relation: Relation) -> str:
+        return self.engine.fold(relation.identifier or "", relation.quote_policy.identifier)
+
+    def _beside(self, relation: Relation, suffix: str) -> Relation:
+        stem, room = relation.identifier or "", relation.max_name_length - len(suffix)
+        if len(stem.encode()) > room:  # the digest keeps two long names apart
+            digest = hashlib.sha256(self._stored_name(relation).encode()).hexdigest()[:8]
+            stem = stem.encode()[: room - len(digest)].decode(errors="ignore") + digest
+        return relation.replace(identifier=stem + suffix, limit=None, row_filter=None)
+
+    def aside(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
+        self._may_have_leftovers = True
+        return self._beside(relation, f"{suffix}_{os.urandom(_RANDOM_DIGITS // 2).hex()}")
+
+    def temporary(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
+        """A scratch table beside the relation."""
+        return self.aside(relation, suffix).replace(type="table")
+
+    def create_table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
+        return f"create table {relation.render()}"
+
+    def create_view_sql(self, relation: Relation, sql: str, config: Json) -> str:
+        return f"create or replace view {relation.render()} as\n{sql}\n"
+
+    def drop_sql(self, relation: Relation, cascade: bool = False) -> str:
+        return super().drop_sql(relation)  # views are bound when they are read, so nothing depends on a table
+
+    def rename_sql(self, relation: Relation, new: Relation) -> str:
+        whole = new if new.schema else relation.replace(identifier=new.identifier)
+        return f"alter {(relation.type or 'table').replace('_', ' ')} {relation.render()} rename to {whole.render()}"
+
+    def preview(self, sql: str, limit: int | None) -> Response:
+        return self.execute(sql, limit)  # a query around this one would be free to drop its order
+
+    def alter_type_sql(self, relation: Relation, column: Column, sql_type: str) -> str:
+        return f"alter table {relation.render()} alter column {column.quoted} set data type {sql_type}"
+
+    def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
+        if self.attempt(self.alter_type_sql(relation, column, sql_type)):  # only some changes can be made in place
+            return
+        retyped = f"{self.engine.dialect.cast(column.quoted, sql_type)} as {column.quoted}"
+        is_it = column.name.lower().__eq__
+        self.rewrite(
+            relation, [retyped if is_it(each.name.lower()) else each.quoted for each in self.columns(relation)]
+        )
+
+    def rewrite(self, relation: Relation, columns: Sequence[str], config: Json | None = None) -> None:
+        """Replace a table by some expressions of its own rows."""
+        table, settings = relation.replace(type="table"), config or self.config
+        sql = f"select {', '.join(columns)} from {table.render()}"
+        if self.way_to_replace(table, table) != "copy":
+            self.replace(table, table, lambda new: self.execute(self.create_table_sql(new, sql, settings)))
+            return
+        rows = self.temporary(table)
+        self.execute(self.create_table_sql(rows, sql, settings, temporary=True))
+        with self.discarding(rows):
+            staged = f"select * from {rows.render()}"
+            self.replace(table, table, lambda new: self.execute(self.create_table_sql(new, staged, settings)))

@@ -1,0 +1,145 @@
+"""GoogleSQL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from sqlmill.engines.dialect import Dialect, Sql
+
+_SIZE = re.compile(r"\s*\(\s*\d+\s*(?:,\s*(\d+)\s*)?\)")
+_ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r"})
+# Names that a seed's column_types may use, and that only BigQuery's API knows.
+_API_TYPES = {"float": "float64", "text": "string"}
+
+
+def backticked(name: str) -> str:
+    return "`" + str(name).translate(_ESCAPES).replace("`", "\\`") + "`"
+
+
+class BigQueryDialect(Dialect):
+    def type_string(self) -> str:
+        return "string"
+
+    def type_float(self) -> str:
+        return "float64"
+
+    def type_numeric(self) -> str:
+        return "numeric"
+
+    def type_bigint(self) -> str:
+        return "int64"
+
+    type_int = type_bigint
+
+    def cast(self, field: Sql, type: Sql) -> str:
+        return f"cast({field} as {_unsized(type)})"
+
+    def safe_cast(self, field: Sql, type: Sql) -> str:
+        return f"safe_cast({field} as {_unsized(type)})"
+
+    def bool_or(self, expression: Sql) -> str:
+        return f"logical_or({expression})"
+
+    def listagg(
+        self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
+    ) -> str:
+        limit = f" limit {limit_num}" if limit_num else ""
+        return f"string_agg({measure}, {delimiter_text} {order_by_clause or ''}{limit})"
+
+    def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "int64") -> str:
+        return f"[{', '.join(map(str, inputs))}]" if inputs else f"array<{data_type}>[]"
+
+    def array_append(self, array: Sql, new_element: Sql) -> str:
+        return self.array_concat(array, f"[{new_element}]")
+
+    def array_concat(self, array_1: Sql, array_2: Sql) -> str:
+        return f"array_concat({array_1}, {array_2})"
+
+    def hash(self, field: Sql) -> str:
+        return f"to_hex({super().hash(field)})"
+
+    def position(self, substring_text: Sql, string_text: Sql) -> str:
+        return f"strpos({string_text}, {substring_text})"
+
+    def split_part(self, string_text: Sql, delimiter_text: Sql, part_number: Sql) -> str:
+        parts = f"split({string_text}, {delimiter_text})"
+        if str(part_number).lstrip().startswith("-"):
+            return f"array_reverse({parts})[safe_ordinal(-({part_number}))]"
+        return f"{parts}[safe_ordinal({part_number})]"
+
+    def escape_single_quotes(self, expression: Sql) -> str:
+        return str(expression).replace("'", "\\'")
+
+    def except_(self) -> str:
+        return "except distinct"
+
+    def intersect(self) -> str:
+        return "intersect distinct"
+
+    def current_timestamp(self) -> str:
+        return "current_timestamp()"
+
+    current_timestamp_backcompat = current_timestamp_in_utc_backcompat = snapshot_get_time = current_timestamp
+
+    def date_trunc(self, datepart: Sql, date: Sql) -> str:
+        return f"timestamp_trunc(cast({date} as timestamp), {datepart})"
+
+    def dateadd(self, datepart: Sql, interval: Sql, from_date_or_timestamp: Sql) -> str:
+        return f"datetime_add(cast({from_date_or_timestamp} as datetime), interval ({interval}) {datepart})"
+
+    def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
+        return f"datetime_diff(cast({second_date} as datetime), cast({first_date} as datetime), {datepart})"
+
+    def text(self, value: object) -> str:
+        return super().text(str(value).translate(_ESCAPES))
+
+    def timestamp(self, iso_text: str) -> str:
+        return f"timestamp {self.text(iso_text)}"
+
+    def moment(self, column: str) -> str:
+        return self.cast(column, "timestamp")
+
+    def comparable(self, value: str) -> str:
+        return f"to_json_string({value})"
+
+    def as_text(self, value: str, sql_type: str) -> str:
+        if sql_type.lower().startswith(("array", "struct", "json", "bytes", "geography", "range")):
+            return f"if({value} is null, null, {self.comparable(value)})"
+        return super().as_text(value, sql_type)
+
+    def try_cast(self, value: str, sql_type: str) -> str:
+        sized = _SIZE.search(sql_type) if "numeric" in sql_type.lower() else None
+        cast = self.safe_cast(value, sql_type)
+        return f"round({cast}, {sized[1] or 0})" if sized else cast  # as a column of that size would
+
+    def from_text(self, value: str, sql_type: str) -> str:
+        readers = {"json": "parse_json", "geography": "st_geogfrom", "bytes": "from_base64"}
+        reader = readers.get(sql_type.strip().lower())
+        return f"{reader}({value})" if reader else self.cast(value, sql_type)
+
+    def keys_match(self, stored: str, incoming: str, sql_type: str | None) -> str:
+        # An outer join or a semi-join needs an equality between its two sides, and as JSON a null is a text.
+        left, right = (self.cast(side, sql_type) if sql_type else side for side in (stored, incoming))
+        return f"{self.comparable(left)} = {self.comparable(right)}"
+
+    def decimal(self, precision: int | None, scale: int) -> str | None:
+        if precision is None or precision - scale > 38 or scale > 38:
+            return None
+        return "numeric" if precision - scale <= 29 and scale <= 9 else "bignumeric"
+
+    def exact_type(self, declared: str) -> str:
+        bare = dict.fromkeys(("numeric", "decimal"), "decimal(38,9)")
+        bare |= dict.fromkeys(("bignumeric", "bigdecimal"), "decimal(76,38)")
+        return bare.get(declared.strip().lower(), declared)
+
+    def seed_type(self, kind: str, precision: int, scale: int) -> str:
+        named = {"integer": "int64", "bigint": "int64", "float": "float64", "boolean": "bool"}
+        named |= {"timestamp": "datetime", "timestamptz": "timestamp"}
+        return named.get(kind) or super().seed_type(kind, precision, scale)
+
+
+def _unsized(sql_type: Sql) -> str:
+    """A cast takes no length, precision or scale."""
+    bare = _SIZE.sub("", str(sql_type))
+    return _API_TYPES.get(bare.strip().lower(), bare)

@@ -1,0 +1,91 @@
+"""A model's configs as the clauses of BigQuery's CREATE statements."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from sqlmill.engines.dialect import Dialect
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Json
+
+_GRANULARITIES = ("hour", "day", "month", "year")
+_LABEL_LENGTH = 63
+
+
+class Partitioning(NamedTuple):
+    field: str
+    data_type: str
+    granularity: str
+    range: tuple[int, int, int] | None  # start, end and interval
+
+    @classmethod
+    def of(cls, config: Json) -> Partitioning | None:
+        given = config.get("partition_by")
+        if not given:
+            return None
+        if not isinstance(given, dict) or not given.get("field"):
+            raise SqlmillError("'partition_by' takes a mapping, such as {field: created_at, data_type: timestamp}.")
+        if given.get("time_ingestion_partitioning"):
+            raise SqlmillError(
+                "sqlmill does not support 'time_ingestion_partitioning'. Partition by the column itself."
+            )
+        kind, grain = str(given.get("data_type", "date")).lower(), str(given.get("granularity", "day")).lower()
+        if kind not in ("date", "datetime", "timestamp", "int64"):
+            raise SqlmillError(f"A partition's data_type is date, datetime, timestamp or int64, not '{kind}'.")
+        if grain not in _GRANULARITIES:
+            raise SqlmillError(f"A partition's granularity is one of {', '.join(_GRANULARITIES)}, not '{grain}'.")
+        if kind != "int64":
+            return cls(given["field"], kind, grain, None)
+        try:
+            start, end, step = (int(given["range"][key]) for key in ("start", "end", "interval"))
+        except (KeyError, TypeError, ValueError):
+            raise SqlmillError("Partitions by int64 need a 'range' with a start, an end and an interval.") from None
+        return cls(given["field"], kind, grain, (start, end, step))
+
+    def clause(self) -> str:
+        if self.range:
+            return f"range_bucket({self.field}, generate_array({', '.join(map(str, self.range))}))"
+        return self.start_of(self.field)
+
+    def start_of(self, value: str) -> str:
+        """The first value of the partition that holds `value`. One outside the range stands for itself."""
+        if self.range:
+            start, end, step = self.range
+            return f"if({value} >= {start} and {value} < {end}, {value} - mod({value} - {start}, {step}), {value})"
+        is_whole = self.data_type == "date" and self.granularity == "day"
+        return value if is_whole else f"{self.data_type}_trunc({value}, {self.granularity})"
+
+
+def layout(config: Json) -> str:
+    partitioning, clusters = Partitioning.of(config), config.get("cluster_by")
+    clauses = f"\npartition by {partitioning.clause()}" if partitioning else ""
+    return clauses + (f"\ncluster by {', '.join(as_list(clusters))}" if clusters else "")
+
+
+def as_list(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else list(map(str, value or []))
+
+
+def expiry(hours: object) -> str:
+    return f"timestamp_add(current_timestamp(), interval {hours} hour)"
+
+
+def options(config: Json, dialect: Dialect, is_table: bool) -> str:
+    found = {}
+    labels = config.get("labels") or {}
+    if not isinstance(labels, dict):
+        raise SqlmillError("'labels' takes a mapping, such as {team: finance}.")
+    if labels := (config.get("meta") or {} if config.get("labels_from_meta") else {}) | labels:
+        pairs = (
+            ", ".join(dialect.text(str(part)[:_LABEL_LENGTH]) for part in (key, "" if value is None else value))
+            for key, value in labels.items()
+        )
+        found["labels"] = f"[{', '.join(f'({pair})' for pair in pairs)}]"
+    if config.get("hours_to_expiration") is not None:
+        found["expiration_timestamp"] = expiry(config["hours_to_expiration"])
+    if is_table and config.get("kms_key_name"):
+        found["kms_key_name"] = dialect.text(config["kms_key_name"])
+    for key in ("require_partition_filter", "partition_expiration_days"):
+        if is_table and config.get("partition_by") and config.get(key) is not None:
+            found[key] = str(config[key]).lower()
+    return f"\noptions ({', '.join(f'{key} = {value}' for key, value in found.items())})" if found else ""

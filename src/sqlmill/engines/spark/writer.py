@@ -1,0 +1,108 @@
+"""Changing rows on Spark. Delta, Iceberg and Hudi tables have MERGE. A table of plain files is written anew."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from sqlmill.engines.relation import Relation
+from sqlmill.engines.writer import INCOMING, STORED, MergingWriter, Removal, Rows, Versions, Writer, all_of
+from sqlmill.errors import DataError, SqlmillError
+from sqlmill.graph.nodes import Json
+
+if TYPE_CHECKING:
+    from sqlmill.engines.spark.connection import Layout, SparkConnection
+
+
+def listed(value: str | Sequence[str] | None) -> list[str]:
+    """A config that names one column, or several."""
+    return [name.strip() for name in value.split(",")] if isinstance(value, str) else list(value or [])
+
+
+class _Overwriting(Writer):
+    connection: SparkConnection
+
+    def __init__(self, connection: SparkConnection, layout: Layout) -> None:
+        super().__init__(connection)
+        self.layout = layout
+
+    def insert_overwrite(self, rows: Rows, config: Json, predicates: Sequence[str]) -> str:
+        wanted = [name.strip("`").lower() for name in listed(config.get("partition_by"))]
+        if set(wanted) != set(self.layout.partitions) and not any("(" in name for name in wanted):
+            raise DataError(
+                f"The table is partitioned by ({', '.join(self.layout.partitions)}) and the model by "
+                f"({', '.join(wanted)}), so the wrong rows would be overwritten. Rebuild it with --full-refresh."
+            )
+        # Without this setting Spark overwrites every partition, and not only those that have new rows.
+        return (
+            "set spark.sql.sources.partitionOverwriteMode = dynamic;\n"
+            f"insert overwrite table {rows.target} ({rows.names()})\nselect {rows.names()} from {rows.source}"
+        )
+
+
+class TableFormatWriter(_Overwriting, MergingWriter):
+    pass
+
+
+class FileWriter(_Overwriting):
+    """Builds the changed table beside the stored one, and swaps the two."""
+
+    def _rewrite(self, target: Relation, kept: str, added: dict[str, str], source: str, changed: dict[str, str]) -> str:
+        """`kept` and `source` are what follows FROM, and the mappings give columns' values by lower-case name."""
+        connection, table = self.connection, target.replace(type="table")
+        if self.layout.is_external:
+            raise SqlmillError(
+                f"Spark cannot change rows of a {self.layout.provider} table that has a location of its own. "
+                "Use append or insert_overwrite, or the file_format delta, iceberg or hudi."
+            )
+        columns = connection.columns(table)
+        old = ", ".join(
+            f"{self.dialect.cast(changed.get(c.name.lower(), f'{STORED}.{c.quoted}'), c.sql_type)} as {c.quoted}"
+            for c in columns
+        )
+        new = ", ".join(self.dialect.cast(added.get(c.name.lower(), "null"), c.sql_type) for c in columns)
+        built = connection.aside(table)
+        config = connection.config | {"file_format": self.layout.provider, "partition_by": self.layout.partitions}
+        sql = f"select {old}\nfrom {kept}\nunion all\nselect {new}\nfrom {source}"
+        return ";\n".join([connection.create_table_sql(built, sql, config), *connection.swap_sql(table, built, table)])
+
+    def _incoming(self, rows: Rows) -> dict[str, str]:
+        return {column.name.lower(): f"{INCOMING}.{column.quoted}" for column in rows.columns}
+
+    def delete_insert(self, rows: Rows, removal: Removal) -> str:
+        has_successor = removal.match and f"exists (select 1 from {rows.source} as {INCOMING} where {removal.match})"
+        goes = all_of([" or ".join(f"({each})" for each in (removal.span, has_successor) if each), *removal.predicates])
+        kept = f"(select * from {rows.target} as {removal.alias} where not coalesce({goes}, false)) as {STORED}"
+        return self._rewrite(rows.target, kept, self._incoming(rows), f"{rows.source} as {INCOMING}", {})
+
+    def merge(self, rows: Rows, condition: str, updated: Sequence[str]) -> str:
+        marked = f"(select *, true as dbt_matches from {rows.source}) as {INCOMING}"
+        changed = {_bare(name): f"if(dbt_matches, {INCOMING}.{name}, {STORED}.{name})" for name in updated}
+        kept = f"{rows.target} as {STORED} left join {marked} on {condition}"
+        new = f"{rows.source} as {INCOMING} left anti join {rows.target} as {STORED} on {condition}"
+        return self._rewrite(rows.target, kept, self._incoming(rows), new, changed)
+
+    def add_versions(self, versions: Versions) -> str:
+        alias, end = versions.stored_alias, versions.end_column
+        kept = (
+            f"(select {alias}.*, if(dbt_matches, {versions.end_value}, {alias}.{end}) as dbt_new_end\n"
+            f"from {versions.target} as {alias}\n"
+            f"left join (select *, true as dbt_matches from {versions.changes}) as changes on {versions.ends}"
+            f") as {STORED}"
+        )
+        added = {_bare(name): value for name, value in versions.values.items()}
+        new = f"{versions.changes} where {versions.begins}"
+        return self._rewrite(versions.target, kept, added, new, {_bare(end): "dbt_new_end"})
+
+    def insert_overwrite(self, rows: Rows, config: Json, predicates: Sequence[str]) -> str:
+        if self.layout.partitions or config.get("partition_by"):
+            return super().insert_overwrite(rows, config, predicates)
+        # Overwriting a whole table deletes its files first, so a failure would leave it empty.
+        if self.layout.is_external:
+            return self.connection.refill_sql(rows)
+        nothing = f"{rows.target} as {STORED} where false"
+        return self._rewrite(rows.target, nothing, self._incoming(rows), f"{rows.source} as {INCOMING}", {})
+
+
+def _bare(name: str) -> str:
+    return (name[1:-1].replace("``", "`") if name.startswith("`") else name).lower()

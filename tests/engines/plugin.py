@@ -1,0 +1,90 @@
+"""`pytest -p engines.plugin --engine NAME` runs every test that takes `project` on that engine, and no others."""
+
+import fnmatch
+import importlib
+from pathlib import Path
+
+import pytest
+import sqlglot
+import yaml
+from harness import Project
+from sqlglot import exp
+
+from sqlmill.events import Reporter, Statement
+
+ENGINES = ("trino", "spark", "bigquery", "snowflake")
+EMULATED = ("bigquery", "snowflake")
+KINDS = {"cannot": "The engine cannot", "emulator": "The emulator cannot", "gap": "A gap in sqlmill"}
+LIMITS = yaml.safe_load(Path(__file__).with_name("limits.yml").read_text())
+parsed = set()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--engine", choices=ENGINES, required=True)
+    parser.addoption("--with-worker", action="store_true", help="give Trino a worker apart from its coordinator")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_generate_tests(metafunc):
+    if "project" in metafunc.fixturenames:
+        engine = metafunc.config.getoption("--engine")
+        metafunc.definition.add_marker(pytest.mark.parametrize("project", [engine], indirect=True))
+
+
+def pytest_collection_modifyitems(config, items):
+    engine = config.getoption("--engine")
+    wanted = [item for item in items if "project" in item.fixturenames or item.path.name == f"test_{engine}.py"]
+    config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
+    items[:] = wanted
+    for item in items:
+        for limit in LIMITS:
+            if engine in limit["engines"] and any(fnmatch.fnmatch(_label(item), name) for name in limit["tests"]):
+                (kind,) = KINDS.keys() & limit.keys()
+                item.add_marker(pytest.mark.xfail(reason=f"{KINDS[kind]}: {limit[kind]}", strict=True))
+
+
+def _label(item):
+    return item.name.replace("[", " ", 1).removesuffix("]")
+
+
+def pytest_terminal_summary(terminalreporter):
+    if parsed:
+        terminalreporter.write_line(f"sqlglot parsed {len(parsed)} different statements.")
+
+
+@pytest.fixture(scope="session")
+def server(pytestconfig, tmp_path_factory):
+    engine = pytestconfig.getoption("--engine")
+    options = {"with_worker": True} if pytestconfig.getoption("--with-worker") else {}
+    started = importlib.import_module(f"engines.servers.{engine}").Server(tmp_path_factory.mktemp(engine), **options)
+    yield started
+    started.stop()
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """What the commands of this process send."""
+    sent, emit = [], Reporter.emit
+
+    def recording(self, event):
+        if isinstance(event, Statement):
+            sent.append(event)
+        emit(self, event)
+
+    monkeypatch.setattr(Reporter, "emit", recording)
+    return sent
+
+
+def remote_project(server, tmp_path_factory, statements):
+    with server.new_database() as warehouse:
+        yield Project(tmp_path_factory.mktemp("project"), warehouse)
+    # An emulator takes SQL that the service would not, so a parser of the dialect reads it too.
+    for statement in statements if warehouse.engine in EMULATED else ():
+        if statement.outcome != "failed":
+            for tree in sqlglot.parse(statement.sql, warehouse.engine):
+                assert not isinstance(tree, exp.Command), f"sqlglot does not know this form:\n{statement.sql}"
+            parsed.add(statement.sql)
+
+
+for _engine in ENGINES:
+    globals()[f"{_engine}_project"] = pytest.fixture(name=f"{_engine}_project")(remote_project)

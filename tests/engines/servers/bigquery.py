@@ -1,0 +1,48 @@
+"""local-bigquery, an emulator that runs on DuckDB."""
+
+import contextlib
+import itertools
+import socket
+
+from engines.servers import INSTALLED, Process, RemoteWarehouse
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import bigquery
+from warehouses import free_port
+
+
+class Server:
+    def __init__(self, folder):
+        self.port, self._numbers = free_port(), itertools.count()
+        # Where DuckDB looks for extensions, so that it does not try to download them.
+        for extension in INSTALLED.glob("lib/python3.13/site-packages/duckdb_extension_*/extensions/*/*_extension"):
+            for platform in ("linux_amd64", "linux_arm64"):
+                link = folder / ".duckdb/extensions" / extension.parent.name / platform / extension.name
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(extension)
+        command = [INSTALLED / "bin/local-bigquery", "--host", "127.0.0.1", "--data-dir", folder / "data"]
+        command += ["--port", self.port, "--grpc-port", free_port()]
+        self.process = Process(command, folder, {"HOME": str(folder)})
+        self.process.wait_until(lambda: socket.create_connection(("127.0.0.1", self.port)).close())
+
+    def stop(self):
+        self.process.stop()
+
+    @contextlib.contextmanager
+    def new_database(self):
+        warehouse = Warehouse(f"http://127.0.0.1:{self.port}", f"trial-{next(self._numbers)}")
+        with contextlib.closing(warehouse.client):
+            yield warehouse
+
+
+class Warehouse(RemoteWarehouse):
+    engine = "bigquery"
+
+    def __init__(self, endpoint, project):
+        self.output = {"method": "oauth-secrets", "token": "unused", "api_endpoint": endpoint, "project": project}
+        self.client = bigquery.Client(project, AnonymousCredentials(), client_options={"api_endpoint": endpoint})
+
+    def run(self, sql):
+        return [row.values() for row in self.client.query_and_wait(sql, retry=None, job_retry=None)]
+
+    def relations(self, schema):
+        return {table.table_id: table.table_type.lower() for table in self.client.list_tables(schema)}

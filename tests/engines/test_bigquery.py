@@ -1,0 +1,150 @@
+import base64
+import json
+import threading
+from datetime import date
+from unittest import mock
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from google.api_core.exceptions import BadRequest, InternalServerError
+from google.cloud import bigquery
+
+from sqlmill.engines.bigquery.jobs import Jobs
+from sqlmill.engines.bigquery.signing_in import credentials
+
+BY_DAY = "partition_by={'field': 'day'}"
+OVERWRITE = "materialized='incremental', incremental_strategy='insert_overwrite'"
+
+
+def build(project, config, *rows, flags="", code=0):
+    """Each row is an id and a day of January 2024, or None."""
+    days = [(id, f"date '2024-01-{day:02}'" if day else "cast(null as date)") for id, day in rows]
+    select = " union all ".join(f"select {id} as id, {day} as day" for id, day in days)
+    project.write({"models/m.sql": f"{{{{ config({config}) }}}} {select}"})
+    return project.run(f"run {flags}", code=code).output
+
+
+def ids(project):
+    return project.column("select id from analytics.m order by id")
+
+
+def test_partitions_clusters_labels_and_a_change_of_them(project):
+    build(project, "materialized='table'", (1, 1))
+    layout = "partition_by={'field': 'day', 'granularity': 'month'}, cluster_by='id', labels={'team': 'it'}"
+    for id in (2, 3):
+        build(project, f"materialized='table', {layout}, hours_to_expiration=5", (id, 1))
+        table = project.warehouse.client.get_table("analytics.m")
+        assert (table.time_partitioning.field, table.time_partitioning.type_) == ("day", "MONTH")
+        assert (table.clustering_fields, table.labels, ids(project)) == (["id"], {"team": "it"}, [id])
+    assert project.relations() == {"m": "table"}
+
+
+def test_insert_overwrite_replaces_the_partitions_that_have_new_rows(project):
+    build(project, f"{OVERWRITE}, {BY_DAY}", (1, 1), (2, 2), (3, None))
+    build(project, f"{OVERWRITE}, {BY_DAY}", (4, 2), (5, None), (6, 3))
+    assert ids(project) == [1, 4, 5, 6]
+    build(project, f"{OVERWRITE}, {BY_DAY}, partitions=[\"date '2024-01-01'\", \"date '2024-01-02'\"]", (7, 2))
+    assert ids(project) == [5, 6, 7]
+
+
+def test_insert_overwrite_by_a_range_of_numbers(project):
+    by_tens = "partition_by={'field': 'id', 'data_type': 'int64', 'range': {'start': 0, 'end': 30, 'interval': 10}}"
+    build(project, f"{OVERWRITE}, {by_tens}", (1, 1), (11, 1), (12, 1), (99, 1))
+    build(project, f"{OVERWRITE}, {by_tens}", (15, 1), (77, 1))
+    assert ids(project) == [1, 15, 77, 99]
+
+
+def test_a_model_can_read_the_newest_partition(project):
+    build(project, f"{OVERWRITE}, {BY_DAY}", (1, 1), (2, 2))
+    project.write(
+        {"models/m.sql": f"{{{{ config({OVERWRITE}, {BY_DAY}) }}}} select 3 as id, _dbt_max_partition as day"}
+    )
+    project.run("run")
+    assert project.query("select * from analytics.m order by id") == [(1, date(2024, 1, 1)), (3, date(2024, 1, 2))]
+
+
+def test_a_wrong_partitioning_is_refused(project):
+    assert "takes a mapping" in build(project, "materialized='table', partition_by='day'", (1, 1), code=1)
+    assert project.relations() == {}
+
+
+def test_jobs_get_the_profiles_limits(project, monkeypatch):
+    project.write_profile(location="EU", maximum_bytes_billed="1000000000", priority="batch", timeout_seconds=600)
+    build(project, "materialized='table'", (1, 1))
+    jobs = [job for job in project.warehouse.client.list_jobs() if "create or replace table" in job.query]
+    assert [(job.location, job.maximum_bytes_billed, job.priority) for job in jobs] == [("EU", 10**9, "BATCH")]
+
+
+def test_keys_in_a_contract_are_not_enforced(project, statements):
+    columns = "[{name: id, data_type: int64, constraints: [{type: primary_key}]}, {name: day, data_type: date}]"
+    project.write(
+        {"models/s.yml": f"models: [{{name: m, config: {{contract: {{enforced: true}}}}, columns: {columns}}}]"}
+    )
+    build(project, "materialized='table'", (1, 1))
+    assert any("id int64 primary key not enforced" in statement.sql for statement in statements)
+
+
+def failing_client(reason, error):
+    job = mock.Mock(error_result=reason and {"reason": reason})
+    job.result.side_effect = [error, "rows"]
+    return mock.Mock(**{"query.return_value": job})
+
+
+@pytest.mark.parametrize(
+    ("sql", "reason", "is_repeated"),
+    [
+        ("/* a */ insert into t select ';'", "backendError", True),
+        (
+            "/* a */ begin transaction; delete from t where true; insert into t select 1; commit transaction",
+            "rateLimitExceeded",
+            True,
+        ),
+        ("insert into t select 1; insert into t select 2", "backendError", False),
+        ("call d.procedure()", "backendError", False),
+        ("insert into t select 1", "invalidQuery", False),
+        ("insert into t select 1", None, False),  # the answer was lost, so it may have run
+    ],
+)
+def test_a_job_is_repeated_only_if_it_surely_did_nothing(monkeypatch, sql, reason, is_repeated):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    jobs = Jobs(failing_client(reason, InternalServerError("")), {"job_retries": 1})
+    if is_repeated:
+        assert jobs.query(sql, {}, None, lambda: False)[1] == "rows"
+    else:
+        with pytest.raises(InternalServerError):
+            jobs.query(sql, {}, None, lambda: False)
+
+
+def test_an_interruption_cancels_the_running_job():
+    client, cancelled = mock.create_autospec(bigquery.Client, instance=True), threading.Event()
+    jobs, job = Jobs(client, {"job_retries": 1}), client.query.return_value
+    client.cancel_job.side_effect = lambda *args, **kwargs: cancelled.set()
+
+    def wait_for_the_server(**arguments):
+        threading.Thread(target=jobs.cancel).start()
+        assert cancelled.wait(30)
+        raise BadRequest("Job execution was cancelled")
+
+    job.result.side_effect, job.error_result = wait_for_the_server, {"reason": "stopped"}
+    with pytest.raises(BadRequest):
+        jobs.query("select 1", {}, None, lambda: False)
+    assert client.cancel_job.call_args.args == (job.job_id, job.project, job.location)
+
+
+def test_the_ways_to_sign_in(tmp_path):
+    pem = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    key = {"client_email": "robot@example.com", "token_uri": "http://127.0.0.1/token", "private_key": pem.decode()}
+    (tmp_path / "key.json").write_text(json.dumps(key))
+    escaped = key | {"private_key": key["private_key"].replace("\n", "\\n")}
+    ways = [{"method": "service-account", "keyfile": str(tmp_path / "key.json")}]
+    ways += [
+        {"method": "service-account-json", "keyfile_json": form}
+        for form in (key, escaped, json.dumps(key), base64.b64encode(json.dumps(key).encode()).decode())
+    ]
+    assert {credentials(way).service_account_email for way in ways} == {"robot@example.com"}
+    other = credentials(ways[0] | {"impersonate_service_account": "other@example.com", "quota_project": "payer"})
+    assert (other.service_account_email, other.quota_project_id) == ("other@example.com", "payer")
+    assert credentials({"method": "oauth-secrets", "refresh_token": "lasting"}).refresh_token == "lasting"

@@ -1,0 +1,134 @@
+import base64
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest import mock
+
+import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
+
+from sqlmill.engines.snowflake import Snowflake
+from sqlmill.engines.snowflake.connection import PAGE_ROWS, SnowflakeConnection
+from sqlmill.engines.snowflake.signing_in import driver_arguments
+from sqlmill.errors import DatabaseError
+from sqlmill.project.profile import Target
+
+
+def sent(statements):
+    return [" ".join(statement.sql.rpartition("*/")[2].split()) for statement in statements]
+
+
+def test_names_are_unquoted_so_that_existing_tables_are_found(project):
+    project.query("create schema analytics; create table analytics.m as select 1 as id")
+    project.write({"models/m.sql": "{{ config(materialized='incremental') }} select id from {{ ref('s') }}"})
+    project.write({"seeds/s.csv": "id,order,Sale Price\n2,3,4\n"})
+    project.run("build")
+    assert project.column("select id from analytics.m order by id") == [1, 2]
+    assert [row[0] for row in project.warehouse.run("describe table analytics.s")] == ["ID", "ORDER", "Sale Price"]
+
+
+def test_the_configs_of_a_table(project, statements):
+    project.write(
+        {
+            "models/a.sql": "{{ config(materialized='table', cluster_by=['id'], copy_grants=true) }} select 1 as id",
+            "models/b.sql": "{{ config(materialized='table', transient=false) }} select 1 as id",
+        }
+    )
+    project.run("run")
+    schema = f"{project.warehouse.output['database']}.analytics"
+    assert {
+        f"create or replace transient table {schema}.a copy grants as ( select * from ( select 1 as id ) order by id )",
+        f"alter table {schema}.a cluster by (id)",
+        f"create or replace table {schema}.b as ( select 1 as id )",
+    } <= set(sent(statements))
+
+
+def test_a_models_tag_and_warehouse_last_only_for_that_model(project, statements):
+    project.write_profile(warehouse="small", query_tag="usual", threads=1)
+    project.write(
+        {
+            "models/a.sql": "{{ config(query_tag=\"it's a\", snowflake_warehouse='large') }} select 1 as id",
+            "models/b.sql": "select * from {{ ref('a') }}",
+        }
+    )
+    project.run("run")
+    steps = [sql.partition(" trial_")[0] for sql in sent(statements) if not sql.startswith(("show", "create schema"))]
+    assert steps == [
+        *("alter session set query_tag = 'it\\'s a'", "use warehouse large", "create or replace view"),
+        *("alter session set query_tag = 'usual'", "use warehouse small", "create or replace view"),
+    ]
+
+
+def test_insert_overwrite_replaces_every_row(project):
+    for id in (1, 2):
+        config = "materialized='incremental', incremental_strategy='insert_overwrite'"
+        project.write({"models/m.sql": f"{{{{ config({config}) }}}} select {id} as id"})
+        project.run("run")
+    assert project.column("select id from analytics.m") == [2]
+
+
+def test_a_failed_insert_rolls_back_its_delete_before_any_drop(project, statements):
+    project.query("create schema analytics; create table analytics.m (id int, v int not null)")
+    project.query("insert into analytics.m values (1, 1)")
+    config = "materialized='incremental', incremental_strategy='delete+insert', unique_key='id'"
+    project.write({"models/m.sql": f"{{{{ config({config}) }}}} select 1 as id, cast(null as int) as v"})
+    project.run("run", code=1)
+    verbs = [sql.split()[0] for sql in sent(statements)]
+    assert verbs[verbs.index("begin") :][:4] == ["begin", "delete", "insert", "rollback"]
+    assert project.query("select * from analytics.m") == [(1, 1)]
+
+
+@pytest.fixture
+def mocked():
+    engine = Snowflake(Target("dev", "trial", "snowflake", 1, {"account": "a", "database": "d", "schema": "s"}, "", 1))
+    driver = mock.MagicMock(session_id=4711)
+    return SnowflakeConnection(engine, driver), driver.cursor.return_value.__enter__.return_value
+
+
+def test_a_schema_is_listed_a_page_at_a_time(mocked):
+    connection, cursor = mocked
+    cursor.description = [mock.Mock(), mock.Mock()]
+    cursor.description[0].name, cursor.description[1].name = "name", "kind"
+    cursor.fetchall.side_effect = [[(f"T{number:05}", "TABLE") for number in range(PAGE_ROWS)], [("V", "VIEW")]]
+    assert len(connection.list_relations(connection.engine.relation("d", "s"))) == PAGE_ROWS + 1
+    assert cursor.execute.call_args.args == ("show objects in schema d.s limit 10000 from 'T09999'",)
+
+
+def test_an_interruption_cancels_the_sessions_queries(mocked):
+    connection, cursor = mocked
+    connection.interrupt()
+    cursor.execute.assert_called_once_with("select system$cancel_all_queries(4711)")
+
+
+def test_a_private_key_in_each_form(tmp_path):
+    key, locked = rsa.generate_private_key(65537, 2048), serialization.BestAvailableEncryption(b"phrase")
+    pem, der = (key.private_bytes(form, PrivateFormat.PKCS8, locked) for form in (Encoding.PEM, Encoding.DER))
+    (tmp_path / "key.p8").write_bytes(pem)
+    plain = key.private_bytes(Encoding.DER, PrivateFormat.PKCS8, serialization.NoEncryption())
+    for given in (
+        {"private_key": pem.decode()},
+        {"private_key": base64.b64encode(der).decode()},
+        {"private_key_path": tmp_path / "key.p8"},
+    ):
+        assert driver_arguments(given | {"private_key_passphrase": "phrase"})["private_key"] == plain
+        with pytest.raises(DatabaseError, match="private key"):
+            driver_arguments(given)
+
+
+def test_a_refresh_token_is_exchanged_for_an_access_token():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            form = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(
+                json.dumps({"access_token": f"{self.path} {self.headers['Authorization']} {form}"}).encode()
+            )
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request).start()
+        place = {"host": "127.0.0.1", "port": server.server_port, "protocol": "http"}
+        token = driver_arguments(place | {"oauth_client_id": "a", "oauth_client_secret": "b", "token": "c"})["token"]
+    assert token == "/oauth/token-request Basic YTpi grant_type=refresh_token&refresh_token=c"

@@ -1,0 +1,100 @@
+import signal
+import time
+
+import pytest
+from engines.faults import cut_everywhere
+from engines.servers.spark import ENVIRONMENT, SETTINGS
+from pyspark.errors import ParseException, PySparkException
+from warehouses import free_port
+
+from sqlmill.engines.spark.connection import Layout
+
+READ = "select id, v from analytics.m order by id"
+
+
+def model(config, select="select 1 as id, {{ var('round', 0) }} as v"):
+    return {"models/m.sql": f"{{{{ config({config}) }}}} {select}"}
+
+
+def details(project):
+    return {row[0]: row[1] for row in project.warehouse.run("describe extended analytics.m")}
+
+
+def test_the_layout_of_a_table(project):
+    layout = "file_format='orc', partition_by='v', clustered_by=['id'], buckets=2, tblproperties={'team': \"it's\"}"
+    project.write(model(f"materialized='table', {layout}"))
+    for round in range(2):
+        project.run(f"run --vars '{{round: {round}}}'")
+        assert project.query(READ) == [(1, round)]
+    found = details(project)
+    assert (found["Provider"], found["Num Buckets"], found["Table Properties"]) == ("orc", "2", "[team=it's]")
+    assert project.warehouse.run("show partitions analytics.m") == [("v=1",)]
+
+
+def test_insert_overwrite_replaces_only_partitions_with_new_rows(project):
+    config = "materialized='incremental', incremental_strategy='insert_overwrite'"
+    for select in ("select 1 as v, 1 as id union all select 2, 2", "select 2 as v, 3 as id union all select 3, 4"):
+        project.write(model(f"{config}, partition_by=['v']", select))
+        project.run("run")
+    assert project.query(READ) == [(1, 1), (3, 2), (4, 3)]
+    project.write(model(f"{config}, partition_by=['id']"))
+    assert "--full-refresh" in project.run("run", code=1).output
+    assert len(project.query(READ)) == 3
+
+
+def test_insert_overwrite_without_partitions_replaces_all_or_nothing(project):
+    project.write(model("materialized='incremental', incremental_strategy='insert_overwrite'"))
+    cut_everywhere(project, "run", READ, lambda round: [(1, round)])
+
+
+@pytest.mark.parametrize("kind", ["'table'", "'incremental', incremental_strategy='insert_overwrite'"])
+def test_a_table_with_a_location_stays_there(project, tmp_path, kind):
+    project.write(model(f"materialized={kind}, location_root='{tmp_path}'"))
+    cut_everywhere(project, "run", READ, lambda round: [(1, round)])
+    assert details(project)["Location"] == f"file:{tmp_path}/m"
+
+
+def test_spark_parses_the_merges_that_table_formats_get(project, monkeypatch, statements):
+    """The jars of Delta and Iceberg do not come with Spark, so this is as far as their statements get here."""
+    snapshot = "snapshots: [{name: s, relation: ref('m'), config: {unique_key: id, strategy: check, check_cols: all}}]"
+    project.write(model("materialized='incremental', incremental_strategy='delete+insert', unique_key='id'"))
+    project.write({"snapshots/s.yml": snapshot})
+    project.run("build")
+    monkeypatch.setattr(Layout, "provider", "delta")
+    project.run("run", code=1)
+    project.run("snapshot", code=1)
+    merges = [statement.sql for statement in statements if "merge into" in statement.sql]
+    assert len(merges) == 2
+    for sql in merges:
+        with pytest.raises(PySparkException) as refusal:
+            project.warehouse.run(sql)
+        assert not isinstance(refusal.value, ParseException)
+    assert project.relations() == {"m": "table", "s": "table"}
+
+
+def test_ctrl_c_cancels_the_query_on_the_server(project):
+    project.write(model("materialized='table'", "select 1 as id, sum(id % 7) as v from range(1e15)"))
+    process = project.start("run")
+    assert any("START" in line for line in process.stdout)
+    time.sleep(3)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)  # the command waits for its statement, which only the server can end
+    assert (project.statuses(), project.relations()) == ({"m": "error"}, {})
+
+
+def test_a_server_that_is_down_is_one_quick_error(project):
+    project.write_profile(port=free_port())
+    project.write(model(""))
+    assert "UNAVAILABLE" in project.run("run", code=2).output
+
+
+def test_a_session_in_the_process_keeps_its_tables_between_runs(project):
+    project.write_profile(method="session", host="NA", server_side_parameters=SETTINGS)
+    project.write(
+        model("materialized='incremental', unique_key='id', partition_by='v'", "select * from {{ ref('s') }}")
+    )
+    project.write({"tests/all.sql": "select 1 from {{ ref('m') }} having sum(v) <> {{ var('total') }}"})
+    for rows, total in (("1,10\n2,20", 30), ("2,21\n3,30", 61)):
+        project.write({"seeds/s.csv": f"id,v\n{rows}\n"})
+        process = project.start(f"build --vars '{{total: {total}}}'", ENVIRONMENT)
+        assert "PASS=3" in process.communicate()[0]
