@@ -212,3 +212,22 @@ def test_a_var_with_the_runs_time_is_fresh_in_every_compile(project):
     project.configure("vars: {stamp: '{{ run_started_at }}'}")
     project.write({"models/m.sql": "{{ var('stamp') }}"})
     assert compiled(project) != compiled(project)
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("{{ 'false' | as_bool }}", False),
+        ("{{ target.name == 'dev' | as_bool }}", True),
+        ("{{ (false | as_bool) and (true | as_bool) }}", True),
+        ("{{ '1.5' | as_number }}", 1.5),
+        ("{{ 1 | as_text }}", "1"),
+        ("{{ [1] }}", [1]),
+        ("{{ 1 }}{{ 2 }}", "12"),
+    ],
+)
+def test_a_yaml_value_gets_the_type_that_dbt_gives_it(project, value, expected):
+    project.configure(f'models: {{+meta: {{value: "{value}"}}}}')
+    project.write({"models/m.sql": "select 1"})
+    project.run("parse")
+    assert project.artifact("manifest.json")["nodes"]["model.trial.m"]["meta"] == {"value": expected}

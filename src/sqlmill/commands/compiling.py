@@ -28,7 +28,9 @@ def compile(options: Options | None = None, *, inline: str | None = None, listen
         else:
             execution = Execution(session.invocation, session.select(COMPILED_TYPES))
             results, interrupted = execution.compile(), execution.was_interrupted
-        outcome = session.conclude(results, interrupted)
+        # As in dbt, an ephemeral model has no result of its own.
+        kept = [result for result in results if result.error or result.node.config.get("materialized") != "ephemeral"]
+        outcome = session.conclude(kept, interrupted)
         for result in results:
             if result.error:
                 raise result.error

@@ -32,8 +32,8 @@ class BrokenTest(NamedTuple):
 
 
 class Manifest:
-    def __init__(self, project_name: str) -> None:
-        self.project_name = project_name
+    def __init__(self, project_name: str, prefers_own_package: bool = False) -> None:
+        self.project_name, self._prefers_own_package = project_name, prefers_own_package
         self.nodes: dict[str, Node] = {}  # every enabled node of every kind, by unique_id
         self.disabled: dict[str, list[Node]] = {}
         self.orphans: dict[str, Node] = {}  # tests of what is disabled or absent; dbt lists them with the enabled
@@ -82,7 +82,7 @@ class Manifest:
         if len(candidates) <= 1:
             return candidates[0] if candidates else None
         enabled = [node for node in candidates if node.config.get("enabled", True)]
-        for preferred in (self.project_name, asker):
+        for preferred in (asker, self.project_name) if self._prefers_own_package else (self.project_name, asker):
             for node in enabled:
                 if node.package_name == preferred:
                     return node

@@ -148,6 +148,8 @@ class Walk:
     def filter_or_test(self, node: nodes.Filter | nodes.Test, variables: Variables) -> Any:
         apply = self.sandbox.call_filter if type(node) is nodes.Filter else self.sandbox.call_test
         subject = self.value(node.node, variables)
+        if self.native and node.name in ("as_bool", "as_number", "as_native"):
+            subject = str(subject)  # as in dbt, they mark text, so `false | as_bool` is true until it is printed
         return apply(node.name, subject, *self.arguments(node, variables), self.context, self.context.eval_ctx)
 
     def item(self, node: nodes.Getitem, variables: Variables) -> Any:

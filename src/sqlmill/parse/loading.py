@@ -13,6 +13,15 @@ from sqlmill.project.profile import load_target
 from sqlmill.project.project import Project, find_project_dir
 from sqlmill.version import DBT_VERSION
 
+# dbt's other flags either are acted on, or change only its warnings and its speed.
+_UNSUPPORTED_FLAGS = (
+    "allow_jinja_file_extensions",
+    "builtin_macros_prefer_overrides",
+    "require_corrected_analysis_fqns",
+    "support_custom_ref_kwargs",
+    "use_catalogs_v2",
+)
+
 
 def open_project(invocation: Invocation) -> None:
     """Find the root project, and learn which values must never be shown."""
@@ -45,8 +54,17 @@ def render_project(invocation: Invocation, project: Project) -> None:
             raise project.error(f"{message} Pass --no-version-check to try anyway.", ["require-dbt-version"])
     if project is invocation.project:
         _set_warning_policy(invocation)
+        _refuse_unsupported(project)
         for error in project.misspelt_keys():
             raise error
+
+
+def _refuse_unsupported(project: Project) -> None:
+    for flag in _UNSUPPORTED_FLAGS:
+        if project.flags.get(flag):
+            raise project.error(f"sqlmill does not support the flag '{flag}'.", ["flags", flag])
+    if (project.root / "catalogs.yml").is_file():
+        raise ProjectError("sqlmill does not support catalog integrations.", "catalogs.yml")
 
 
 def _set_warning_policy(invocation: Invocation) -> None:

@@ -30,6 +30,17 @@ from sqlmill.parse.sources import add_sources
 _PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
 _SEMANTIC = ("semantic_models", "metrics", "saved_queries")
 COMPILED_MACROS_KEPT = 5000
+# Steps inside dbt's own materializations, which projects sometimes replace. Ours work another way.
+_INNER_STEPS = (
+    *("snapshot_staging_table", "build_snapshot_table", "build_snapshot_staging_table", "snapshot_merge_sql"),
+    *("post_snapshot", "create_csv_table", "reset_csv_table", "load_csv_rows", "get_fixture_sql"),
+    *("get_unit_test_sql", "get_catalog", "get_catalog_relations", "sync_column_schemas", "diff_column_data_types"),
+    *("alter_relation_comment", "alter_column_comment", "get_show_grant_sql"),
+)
+
+
+def _unused_override_names(engine: str) -> set[str]:
+    return {prefix + name for name in _INNER_STEPS for prefix in ("", "default__", f"{engine}__")}
 
 
 class Parser:
@@ -37,7 +48,8 @@ class Parser:
         self.invocation = invocation
         self.cache = Cache(invocation.project.root, invocation.flag("partial_parse", True))
         self.files = {name: Files(project) for name, project in invocation.packages.items()}
-        self.manifest = invocation.manifest = Manifest(invocation.project.name)
+        own_first = invocation.flag("require_ref_searches_node_package_before_root", False)
+        self.manifest = invocation.manifest = Manifest(invocation.project.name, own_first)
 
     def save_cache(self) -> None:
         self.cache.save(self.invocation.reporter.distinctive_secrets)
@@ -108,6 +120,10 @@ class Parser:
             for file in self.files[name].find(folders, ".sql"):
                 texts += [name, file.read()]
                 macros.add_file(name, file.original_path, file.shown, texts[-1])
+        for name in macros.packages[root.name].keys() & _unused_override_names(invocation.engine.name):
+            macro = macros.packages[root.name][name]
+            text = f"'{name}' overrides a part of dbt that sqlmill does not have, so sqlmill never calls it."
+            invocation.reporter.warn("UnusedOverride", str(ProjectError(text, macro.shown_path, macro.block.line)))
         self.manifest.macros = {unique_id: macro.node for unique_id, macro in macros.by_id.items()}
         return texts
 

@@ -1,0 +1,97 @@
+"""Times sqlmill beside dbt Core on the same synthetic projects, and prints a Markdown table.
+
+    python benchmarks/compare.py --dbt PATH/TO/dbt [SCENARIO ...]
+
+dbt needs dbt-duckdb and dbt-postgres, in an environment of its own. The PostgreSQL scenarios start a
+private server, as the tests do. Times are whole-process wall seconds, the median of --runs.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from synthetic import write_project
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from warehouses import PostgresServer
+
+
+class Scenario(NamedTuple):
+    command: str
+    models: int
+    engine: str = "duckdb"
+    after_an_edit: bool = False
+    seed_rows: int = 100
+
+
+SCENARIOS = {
+    "start": Scenario("parse", 10, after_an_edit=True),
+    "parse": Scenario("parse", 2000),
+    "edit": Scenario("compile --select model_0", 2000, after_an_edit=True),
+    "compile": Scenario("compile", 2000),
+    "build-duckdb": Scenario("build", 200),
+    "build-postgres": Scenario("build", 200, "postgres"),
+    "seed-duckdb": Scenario("seed", 4, seed_rows=200_000),
+    "seed-postgres": Scenario("seed", 4, "postgres", seed_rows=200_000),
+}
+
+
+def measure(tool, scenario, server):
+    """Seconds, peak megabytes and the nodes' ids, in a new project with an empty database and cache."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        output = stack.enter_context(server.new_database()).output if server else {"path": "bench.duckdb"}
+        write_project(folder, scenario.models, scenario.seed_rows, {"type": scenario.engine, "schema": "b", **output})
+        env = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "DO_NOT_TRACK": "1", "PYTHONDONTWRITEBYTECODE": ""}
+        quietly = {"cwd": folder, "env": env, "stdout": subprocess.DEVNULL}
+        if scenario.after_an_edit:
+            subprocess.run([tool, "parse"], check=True, **quietly)
+            with open(folder / "models/area_0/model_0.sql", "a") as model:
+                model.write("-- edited\n")
+        started = time.perf_counter()
+        _, status, usage = os.wait4(subprocess.Popen([tool, *scenario.command.split()], **quietly).pid, 0)
+        seconds = time.perf_counter() - started
+        if status:
+            sys.exit(f"{tool} {scenario.command} failed")
+        return seconds, usage.ru_maxrss / 1024, set(json.loads((folder / "target/manifest.json").read_text())["nodes"])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(SCENARIOS))
+    parser.add_argument("--dbt", help="dbt's executable; without it, only sqlmill is timed")
+    parser.add_argument("--sqlmill", default=str(Path(sys.executable).with_name("sqlmill")))
+    parser.add_argument("--models", type=int, help="another size for the project")
+    parser.add_argument("--seed-rows", type=int, help="another size for the seed")
+    parser.add_argument("--runs", type=int, default=1)
+    options = parser.parse_args()
+    tools = [tool for tool in (options.dbt, options.sqlmill) if tool]
+    print("| Scenario | dbt Core | sqlmill | Ratio |\n|---|---|---|---|")
+    for name in options.scenarios or SCENARIOS:
+        scenario = SCENARIOS[name]
+        scenario = scenario._replace(models=options.models or scenario.models)
+        scenario = scenario._replace(seed_rows=options.seed_rows or scenario.seed_rows)
+        server = PostgresServer() if scenario.engine == "postgres" else None
+        try:
+            runs = [[measure(tool, scenario, server) for _ in range(options.runs)] for tool in tools]
+        finally:
+            if server:
+                server.remove()
+        if runs[0][0][2] != runs[-1][0][2]:
+            sys.exit(f"{name}: the two tools found different nodes")
+        seconds = [statistics.median(run[0] for run in side) for side in runs]
+        cells = [f"{median:.2f} s, {side[0][1]:.0f} MB" for median, side in zip(seconds, runs, strict=True)]
+        row = [*cells, f"{seconds[0] / seconds[1]:.0f}x"] if options.dbt else ["", cells[0], ""]
+        print(f"| `{name}` | {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
