@@ -103,3 +103,11 @@ def test_a_mistyped_setting_protects_by_failing(duckdb_project, setting):
     duckdb_project.configure(setting)
     output = duckdb_project.run("run -t prod", code=2).output
     assert "dbt_project.yml:3" in output and "protected_targets" in output
+
+
+def test_a_branch_can_be_reviewed_against_it(duckdb_project, git):
+    duckdb_project.run("build -t prod")
+    git("switch", "-qc", "idea")
+    duckdb_project.write({"models/m.sql": "select 2 as a"})
+    assert "protected" not in duckdb_project.run("review --against prod --fail-on change", code=1).output
+    assert "is protected" in duckdb_project.run("review -t prod", code=2).output

@@ -214,6 +214,47 @@ def test_a_pre_hook_that_deletes_rows_is_undone_with_the_rest(shop):
         assert amounts(shop, "m") == expected
 
 
+@pytest.mark.parametrize("when", ["pre_hook", "post_hook"])
+def test_a_hook_that_writes_the_table_by_another_name_is_refused(shop, when):
+    shop.write(KINDS["append"] | positive("m"))
+    shop.run(BUILD)
+    hook = {when: "update {{ target.schema }}.m set amount = -1"}
+    shop.write({"models/m.sql": model(NEW_EVENTS, materialized="incremental", **hook)})
+    assert "behind its tests" in shop.run(BUILD, code=1).output
+    assert amounts(shop, "m") == [10]
+
+
+def test_a_contracts_key_and_a_columns_default_still_hold(shop):
+    columns = "[{name: id, data_type: int, constraints: [{type: primary_key}]}, {name: amount, data_type: int}]"
+    config = {"unique_key": "id", "on_schema_change": "append_new_columns", "contract": {"enforced": True}}
+    shop.write({"models/m.sql": model(materialized="incremental", **config)} | positive("m"))
+    shop.write({"models/m.yml": f"models: [{{name: m, columns: {columns}}}]"})
+    shop.run(BUILD)
+    shop.query("alter table analytics.m add column origin text default 'feed'")
+    shop.query("update raw.events set amount = 11; insert into raw.events values (2, 20)")
+    shop.run(BUILD)
+    assert shop.query("select * from analytics.m order by 1") == [(1, 11, "feed"), (2, 20, "feed")]
+    shop.query("insert into raw.events values (2, 21)")
+    shop.run(BUILD, code=1)
+    assert amounts(shop, "m") == [11, 20]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_needs_no_transactions(duckdb_project, kind):
+    duckdb_project.write_profile(disable_transactions=True)
+    test_failing_rows_are_never_published(with_source(duckdb_project), kind)
+
+
+def test_a_python_model(duckdb_project):
+    shop = with_source(duckdb_project)
+    code = "def model(dbt, session):\n    dbt.config(materialized='table')\n    return dbt.source('raw', 'events')\n"
+    shop.write({"models/m.py": code} | positive("m"))
+    shop.run(BUILD)
+    shop.query("insert into raw.events values (2, -5)")
+    shop.run(BUILD, code=1)
+    assert amounts(shop, "m") == [10]
+
+
 def test_an_incremental_model_ends_as_it_would_without_the_flag(shop):
     """Duplicates, nulls, new and wider columns, --empty and --full-refresh."""
     steps = [
@@ -387,3 +428,12 @@ def test_any_graph_is_built_whole_and_each_relation_reported_before_its_tests(du
             earlier = [order.index(parent) for parent in result.node.parents if parent in order]
             assert max(earlier, default=-1) < order.index(result.node.unique_id)
         assert {max(amounts(shop, name)) for name in shop.relations()} == {n}
+
+
+@pytest.mark.parametrize("command", ["build", BUILD])
+def test_a_source_that_is_a_seed_is_read_after_it_is_loaded(project, command):
+    source = "sources: [{name: raw, schema: analytics, tables: [{name: events}]}]"
+    files = {"seeds/events.csv": "amount\n1\n", "models/s.yml": source, "models/a.sql": model(materialized="table")}
+    project.write(files | positive("events"))
+    project.run(f"{command} --threads 1")
+    assert amounts(project, "a") == [1]

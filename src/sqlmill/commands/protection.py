@@ -88,7 +88,7 @@ def _objection(invocation: Invocation, allowed: list[str]) -> str | None:
             fnmatchcase(name, pattern) for name in ([branch] if branch else _tips(folder)) for pattern in allowed
         ):
             return f"This is the branch {branch}." if branch else "This commit is not the tip of such a branch."
-        changed = _uncommitted(top, _own_folders(invocation))
+        changed = _uncommitted(top, _own_folders(invocation, folder))
     except UsageError as error:
         return error.message
     more = f" and {len(changed) - _FILES_SHOWN} more" if len(changed) > _FILES_SHOWN else ""
@@ -101,15 +101,18 @@ def _tips(folder: Path) -> list[str]:
     return [ref.removeprefix("refs/heads/").removeprefix("refs/remotes/origin/") for ref in refs.splitlines()]
 
 
-def _own_folders(invocation: Invocation) -> list[Path]:
+def _own_folders(invocation: Invocation, root: Path) -> list[Path]:
     """What sqlmill itself writes is no change to the project, whether or not git ignores it."""
     project = invocation.project
-    logs = invocation.options.log_path or str(project.raw.get("log-path") or "logs")
-    folders = [invocation.target_dir, project.root / logs, project.root / "target", project.root / "logs"]
-    inputs = [(project.root / path).resolve() for path in project.resource_paths]
+    usual = {"target-path": "target", "log-path": "logs", "packages-install-path": "dbt_packages"}
+    folders = [root / str(project.settings.get(key) or name) for key, name in usual.items()]
+    folders += [
+        project.root / given for given in (invocation.options.target_path, invocation.options.log_path) if given
+    ]
+    inputs = [(root / path).resolve() for path in project.resource_paths]
     return [
         folder
-        for folder in map(Path.resolve, [*folders, project.packages_dir])
+        for folder in map(Path.resolve, folders)
         if not any(path.is_relative_to(folder) or folder.is_relative_to(path) for path in inputs)
     ]
 

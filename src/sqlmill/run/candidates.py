@@ -2,31 +2,22 @@
 
 from __future__ import annotations
 
-import re
-
 from msgspec.structs import replace
 
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
-from sqlmill.graph.nodes import Built, Code, Json, Source
+from sqlmill.graph.nodes import Built, Code, Source
 from sqlmill.graph.results import Result
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.run.attempt import Stopwatch
 from sqlmill.run.materializations.frame import Frame
+from sqlmill.run.row_hooks import changes_rows, guard_hooks
 from sqlmill.run.runner import Runner
-from sqlmill.run.table_copies import checksum, copy_changes
+from sqlmill.run.table_copies import checksum, copy_changes, copy_defaults
 
 SUFFIX = "__untested"
 MATERIALIZATIONS = ("table", "view", "incremental", "materialized_view", "seed", "snapshot")
-
-_WRITE = r"\b(?:delete\s+from|update|merge\s+into|insert\s+into|truncate(?:\s+table)?|drop\s+table(?:\s+if\s+exists)?)"
-_THIS = r"""(?:\{\{-?\s*this\b[^}]*\}\}|[."`])+"""
-_CHANGES_THIS = re.compile(
-    rf"""{_WRITE}\s+(?:["`]?\{{\{{-?|["']\s*~)\s*this\b|\balter\s+table\s+{_THIS}\s+\w+\s+column\b""", re.I
-)
-# In a macro, `this` usually has a parameter's name. An insert there is left out, as it is how audit logs are kept.
-_CHANGES_ARGUMENT = re.compile(r"""\b(?:delete\s+from|update|merge\s+into)\s+(?:\{\{|["']\s*~)""", re.I)
 
 
 class Rehearsal(Invocation):
@@ -59,19 +50,11 @@ class AsideRunner(Runner):
         """Nothing may point at a relation that is not published."""
 
 
-def changes_rows(scope: Scope, hook: Json) -> bool:
-    """Whether a hook's text, or that of a macro that it calls, writes the node's own relation."""
-    packages = scope.invocation.macros.packages.values()
-    texts = [hook["sql"]]
-    seen: set[str] = set()
-    for text in texts:
-        for name in set(re.findall(r"(\w+)\s*\(", text)) - seen:
-            seen.add(name)
-            spellings = (name, f"default__{name}", f"{scope.engine.name}__{name}")
-            texts += [macros[each].node.macro_sql for macros in packages for each in spellings if each in macros]
-    if any(map(_CHANGES_THIS.search, texts)):
-        return True
-    return bool(re.search(r"\bthis\b", hook["sql"])) and any(map(_CHANGES_ARGUMENT.search, texts[1:]))
+def keep_compiled(double: Built, node: Built) -> None:
+    """Give a node what was compiled for a copy of it that had another config."""
+    for field in ("build_path", "compiled", "compiled_code", "compiled_path", "extra_ctes", "extra_ctes_injected"):
+        if hasattr(double, field):
+            setattr(node, field, getattr(double, field))
 
 
 class Candidate:
@@ -92,6 +75,7 @@ class Candidate:
             }
             for wanted in (True, False)
         )
+        self._starts_history = False
         self._original_checksum: object = None  # of the table that the candidate began as a copy of
 
     def build(self, stopwatch: Stopwatch) -> Result:
@@ -102,6 +86,7 @@ class Candidate:
             pass  # another run may have made it since its schema was listed
         refreshing = scope.call("should_full_refresh") and not self._invocation.options.empty
         keeps_rows = node.materialized == "snapshot" or (node.materialized == "incremental" and not refreshing)
+        self._starts_history = keeps_rows and existing is None
         if existing and not existing.is_table and node.materialized == "snapshot":
             raise DataError(f"{existing} is a {existing.type}, and a snapshot needs a table. Drop it first.")
         if existing and existing.is_table and (keeps_rows or self._changing["pre-hook"]):
@@ -109,26 +94,19 @@ class Candidate:
             connection.execute(connection.create_table_sql(copy, f"select * from {existing}", node.config))
             self._database.added(copy)
             if keeps_rows and connection.has_transactions:
+                copy_defaults(connection, existing, copy)
                 self._original_checksum = checksum(connection, copy)
         if not self._changing["pre-hook"] and node.config.get("incremental_strategy") != "microbatch":
             self._aside_runner.real_names[node.unique_id] = self._target
         if hooks := self._others["pre-hook"]:
+            guard_hooks(scope, self._target, [])
             scope.call("run_hooks", hooks, inside_transaction=False)
             scope.call("run_hooks", hooks, inside_transaction=True)
         double = replace(node, config=node.config | self._changing | {"grants": {}, "persist_docs": {}})
         try:
             result = self._aside_runner.build(double, stopwatch)
         finally:
-            for field in (
-                "build_path",
-                "compiled",
-                "compiled_code",
-                "compiled_path",
-                "extra_ctes",
-                "extra_ctes_injected",
-            ):
-                if hasattr(double, field):
-                    setattr(node, field, getattr(double, field))
+            keep_compiled(double, node)
         if result.batch_results and result.failed:  # the batches that succeeded are discarded too
             spans = result.batch_results
             result.status, result.batch_results = (
@@ -146,6 +124,7 @@ class Candidate:
     def publish(self) -> None:
         node, scope = self.node, scope_for(self._invocation, self.node)
         connection = scope.connection
+        guard_hooks(scope, self._target, [*self._changing["pre-hook"], *self._changing["post-hook"]])
         with self._runner.holding(node):
             if self.is_rebuilt:
                 scope.values["pre_hooks"] = self._changing["pre-hook"]
@@ -164,10 +143,10 @@ class Candidate:
         with Frame(scope, kind) as frame:
             if frame.existing is None:
                 connection.rename(built, frame.target)
-            elif self._original_checksum is None:
-                frame._refuse_to_replace_own_source()
+            elif self._original_checksum is None and not self._starts_history:
+                frame.refuse_to_replace_own_source()
                 connection.swap(frame.existing, built, frame.target)
-            elif checksum(connection, frame.existing) != self._original_checksum:
+            elif self._starts_history or checksum(connection, frame.existing) != self._original_checksum:
                 raise DataError(f"Something else changed {frame.target} while its new rows were tested. Run again.")
             else:
                 copy_changes(connection, built, frame.target)

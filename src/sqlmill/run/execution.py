@@ -88,7 +88,7 @@ class Execution:
 
     def _scheduler(self, selected: set[str], work: Callable[[Node], Result]) -> Scheduler:
         manifest = self.invocation.manifest
-        edges = build_edges(manifest, selected) if self.invocation.command == "build" else manifest.children()
+        edges = build_edges(self.invocation, selected) if self.invocation.command == "build" else manifest.children()
         return Scheduler(self.invocation, edges, selected, work, self._last_seconds)
 
     def _schedule(self, scheduler: Scheduler) -> list[Result]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from sqlmill.graph.manifest import Manifest
+from sqlmill.graph.nodes import Seed
+from sqlmill.jinja.invocation import Invocation
 
 Edges = dict[str, list[str]]  # unique_id -> the nodes that wait for it
 
@@ -23,9 +24,9 @@ def topological(children: Edges) -> list[str]:
     return ordered
 
 
-def build_edges(manifest: Manifest, selected: Collection[str]) -> Edges:
+def build_edges(invocation: Invocation, selected: Collection[str]) -> Edges:
     """The graph's edges, and those that make `build` test a node before its children."""
-    nodes, children = manifest.nodes, manifest.children()
+    nodes, children = invocation.manifest.nodes, invocation.manifest.children()
     built = {
         unique_id: [child for child in found if nodes[child].resource_type not in ("test", "unit_test")]
         for unique_id, found in children.items()
@@ -40,6 +41,9 @@ def build_edges(manifest: Manifest, selected: Collection[str]) -> Edges:
             children[unique_id].append(model)
             for parent in nodes[model].parents:
                 children[parent].append(unique_id)
+        elif isinstance(node, Seed):
+            # A source may be the very table that a seed loads. dbt leaves their order to chance.
+            children[unique_id] += invocation.sources_at(invocation.relation_of(node))
         elif node.resource_type == "test" and len(node.parents) == 1:
             children[unique_id] += built[node.parents[0]]
         elif node.resource_type == "test" and node.parents:

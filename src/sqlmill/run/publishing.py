@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 from collections.abc import Collection, Mapping
 
+from msgspec.structs import replace
+
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Event, NodeFinished, NodeStarted, Note, Reporter
 from sqlmill.graph.nodes import Built, Code, Node
 from sqlmill.graph.results import Result
 from sqlmill.jinja.target_files import write_node_file
 from sqlmill.run.attempt import Stopwatch, attempt
-from sqlmill.run.candidates import MATERIALIZATIONS, AsideRunner, Candidate, Rehearsal
+from sqlmill.run.candidates import MATERIALIZATIONS, AsideRunner, Candidate, Rehearsal, keep_compiled
 from sqlmill.run.gates import Gate, plan_gates
 from sqlmill.run.order import build_edges
 from sqlmill.run.runner import Runner
@@ -51,9 +53,12 @@ class Trial:
             return self._publish()
         if candidate := self._candidates.get(node.unique_id):
             result = attempt(self._invocation, node, candidate.build)
+        elif isinstance(node, Built) and node.config.get("store_failures_as") == "view":
+            # A view would lose its rows with the candidate.
+            double = replace(node, config=node.config | {"store_failures_as": "table"})
+            result = replace(self._aside_runner.run(double), node=node)
+            keep_compiled(double, node)
         else:
-            if node.config.get("store_failures_as") == "view":  # a view would lose its rows with the candidate
-                node.config["store_failures_as"] = "table"
             result = self._aside_runner.run(node)
         if isinstance(node, Code):
             self._restore_names(node)
@@ -121,7 +126,7 @@ class GatedBuild:
         self._runner, self._total = runner, len(selected)
         invocation = self._invocation = runner.invocation
         manifest = invocation.manifest
-        gates, edges = plan_gates(manifest.nodes, build_edges(manifest, selected), selected, self._has_readers)
+        gates, edges = plan_gates(manifest.nodes, build_edges(invocation, selected), selected, self._has_readers)
         trials = [Trial(gate, runner) for gate in gates]
         self._trials = {
             key: trial for trial in trials for key in (trial.gate.step, *trial.gate.members, *trial.gate.tests)

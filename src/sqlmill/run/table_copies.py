@@ -36,6 +36,15 @@ def checksum(connection: Connection, table: Relation) -> object:
     return connection.query(f"select sum(copies), {sums} from ({grouped}) as counted")[0]
 
 
+def copy_defaults(connection: Connection, table: Relation, copy: Relation) -> None:
+    """A column that the model does not give must be filled in the copy as it would be in the table."""
+    parts = zip(("table_catalog", "table_schema", "table_name"), table.path, strict=True)
+    where = " and ".join(f"lower({key}) = {connection.text(name.lower())}" for key, name in parts if name)
+    listing = f"select column_name, column_default from information_schema.columns where {where}"
+    for name, default in connection.query(f"{listing} and column_default is not null"):
+        connection.execute(f"alter table {copy} alter column {copy.quoted(name)} set default {default}")
+
+
 def copy_changes(connection: Connection, copy: Relation, table: Relation) -> None:
     """Make `table` hold exactly what `copy` does, writing only the rows that differ. It needs a transaction."""
     wanted = {column.name: column for column in connection.columns(copy)}

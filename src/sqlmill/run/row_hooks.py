@@ -1,0 +1,56 @@
+"""Telling the hooks that change a node's own rows, which --test-first must apply before it tests, from the rest."""
+
+from __future__ import annotations
+
+import re
+
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DataError
+from sqlmill.graph.nodes import Json
+from sqlmill.jinja.scope import Scope
+
+_WRITE = r"\b(?:delete\s+from|update|merge\s+into|insert\s+into|truncate(?:\s+table)?|drop\s+table(?:\s+if\s+exists)?)"
+_THIS = r"""(?:\{\{-?\s*this\b[^}]*\}\}|[."`])+"""
+_CHANGES_THIS = re.compile(
+    rf"""{_WRITE}\s+(?:["`]?\{{\{{-?|["']\s*~)\s*this\b|\balter\s+table\s+{_THIS}\s+\w+\s+column\b""", re.I
+)
+# In a macro, `this` usually has a parameter's name. An insert there is left out, as it is how audit logs are kept.
+_CHANGES_ARGUMENT = re.compile(r"""\b(?:delete\s+from|update|merge\s+into)\s+(?:\{\{|["']\s*~)""", re.I)
+_WRITTEN_NAME = re.compile(rf"""{_WRITE}\s+((?:"[^"]*"|`[^`]*`|[\w$.])+)""", re.I)
+
+
+def changes_rows(scope: Scope, hook: Json) -> bool:
+    """Whether a hook's text, or that of a macro that it calls, writes the node's own relation."""
+    packages = scope.invocation.macros.packages.values()
+    texts = [hook["sql"]]
+    seen: set[str] = set()
+    for text in texts:
+        for name in set(re.findall(r"(\w+)\s*\(", text)) - seen:
+            seen.add(name)
+            spellings = (name, f"default__{name}", f"{scope.engine.name}__{name}")
+            texts += [macros[each].node.macro_sql for macros in packages for each in spellings if each in macros]
+    if any(map(_CHANGES_THIS.search, texts)):
+        return True
+    return bool(re.search(r"\bthis\b", hook["sql"])) and any(map(_CHANGES_ARGUMENT.search, texts[1:]))
+
+
+def guard_hooks(scope: Scope, published: Relation, allowed: list[Json]) -> None:
+    """Have the scope refuse a hook that turns out, once it is rendered, to write the published rows."""
+    run_hooks = scope.lookup("run_hooks")
+    names = [part.lower() for part in published.path if part]
+
+    def guarded(hooks: list[Json], inside_transaction: bool = True) -> str:
+        for hook in hooks:
+            if hook.get("transaction", True) != inside_transaction:
+                continue
+            sql = scope.values["rendered_hook"] = scope.render(hook["sql"])
+            written = [re.sub('["`]', "", name).lower().split(".") for name in _WRITTEN_NAME.findall(sql)]
+            if hook not in allowed and any(parts == names[-len(parts) :] for parts in written):
+                raise DataError(
+                    f"A hook would write {published} behind its tests. "
+                    f"To be applied before them, it must name the table as {{{{ this }}}}:\n{sql.strip()}"
+                )
+            run_hooks([hook | {"sql": "{{ rendered_hook }}"}], inside_transaction=inside_transaction)
+        return ""
+
+    scope.values["run_hooks"] = guarded
