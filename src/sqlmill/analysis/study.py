@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -63,7 +62,7 @@ def study(invocation: Invocation, unique_ids: Iterable[str], connect: bool = Tru
     found = Study(analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
     rehearsal, compiler = Rehearsal(invocation, inputs, analyzer, stored, connect), _CompilerOnce(invocation)
     parser = invocation.database.connection() if connect else None
-    with _rehearsing(invocation, rehearsal), _collecting_seldom():
+    with _rehearsing(invocation, rehearsal):
         for hook in hooks_of(invocation, "on-run-start"):  # never sent, but packages set themselves up in them
             rehearsal.start(hook)
             with suppress(SqlmillError):
@@ -118,17 +117,6 @@ class _CompilerOnce(Compiler):
             raise SqlmillError(f"'{node.name}' was not compiled.")
         sql, scope.ephemerals = rendered
         return sql
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Syntax trees hold cycles, so the collector must run, but at its usual pace it takes a third of the time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(50_000, 100, 100)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 @contextmanager

@@ -35,7 +35,6 @@ def docs_generate(
     listener: Listener | None = None,
 ) -> Outcome:
     """Write catalog.json and the site. run_results.json is left as the last run wrote it."""
-    from sqlmill.analysis import column_lineage
     from sqlmill.analysis.stored import row_counts, stored_tables
     from sqlmill.analysis.study import study
     from sqlmill.site import write_site
@@ -57,7 +56,7 @@ def docs_generate(
             catalog=catalog,
             run_results=gather_results(target, invocation.engine.target.name),
             sources=read_artifact(target / "sources.json"),
-            column_lineage=_published(session, column_lineage(found.analysis)) if found else {},
+            column_lineage=_published(session, _lineage(found)) if found else {},
             row_counts=counts,
             read_rows={key for key, doubts in found.doubts.items() if doubts.read_rows} if found else (),
             assets={name: project.root / name for name in project.paths("asset-paths")},
@@ -69,6 +68,18 @@ def docs_generate(
         _summarise(session, selected, tables.keys() if not empty_catalog else None, found)
         reporter.info(f"Wrote {os.path.relpath(page)}. Open it, or run `sqlmill docs serve`.")
         return Outcome(not errors, manifest=session.manifest)
+
+
+def _lineage(found: Study) -> Json:
+    """The site shows what is built, so columns that the next run might change are complete if the table agrees."""
+    from sqlmill.analysis import column_lineage
+
+    lineage = column_lineage(found.analysis)
+    for unique_id, table in found.stored.items():
+        node = lineage[unique_id]
+        if not found.analysis[unique_id].opaque and node["columns"].keys() == {name for name, _, _ in table.columns}:
+            node["complete"] = True
+    return lineage
 
 
 def _summarise(session: Session, selected: set[str], stored: Collection[str] | None, found: Study | None) -> None:

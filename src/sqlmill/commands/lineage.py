@@ -131,7 +131,8 @@ def _of_column(invocation: Invocation, node: Node, name: str, descendants: Itera
     after = steps(uses.feeds)
     unsure: dict[str, list[str]] = {}
     for unique_id, each in analysis.items():
-        if each.opaque or each.unknown_columns or (unique_id in found.doubts and not found.is_sure(unique_id)):
+        lacks_table = unique_id in found.doubts and found.doubts[unique_id].lacks_table
+        if each.opaque or each.unknown_columns or lacks_table:
             for parent in each.parents:
                 unsure.setdefault(parent, []).append(unique_id)
     for at, fed in uses.feeds.items():
