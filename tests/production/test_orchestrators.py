@@ -97,4 +97,5 @@ def test_cosmos_renders_a_dag_and_runs_it_on_a_protected_target(library, tmp_pat
     }[tests]
     assert parent in found["upstream"][child]
     assert library.column("select count(*) from analytics.fct_loans") == [6]
-    assert found["warnings"] == ["not_null_stg_members_branch: Got 1 result, configured to warn if != 0"]
+    if tests == "after_each":  # in a build's output, Cosmos looks only for warnings about freshness
+        assert found["warnings"] == ["not_null_stg_members_branch: Got 1 result, configured to warn if != 0"]

@@ -17,8 +17,9 @@ def _fingerprint(connection: Connection, table: Relation, alias: str) -> str:
 
     def term(column: Column) -> str:
         text = dialect.cast(f"{alias}.{column.quoted}", dialect.type_string())
-        length = dialect.cast(dialect.length(text), dialect.type_string())  # keeps ('ab', 'c') apart from ('a', 'bc')
-        return f"coalesce({dialect.concat([length, dialect.text(':'), text])}, '-')"
+        # Doubled commas cannot be taken for a value's end, so different rows never give the same text.
+        escaped = dialect.replace(text, "','", "',,'")
+        return "coalesce({}, ',-')".format(dialect.concat([escaped, "',;'"]))
 
     terms = map(term, connection.columns(table))
     hashes = []
@@ -60,10 +61,13 @@ def copy_changes(connection: Connection, copy: Relation, table: Relation) -> Non
     both = (
         f"select {row} as fingerprint, 1 as side from {copy} as held\nunion all select {row}, -1 from {table} as held"
     )
-    counting = f"select fingerprint from (\n{both}\n) as both_sides group by fingerprint having sum(side) <> 0"
+    counting = f"select fingerprint, min(side) as side from (\n{both}\n) as sides group by 1 having sum(side) <> 0"
     connection.execute(connection.create_table_sql(differing, counting, {}, temporary=True))
     with connection.discarding(differing):
         differs = f"{row} in (select fingerprint from {differing})"
         names = ", ".join(column.quoted for column in wanted.values())
-        connection.execute(f"delete from {table} as held where {differs}")
-        connection.execute(f"insert into {table} ({names}) select {names} from {copy} as held where {differs}")
+        count, lowest = connection.query(f"select count(*), min(side) from {differing}")[0]
+        if lowest == -1:  # a run that only adds rows is spared this pass over the table
+            connection.execute(f"delete from {table} as held where {differs}")
+        if count:
+            connection.execute(f"insert into {table} ({names}) select {names} from {copy} as held where {differs}")
