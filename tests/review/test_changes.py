@@ -1,5 +1,7 @@
 """What counts as a change, and how far it reaches."""
 
+import json
+
 import pytest
 
 
@@ -247,6 +249,22 @@ def test_against_production(repo):
     ]
     assert nodes["totals"]["not_compared"] == "prod.totals does not exist in prod."
     assert "Did you mean 'prod'" in repo.run("review --against prd", 2).output
+
+
+def test_against_production_in_another_file(duckdb_repo, tmp_path):
+    repo = duckdb_repo
+    profile = json.loads((repo.root / "profiles.yml").read_text())
+    profile["trial"]["outputs"]["prod"]["path"] = str(tmp_path / "live.duckdb")
+    repo.write({"profiles.yml": json.dumps(profile)})
+    repo.commit_shop()
+    repo.zero_coupons()
+    assert "has no database" in repo.run("review --against prod", 2).output
+    repo.git("stash")
+    repo.run("run --target prod")
+    repo.git("stash", "pop")
+    stored = (tmp_path / "live.duckdb").read_bytes()
+    assert counts(repo.review("--against prod")["nodes"]["totals"]) == (0, 0, 1)
+    assert (tmp_path / "live.duckdb").read_bytes() == stored
 
 
 def test_the_users_own_query(repo):

@@ -126,7 +126,7 @@ def test_the_page(repo, visit):
     assert not totals.locator(".chart").is_visible()
     page.click('.box[data-id$="totals"]')
     assert totals.locator(".chart").is_visible()
-    assert page.locator(".sides td").all_inner_texts() == ["60", "40"]
+    assert page.locator(".answer td").all_inner_texts() == ["60", "40"]
 
 
 def test_the_page_keeps_values_as_text_and_fits_a_phone(repo, visit):

@@ -168,27 +168,43 @@ def test_a_changed_hook_is_unknown(duckdb_repo):
     assert "hooks" in nodes["paid"]["not_compared"] and nodes["totals"]["not_compared"]
 
 
-def start_slow_review(repo):
-    """Returns once the review is building in its scratch schemas."""
-    repo.commit({"models/m.sql": "select 1 as n"})
-    repo.write({"models/m.sql": "{{ log('now ' ~ this.schema, info=true) }}" + SLOW[repo.engine]})
-    process = repo.start("review --debug")
-    assert any("now sqlmill_review_" in line for line in process.stdout)
-    time.sleep(0.2)
-    repo.write({"models/m.sql": "select 2 as n"})
-    return process
+@pytest.fixture
+def start_slow():
+    """Starts a review, and returns once it is running a slow model or query, with its scratch schemas made."""
+    started = []
+
+    def start(repo, as_query=False, env=None):
+        announced = "{{ log('now ' ~ ref('a').schema, true) }}" + SLOW[repo.engine]
+        slow = "{% if '_old' in ref('a').schema %}select 1{% else %}" + announced + "{% endif %}"
+        repo.commit({"models/a.sql": "select 1 as n"})
+        repo.write({"models/a.sql": "select 2 as n"} | ({} if as_query else {"models/slow.sql": slow}))
+        started.append(process := repo.start("review --debug" + f' --query "{slow}"' * as_query, env))
+        assert any("now sqlmill_review_" in line for line in process.stdout)
+        time.sleep(0.2)
+        (repo.root / "models/slow.sql").unlink(missing_ok=True)
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_review_clears_up(repo, stop):
-    process = start_slow_review(repo)
+@pytest.mark.parametrize(("stop", "as_query"), [(signal.SIGINT, False), (signal.SIGINT, True), (signal.SIGTERM, False)])
+def test_an_interrupted_review_clears_up(repo, start_slow, stop, as_query):
+    process = start_slow(repo, as_query)
     process.send_signal(stop)
-    assert "Interrupted" in process.communicate(timeout=30)[0] and process.returncode == 2
+    assert "Error: Interrupted" in process.communicate(timeout=30)[0] and process.returncode == 2
     assert repo.scratch_schemas() == []
 
 
-def test_the_next_review_clears_up_after_a_killed_one(repo):
-    process = start_slow_review(repo)
+def test_schemas_left_by_another_machine_are_dropped(postgres_repo):
+    postgres_repo.commit()
+    postgres_repo.query(f"create schema sqlmill_review_{int(time.time()):08x}00c0ffee_new0")
+    assert "Dropped 1 scratch schema" in postgres_repo.review()["notes"][-1]
+
+
+def test_the_next_review_clears_up_after_a_killed_one(repo, start_slow):
+    process = start_slow(repo)
     process.kill()
     process.communicate()
     if repo.engine == "postgres":  # as when the server notices that its client has gone
@@ -202,9 +218,10 @@ def test_the_next_review_clears_up_after_a_killed_one(repo):
     assert repo.scratch_schemas() == ["sqlmill_review_notes"]
 
 
-def test_a_review_leaves_a_running_one_alone(postgres_repo):
+@pytest.mark.parametrize("is_elsewhere", [False, True])
+def test_a_review_leaves_a_running_one_alone(postgres_repo, start_slow, tmp_path, is_elsewhere):
     repo = postgres_repo
-    process = start_slow_review(repo)
+    process = start_slow(repo, env={"TMPDIR": str(tmp_path)} if is_elsewhere else {})
     try:
         running = repo.scratch_schemas()
         assert "Data changes" in repo.run("review").stdout

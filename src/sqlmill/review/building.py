@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
 
 import sqlmill.run.materializations  # noqa: F401
 from sqlmill.engines.relation import Relation
@@ -20,9 +23,20 @@ from sqlmill.run.compiler import Compiler
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
 
-_WITHOUT_EFFECTS: Json = {"pre-hook": [], "post-hook": [], "grants": {}, "persist_docs": {}, "full_refresh": None}
+T = TypeVar("T")
+_WITHOUT_EFFECTS: Json = {
+    "pre-hook": [],
+    "post-hook": [],
+    "grants": {},
+    "persist_docs": {},
+    "indexes": [],
+    "full_refresh": None,
+    "on_error": None,
+}
 # A table is computed once, however many queries compare it, and an external model would write a file.
 _BUILT_AS_TABLES = ("view", "materialized_view", "external")
+
+_PLACE = re.compile("location|path", re.I)
 
 
 def in_parallel(
@@ -35,6 +49,20 @@ def in_parallel(
     if scheduler.was_interrupted:
         raise KeyboardInterrupt
     return {result.node.unique_id: result for result in results}
+
+
+def interruptibly(database: GuardedDatabase, work: Callable[[], T]) -> T:
+    """Work on another thread, since only from outside can a driver's statement be stopped on Ctrl-C."""
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work)
+        try:
+            while not wait([future], 0.1).done:
+                pass
+        except KeyboardInterrupt:
+            while not wait([future], 0.1).done:
+                database.cancel()
+            raise
+    return future.result()
 
 
 class Builder:
@@ -61,7 +89,7 @@ class Builder:
             if not self._invocation.engine.runs_python:
                 raise NotRun(f"sqlmill does not run Python on {self._invocation.engine.name}.")
             refuse_if_it_writes(node.raw_code)
-        _disarm(node)
+        _disarm(node, self._invocation.engine.configs)
         target = self._invocation.relation_of(node).replace(type="table")
         connection = self._database.connection()
         if history := self._continued.get(node.unique_id):
@@ -105,14 +133,23 @@ class Builder:
         return scope
 
 
-def _disarm(node: Built) -> None:
+def _disarm(node: Built, storage: Collection[str]) -> None:
     """A foreign key would tie the scratch table to one that exists. A view has no constraints to enforce."""
 
     def kept(constraints: list[Json]) -> list[Json]:
         is_table = node.materialized not in _BUILT_AS_TABLES
         return [each for each in constraints if is_table and each["type"] != "foreign_key"]
 
-    node.config = node.config | _WITHOUT_EFFECTS | {"indexes": [], "on_error": None}
+    node.config = _without_places(node.config, storage) | _WITHOUT_EFFECTS
     if isinstance(node, Model):
         node.constraints = kept(node.constraints)
         node.columns = {name: each | {"constraints": kept(each["constraints"])} for name, each in node.columns.items()}
+
+
+def _without_places(config: Json, storage: Collection[str]) -> Json:
+    """Where an engine lets a config choose a table's files, the scratch table would take those of the real one."""
+    return {
+        key: _without_places(value, value) if key in storage and isinstance(value, dict) else value
+        for key, value in config.items()
+        if not (key in storage and _PLACE.search(str(key)))
+    }

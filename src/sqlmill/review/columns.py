@@ -33,11 +33,11 @@ def family_of(column: Column) -> Family:
 
 
 def as_text(dialect: Dialect, value: str, column: Column) -> str:
-    return dialect.cast(value, dialect.type_string())
+    return dialect.as_text(value, column.sql_type)
 
 
 def as_double(dialect: Dialect, value: str) -> str:
-    return dialect.cast(value, "double precision")
+    return dialect.cast(value, dialect.type_double())
 
 
 def is_ordinary(value: str) -> str:
@@ -97,6 +97,12 @@ class Pair(NamedTuple):
         if self.family == "timestamp" and family_of(column) == "date":
             return dialect.cast(value, dialect.type_timestamp())
         return value
+
+    def shown(self, dialect: Dialect, value: str) -> str:
+        """An aligned value, as the function `shown` gives a stored one."""
+        if self.family in ("exact", "float", "boolean"):
+            return value
+        return f"substr({dialect.cast(value, dialect.type_string())}, 1, {LONGEST_TEXT + 1})"
 
     def same(self, dialect: Dialect, before: str, after: str) -> str:
         """Whether two aligned values are equal. It is never null."""

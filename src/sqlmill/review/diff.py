@@ -112,7 +112,7 @@ class _Comparison:
             if not has_nulls:
                 return f"{before} = {after}"
             # The type is only what rows are hashed by, so any that both sides fit will do.
-            wide = {"exact": "double precision", "timestamp": self.dialect.type_timestamp()}
+            wide = {"exact": self.dialect.type_double(), "timestamp": self.dialect.type_timestamp()}
             return self.dialect.keys_match(before, after, wide.get(pair.family, self.dialect.type_string()))
 
         return " and ".join(map(equal, key, nullable))
@@ -201,11 +201,7 @@ class _Comparison:
             diff.removed_rows = self._surplus_rows(surplus, names, "<")
 
     def _surplus_rows(self, surplus: str, names: list[str], sign: str) -> Table:
-        values = (
-            f"g.{name}" if pair.family in ("exact", "float", "boolean") else shown(self.dialect, f"g.{name}", text)
-            for pair, name in zip(self.pairs, names, strict=True)
-            for text in [self.connection.engine.column(name, self.dialect.type_string())]
-        )
+        values = (pair.shown(self.dialect, f"g.{name}") for pair, name in zip(self.pairs, names, strict=True))
         order = ", ".join(f"g.{name}" for name in names)
         rows = self.connection.query(
             f"select {', '.join(values)} from {surplus} where surplus {sign} 0 order by {order} limit {self.examples}"

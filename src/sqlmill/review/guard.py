@@ -108,7 +108,8 @@ class GuardedDatabase(Database):
             statements = list(read_statements(sql, self.engine))
             response = Response()
             for statement in statements:
-                if watch.admits(statement):
+                # Only an engine's own code gives `send`, as when it uploads a seed.
+                if (send and len(statements) == 1 and statement.kind == "unknown") or watch.admits(statement):
                     text = sql if len(statements) == 1 else statement.text
                     response = _run(connection, watch, statement.kind, text, lambda text: unguarded(text, limit, send))
             return response

@@ -51,12 +51,23 @@ def _node(node: NodeReview) -> Json:
         "status": node.status,
         "parents": node.parents,
         "outcome": wording.outcome(node),
+        "brief": _brief(node),
         "cause": wording.cause(node),
         "reach": wording.reach(node),
         "remarks": wording.remarks(node),
         "code": _code(node),
         "diff": _diff(node.diff) if node.diff and node.diff.differs else None,
     }
+
+
+def _brief(node: NodeReview) -> str:
+    """What fits under its name in the graph."""
+    diff = node.diff
+    if diff and diff.rows_before is not None and diff.rows_differ and not node.error:
+        counts = {"changed": diff.changed, "added": diff.added, "removed": diff.removed}
+        if len(told := [f"{count:,} {word}" for word, count in counts.items() if count]) > 1:
+            return ", ".join(told)
+    return wording.outcome(node).text.split(", ")[0] or node.status
 
 
 def _code(node: NodeReview) -> Json | None:
@@ -72,7 +83,7 @@ def _diff(diff: Diff) -> Json:
     return {
         "matching": None if diff.rows_before is None else wording.matching(diff),
         "rows": {"changed": diff.changed, "added": diff.added, "removed": diff.removed, "same": same},
-        "changed_columns": [column.name for column in columns if column.changed or column.schema_changed],
+        "changed_columns": [column.name for column in columns],
         "columns": wording.columns_grid(diff),
         "charts": [chart for column in columns if (chart := _chart(column))],
         "examples": wording.examples(diff),

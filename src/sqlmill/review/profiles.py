@@ -98,8 +98,7 @@ class _Chart:
         return [(value, int(before), int(after)) for value, before, after in response.rows] if response else []
 
     def _top_values(self) -> list[Bar]:
-        text = self.connection.engine.column("v", self.dialect.type_string())
-        label = "v" if self.pair.family in (*_NUMBERS, "boolean") else shown(self.dialect, "v", text)
+        label = self.pair.shown(self.dialect, "v")
         # What stands out on either side, so that a value that has vanished is among them.
         order = f"order by greatest(count(*) - sum(is_new), sum(is_new)) desc, v limit {TOP_VALUES}"
         return [Bar(plain(value), before, after) for value, before, after in self._tally(label, self.rows, order)]

@@ -68,6 +68,8 @@ def _run(sides: Sides, invocation: Invocation, sql: str) -> tuple[Side | None, T
             connection = sides.database.connection()
             response, columns = connection.preview(compiled, ROWS_SHOWN + 1), connection.describe(compiled)
     except SqlmillError as error:
+        if sides.database.cancelled:
+            raise
         return None, None, error.message
     table = Table(response.columns, [list(map(plain, row)) for row in response.rows])
     has_usable_names = len({column.name for column in columns}) == len(columns) and not watch.held_back

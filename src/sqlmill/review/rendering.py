@@ -55,6 +55,8 @@ class Renderer:
         try:
             return self._compiler.render(scope, node)
         except SqlmillError:  # as when it queries a parent that is not built; a real mistake shows in the build
+            if sides.database.cancelled:
+                raise
             sides.database.finish_work(succeeded=False)
             return None
 

@@ -9,7 +9,7 @@ import msgspec
 
 from sqlmill.engines import engine_for
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import DatabaseError, UsageError
+from sqlmill.errors import DatabaseError
 from sqlmill.events import Note, is_distinctive
 from sqlmill.graph.nodes import Built, Hook, Node
 from sqlmill.graph.results import Result
@@ -18,11 +18,11 @@ from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.project.profile import load_target
 from sqlmill.review import queries
 from sqlmill.review.base import Base
-from sqlmill.review.building import Builder, in_parallel
+from sqlmill.review.building import Builder, in_parallel, interruptibly
 from sqlmill.review.diff import Side, compare
 from sqlmill.review.edits import HOOKS, Edits
 from sqlmill.review.findings import Findings
-from sqlmill.review.git import Commit, Repository
+from sqlmill.review.git import Repository
 from sqlmill.review.guard import GuardedDatabase
 from sqlmill.review.impact import Reach
 from sqlmill.review.keys import Keys
@@ -39,7 +39,7 @@ def review_project(
     head: Invocation, scratch: Scratch, ref: str | None, against: str | None, sql: Sequence[str], examples: int
 ) -> Report:
     repository = Repository(head.project.root)
-    commit: Commit = repository.base(ref)
+    commit = repository.base(ref)
     database = head.database = GuardedDatabase(head.engine, head.reporter, scratch.prefix)
     try:
         base = Base(head, repository, commit, scratch.folder / "base")
@@ -74,13 +74,12 @@ def _masked(value: Any, invocation: Invocation) -> Any:
 
 
 def _production(head: Invocation, base: Base, target: str) -> Invocation:
-    """The base as another target names it. That target is never connected to."""
+    """The base as another target names it. Its relations are read through this target's connection."""
     scope = SettingsScope(head, head.options.vars, allow_secrets=True)
     options = msgspec.structs.replace(head.options, target=target)
     engine = engine_for(load_target(options, head.project, scope.render_value))
     head.reporter.keep_secret(filter(is_distinctive, engine.secrets()))
-    if engine.name != head.engine.name:
-        raise UsageError(f"--against {target} is on {engine.name}, and this target is on {head.engine.name}.")
+    head.database.connection().reach(engine)
     return base.parse(engine)
 
 
@@ -95,8 +94,8 @@ class _Reviewer:
         sides, report = self.sides, self.report
         self._say("Finding what changed")
         edits = Edits(sides)
-        edited = edits.find()
-        reach = Reach(edits, edited)
+        edited = interruptibly(sides.database, edits.find)
+        reach = interruptibly(sides.database, lambda: Reach(edits, edited))
         findings = self.findings = Findings(edits, edited, reach, report, self.examples)
         compared = reach.to_compare
         tests = [
@@ -130,7 +129,7 @@ class _Reviewer:
         in_parallel(sides.head, to_diff, self._compare, in_order=False)
         retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key, plan)]
         findings.add_tests([built[key] for key in tests], in_parallel(sides.base, retried, old.run))
-        report.queries = [queries.run_query(sides, query) for query in sql]
+        report.queries = interruptibly(sides.database, lambda: [queries.run_query(sides, query) for query in sql])
         findings.conclude()
 
     def _continued(self, plan: Plan, edited_for_later_runs: set[str]) -> dict[str, Relation | None]:

@@ -10,6 +10,7 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from sqlmill.engines.engine import Engine
+from sqlmill.engines.statements import split_statements
 from sqlmill.errors import DatabaseError
 
 Name = tuple[str, ...]
@@ -18,7 +19,7 @@ Kind = Literal["read", "begin", "commit", "rollback", "savepoint", "setting", "w
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("select", "with", "(", "values", "from", "table", "pivot", "unpivot"), "read"),
     **dict.fromkeys(("describe", "desc", "show", "summarize"), "read"),
-    **dict.fromkeys(("set", "reset", "use", "load"), "setting"),
+    **dict.fromkeys(("set", "reset", "use", "load", "declare"), "setting"),
     **dict.fromkeys(("savepoint", "release"), "savepoint"),
     **dict.fromkeys(("begin", "start"), "begin"),
     **dict.fromkeys(("commit", "end"), "commit"),
@@ -47,21 +48,11 @@ class Statement(NamedTuple):
 
 
 def read_statements(sql: str, engine: Engine) -> Iterator[Statement]:
-    try:
-        tokens = tokenize(sql, engine.name)
-    except TokenError:
-        raise DatabaseError("A quote or comment in the SQL is never closed.") from None
-    own: list[Token] = []
-    start = 0
-    for token in tokens:
-        if token.token_type != TokenType.SEMICOLON:
-            own.append(token)
-            continue
-        if own:
-            yield _Words(own, engine).statement(sql[start : token.start])
-        own, start = [], token.end + 1
-    if own:
-        yield _Words(own, engine).statement(sql[start:])
+    for _, text in split_statements(sql, engine.name):
+        try:
+            yield _Words(tokenize(text, engine.name), engine).statement(text)
+        except TokenError:
+            raise DatabaseError("A quote or comment in the SQL is never closed.") from None
 
 
 class _Words:
@@ -85,6 +76,8 @@ class _Words:
                 kind = "savepoint"
             is_block = kind == "begin" and len(words) > 2 and not {"transaction", "isolation"} & {*words}
             return Statement(text, "unknown" if is_block else kind, inner_targets=inner_targets)
+        if words[:2] == ["alter", "session"]:
+            return Statement(text, "setting")
         if verb not in _VERBS:
             return Statement(text, "unknown")
         is_index = verb == "create" and "index" in words[1:3] and "on" in words

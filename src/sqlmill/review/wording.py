@@ -150,7 +150,11 @@ def outcome(node: NodeReview) -> Line:
         return Line(tone, "not compared")
     if node.breaking:
         return Line(tone, "moved" if node.status == "changed" and "moves" in node.breaking[0] else "no longer built")
-    return Line("good", f"same {plural(diff.rows_after, 'row')}") if diff else Line("none", "")
+    if diff:
+        return Line("good", f"no change in {plural(diff.rows_after, 'row')}")
+    if node.impact and node.impact.kind == "unchanged":
+        return Line("good", "no effect")
+    return Line("none", "not stored" if node.resource_type in ("model", "function") else "")
 
 
 def difference(diff: Diff) -> str:
@@ -167,7 +171,9 @@ def schema_change(column: ColumnDiff) -> str:
 
 
 def matching(diff: Diff) -> str:
-    rows = f"Rows: {shift(diff.rows_before, diff.rows_after, with_share=True)}"
+    rows = plural(diff.rows_after, "row")
+    if diff.rows_before != diff.rows_after:
+        rows = f"{diff.rows_before:,} → {rows}"
     broken = "; ".join(", ".join(key) for key in diff.broken_keys)
     if diff.key:
         return f"{rows}, matched by {', '.join(diff.key)}" + (f" ({broken} is not unique)." if broken else ".")

@@ -33,16 +33,16 @@ function chart({ column, is_new, top_values, histogram }) {
     [...new Set(sides.map((side) => bar[side]))].map((count) => formatNumber(count)).join(" → ");
   const draw = top_values.length ? topValues : histogramOf;
   return el(
-    "figure.chart",
+    "figure.part.half.chart",
     el(
       "figcaption",
-      el("code", column),
+      el("h3", top_values.length ? "Top values of " : "Spread of ", el("code", column)),
       el(
         "ul.key",
         sides.map((side) => el("li", el(`span.swatch.side-${side}`), side)),
       ),
     ),
-    draw(bars, marks, counts, most),
+    el("div.plot", draw(bars, marks, counts, most)),
   );
 }
 

@@ -8,6 +8,8 @@ const STATUS_COLORS = {
   unchanged: "var(--muted)",
 };
 const COLUMNS_IN_A_BOX = 4;
+const LONG_CELL = 40;
+const NARROW_GRID = 3;
 const OPEN_AT_FIRST = 12;
 
 const report = await readData("report");
@@ -34,7 +36,7 @@ function summary() {
   return [
     el("p.muted", report.heading),
     el(`h1.tone-${first?.tone ?? "good"}`, icon(TONE_ICONS[first?.tone ?? "good"]), headline),
-    details.length > 0 && el("p.lead", details.join(": ")),
+    details.length > 0 && el("p.lead", breakable(details.join(": "))),
     toneLines(rest),
     report.nodes.length > 0 &&
       facts([
@@ -60,7 +62,7 @@ function lineage() {
   const nodes = all.map((node) => ({
     id: node.id,
     label: node.name,
-    note: node.outcome?.text.split(", ")[0] || (node.status ?? "unchanged"),
+    note: node.brief ?? "unchanged",
     icon: iconOf(node.type ?? node.resource_type),
     color: STATUS_COLORS[node.status ?? "unchanged"],
     tone: node.outcome?.tone === "none" ? null : node.outcome?.tone,
@@ -71,7 +73,7 @@ function lineage() {
   const legend = Object.entries(STATUS_COLORS)
     .filter(([status]) => statuses.has(status))
     .map(([label, color]) => ({ label, color }));
-  const edges = all.flatMap((node) => node.parents.map((from) => ({ from, to: node.id, faded: !node.status })));
+  const edges = all.flatMap((node) => node.parents.map((from) => ({ from, to: node.id })));
   requestAnimationFrame(() => graph.draw({ nodes, edges, legend }));
   return section("Lineage", {}, graph.element);
 }
@@ -96,7 +98,7 @@ function overview() {
       el("td.wide.muted", node.reach),
     );
   const headings = ["Node", "Data", "Why", "Reach, from the SQL"];
-  return section("Changes", { count: report.nodes.length }, table(headings, report.nodes, rowOf));
+  return section("Changes", { count: report.nodes.length }, el("div.overview", table(headings, report.nodes, rowOf)));
 }
 
 /** "a → b" with the old value set back, so that the eye falls on the new one. */
@@ -108,16 +110,19 @@ function shifted(text) {
 
 function grid({ title, headings, rows }) {
   if (!rows.length) return title && el("div.part", el("h3", title), el("p.muted", "No rows."));
-  const cells = (tag, row) =>
+  const head = el(
+    "tr",
+    headings.map((text) => el("th", text)),
+  );
+  const rowOf = (row) =>
     el(
       "tr",
-      row.map((text) => el(tag, tag === "td" ? shifted(text) : text)),
+      row.map((text) => el("td", { title: text.length > LONG_CELL && text }, shifted(text))),
     );
-  const body = rows.map((row) => cells("td", row));
   return el(
-    "div.part",
+    headings.length > NARROW_GRID ? "div.part" : "div.part.half",
     title && el("h3", title),
-    el("div.grid", { tabindex: 0 }, el("table", el("thead", cells("th", headings)), el("tbody", body))),
+    el("div.grid", { tabindex: 0 }, el("table", el("thead", head), el("tbody", rows.map(rowOf)))),
   );
 }
 
@@ -125,9 +130,9 @@ function nodeBody({ diff, code, remarks }) {
   return [
     remarks.length > 0 && el("div.part", toneLines(remarks)),
     code && el("div.part", el("h3", "Code"), codeDiff(code)),
-    diff?.matching && el("div.part", rowsBar(diff.rows), el("p.muted.small", diff.matching)),
-    diff?.columns.rows.length > 0 && grid(diff.columns),
-    diff?.charts.length > 0 && el("div.part.charts", diff.charts.map(chart)),
+    diff?.matching && el("div.part", el("h3", "Rows"), rowsBar(diff.rows), el("p.muted.small", diff.matching)),
+    diff?.columns.rows.length > 0 && el("div.part", grid(diff.columns)),
+    diff?.charts.map(chart),
     diff?.examples.map(grid),
   ];
 }
@@ -167,7 +172,7 @@ function query({ sql, outcome, grids }) {
   return el(
     "div.card.node",
     codeBlock(sql, "sql"),
-    el("div.body", outcome.length > 0 && el("div.part", toneLines(outcome)), el("div.sides", grids.map(grid))),
+    el("div.body", outcome.length > 0 && el("div.part", toneLines(outcome)), grids.map((each) => el("div.part.half.answer", grid(each)))),
   );
 }
 
