@@ -221,6 +221,25 @@ def test_a_source_that_points_elsewhere(repo):
     assert (nodes["raw.t"]["reasons"], counts(nodes["m"])) == (["its location"], (1, 1, 0))
 
 
+@pytest.mark.parametrize("is_built", [False, True])
+def test_a_source_that_is_a_seed_follows_it(repo, is_built):
+    repo.commit(
+        {
+            "seeds/rates.csv": "rate\n1\n",
+            "models/s.yml": "sources: [{name: raw, schema: analytics, tables: [{name: rates}]}]",
+            "models/m.sql": "select rate from {{ source('raw', 'rates') }}",
+        }
+    )
+    if is_built:
+        repo.run("seed")
+    repo.edit("models/m.sql", "rate from", "rate + 1 as rate from")
+    assert counts(repo.review()["nodes"]["m"]) == (1, 1, 0)
+    repo.git("checkout", "models")
+    repo.write({"seeds/rates.csv": "rate\n1\n2\n"})
+    model = repo.review()["nodes"]["m"]
+    assert (counts(model), model["not_compared"]) == ((1, 0, 0), None)
+
+
 def test_new_tests_and_unit_tests_run(repo):
     repo.commit_shop()
     unit = """

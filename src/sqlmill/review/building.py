@@ -20,6 +20,7 @@ from sqlmill.review.python_models import refuse_if_it_writes
 from sqlmill.review.sides import has_rows
 from sqlmill.run.attempt import attempt
 from sqlmill.run.compiler import Compiler
+from sqlmill.run.order import Edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
 
@@ -40,10 +41,9 @@ _PLACE = re.compile("location|path", re.I)
 
 
 def in_parallel(
-    invocation: Invocation, unique_ids: Collection[str], work: Callable[[Node], Result], in_order: bool = True
+    invocation: Invocation, children: Edges, unique_ids: Collection[str], work: Callable[[Node], Result]
 ) -> dict[str, Result]:
-    """In order, each node runs after its parents, and none after a parent that failed."""
-    children = invocation.manifest.children() if in_order else {unique_id: [] for unique_id in unique_ids}
+    """Each node after its parents, and none after a parent that failed."""
     scheduler = Scheduler(invocation, children, unique_ids, work, {})
     results = scheduler.run()
     if scheduler.was_interrupted:

@@ -47,6 +47,10 @@ class Edit(Struct):
     def may_change_data(self) -> bool:
         return self.changes_sql or self.is_opaque or self.changes_later_runs
 
+    @property
+    def changes_only_later_runs(self) -> bool:
+        return self.changes_later_runs and not (self.changes_sql or self.is_opaque)
+
 
 class Edits:
     def __init__(self, sides: Sides) -> None:

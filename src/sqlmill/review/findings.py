@@ -26,8 +26,10 @@ class Findings:
         self._edits, self._edited, self._reach, self._report = edits, edited, reach, report
         sides = self._sides = edits.sides
         self._examples = examples
+        homes = sides.new_homes.items()
+        self._builders = {sides.database.key(home): key for key, home in homes if has_rows(sides.new[key])}
         self.nodes: dict[str, NodeReview] = {}
-        self._children = sides.head.manifest.children()
+        self._children = sides.children
         for unique_id in [*topological(self._children), *(key for key in sides.old if key not in sides.new)]:
             node = sides.node(unique_id)
             if (isinstance(node, Source | Declared) or node.resource_type in DATA_TYPES) and (
@@ -60,7 +62,7 @@ class Findings:
             resource_type=node.resource_type,
             path=(sides.head if new else sides.base).shown_path(node),
             status=status,
-            parents=[*node.parents, *unlinked],
+            parents=[*node.parents, *unlinked, *filter(None, [sides.mirrors.get(unique_id)])],
         )
         if status == "affected":
             review.reasons = [label(sides.node(parent)) for parent in review.parents if self._passes_on(parent)]
@@ -79,7 +81,9 @@ class Findings:
             review.not_compared = (
                 f"It reads {names} by name rather than by ref(), so no build here shows it the change."
             )
-        if has_rows(old) and not has_rows(new):
+        if has_rows(old) and not new and (heir := self._builders.get(sides.database.key(sides.old_homes[unique_id]))):
+            review.not_compared = f"{heir} now builds its relation, and is reviewed as a new node."
+        elif has_rows(old) and not has_rows(new):
             review.breaking.append(f"{_short(sides.old_homes[unique_id])} is no longer built")
         if edit := self._edited.get(unique_id):
             review.reasons = edit.reasons

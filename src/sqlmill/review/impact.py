@@ -24,7 +24,7 @@ _CTE = re.compile(r"""\b(\w+)["`]?\s*(?:\([\w\s,"`]*\)\s*)?\bas\s*(?:not\s+)?(?:
 class Reach:
     def __init__(self, edits: Edits, edited: dict[str, Edit]) -> None:
         self._edits, self._edited, self.sides = edits, edited, edits.sides
-        self._dialect, self._children = self.sides.head.engine.name, self.sides.head.manifest.children()
+        self._dialect, self._children = self.sides.head.engine.name, self.sides.children
         self._stored: dict[str, analysis.Relation] = {}
         self.changes: dict[str, Change] = {}
         # Nodes that read another by its name in the database, which no build can point at a scratch schema.
@@ -53,6 +53,7 @@ class Reach:
             own |= {key: self._classify(key, before, after) for key in rewritten if key not in own}
             self.changes = analysis.propagate(own, before, after)
             widened = {key: change for key in within if (change := self._hidden_effect(key, before, after))}
+            widened |= {key: _UNKNOWN for key, mirrored in sides.mirrors.items() if mirrored in self.changes}
             widened |= dict.fromkeys(self._find_unlinked(), _UNKNOWN)
             if all(own.get(key) == change for key, change in widened.items()):
                 return
@@ -131,7 +132,7 @@ class Reach:
                 alias = str(home.identifier).lower()
                 names |= dict.fromkeys([(str(home.schema).lower(), alias), ("", alias)], unique_id)
                 for source in sides.head.sources_at(home):
-                    if source not in sides.old[unique_id].parents:
+                    if source not in sides.mirrors and unique_id not in descendants(self._children, [source]):
                         self.unlinked[source] = [unique_id]
         for unique_id, node in sides.new.items() if names else ():
             if isinstance(node, Code) and node.resource_type in DATA_TYPES:

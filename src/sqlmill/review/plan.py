@@ -31,6 +31,8 @@ class Plan:
             is_shared = unique_id not in self.compared and isinstance(current, Built) and not current.is_ephemeral
             if isinstance(node, Source):
                 self.inputs[unique_id] = sides.name(unique_id)
+                if sides.is_mirrored(unique_id, sides.head if is_head else sides.base):
+                    pending.append((sides.mirrors[unique_id], is_head))
                 continue
             if not isinstance(node, Built) or node.resource_type not in DATA_TYPES:
                 pending += [(parent, is_head) for parent in node.parents]
@@ -57,34 +59,43 @@ class Plan:
     def relocate(self, scratch: Scratch) -> None:
         """Rename the nodes, so that ref() and `this` mean the planned relations whatever the project's macros say."""
         sides = self._sides
-        database, production = sides.database, sides.production or {}
         for invocation, side, builds in ((sides.head, "new", self.head_builds), (sides.base, "old", self.base_builds)):
-            for unique_id, node in invocation.manifest.nodes.items():
-                if isinstance(node, Source):
-                    was = sides.old_homes.get(unique_id)
-                    if unique_id in production and was == invocation.relation_of(node):
-                        node.database, node.schema, identifier = production[unique_id].path  # type: ignore[assignment]
-                        node.identifier = identifier or node.identifier
-                elif not isinstance(node, Built) or node.resource_type not in DATA_TYPES or node.is_ephemeral:
+            nodes = invocation.manifest.nodes
+            for unique_id, node in nodes.items():
+                if not isinstance(node, Built) or node.resource_type not in DATA_TYPES or node.is_ephemeral:
                     continue
-                elif unique_id in builds:
-                    schema = scratch.schema(database, side, invocation.relation_of(node))
-                    _move(
-                        invocation,
-                        node,
-                        invocation.relation_of(node).replace(database=database.engine.database, schema=schema),
-                    )
-                elif unique_id in self.inputs:
-                    shared = sides.new[unique_id]
-                    assert isinstance(shared, Built)
-                    _move(invocation, node, self.inputs[unique_id] or sides.head.relation_of(shared))
-                elif invocation is sides.base and unique_id in production:
-                    _move(invocation, node, production[unique_id])
+                home = invocation.relation_of(node)
+                if unique_id in builds:
+                    schema = scratch.schema(sides.database, side, home)
+                    _move(invocation, node, home.replace(database=invocation.engine.database, schema=schema))
+                elif place := self._place(unique_id, invocation):
+                    _move(invocation, node, place)
+            for node in nodes.values():
+                if isinstance(node, Source) and (place := self._place_of_source(node, invocation)):
+                    _move(invocation, node, place)
             invocation.graph.clear()
             invocation.selected = set(builds)
 
+    def _place(self, unique_id: str, invocation: Invocation) -> Relation | None:
+        """Of a node that this side does not build."""
+        sides = self._sides
+        if unique_id in self.inputs and isinstance(shared := sides.new.get(unique_id), Built):
+            return self.inputs[unique_id] or sides.head.relation_of(shared)
+        return (sides.production or {}).get(unique_id) if invocation is sides.base else None
 
-def _move(invocation: Invocation, node: Built, relation: Relation) -> None:
-    node.database, node.schema, node.alias = relation.database, relation.schema or "", relation.identifier or ""
-    node.config = node.config | {"quoting": relation.quote_policy._asdict()}
+    def _place_of_source(self, source: Source, invocation: Invocation) -> Relation | None:
+        sides, unique_id = self._sides, source.unique_id
+        if sides.is_mirrored(unique_id, invocation):
+            mirrored = invocation.manifest.nodes[sides.mirrors[unique_id]]
+            return invocation.relation_of(mirrored) if isinstance(mirrored, Built) else None
+        is_unchanged = sides.old_homes.get(unique_id) == invocation.relation_of(source)
+        return (sides.production or {}).get(unique_id) if is_unchanged else None
+
+
+def _move(invocation: Invocation, node: Built | Source, relation: Relation) -> None:
+    node.database, node.schema = relation.database, relation.schema or ""
+    if isinstance(node, Source):
+        node.identifier, node.quoting = relation.identifier or "", relation.quote_policy._asdict()
+    else:
+        node.alias, node.config = relation.identifier or "", node.config | {"quoting": relation.quote_policy._asdict()}
     node.relation_name = invocation.relation_of(node).render()

@@ -109,26 +109,28 @@ class _Reviewer:
         for query in sql:
             plan.need(queries.parents_of(sides.head, query), on_head=True)
             plan.need(queries.parents_of(sides.base, query), on_head=False)
-        continued = self._continued(plan, {key for key, edit in edited.items() if edit.changes_later_runs})
+        continued = self._continued(plan, {key for key, edit in edited.items() if edit.changes_only_later_runs})
         self._note_what_is_not_run(plan)
         findings.add_plan(plan, continued)
         plan.relocate(self.scratch)
 
         self._say(f"Building {len(plan.head_builds) + len(plan.base_builds)} relations in scratch schemas")
         new, old = Builder(sides.head, sides.database, continued), Builder(sides.base, sides.database, continued)
-        built = in_parallel(sides.head, plan.head_builds | set(tests), new.run)
+        built = in_parallel(sides.head, sides.children, plan.head_builds | set(tests), new.run)
+        base_order = sides.order(sides.base)
         unavailable = {key for key in plan.inputs if key in built and built[key].status != "success"}
         were_built = in_parallel(
             sides.base,
+            base_order,
             plan.base_builds | (unavailable & sides.old.keys()),
             lambda node: built[node.unique_id] if node.unique_id in unavailable else old.run(node),
         )
         to_diff = findings.add_builds(built, were_built, new.held_back)
         self._say(f"Comparing {len(to_diff)} relations")
         self._keys = Keys(sides.head.manifest, sides.base.manifest)
-        in_parallel(sides.head, to_diff, self._compare, in_order=False)
+        in_parallel(sides.head, {key: [] for key in to_diff}, to_diff, self._compare)
         retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key, plan)]
-        findings.add_tests([built[key] for key in tests], in_parallel(sides.base, retried, old.run))
+        findings.add_tests([built[key] for key in tests], in_parallel(sides.base, base_order, retried, old.run))
         report.queries = interruptibly(sides.database, lambda: [queries.run_query(sides, query) for query in sql])
         findings.conclude()
 

@@ -53,6 +53,34 @@ class Sides:
         self.production = _homes(production) if production else None
         self._deferred = dict(head.deferred)
         head.deferred.clear()
+        self.children = head.manifest.children()
+        self.mirrors = self._mirrors()
+
+    def _mirrors(self) -> dict[str, str]:
+        """Sources that are the relation of one of the project's own nodes, as when seeds stand in for raw data."""
+        mirrors = {}
+        for unique_id, home in self.new_homes.items():
+            for source in self.head.sources_at(home) if has_rows(self.new[unique_id]) else ():
+                if unique_id not in descendants(self.children, [source]):
+                    mirrors[source] = unique_id
+                    self.children[unique_id].append(source)
+        return mirrors
+
+    def is_mirrored(self, source: str, invocation: Invocation) -> bool:
+        homes = self.new_homes if invocation is self.head else self.old_homes
+        places = [homes.get(source), homes.get(self.mirrors.get(source, ""))]
+        keys = [self.database.key(place) for place in places if place]
+        return len(keys) == 2 and keys[0] == keys[1]
+
+    def order(self, invocation: Invocation) -> dict[str, list[str]]:
+        """The nodes that wait for each node."""
+        if invocation is self.head:
+            return self.children
+        children = invocation.manifest.children()
+        for source, unique_id in self.mirrors.items():
+            if self.is_mirrored(source, invocation) and unique_id not in descendants(children, [source]):
+                children[unique_id].append(source)
+        return children
 
     def node(self, unique_id: str) -> Node:
         return self.new.get(unique_id) or self.old[unique_id]
