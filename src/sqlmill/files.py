@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,13 @@ MAX_YAML_DEPTH = 100
 MAX_YAML_ALIASED_VALUES = 1_000_000
 
 KeyPath = Sequence[str | int]
+_USUAL_SLIPS = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^\s*\xa0|[:-]\xa0", "this line has a no-break space, as text copied from a web page may"),
+    (r"^\s*```", "remove the ``` of Markdown"),
+    (r"^\.\.\.\s*$", "remove the `...`, which ends a YAML document"),
+    (r"^[^'\"#]*[:-] +\{[{%]", "put quotes around a value that starts with {{"),
+)
 _MERGE, _NO_KEY = object(), object()
 
 
@@ -51,13 +59,12 @@ def load_yaml(text: str, shown_as: str, repeated_keys: list[tuple[str, int]] | N
         raise error.at(shown_as) from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
-        hint = ""
-        if mark and "\t" in "".join(text.split("\n")[mark.line : mark.line + 1]):
-            hint = " Indent with spaces, not tabs."
-        elif "unhashable" in str(error.problem):
-            hint = " Put quotes around a value that starts with {{."
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise ProjectError(f"Invalid YAML: {cause}.{hint}", shown_as, mark.line + 1 if mark else None) from None
+        cause, line = ", ".join(filter(None, [error.context, error.problem])), mark.line + 1 if mark else 1
+        for number, written in reversed(list(enumerate(text.split("\n")[:line], 1))[-3:]):
+            for pattern, advice in _USUAL_SLIPS:
+                if re.search(pattern, written):
+                    raise ProjectError(f"Invalid YAML: {advice}.", shown_as, number) from None
+        raise ProjectError(f"Invalid YAML: {cause}. Check the indentation and quotes.", shown_as, line) from None
     except yaml.reader.ReaderError as error:
         raise ProjectError(f"Invalid YAML: {error.reason}.", shown_as) from None
 

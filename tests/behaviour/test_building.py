@@ -48,7 +48,7 @@ def test_a_failing_test_blocks_only_what_follows_it(project):
         "second": "skipped",
         "third": "skipped",
     }
-    assert "third Skipped, as the test not_null_first_id failed" in output
+    assert "third [the test not_null_first_id failed]" in output
 
 
 def test_a_test_of_two_nodes_blocks_only_what_follows_both(project):

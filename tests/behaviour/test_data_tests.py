@@ -109,3 +109,7 @@ class TestUnitTests:
     def test_a_misspelt_column_is_named(self, project):
         self.declare(project, "rows: [{lable: x}]", "rows: []")
         assert "did you mean 'label'?" in project.run("build", code=1).output.lower()
+
+    def test_an_expected_number_is_never_rounded_to_fit(self, project):
+        self.declare(project, "rows: [{id: 3}]", "rows: [{n: 6.4}]")
+        assert "6.4 has more decimals" in project.run("build", code=1).output

@@ -74,7 +74,7 @@ def test_on_schema_change(project, choice, expected):
 
 def test_an_ignored_new_column_is_named(project):
     run_with(project, "", rows((1, 10)))
-    assert "extra" in run_with(project, "", rows((2, 20, 1), columns="id, v, extra"))
+    assert "extra" in run_with(project, "", rows((2, 20, 1), columns="id, v, extra")).lower()
     assert project.query("select * from analytics.m order by id") == [(1, 10), (2, 20)]
 
 
@@ -90,15 +90,21 @@ def test_an_ignored_new_column_is_named(project):
     ],
 )
 def test_a_column_widens_only_for_values_that_need_it(project, first, second, expected):
-    project.write({"models/child.sql": "select v from {{ ref('m') }}"})
     run_with(project, "", rows((1, first)))
-    run_with(project, "", rows((2, second)), flags="--select m")
-    assert project.column("select v from analytics.child order by v") == expected
+    run_with(project, "", rows((2, second)))
+    assert project.column("select v from analytics.m order by v") == expected
+
+
+def test_a_view_follows_a_column_that_widens(project):
+    project.write({"models/child.sql": "select v from {{ ref('m') }}"})
+    run_with(project, "", rows((1, 1)))
+    run_with(project, "", rows((2, 3000000000)), flags="--select m")
+    assert project.column("select v from analytics.child order by v") == [1, 3000000000]
 
 
 def test_a_value_that_no_type_can_share_stops_the_model(project):
     run_with(project, "", rows((1, 7)))
-    assert "no type holds both" in run_with(project, "", rows((2, "cast('seven' as {{ dbt.type_string() }})")), code=1)
+    assert "no type that holds both" in run_with(project, "", rows((2, "cast('seven' as {{ dbt.type_string() }})")), code=1)
     assert project.query("select * from analytics.m") == [(1, 7)]
 
 

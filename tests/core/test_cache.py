@@ -71,11 +71,13 @@ def test_a_damaged_cache_is_rebuilt(duckdb_project, tmp_path):
     assert manifest(duckdb_project, "parse", env) == whole
 
 
-@pytest.mark.parametrize(("change", "env"), [("--vars '{rate: 2}'", {}), ("", {"REGION": "south"})])
+@pytest.mark.parametrize(
+    ("change", "env"), [("--vars '{rate: 2}'", {}), ("--vars '{eu_on: 1}'", {}), ("", {"REGION": "south"})]
+)
 def test_state_sees_inputs_that_only_a_run_reads(duckdb_project, change, env):
     duckdb_project.write(
         {
-            "macros/m.sql": "{% macro late() %}{{ var('rate', 1) }} {{ env_var('REGION', '') }}{% endmacro %}",
+            "macros/m.sql": "{% macro late() %}{{ var('rate', 1) }} {{ env_var('REGION', '') }} {{ var('eu' ~ '_on', 0) }}{% endmacro %}",
             "models/a.sql": "select {% if execute %}{{ late() }}{% endif %}",
             "models/b.sql": "{{ config(materialized='table' if target.name == 'prod' else 'view') }} select 1",
         }

@@ -80,3 +80,14 @@ def test_a_locked_file_is_one_line_that_names_the_holder(project):
     assert len(lines) == 1
     assert "is locked by" in lines[0]
     assert "PID" in lines[0]
+
+
+def test_a_database_in_memory_finds_unselected_external_parents(project):
+    project.write_profile(path=":memory:")
+    project.configure(
+        """on-run-start: "{{ register_upstream_external_models() }}"\nmodels: {+materialized: external}"""
+    )
+    project.write({"models/a.sql": "select 1 as n", "models/b.sql": "select n + 1 as n from {{ ref('a') }}"})
+    project.run("run --select a")
+    project.run("run --select b")
+    assert project.column(f"select n from '{project.root}/b.parquet'") == [2]

@@ -231,3 +231,20 @@ def test_a_yaml_value_gets_the_type_that_dbt_gives_it(project, value, expected):
     project.write({"models/m.sql": "select 1"})
     project.run("parse")
     assert project.artifact("manifest.json")["nodes"]["model.trial.m"]["meta"] == {"value": expected}
+
+
+def test_query_results_are_agate_tables_with_whole_numbers(project):
+    body = """
+        {% call statement('q', fetch_result=true) %}select 9007199254740993 as n{% endcall %}
+        {% do load_result('q').table.print_json() %}{% do load_result('q').table.print_table() %}
+        {{ print(load_result('q').keys() | list) }}"""
+    project.write({"macros/f.sql": macro("f()", body)})
+    output = project.run("run-operation f").stdout
+    assert '[{"n": 9007199254740993}]' in output
+    assert "['response', 'data', 'table']" in output
+
+
+def test_a_config_that_a_result_lacks_is_none(project):
+    project.configure("""on-run-end: "{{ print(results[0].node.config.full_refresh) }}" """)
+    project.write({"tests/t.sql": "select 1 where false"})
+    assert "None" in project.run("test --quiet").lines

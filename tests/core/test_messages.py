@@ -93,6 +93,45 @@ MISTAKES = {
         },
         "private to the group 'g'",
     ),
+    "spaced tags": ({"macros/f.sql": "{ % macro f() % }"}, "macros/f.sql:1: Jinja's tags have no space"),
+    "test block in tests/": (
+        {"tests/t.sql": "{% test t(model) %}{% endtest %}"},
+        "belongs in macros/ or tests/generic/",
+    ),
+    "outdented columns": (
+        M | {"models/s.yml": "models:\n- name: m\ncolumns: []"},
+        "s.yml:3: 'columns' belongs to an entry",
+    ),
+    "config outside config": (
+        M | {"models/s.yml": "models: [{name: m, materialized: table}]"},
+        "Put it under 'config:'",
+    ),
+    "no space after colon": (
+        M | {"dbt_project.yml": NAME + "models:\n  trial:\n    +materialized:table"},
+        "space after the colon",
+    ),
+    "curly quotes in yaml": (M | {"dbt_project.yml": NAME + "models: {+schema: ‘s’}"}, "straight quotes"),
+    "no-break space": (
+        {"models/s.yml": "version:\xa02\nmodels: []"},
+        "s.yml:1: Invalid YAML: this line has a no-break",
+    ),
+    "text for a switch": ({"models/m.sql": "{{ config(contract={'enforced': 'no'}) }}"}, "must be true or false"),
+    "freshness key": (
+        {"models/s.yml": "sources: [{name: s, freshness: {error_after: {cout: 1}}, tables: [{name: t}]}]"},
+        "Did you mean 'count'?",
+    ),
+    "text for values": (
+        M | {"models/s.yml": "models: [{name: m, columns: [{name: id, tests: [accepted_values: {values: ab}]}]}]"},
+        "must be a list",
+    ),
+    "outdented path": (
+        {"profiles.yml": "trial:\n  outputs:\n    dev: {type: duckdb}\n    path: d.duckdb"},
+        "profiles.yml:4: 'path' is not a target",
+    ),
+    "list for a name": (
+        {"profiles.yml": "trial: {target: a, outputs: {a: {type: duckdb, schema: [x]}}}"},
+        "'schema' must be text",
+    ),
     "unknown engine": (
         {"profiles.yml": "trial: {target: a, outputs: {a: {type: postgress}}}"},
         "Did you mean 'postgres'?",

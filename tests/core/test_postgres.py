@@ -141,14 +141,14 @@ def test_round_trips_for_each_kind_of_node(project):
         "a_table": 4,
         "an_incremental": 4,
         "a_seed": 5,
-        "a_snapshot": 13,
+        "a_snapshot": 12,
     }
     assert count() == {
         "run": 1,
         "a_test": 1,
         "a_view": 6,
         "a_table": 6,
-        "an_incremental": 9,
+        "an_incremental": 10,
         "a_seed": 9,
         "a_snapshot": 16,
     }
@@ -159,3 +159,27 @@ def test_a_server_that_is_down_is_one_error(project):
     project.write({"models/a.sql": "select 1", "models/b.sql": "select 1"})
     assert project.run("run", code=2).output.count("Error:") == 1
     assert "ERROR no connection" in project.run("debug", code=1).output
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_contracts_with_keys_build_again(request, engine):
+    project = request.getfixturevalue(f"{engine}_project")
+    project.configure("models: {+materialized: table, +contract: {enforced: true}}")
+    project.write(
+        {
+            "models/parent.sql": "select 1 as id",
+            "models/child.sql": "select 1 as id",
+            "models/s.yml": """
+                models:
+                  - name: parent
+                    constraints: [{type: primary_key, name: parent_key, columns: [id]}]
+                    columns: [{name: id, data_type: integer}]
+                  - name: child
+                    columns:
+                      - {name: id, data_type: integer, constraints: [{type: foreign_key, to: ref('parent'), to_columns: [id]}]}""",
+        }
+    )
+    for _ in range(3):
+        project.run("run")
+    with pytest.raises(Exception, match="foreign key"):
+        project.query("insert into analytics.child values (2)")

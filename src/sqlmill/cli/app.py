@@ -35,6 +35,7 @@ def run(args: Sequence[str]) -> int:
             from dotenv import load_dotenv
 
             load_dotenv(".env", encoding="utf-8-sig")
+        args = [*args[1:], "--help"] if args[:1] == ["help"] else args
         name, rest = _split_command(args)
         if name is None:
             return _without_command(args)
@@ -84,6 +85,8 @@ def _split_command(args: Sequence[str]) -> tuple[str | None, list[str]]:
         if (name := core_commands.OTHER_NAMES.get(name, name)) in COMMANDS:
             return name, [arg for index, arg in enumerate(args) if index not in used]
     if members := [known for known in COMMANDS if known.startswith(f"{name} ")]:
+        if {"--help", "-h"} & set(args):
+            return None, []
         raise UsageError(f"Use `sqlmill {'` or `sqlmill '.join(members)}`.")
     hint = suggest(" ".join(args[index] for index in words[:2]), COMMANDS) or suggest(name, COMMANDS)
     raise UsageError(f"There is no command '{name}'.{hint or ' See sqlmill --help.'}")
@@ -97,7 +100,17 @@ def _without_command(args: Sequence[str]) -> int:
     for name, command in COMMANDS.items():
         print(f"  {name:18}{command.help}")
     print("\n`sqlmill COMMAND --help` lists a command's flags.")
-    return 0 if set(args) <= {"--help", "-h"} else 2
+    return 0 if not args or {"--help", "-h"} & set(args) else 2
+
+
+class _Parser(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        common = {name for flag in COMMON for name in flag.spellings}
+        for heading, is_common in (("Flags", False), ("Flags of every command", True)):
+            options = [option for option in self.params if (option.opts[0] in common) == is_common]
+            if records := list(filter(None, (option.get_help_record(ctx) for option in options))):
+                with formatter.section(heading):
+                    formatter.write_dl(records)
 
 
 def _parse_flags(name: str, args: list[str]) -> dict[str, Any]:
@@ -106,8 +119,12 @@ def _parse_flags(name: str, args: list[str]) -> dict[str, Any]:
     parameters: list[click.Parameter] = [flag.option() for flag in flags]
     if command.argument:
         parameters.append(click.Argument([command.argument], required=False))
-    parser = click.Command(name, params=parameters, help=command.help)
-    context = parser.make_context(f"sqlmill {name}", spread_words(args, flags), help_option_names=["-h", "--help"])
+    context = _Parser(name, params=parameters, help=command.help).make_context(
+        f"sqlmill {name}", spread_words(args, flags), help_option_names=["-h", "--help"], allow_extra_args=True
+    )
+    if extra := " ".join(context.args):
+        hint = f" Did you mean --select {extra}?" if "select" in context.params else ""
+        raise UsageError(f"`{name}` takes no argument '{extra}'.{hint}")
     return context.params
 
 

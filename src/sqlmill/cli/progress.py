@@ -12,7 +12,7 @@ from sqlmill.cli import wording
 class Progress:
     def __init__(self, total: int) -> None:
         self._bars = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
+            progress.TextColumn("{task.description:50}", markup=False),
             progress.BarColumn(bar_width=24),
             progress.TaskProgressColumn(),
             progress.TimeElapsedColumn(),

@@ -18,6 +18,10 @@ _COLOURS = {"OK": 32, "PASS": 32, "WARN": 33, "SKIP": 33, "NO-OP": 2, "START": 2
 _RED = 31
 
 
+def _counter(event: events.NodeStarted | events.NodeFinished) -> str:
+    return f"{event.index:>{len(str(event.total))}} of {event.total}"
+
+
 class Terminal:
     def __init__(self, level: str = "info", colours: bool = True, as_json: bool = False) -> None:
         self._threshold, self._as_json = LEVELS.index(level), as_json
@@ -95,9 +99,9 @@ class Terminal:
         if isinstance(event, events.NodeFinished):
             word = wording.label(event.result)
             text = wording.printable(f"{wording.describe(event.result.node)} {wording.detail(event.result)}")
-            self._line(f"{event.index} of {event.total} {self._paint(word.ljust(4), word)} {text}")
+            self._line(f"{_counter(event)} {self._paint(word.rjust(5), word)} {text}")
         elif isinstance(event, events.NodeStarted) and not self._progress and event.node.resource_type != "test":
-            self._line(f"{event.index} of {event.total} START {wording.printable(wording.describe(event.node))}")
+            self._line(f"{_counter(event)} START {wording.printable(wording.describe(event.node))}")
 
     def _finish(self, event: events.RunFinished) -> None:
         self.close()

@@ -35,7 +35,11 @@ def describe(node: Node) -> str:
 def detail(result: Result) -> str:
     """What follows a node's name on its line."""
     if result.status == "skipped":
-        return result.message if result.message and not result.error else ""
+        return (
+            f"[{result.message.removeprefix('Skipped, as ').rstrip('.')}]"
+            if result.message and not result.error
+            else ""
+        )
     rows = result.adapter_response.get("rows_affected") if result.node.resource_type != "test" else None
     count = f"{result.failures:,} failing, " if result.status in ("fail", "warn") and result.failures else ""
     written = "" if rows is None else f"{rows:,} {'row' if rows == 1 else 'rows'}, "

@@ -87,7 +87,7 @@ def execute(
                 session.defer()
         broken = _broken_tests(session, only) if "test" in types and command != "compile" else []
         if not selected and not broken:
-            session.reporter.warn("NothingToDo", "Nothing to do: no node of this command's kinds is selected.")
+            session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.")
         execution = Execution(invocation, selected, last_timings(invocation.target_dir / "run_results.json"))
         if command == "clone":
             session.defer()
@@ -166,7 +166,7 @@ def retry(options: Options | None = None, *, listener: Listener | None = None) -
     again = Options(**kept | changed)
     unfinished = [row["unique_id"] for row in last.get("results", []) if row["status"] in (*FAILED, "skipped")]
     if not unfinished:
-        invocation.reporter.emit(Note("info", "Nothing to retry: the last run succeeded."))
+        invocation.reporter.emit(Note("info", f"Nothing to retry: the last command, {command}, succeeded."))
         return Outcome(success=True)
     if command == "run-operation":
         from sqlmill.commands.operation import run_operation

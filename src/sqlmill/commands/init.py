@@ -26,6 +26,8 @@ def init(
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         example = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_0123456789") or "analytics"
         raise UsageError(f"A project's name has only letters, digits and underscores, such as {example}.")
+    if name == "dbt":
+        raise UsageError("The name dbt is taken by the built-in macros. Choose another.")
     folder, kind = Path(parent, name), engine_class(engine)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} exists already, and is not empty.")

@@ -372,8 +372,8 @@ class Connection(ABC):
         """`signature` holds the function's `arguments` and `returns`, which is None for a table."""
         raise self.unsupported("functions")
 
-    def export(self, table: Relation, view: Relation, config: Json) -> str:
-        """Write a table to the file that an `external` model names, and return a query that reads it."""
+    def export(self, table: Relation | None, view: Relation, config: Json) -> str:
+        """Write a table, if one is given, to an `external` model's file, and return a query that reads the file."""
         raise self.unsupported("external models")
 
     def python_frame(self, relation: str) -> Any:

@@ -33,11 +33,17 @@ class Database:
             if self.cancelled:
                 raise DatabaseError("The run was cancelled.")
             with self.engine.needing_driver():
-                connection = self._connections[threading.get_ident()] = self.engine.connect()
+                connection = self._connections[threading.get_ident()] = self._connect()
             connection.reporter, connection.is_projects = self._reporter, self._is_projects
             connection.on_dropped, connection.cancelled = self.dropped, self.cancelled
             connection.listed = self.relations
         return connection
+
+    def _connect(self) -> Connection:
+        try:
+            return self.engine.connect()
+        except DatabaseError as error:  # the profile is at fault, not the node that first needed the database
+            raise error.at(self.engine.target.path, self.engine.target.line) from None
 
     @property
     def is_in_use(self) -> bool:

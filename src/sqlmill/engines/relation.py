@@ -133,6 +133,9 @@ class Relation(Mapping[str, Any]):
             return self._subquery("where false limit 0", "limit")
         return self._subquery(f"where {self.row_filter}", "et_filter") if self.row_filter else self.render()
 
+    def render_limited(self) -> str:
+        return str(self)
+
     def _subquery(self, clause: str, purpose: str) -> str:
         name = "".join(c if c.isalnum() else "_" for c in self.identifier or "")
         alias = f" _dbt_{purpose}_subq_{name}" if self.subquery_needs_alias else ""

@@ -32,6 +32,8 @@ class _Relations:
 
 
 class Adapter:
+    missing_member = "sqlmill's adapter has no '{1}'."
+
     def __init__(self, scope: Scope) -> None:
         self._scope, self._engine, self._live = scope, scope.engine, scope.execute
 
@@ -97,7 +99,13 @@ class Adapter:
         return self._engine.seed_column(column, quote_config)
 
     def convert_type(self, agate_table: Any, col_idx: int) -> str:
-        kinds = {"Boolean": "boolean", "Date": "date", "DateTime": "timestamp", "Number": "integer"}
+        kinds = {
+            "Boolean": "boolean",
+            "Date": "date",
+            "DateTime": "timestamp",
+            "Number": "integer",
+            "Integer": "integer",
+        }
         kind = kinds.get(type(agate_table.column_types[col_idx]).__name__, "text")
         if kind == "integer" and any(value and value % 1 for value in agate_table.columns[col_idx]):
             kind = "float"
@@ -216,6 +224,13 @@ class Adapter:
             self.cache_dropped(from_relation)
             self.cache_added(to_relation.replace(type=from_relation.type or to_relation.type or "table"))
         return ""
+
+    def external_root(self) -> str:
+        return str(self._scope.invocation.target_fields.get("external_root", "."))
+
+    def location_exists(self, location: str) -> bool:
+        reading = f"select 1 from {self._engine.dialect.text(location)} limit 0"
+        return self._live and self._scope.connection.attempt(reading) is not None
 
     def valid_incremental_strategies(self) -> list[str]:
         return list(self._engine.strategies)

@@ -105,6 +105,17 @@ class _Sandbox(SandboxedEnvironment):
             return function(*args, **kwargs)
         return super().call(context, function, *args, **kwargs)
 
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        value = super().getattr(obj, attribute)
+        if isinstance(value, jinja2.Undefined) and value._undefined_obj is obj and value._undefined_hint is None:
+            if missing := getattr(type(obj), "missing_member", None):
+                return self.undefined(missing.format(obj, attribute))
+            if type(obj).__name__ in ("MappedSequence", "Row") and obj.keys():
+                return self.undefined(
+                    f"The query's result has no column '{attribute}'. It has: {', '.join(obj.keys())}."
+                )
+        return value
+
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         # Jinja's answer depends only on the type and the name, and takes seven isinstance calls.
         key = type(obj), attr
@@ -145,6 +156,9 @@ def _syntax_error(error: jinja2.TemplateSyntaxError, source: str) -> TemplateErr
     message = str(error.message)
     if message.startswith("unexpected char") and _CURLY_QUOTES.search(message):
         message = "Jinja needs straight quotes (' or \"), and this line has a curly quote."
+    elif found := re.match(r"Encountered unknown tag '(test|snapshot|docs|materialization)'", message):
+        homes = {"test": "macros/ or tests/generic/", "snapshot": "snapshots/", "docs": "a .md file"}
+        message = f"A {found[1]} block belongs in {homes.get(found[1], 'macros/')}, not here."
     elif "\xa0" in message or "\\xa0" in message:
         message = "This line has a no-break space. Type an ordinary one."
     return TemplateError(message, line=error.lineno)

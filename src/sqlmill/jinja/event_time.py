@@ -59,9 +59,8 @@ def row_filter(scope: Scope, parent: Node) -> str | None:
     column, invocation = parent.config.get("event_time"), scope.invocation
     if not column or scope.node is None or scope.node.resource_type not in ("model", "snapshot"):
         return None
-    windows = [(scope.batch["event_time_start"], scope.batch["event_time_end"])] if scope.batch else []
+    if scope.batch:  # --sample chooses the batches, and each is still replaced whole
+        return between(scope.dialect, column, scope.batch["event_time_start"], scope.batch["event_time_end"])
     if invocation.options.sample:
-        windows.append(sample_window(invocation.options.sample, invocation.started_at))
-    if not windows:
-        return None
-    return between(scope.dialect, column, max(start for start, _ in windows), min(end for _, end in windows))
+        return between(scope.dialect, column, *sample_window(invocation.options.sample, invocation.started_at))
+    return None

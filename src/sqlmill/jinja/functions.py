@@ -153,6 +153,7 @@ def exceptions(warn: Callable[[str], None]) -> dict[str, Callable[..., Any]]:
         "raise_database_error": raising(DatabaseError),
         "raise_dependency_error": raising(SqlmillError),
         "raise_fail_fast_error": raising(SqlmillError),
+        "raise_contract_error": raising(TemplateError, "The contract's columns are {}, and the query's are {}."),
         "raise_not_implemented": raising(SqlmillError),
         "missing_config": raising(TemplateError, "The config '{1}' is required."),
         "missing_relation": raising(TemplateError, "The relation {} does not exist."),

@@ -18,6 +18,7 @@ from sqlmill.jinja.environment import compile_source, load_code
 MACRO_BLOCKS = ("macro", "test", "data_test", "materialization")
 # A macro is compiled under this name, so that a call to its own name is looked up like any other.
 ENTRY = "macro"
+SPACED_TAG_ADVICE = "Jinja's tags have no space between their two marks: write {{ }} and {% %}."
 _CALLED = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
 _DISPATCHED = re.compile(r"""dispatch\(\s*(?:macro_name\s*=\s*)?['"](\w+)['"]""")
 
@@ -65,6 +66,8 @@ class MacroLibrary:
 
     def add_file(self, package: str, path: str, shown_path: str, source: str) -> None:
         macros = self.packages.setdefault(package, {})
+        if package == self.root and (spaced := re.search(r"\{ +% *(macro|test) ", source)):
+            raise TemplateError(SPACED_TAG_ADVICE, shown_path, source.count("\n", 0, spaced.start()) + 1)
         for block in find_blocks(source, MACRO_BLOCKS, shown_path):
             name, languages = block.name if block.kind == "macro" else f"test_{block.name}", None
             if block.kind == "materialization":

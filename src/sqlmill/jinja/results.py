@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date, datetime, timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from sqlmill.errors import TemplateError
@@ -35,7 +36,7 @@ def adapter_response(response: Response) -> AttributeDict:
     )
 
 
-class StoredResult:
+class StoredResult(Mapping[str, Any]):
     """What `load_result` returns."""
 
     def __init__(self, response: Any, fetched: Response | None = None, table: Any = None) -> None:
@@ -65,8 +66,23 @@ class StoredResult:
             raise KeyError(name)
         return getattr(self, name)
 
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in ("response", "table", "data") else default
+    def __iter__(self) -> Iterator[str]:
+        return iter(("response", "data", "table"))
+
+    def __len__(self) -> int:
+        return 3
+
+
+@cache
+def _integer_type() -> Any:
+    """agate's Number holds only decimals, and writes them to JSON as floats."""
+    import agate
+
+    methods = {
+        "cast": lambda self, value: None if value in (None, "") else int(value),
+        "jsonify": lambda self, value: value,
+    }
+    return type("Integer", (agate.DataType,), methods)
 
 
 def agate_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
@@ -79,7 +95,7 @@ def agate_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
     for name in names:
         count = sum(other == name for other in names[: len(unique) + 1])
         unique.append(f"{name}_{count}" if count > 1 else name)
-    kinds = {bool: agate.Boolean, int: agate.Number, Decimal: agate.Number, datetime: agate.DateTime}
+    kinds = {bool: agate.Boolean, int: _integer_type(), Decimal: agate.Number, datetime: agate.DateTime}
     kinds |= {date: agate.Date, timedelta: agate.TimeDelta}
 
     def cell(value: Any) -> Any:

@@ -31,6 +31,8 @@ MAX_MACRO_DEPTH = 200
 class Package(Mapping[str, Any]):
     """`dbt_utils` in `dbt_utils.star()`."""
 
+    missing_member = "The package {0._name} has no macro '{1}'."
+
     def __init__(self, scope: Scope, name: str) -> None:
         self._scope, self._name = scope, name
 

@@ -18,7 +18,7 @@ from sqlmill.jinja.scope import Scope
 from sqlmill.jinja.settings_scope import read_flag
 from sqlmill.jinja.written_config import written_config
 from sqlmill.parse.cache import Shelf, digest
-from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, merge, own_settings, slips
+from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, is_stray, merge, own_settings, slips
 from sqlmill.parse.properties import Entry
 
 
@@ -29,7 +29,10 @@ class Layer(NamedTuple):
 
 
 def entry_layer(entry: Entry, *also_at_top: str) -> Layer:
-    return Layer(*entry.config(*also_at_top), lambda message, key: entry.error(message, "config", key))
+    return Layer(
+        *entry.config(*also_at_top),
+        lambda message, key: entry.error(message, *((key,) if key in entry.raw else ("config", key))),
+    )
 
 
 def line_of(text: str, *words: str) -> int:
@@ -58,15 +61,24 @@ class Builder:
             raise error
         self.invocation.reporter.warn("CustomKeyInConfigDeprecation", str(error))
 
+    def _is_materialization(self, name: str) -> bool:
+        return self.invocation.macros.materialization(name, is_engines_own=False, packages_override=True) is not None
+
     def _check_trees(self) -> None:
         for package, tree in self._trees.items():
             for path, level in tree.levels():
                 settings = own_settings(level)
+                for key, value in level.items():
+                    if is_stray(key, value, path, self.invocation.packages):
+                        message = (
+                            f"Under '{key}' go settings such as `+materialized: table`, with a space after the colon."
+                        )
+                        self.complain(tree.project.error(message, [*path, key]), package)
                 try:
                     merge({}, settings)
                 except ConfigError as error:
                     raise tree.project.error(error.message, [*path, f"+{error.key}"]) from None
-                for slip in slips(settings, self.engine):
+                for slip in slips(settings, self.engine, self._is_materialization):
                     key = slip.key if slip.key in level else f"+{slip.key}"
                     self.complain(tree.project.error(slip.message, [*path, key]), package)
 
@@ -78,6 +90,8 @@ class Builder:
                 depth = len(path) - 2
                 names = {n.fqn[depth] for n in nodes if len(n.fqn) > depth and tuple(n.fqn[:depth]) == path[1:-1]}
                 hint = suggest(str(path[-1]), names - {path[-1]})
+                if len(path) == 2 and any(n.fqn[:2] == [self.root, path[1]] for n in nodes):
+                    hint = f" Put '{path[1]}' under the project's name, '{self.root}'."
                 if path[-1] in DEFAULTS["models"]:
                     hint = f" Did you mean '+{path[-1]}'?"
                 error = tree.project.error(
@@ -100,7 +114,7 @@ class Builder:
                 written |= raw
         config, written = map(dict.copy, self._inherited[key])
         for layer in layers:
-            for slip in slips(layer.rendered, self.engine):
+            for slip in slips(layer.rendered, self.engine, self._is_materialization):
                 self.complain(layer.locate(slip.message, slip.key), package)
             try:
                 merge(config, layer.rendered)
@@ -212,6 +226,8 @@ class Builder:
         """Evaluate texts such as `ref('orders')`."""
         scope = Scope(self.invocation, entry.source.package, None, execute=False)
         for expression in expressions:
+            if "(" not in expression:
+                raise entry.error(f"Write ref('{expression}'), or source() or metric(), not the bare name.", *keys)
             try:
                 scope.render(f"{{{{ {expression} }}}}")
             except SqlmillError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, closest, suggest
 from sqlmill.graph.nodes import Json
 from sqlmill.project.project import CONFIG_TREES, Project
+from sqlmill.project.shapes import problems
 
 _COMMON: Json = {
     "enabled": True,
@@ -130,11 +131,8 @@ _CHOICES = {
     "severity": ("error", "warn"),
     "volatility": ("deterministic", "stable", "non-deterministic"),
 }
-_SWITCHES = frozenset({"enabled", "full_refresh", "store_failures", "quote_columns", "invalidate_hard_deletes"})
-_TEXTS = frozenset({"alias", "schema", "database", "materialized", "incremental_strategy", "group", "where"})
+_OTHER_MATERIALIZATIONS = (None, "ephemeral", "seed", "snapshot", "test", "function", "materialized_view")
 _MERGED_BY_KEY = frozenset({"meta", "column_types", "quoting", "docs", "contract", "snapshot_meta_column_names"})
-_SUBKEYS = {"contract": ("enforced", "alias_types"), "persist_docs": ("relation", "columns")}
-_SUBKEYS["snapshot_meta_column_names"] = tuple(DEFAULTS["snapshots"]["snapshot_meta_column_names"])
 _HOOKS = {"pre_hook": "pre-hook", "post_hook": "post-hook", "pre-hook": "pre-hook", "post-hook": "post-hook"}
 
 
@@ -163,22 +161,21 @@ def as_hook(hook: Any, key: str) -> Json:
 
 def merge(config: Json, layer: Json) -> None:
     """Lay one layer over a config, by dbt's rule for each key."""
+    for message, keys in problems(layer):
+        if len(keys) == 1 or "must be" in message:  # an unknown inner key is only a slip
+            raise ConfigError(message, keys[0])
     for key, value in layer.items():
         if key in _HOOKS:
             hooks = [as_hook(hook, key) for hook in _listed(value) if hook is not None]
             config[_HOOKS[key]] = [*config.get(_HOOKS[key], ()), *hooks]
         elif key in ("tags", "packages"):
-            if not all(isinstance(item, str) for item in _listed(value)):
-                raise ConfigError(f"'{key}' must be a text or a list of texts.", key)
             config[key] = [*config.get(key, ()), *_listed(value)]
         elif key in _MERGED_BY_KEY or key == "grants":
-            if not isinstance(value or {}, dict):
-                raise ConfigError(f"'{key}' must be a mapping.", key)
             before = config.get(key) or {}
             config[key] = _with_grants(before, value or {}) if key == "grants" else {**before, **(value or {})}
         else:
-            _check_type(key, value)
-            config[key] = value
+            if value is not None or key not in ("enabled", "severity", "materialized"):
+                config[key] = value
 
 
 def _with_grants(before: Json, layer: Json) -> Json:
@@ -189,33 +186,34 @@ def _with_grants(before: Json, layer: Json) -> Json:
     return grants
 
 
-def _check_type(key: str, value: Any) -> None:
-    if key in _SWITCHES and not isinstance(value, bool) and (value is not None or key == "enabled"):
-        raise ConfigError(f"'{key}' must be true or false, not {value!r}. For a var, add `| as_bool`.", key)
-    if key in _TEXTS and not isinstance(value, str | None):
-        raise ConfigError(f"'{key}' must be a text, not {value!r}.", key)
-
-
 @cache
 def near_miss(key: str, known: frozenset[str]) -> str | None:
     return closest(key, known, 0.84)
 
 
-def slips(layer: Json, engine: Engine) -> Iterator[ConfigError]:
+def slips(layer: Json, engine: Engine, is_materialization: Callable[[str], bool]) -> Iterator[ConfigError]:
     """Keys and values that are nearly, but not, ones that mean something."""
+    yield from (ConfigError(message, keys[0]) for message, keys in problems(layer))
     for key, value in layer.items():
         if key in engine.refused_configs and value:
             yield ConfigError(f"sqlmill does not support the config '{key}' on {engine.name}.", key)
+        elif key in ("tests", "data_tests", "columns") and isinstance(value, list):
+            yield ConfigError(f"'{key}' is not a config. Move it out of 'config', to the level of 'name'.", key)
+        elif key == "materialized" and value not in (*engine.materializations, *_OTHER_MATERIALIZATIONS):
+            hint = (
+                "" if is_materialization(str(value)) else suggest(str(value), (*engine.materializations, "ephemeral"))
+            )
+            if hint:
+                yield ConfigError(f"There is no materialization '{value}'.{hint}", key)
         elif key not in KNOWN_KEYS:
             if key not in engine.configs and (meant := near_miss(str(key).lstrip("+"), KNOWN_KEYS)):
                 yield ConfigError(f"Unknown config '{key}'. Did you mean '{meant}'?", key)
-        elif key in _CHOICES and value is not None:
-            if (str(value).lower() if key == "severity" else value) not in _CHOICES[key]:
-                hint = suggest(str(value), _CHOICES[key]) or f" Use one of: {', '.join(_CHOICES[key])}."
-                yield ConfigError(f"'{key}' cannot be '{value}'.{hint}", key)
-        elif key in _SUBKEYS and isinstance(value, dict):
-            for inner in value.keys() - _SUBKEYS[key]:
-                yield ConfigError(f"'{key}' has no key '{inner}'.{suggest(str(inner), _SUBKEYS[key])}", key)
+        elif key in _CHOICES and (str(value).lower() if key == "severity" and value else value) not in (
+            *_CHOICES[key],
+            None,
+        ):
+            hint = suggest(str(value), _CHOICES[key]) or f" Use one of: {', '.join(_CHOICES[key])}."
+            yield ConfigError(f"'{key}' cannot be '{value}'.{hint}", key)
 
 
 def own_settings(level: Json) -> Json:
@@ -225,6 +223,13 @@ def own_settings(level: Json) -> Json:
         for key, value in level.items()
         if str(key).startswith("+") or not (isinstance(value, dict) or (value is None and key not in KNOWN_KEYS))
     }
+
+
+def is_stray(key: Any, value: Any, path: tuple[str, ...], packages: Collection[str]) -> bool:
+    """Whether a folder or package was given a bare value, as `+materialized:table` without its space gives."""
+    if str(key).startswith("+") or key in KNOWN_KEYS or isinstance(value, dict | None):
+        return False
+    return str(value).startswith("+") or (len(path) == 1 and key in packages)
 
 
 class ConfigTree:

@@ -13,8 +13,15 @@ from sqlmill.parse.builder import Builder, entry_layer
 from sqlmill.parse.discovery import Files
 from sqlmill.parse.file_nodes import checksum
 from sqlmill.parse.properties import Entry
+from sqlmill.project.shapes import ANY, MAPPING, WORD, mapping, problems
 
 _EXPOSURE_TYPES = ("dashboard", "notebook", "analysis", "ml", "application")
+
+_FIXTURE = mapping(input=WORD, rows=ANY, format=WORD, fixture=WORD)
+_UNIT_TEST_SHAPES = {
+    "overrides": mapping(macros=MAPPING, vars=MAPPING, env_vars=MAPPING),
+    "versions": mapping(include=ANY, exclude=ANY),
+}
 
 
 def _identity(entry: Entry, kind: str, qualifier: str = "") -> Json:
@@ -96,7 +103,8 @@ def describe_macro(builder: Builder, entry: Entry) -> None:
 
 def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
     source, manifest = entry.source, builder.manifest
-    model_name = str(entry.data.get("model"))
+    if not (model_name := str(entry.data.get("model") or "")):
+        raise entry.error("A unit test needs 'model'.")
     model = manifest.find_ref(Ref(model_name), source.package)
     if not isinstance(model, Model):
         raise entry.error(
@@ -108,6 +116,8 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
         raise entry.error("A unit test needs 'expect', with its rows.")
     given = [_fixture(entry, files, each, "given", index) for index, each in enumerate(entry.sequence("given"))]
     overrides = entry.mapping("overrides")
+    for message, keys in problems(entry.data, _UNIT_TEST_SHAPES):
+        raise entry.error(message, *keys)
     test = UnitTest(
         **_identity(entry, "unit_test", f"{model_name}."),
         fqn=fqn,
@@ -152,6 +162,8 @@ def _fixture(entry: Entry, files: Files, given: Json, *keys: str | int) -> Json:
     """Its rows become a list of mappings, or SQL text."""
     if not isinstance(given, dict) or (keys[0] == "given" and "input" not in given):
         raise entry.error("Each entry of 'given' needs an 'input', such as ref('orders').", *keys)
+    for message, inner in problems({keys[0]: given}, {str(keys[0]): _FIXTURE}):
+        raise entry.error(message, *keys, *inner[1:])
     form, rows, name = given.get("format", "dict"), given.get("rows"), given.get("fixture")
     if form not in ("dict", "csv", "sql"):
         raise entry.error(f"A fixture's format is dict, csv or sql, not '{form}'.", *keys)
@@ -163,6 +175,8 @@ def _fixture(entry: Entry, files: Files, given: Json, *keys: str | int) -> Json:
         rows = found[name].read()
     if rows is not None and not isinstance(rows, list if form == "dict" else str):
         raise entry.error(f"With the format {form}, 'rows' must be {'a list' if form == 'dict' else 'a text'}.", *keys)
+    if form == "dict" and not all(isinstance(row, dict) for row in rows or []):
+        raise entry.error("Each row must be a mapping of column names to values.", *keys, "rows")
     if form == "csv" and isinstance(rows, str):
         rows = [{key: value or None for key, value in row.items()} for row in csv.DictReader(io.StringIO(rows.strip()))]
         if any(None in row for row in rows):

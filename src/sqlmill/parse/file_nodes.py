@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any, NamedTuple
 
-from sqlmill.errors import ProjectError, suggest
+from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import has_jinja
@@ -217,6 +217,8 @@ class FileNodes:
             for index, hook in enumerate(hooks if isinstance(hooks, list) else [hooks]):
                 name = f"{project.name}-{when}-{index}"
                 fields = self._fields(File(project, ".", f"hooks/{name}.sql"), "operation")
+                if not isinstance(hook, str) and not (isinstance(hook, dict) and isinstance(hook.get("sql"), str)):
+                    raise project.error(f"Each entry of '{when}' must be SQL text.", [when, index])
                 node = Hook(**fields, raw_code=as_hook(hook, when)["sql"], index=index, tags=[when])
                 node.original_file_path = "./dbt_project.yml"
                 self._add_code(node, "operations", None, max(0, project.text.count("\n", 0, project.text.find(when))))
@@ -248,6 +250,8 @@ class FileNodes:
         else:
             calls = Calls()
         builder.take_calls(node, calls)
+        if section == "models" and not node.raw_code and node.package_name == builder.root:
+            builder.invocation.reporter.info(f"{node.original_file_path} is empty, so it is not built.")
         builder.finish(node, section, [*self._apply(node, patch), *builder.code_layers(node, calls)])
         if node.config["enabled"]:
             self._add_hidden_parents(node, section)
@@ -282,19 +286,9 @@ class FileNodes:
             ]
             if isinstance(config["check_cols"], str) and config["check_cols"] != "all":
                 raise builder.error_in(node, "check_cols takes 'all' or a list of columns.", "check_cols")
-        elif isinstance(node, Model):
-            known = (*builder.engine.materializations, "ephemeral")
-            is_custom = node.materialized not in known and builder.invocation.macros.materialization(
-                node.materialized, False, True
-            )
-            if node.materialized not in known and not is_custom and (hint := suggest(node.materialized, known)):
-                problem = builder.error_in(
-                    node, f"There is no materialization '{node.materialized}'.{hint}", "materialized"
-                )
-                builder.complain(problem, node.package_name)
-            if node.materialized == "incremental" and config["incremental_strategy"] == "microbatch":
-                required = ["event_time", "begin", "batch_size"]
-                if config["batch_size"] not in (*GRAINS, None):
-                    raise builder.error_in(node, f"'batch_size' is one of: {', '.join(GRAINS)}.", "batch_size")
+        elif node.materialized == "incremental" and config["incremental_strategy"] == "microbatch":
+            required = ["event_time", "begin", "batch_size"]
+            if config["batch_size"] not in (*GRAINS, None):
+                raise builder.error_in(node, f"'batch_size' is one of: {', '.join(GRAINS)}.", "batch_size")
         if missing := [key for key in required if not config.get(key)]:
             raise builder.error_in(node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config")

@@ -117,6 +117,8 @@ class GenericTests:
             written |= arguments.pop("config", None) or {}
             custom_name, description = arguments.pop("name", None), arguments.pop("description", None)
             arguments |= arguments.pop("arguments", None) or {}
+            if not isinstance(custom_name, str | None):
+                raise owner.error("A test's 'name' must be text.", *keys)
             if "model" in arguments:
                 raise owner.error("A test cannot be given 'model': it is what the test is declared on.", *keys)
         if column is not None:
@@ -180,7 +182,8 @@ class GenericTests:
         )
         if macro is None and not metadata["namespace"] and owner.source.is_root:
             known = [*_BUILT_IN, *(n[5:] for n in macros.packages[builder.root] if n.startswith("test_"))]
-            if hint := suggest(test, known):
+            owners = [package for package, found in macros.packages.items() if name in found]
+            if hint := f" Did you mean '{owners[0]}.{test}'?" if owners else suggest(test, known):
                 raise owner.error(f"There is no test named '{test}'.{hint}", *keys)
         if macro is not None:
             node.depends_on.macros = [macro.node.unique_id if isinstance(macro, UserMacro) else f"macro.dbt.{name}"]
@@ -198,6 +201,11 @@ class GenericTests:
         return self._is_plain[test, package]
 
     def _check_arguments(self, test: str, arguments: Json, owner: Entry, keys: Keys) -> None:
+        values, parent = arguments.get("values", []), arguments.get("to", "ref(")
+        if not isinstance(values, list) and not (isinstance(values, str) and ("{" in values or "(" in values)):
+            owner.source.complain(owner.error("'values' must be a list, such as [a, b].", *keys))
+        if not isinstance(parent, str):
+            raise owner.error("'to' takes a call such as ref('customers').", *keys)
         for key in arguments.keys() - _BUILT_IN[test] - {"model", "column_name"}:
             known = _BUILT_IN[test] | CONFIG_KEYS | {"config", "arguments", "column_name"}
             hint = f" Did you mean '{meant}'?" if (meant := near_miss(str(key), known)) else ""

@@ -6,27 +6,35 @@ They are found in the text, not by rendering, which would miss a call inside `{%
 from __future__ import annotations
 
 import re
+from functools import cache
 
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code, GenericTest
 from sqlmill.jinja.invocation import SECRET_PREFIX, Invocation
+from sqlmill.jinja.macros import UserMacro
 from sqlmill.parse.cache import Shelf, digest
 
 Input = tuple[str, str]  # "var" or "env_var", and a name
-_INPUT = re.compile(r"""var\(\s*['"]([^'"]+)['"]""")
+# With no name caught, the name is computed, and any var may be meant.
+_INPUT = re.compile(r"""var\s*\(\s*(?:\w+\s*=\s*)?(?:['"]([^'"]+)['"]\s*[,)])?""")
+ANY_VAR = "*"
 _TAG = re.compile(r"\{[{%].*?[}%]\}", re.S)
 
 
 def _inputs_in(text: str) -> set[Input]:
-    return {
-        ("env_var" if text.endswith("env_", 0, found.start()) else "var", found[1]) for found in _INPUT.finditer(text)
-    }
+    inputs = set()
+    for found in _INPUT.finditer(text):
+        kind = "env_var" if text.endswith("env_", 0, found.start()) else "var"
+        if found[1] or (kind == "var" and not re.match(r"\w", text[found.start() - 1 : found.start()])):
+            inputs.add((kind, found[1] or ANY_VAR))
+    return inputs
 
 
 class Inputs:
     def __init__(self, invocation: Invocation, shelf: Shelf) -> None:
         """The shelf must be one that is emptied when any macro changes."""
         self.invocation, self._shelf = invocation, shelf
+        self._custom_materialization = cache(self._find_materialization)
         self._of_macro: dict[str, frozenset[Input]] = {}
         self._digests: dict[tuple[str, frozenset[Input]], str] = {}
 
@@ -60,7 +68,10 @@ class Inputs:
                 return
             text = str(node.test_metadata["kwargs"])
         else:
-            text = node.raw_code
+            hooks = [*node.config.get("pre-hook", ()), *node.config.get("post-hook", ())]
+            text = node.raw_code + "".join(hook["sql"] for hook in hooks)
+            if custom := self._custom_materialization(node.materialized):
+                node.depends_on.macros.append(custom)
             key = digest("calls", node.package_name, text)
             if (named := self._shelf.get(key)) is None:
                 named = self._calls(text, node.package_name)
@@ -72,6 +83,10 @@ class Inputs:
                 inputs |= self._inputs_of(macro)
         if inputs:
             node.config[INPUTS_KEY] = self._digest(node.package_name, frozenset(inputs))
+
+    def _find_materialization(self, name: str) -> str | None:
+        found = self.invocation.macros.materialization(name, name in self.invocation.engine.own_materializations, False)
+        return found.node.unique_id if isinstance(found, UserMacro) else None
 
     def _inputs_of(self, unique_id: str) -> frozenset[Input]:
         if unique_id not in self._of_macro:
@@ -90,7 +105,7 @@ class Inputs:
         if (package, inputs) not in self._digests:
             holders = {"var": self.invocation.vars_for(package), "env_var": self.invocation.environment}
             values: dict[Input, str] = {}
-            pending = list(inputs)
+            pending = [*inputs, *(("var", name) for name in holders["var"] if ("var", ANY_VAR) in inputs)]
             while pending:
                 kind, name = pending.pop()
                 if (kind, name) not in values and not name.startswith(SECRET_PREFIX):

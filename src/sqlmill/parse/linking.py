@@ -71,7 +71,7 @@ def _is_left_over(builder: Builder, test: Code, missing_name: str) -> bool:
     nodes = [
         node for node in builder.manifest.nodes.values() if isinstance(node, Built) and node.resource_type in REFERABLE
     ]
-    section = (test.file_key_name or "").partition(".")[0]
+    section, missing_name = (test.file_key_name or "").partition(".")[0], missing_name.removesuffix(".sql")
     undescribed = [n.name for n in nodes if not n.patch_path and f"{n.resource_type}s" == section]
     return not (closest(missing_name, undescribed, 0.72) or closest(missing_name, [n.name for n in nodes], 0.9))
 

@@ -14,6 +14,7 @@ from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.discovery import File
 from sqlmill.project.project import HOOK_KEYS
+from sqlmill.project.shapes import problems
 
 Keys = tuple[str | int, ...]
 
@@ -55,6 +56,8 @@ KEYS = {
     "unit_tests": _keys(_DESCRIBED, "model given expect overrides versions"),
 }
 KEYS["tests"] = KEYS["data_tests"]
+_OF_ENTRIES = _keys("columns tables config meta schema database freshness loaded_at_field given expect")
+_CONFIGS = _keys("materialized unique_key incremental_strategy enabled column_types strategy contract grants")
 # These hold Jinja that needs more than settings, so they are rendered where they are used.
 _RENDERED_LATER = HOOK_KEYS | _keys(
     "description tests data_tests columns tables versions loaded_at_query relation sql_header",
@@ -104,7 +107,10 @@ class Entry:
         self.source, self.keys, self.raw = source, keys, raw
         self.data: Json = self._rendered(raw, ()) if source.has_jinja and keys else raw
         if kind is not None and not raw.keys() <= KEYS[kind]:
-            self._check_keys(KEYS[kind])
+            self._check_keys(kind)
+        if kind and not (len(raw) == 2 and type(raw.get("description")) is str and "name" in raw):
+            for message, inner in problems({key: self.data[key] for key in self.data.keys() & KEYS[kind]}):
+                raise self.error(message, *inner)
 
     def _rendered(self, value: Any, keys: Keys) -> Any:
         if isinstance(value, str):
@@ -122,10 +128,19 @@ class Entry:
             return [self._rendered(item, (*keys, index)) for index, item in enumerate(value)]
         return value
 
-    def _check_keys(self, known: frozenset[str]) -> None:
-        for key in self.raw:
-            if key not in known and (meant := near_miss(str(key), known)):
-                self.source.complain(self.error(f"Unknown key '{key}'. Did you mean '{meant}'?", key))
+    def _check_keys(self, kind: str) -> None:
+        for key in [key for key in self.raw if key not in KEYS[kind]]:
+            if not kind and key in _OF_ENTRIES:
+                problem = f"'{key}' belongs to an entry above it. Indent it as far as that entry's 'name'."
+            elif kind in ("models", "seeds", "snapshots") and key in _CONFIGS:
+                problem = f"'{key}' has no effect here. Put it under 'config:'."
+            elif kind == "columns" and key in ("unique", "not_null", "accepted_values", "relationships"):
+                problem = f"'{key}' has no effect here. List it under 'data_tests:'."
+            elif meant := near_miss(str(key), KEYS[kind]):
+                problem = f"Unknown key '{key}'. Did you mean '{meant}'?"
+            else:
+                continue
+            self.source.complain(self.error(problem, key))
 
     def error(self, message: str, *keys: str | int) -> ProjectError:
         return ProjectError(message, self.source.file.shown, yaml_line(self.source.text, (*self.keys, *keys)))
@@ -153,7 +168,9 @@ class Entry:
     def entries(self, key: str) -> Iterator[Entry]:
         for index, raw in enumerate(self.sequence(key)):
             if not isinstance(raw, dict):
-                raise self.error(f"Each entry of '{key}' must be a mapping, such as `- name: {raw}`.", key, index)
+                raise self.error(
+                    f"Each entry of '{key}' must be a mapping, such as `- name: x`. Check the indentation.", key, index
+                )
             yield Entry(self.source, (*self.keys, key, index), raw, key)
 
     def description(self) -> tuple[str, list[str]]:
@@ -207,6 +224,10 @@ def constraints(owner: Entry, on_table: bool = False) -> list[Json]:
 def column_info(entry: Entry) -> Json:
     data = entry.data
     description, doc_blocks = entry.description()
+    if "config" in data and (misplaced := entry.mapping("config").keys() & {"tests", "data_tests"}):
+        entry.source.complain(
+            entry.error("Move the tests out of 'config', to the level of 'name'.", "config", *misplaced)
+        )
     meta, tags = entry.meta(), entry.tags()
     return {
         **({} if data.keys() <= KEYS["columns"] else {k: v for k, v in data.items() if k not in KEYS["columns"]}),

@@ -53,7 +53,7 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
         unique_id=f"source.{package}.{source.name}.{table.name}",
         fqn=fqn,
         config=config,
-        unrendered_config=written,
+        unrendered_config={"loaded_at_field": None, "loaded_at_query": None, "meta": {}, "tags": [], **written},
         created_at=builder.created_at,
         source_name=source.name,
         database=str(source.data.get("database") or builder.engine.database or "") or None,
@@ -101,16 +101,11 @@ def _freshness(from_project: Any, layers: list[Layer]) -> Json | None:
     return rules and {**rules, **{name: rules[name] or empty[name] for name in _THRESHOLDS}}
 
 
-def _problems(freshness: Any) -> Iterator[str]:
+def _problems(freshness: Json) -> Iterator[str]:
     periods = ("minute", "hour", "day")
-    if not isinstance(freshness, dict):
-        yield "'freshness' must be a mapping with warn_after or error_after."
-        return
-    for key, rule in freshness.items():
-        if key not in (*_THRESHOLDS, "filter"):
-            yield f"'freshness' has no key '{key}'.{suggest(str(key), (*_THRESHOLDS, 'filter'))}"
-        elif key != "filter" and rule:
-            if not isinstance(rule, dict) or not isinstance(rule.get("count"), int | None):
-                yield f"'{key}' takes a count and a period, such as {{count: 12, period: hour}}."
-            elif rule.get("period") not in (*periods, None):
-                yield f"A period is minute, hour or day.{suggest(str(rule['period']), periods)}"
+    for key in _THRESHOLDS:
+        rule = freshness.get(key) or {}
+        if rule.get("period") not in (*periods, None):
+            yield f"A period is minute, hour or day.{suggest(str(rule['period']), periods)}"
+        elif rule.get("count") is not None and (not isinstance(rule["count"], int) or not rule.get("period")):
+            yield f"'{key}' takes a number and a period, such as {{count: 12, period: hour}}."

@@ -12,8 +12,20 @@ from sqlmill.errors import ProjectError, SqlmillError, closest, suggest
 from sqlmill.files import KeyPath, load_yaml, read_text, yaml_line
 from sqlmill.project.options import Options
 from sqlmill.project.project import Json, Project, Render
+from sqlmill.project.shapes import MAPPING, MAPPINGS, NAME, PROSE, WORD, Shape, problems
 
 PROFILES_FILE = "profiles.yml"
+_SHAPES = {
+    **dict.fromkeys(("type", "host", "user", "dbname", "database", "schema", "path", "role", "search_path"), NAME),
+    **dict.fromkeys(("sslmode", "sslcert", "sslkey", "sslrootcert", "external_root", "project", "dataset"), NAME),
+    **dict.fromkeys(("pass", "password"), PROSE),
+    **dict.fromkeys(("settings", "config_options"), MAPPING),
+    "secrets": MAPPINGS,
+    "attach": Shape(
+        "a list of mappings, each with a 'path'",
+        lambda value: MAPPINGS.fits(value) and all(WORD.fits(entry.get("path")) for entry in value),
+    ),
+}
 
 
 class Target(Struct, frozen=True):
@@ -43,6 +55,8 @@ def find_profiles(options: Options, project_dir: Path) -> Path:
     for folder in folders:
         if (folder / PROFILES_FILE).is_file():
             return folder / PROFILES_FILE
+    if not options.profiles_dir and (stray := Path.home() / PROFILES_FILE).is_file():
+        raise ProjectError(f"No {PROFILES_FILE} found. Move {stray} into {Path.home() / '.dbt'}.")
     for folder in folders:
         if folder.is_dir() and (found := closest(PROFILES_FILE, os.listdir(folder), 0.8)):
             raise ProjectError(f"No {PROFILES_FILE} found. Rename {folder / found} to {PROFILES_FILE}.")
@@ -72,7 +86,9 @@ def load_target(options: Options, project: Project, render: Render) -> Target:
 
     if not isinstance(profiles, dict):
         raise error("The file must map each profile's name to its target and outputs.", [])
-    name = options.profile or render(str(project.raw.get("profile") or ""))
+    for message, place in problems({"profile": project.raw.get("profile")}):
+        raise project.error(message, place)
+    name = options.profile or render(project.raw.get("profile") or "")
     if not name:
         raise project.error("Name the project's profile with 'profile:', or pass --profile.", [])
     if name not in profiles:
@@ -80,7 +96,13 @@ def load_target(options: Options, project: Project, render: Render) -> Target:
     profile = profiles[name]
     if not isinstance(profile, dict) or not isinstance(outputs := profile.get("outputs"), dict):
         raise error(f"The profile '{name}' needs 'outputs', indented under it.", [name])
-    target = options.target or str(rendered(profile.get("target", "default"), [name, "target"]))
+    # A key that slipped out of its output would leave that output with a default, such as a database in memory.
+    for key, value in outputs.items():
+        if not isinstance(value, dict | None):
+            raise error(f"'{key}' is not a target. Indent it under the target it belongs to.", [name, "outputs", key])
+    for key in profile.keys() - {"target", "outputs", "config"}:
+        raise error(f"A profile holds 'target' and 'outputs'. Indent '{key}' under one of its outputs.", [name, key])
+    target = options.target or str(rendered(profile.get("target") or "default", [name, "target"]))
     if target not in outputs:
         message = f"The profile '{name}' has no target '{target}'."
         raise error(message + _choices(target, outputs), [name, "outputs"])
@@ -88,6 +110,11 @@ def load_target(options: Options, project: Project, render: Render) -> Target:
     output = rendered(outputs[target], keys)
     if not isinstance(output, dict) or not output.get("type"):
         raise error(f"The output '{target}' is misconfigured: it needs a 'type', such as duckdb.", keys)
+    for message, place in problems(output, _SHAPES):
+        raise error(message, [*keys, *place])
+    for one, other in (("pass", "password"), ("dbname", "database")):
+        if one in output and other in output and output[one] != output[other]:
+            raise error(f"'{one}' and '{other}' mean the same, and differ here. Keep one.", [*keys, one])
     threads = str(output.pop("threads", 1))
     if not threads.isdecimal() or int(threads) < 1:
         raise error("'threads' must be a whole number, 1 or more.", [*keys, "threads"])

@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlmill.errors import ProjectError, SqlmillError, closest
 from sqlmill.files import KeyPath, load_yaml, read_text, yaml_line
+from sqlmill.project.shapes import ANY, MAPPING, SHAPES, SWITCH, WORD, WORD_LIST, WORDS, Shape, problems
 
 Json = dict[str, Any]
 Render = Callable[[str], Any]
@@ -43,6 +44,19 @@ KNOWN_KEYS = frozenset(
         *("flags", "restrict-access", "dbt-cloud", "project-root"),
     }
 )
+
+SWITCH_FLAGS = ("fail_fast", "warn_error", "partial_parse", "version_check", "write_json", "use_colors")
+_SHAPES = {
+    **{key: SHAPES[key] for key in ("profile", "target-path", "log-path", "packages-install-path")},
+    **{key: SHAPES[key] for key in ("quoting", "dispatch", "restrict-access")},
+    **dict.fromkeys((*DEFAULT_PATHS, "docs-paths", "clean-targets", "require-dbt-version"), WORDS),
+    "flags": MAPPING,
+    "query-comment": Shape(
+        "text or a mapping",
+        lambda value: isinstance(value, str | dict),
+        {"comment": ANY, "append": SWITCH, "job-label": SWITCH},
+    ),
+}
 
 
 def find_project_dir(given: str | Path | None) -> Path:
@@ -108,8 +122,12 @@ class Project:
         if not isinstance(name, str) or not re.fullmatch(r"[^\d\W]\w*", name):
             raise self.error("The project needs a 'name' of letters, digits and underscores.", ["name"])
         self.name = name
-        for key in (*CONFIG_TREES, "flags", "quoting"):
+        for message, keys in problems(self.settings, _SHAPES):
+            raise self.error(message, keys)
+        for key in CONFIG_TREES:
             self._mapping(key)
+        for message, keys in problems(self.flags, dict.fromkeys(SWITCH_FLAGS, SWITCH)):
+            raise self.error(message, ["flags", *keys])
 
     def _mapping(self, key: str) -> Json:
         value = self.settings.get(key) or {}
@@ -119,16 +137,19 @@ class Project:
 
     def misspelt_keys(self) -> Iterator[ProjectError]:
         for key in self.raw:
-            if key not in KNOWN_KEYS and (meant := closest(str(key), KNOWN_KEYS, 0.8)):
+            if str(key).startswith("+"):
+                yield self.error(f"Indent '{key}' under models: or the like.", [key])
+            elif key not in KNOWN_KEYS and (meant := closest(str(key), KNOWN_KEYS, 0.8)):
                 yield self.error(f"Unknown key '{key}'. Did you mean '{meant}'?", [key])
+        known = (*SWITCH_FLAGS, "warn_error_options", "indirect_selection", "use_colors_file")
+        for key in self.flags:
+            if key not in known and (meant := closest(str(key), known, 0.88)):
+                yield self.error(f"Unknown flag '{key}'. Did you mean '{meant}'?", ["flags", key])
 
     def texts(self, key: str) -> list[str]:
         """A setting that is one text or a list of them."""
         value = self.settings.get(key)
-        values = DEFAULT_PATHS.get(key, []) if value is None else value if isinstance(value, list) else [value]
-        if not all(isinstance(item, str) for item in values):
-            raise self.error(f"'{key}' must be a list of texts.", [key])
-        return values
+        return DEFAULT_PATHS.get(key, []) if value is None else value if isinstance(value, list) else [value]
 
     def paths(self, key: str) -> list[str]:
         return list(dict.fromkeys(os.path.normpath(path) for path in self.texts(key)))
@@ -152,11 +173,13 @@ class Project:
         return {**self.vars, **scoped} if isinstance(scoped, dict) else self.vars
 
     def dispatch_orders(self) -> dict[str, list[str]]:
-        try:
-            entries = self.settings.get("dispatch") or []
-            return {entry["macro_namespace"]: list(entry["search_order"]) for entry in entries}
-        except (KeyError, TypeError):
-            raise self.error("Each entry needs 'macro_namespace' and 'search_order'.", ["dispatch"]) from None
+        entries = self.settings.get("dispatch") or []
+        for index, entry in enumerate(entries):
+            if not (WORD.fits(entry.get("macro_namespace")) and WORD_LIST.fits(entry.get("search_order"))):
+                raise self.error(
+                    "Each entry needs 'macro_namespace' and a list as 'search_order'.", ["dispatch", index]
+                )
+        return {entry["macro_namespace"]: entry["search_order"] for entry in entries}
 
     def installed_packages(self) -> Iterator[Project]:
         folders = sorted(self.packages_dir.iterdir()) if self.packages_dir.is_dir() else []

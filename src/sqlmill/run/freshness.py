@@ -47,12 +47,13 @@ def check_freshness(invocation: Invocation, source: Source) -> Result:
     passed = [
         name for name in ("error", "warn") if (limit := _limit(rules[f"{name}_after"])) is not None and age > limit
     ]
+    rule = rules[f"{passed[0]}_after"] if passed else None
+    broken = f" {passed[0]}_after is {rule['count']} {rule['period']}." if rule else ""
+    newest = f"The newest row is {age.total_seconds() / 3600:,.1f} hours old, from {latest:%Y-%m-%d %H:%M:%S} UTC."
     return Result(
         node=source,
         status=passed[0] if passed else "pass",
-        message="The source has no rows."
-        if latest.year == 1
-        else f"The newest row is from {latest:%Y-%m-%d %H:%M:%S} UTC.",
+        message="The source has no rows." if latest.year == 1 else newest + broken,
         freshness={
             "max_loaded_at": latest,
             "snapshotted_at": checked,

@@ -58,6 +58,13 @@ class _Record(AttributeDict):
         return {key: _as_plain(value) for key, value in self.items()}
 
 
+class _Config(_Record):
+    def __missing__(self, key: str) -> None:
+        """As in dbt, a config that a node lacks is none."""
+        if key.startswith("_") or key in ("isoformat", "jinja_pass_arg"):
+            raise KeyError(key)
+
+
 def _as_plain(value: Any) -> Any:
     if isinstance(value, list):
         return [_as_plain(item) for item in value]
@@ -71,7 +78,11 @@ def end_of_run_names(results: list[Result]) -> Json:
     places = list(dict.fromkeys((node.database, node.schema) for node in built))
     records = [
         _Record(
-            node=_Record(as_dict(result.node), identifier=getattr(result.node, "identifier", None)),
+            node=_Record(
+                as_dict(result.node),
+                identifier=getattr(result.node, "identifier", None),
+                config=_Config(as_dict(result.node.config)),
+            ),
             timing=[_Record(name=t.name, started_at=t.started_at, completed_at=t.completed_at) for t in result.timing],
             **{key: getattr(result, key) for key in ("status", "message", "failures", "execution_time", "thread_id")},
             adapter_response=dict(result.adapter_response),

@@ -59,6 +59,8 @@ def run_batches(invocation: Invocation, model: Model, materialize: Callable[[Sco
     spans = _spans(_window(planning, table), grain)
     if invocation.options.empty:
         spans = spans[-1:]
+    # A full refresh that fails half way must leave the old table, so its batches are committed together.
+    is_rebuild = table is None and existing is not None and planning.connection.has_transactions
     for done, (start, end) in enumerate(spans):
         scope = scope_for(invocation, model)
         scope.batch = {
@@ -67,6 +69,7 @@ def run_batches(invocation: Invocation, model: Model, materialize: Callable[[Sco
             "event_time_end": end,
         }
         scope.batch["replaces_table"] = table is None and not done
+        scope.batch["shares_transaction"] = is_rebuild and done + 1 < len(spans)
         if done:
             scope.values["pre_hooks"] = []
         if done + 1 < len(spans):
@@ -77,8 +80,9 @@ def run_batches(invocation: Invocation, model: Model, materialize: Callable[[Sco
             invocation.database.finish_work(succeeded=False)
             error.message += f"\nThis was batch {done + 1} of {len(spans)}, from {start:%Y-%m-%d %H:%M}."
             result = failure(invocation, model, error)
-            result.status = "partial success" if done else "error"
-            result.batch_results = {"successful": spans[:done], "failed": spans[done:]}
+            kept = 0 if is_rebuild else done
+            result.status = "partial success" if kept else "error"
+            result.batch_results = {"successful": spans[:kept], "failed": spans[kept:]}
             return result
     message = f"OK, {len(spans)} {'batch' if len(spans) == 1 else 'batches'}"
     return Result(node=model, status="success", message=message, batch_results={"successful": spans, "failed": []})

@@ -8,6 +8,7 @@ from difflib import SequenceMatcher
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Code, GenericTest
 from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.macros import SPACED_TAG_ADVICE
 
 _TAG = re.compile(r"\{[{%#].*?[}%#]\}")
 
@@ -52,8 +53,21 @@ def line_in_file(invocation: Invocation, node: Code, compiled_line: int) -> tupl
 
 def locate_database_error(invocation: Invocation, error: DatabaseError, node: Code) -> None:
     compiled = node.compiled_code
-    if error.path or not compiled or error.sql is None or error.offset is None or isinstance(node, GenericTest):
+    if error.path or not compiled or error.sql is None or error.offset is None:
         return
     start = error.sql.find(compiled)
-    if 0 <= start <= error.offset <= start + len(compiled) + 2:
-        error.path, error.line = line_in_file(invocation, node, compiled.count("\n", 0, error.offset - start) + 1)
+    if not 0 <= start <= error.offset <= start + len(compiled) + 2:
+        return
+    offset = error.offset - start
+    number = compiled.count("\n", 0, offset) + 1
+    at_fault = compiled.split("\n")[number - 1].strip()
+    if offset >= len(compiled.rstrip()):  # the database blames our closing bracket
+        error.message = "The SQL ends too early. Is a bracket, a quote or the final select missing?"
+    elif re.search(r"\{ +[{%]", at_fault):
+        error.message = SPACED_TAG_ADVICE
+    elif compiled[offset] == ";":
+        error.message = "A node is one query, and this semicolon starts another. Other statements go in hooks."
+    if not isinstance(node, GenericTest):
+        error.path, error.line = line_in_file(invocation, node, number)
+    # The line may have come from a macro, and then the user's file does not show it.
+    error.message += f"\n> {invocation.reporter.mask(at_fault)[:160]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -115,12 +116,20 @@ def _rows_sql(scope: Scope, rows: list[Json], columns: list[Column], owner: str)
         )
         is_text = isinstance(value, str) or hasattr(value, "isoformat")
         literal = "null" if value is None else dialect.text(value) if is_text else str(value)
+        if _would_be_rounded(value, column):
+            raise TemplateError(f"{value} has more decimals than {column.name} of {owner}, which is {column.sql_type}.")
         # A cast to varchar(n) would cut a longer text without a word.
         sql_type = dialect.type_string() if column.is_string() else column.sql_type
         return f"{(dialect.from_text if is_text else dialect.cast)(literal, sql_type)} as {column.quoted}"
 
     selects = [f"select {', '.join(cell(row, column) for column in columns)}" for row in rows or [{}]]
     return "\nunion all\n".join(selects) + ("" if rows else " limit 0")
+
+
+def _would_be_rounded(value: Any, column: Column) -> bool:
+    scale = 0 if column.is_integer() else column.numeric_scale
+    fraction = re.fullmatch(r"-?\d*\.(\d*?)0*", str(value).strip())
+    return scale is not None and fraction is not None and len(fraction[1]) > scale
 
 
 def _compare(scope: Scope, test: UnitTest, sql: str) -> Result:

@@ -15,7 +15,7 @@ from sqlmill.engines.connection import CatalogTable, Connection, Response
 from sqlmill.engines.dialect import Dialect
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import DatabaseError, SqlmillError
+from sqlmill.errors import DatabaseError, DataError, SqlmillError
 from sqlmill.graph.nodes import Json
 
 if TYPE_CHECKING:
@@ -65,6 +65,8 @@ def _setup_statements(settings: Json, dialect: Dialect, read_only: bool) -> Iter
     for entry in settings.get("attach") or []:
         options = {key: entry.get(key) for key in ("type", "secret", "read_only") if entry.get(key)}
         options |= entry.get("options") or {}
+        if entry["path"] == ":memory:":  # it cannot be opened read-only, as it would be when the main file is
+            options["read_only"] = False
         if read_only and not str(entry["path"]).startswith(":memory:"):
             if not (entry.get("type") or _is_there(entry["path"])):
                 continue
@@ -145,6 +147,10 @@ class DuckDBConnection(Connection):
     def close(self) -> None:
         self._cursor.close()
 
+    def claim(self, name: str) -> bool | None:
+        # Only one process at a time can write a file, and a server such as MotherDuck has no such limit.
+        return None if re.match(r"\w\w+:", str(self.engine.place())) else True
+
     def reach(self, other: Engine) -> None:
         path = other.place()
         if other.name != self.engine.name or path == self.engine.place():
@@ -222,7 +228,27 @@ class DuckDBConnection(Connection):
         if old is not None and old.is_view and self.in_transaction:
             self.drop(old)  # views are bound when they are read, so dependents are unharmed
             old = None
+        elif old is not None and self.in_transaction and (self.config.get("contract") or {}).get("enforced"):
+            # DuckDB neither drops a table that a foreign key points at, nor renames one that has such a key.
+            self._detach_children(old)
+            self.drop(old)
+            old = None
         super().replace(old, new, create)
+
+    def _detach_children(self, parent: Relation) -> None:
+        beside = self._in_schemas(parent.database, [parent.schema or ""])
+        for (name,) in self.query(
+            f"select distinct table_name from duckdb_constraints() where {beside}\n"
+            f"and lower(referenced_table) = lower({self.text(parent.identifier)}) and table_name <> referenced_table"
+        ):
+            child = parent.replace(identifier=name)
+            if not self.is_projects(child):
+                raise DataError(f"The foreign key of {child} is not part of this project, and stops a rebuild.")
+            self._detach_children(child)
+            copy = self.aside(child)
+            self.execute(f"create table {copy} as select * from {child}")
+            self.swap(child, copy, child)
+            self.reporter.info(f"{child.schema}.{name} has no constraints until its model is next built.", self.node)
 
     def referenced_name(self, relation: Relation) -> str:
         return relation.include(database=False).render()
@@ -236,7 +262,7 @@ class DuckDBConnection(Connection):
         result = f"cast((\n{body}\n) as {returns['data_type']})" if returns else f"table (\n{body}\n)"
         return f"create or replace macro {name.render()}({parameters}) as {result}"
 
-    def export(self, table: Relation, view: Relation, config: Json) -> str:
+    def export(self, table: Relation | None, view: Relation, config: Json) -> str:
         options = {str(key).lower(): value for key, value in (config.get("options") or {}).items()}
         location = config.get("location")
         extension = os.path.splitext(location or "")[1].lstrip(".").lower()
@@ -254,16 +280,17 @@ class DuckDBConnection(Connection):
             "partition_by": partitions,
             "delimiter": config.get("delimiter", options.get("delimiter")),
         }
-        if "://" not in location:
-            os.makedirs(os.path.dirname(location) or ".", exist_ok=True)
-        self.execute(f"copy {table.render()} to {self.text(location)} ({_options(options, self.engine.dialect)})")
+        if table is not None:
+            if "://" not in location:
+                os.makedirs(os.path.dirname(location) or ".", exist_ok=True)
+            self.execute(f"copy {table.render()} to {self.text(location)} ({_options(options, self.engine.dialect)})")
         if partitions or options.get("per_thread_output"):
             location += "/*" * len(partitions or []) + f"/*.{kind}"
         reading = dict(config.get(f"{kind}_read_options") or {})
         if kind == "csv":  # guessed types would turn '007' into 7
-            types = {column.name: column.sql_type for column in self.columns(table)}
             reading = {"header": options.get("header", True), "delim": options["delimiter"] or ",", **reading}
-            reading.setdefault("types", types)
+            if table is not None:
+                reading.setdefault("types", {column.name: column.sql_type for column in self.columns(table)})
         arguments = "".join(f", {key} = {self._argument(value)}" for key, value in reading.items())
         return f"select * from read_{kind}({self.text(location)}{arguments})"
 

@@ -15,10 +15,12 @@ from psycopg.pq import TransactionStatus
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import CatalogTable, Connection, Grants, Response
+from sqlmill.engines.dialect import Sql
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.postgres.dependents import KINDS, Dependents
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import DatabaseError, SqlmillError
+from sqlmill.engines.writer import Removal, Rows, Writer
+from sqlmill.errors import DatabaseError, DataError, SqlmillError
 from sqlmill.graph.nodes import Json
 
 if TYPE_CHECKING:
@@ -69,6 +71,16 @@ def _open(settings: Json) -> psycopg.Connection[tuple[Any, ...]]:
             attempt += 1
 
 
+class _CarefulWriter(Writer):
+    def delete_insert(self, rows: Rows, removal: Removal) -> str:
+        table = f"to_regclass({self.dialect.text(rows.target)})"
+        cascades = f"confrelid = {table} and confdeltype in ('c', 'n', 'd')"
+        for (child,) in self.connection.query(f"select conrelid::regclass::text from pg_constraint where {cascades}"):
+            hint = "Use incremental_strategy='merge'."
+            raise DataError(f"Deleting the old rows would change {child}, through its foreign key's ON DELETE. {hint}")
+        return super().delete_insert(rows, removal)
+
+
 class PostgresConnection(Connection):
     renames_with_indexes = True
 
@@ -77,6 +89,7 @@ class PostgresConnection(Connection):
         self._connection = _open(settings)
         self._cursor = self._connection.cursor()
         self._owed = ""  # statements that travel with the next one, which saves a round trip each
+        self.before_commit: list[Callable[[], None]] = []
         self._former_names: dict[str, Relation] = {}
         if role := settings.get("role"):
             self.send(f"set role {role}", None)
@@ -88,10 +101,13 @@ class PostgresConnection(Connection):
             self.in_transaction, self._owed = True, "begin;"
 
     def commit(self) -> None:
+        while self.before_commit:
+            self.before_commit.pop(0)()
         self._drop_owed()
         super().commit()
 
     def rollback(self) -> None:
+        self.before_commit.clear()
         self._drop_owed()
         super().rollback()
 
@@ -286,15 +302,22 @@ class PostgresConnection(Connection):
         return super().create_table_head(relation, config, temporary)
 
     def truncate(self, relation: Relation) -> None:
-        # Unlike delete, truncate leaves no dead rows. It is refused when a foreign key points here.
-        if not self.attempt(f"truncate table {relation.render()}"):
-            super().truncate(relation)
+        if not self.attempt(f"truncate table {relation.render()}"):  # it is refused while a foreign key points here
+            self._surviving_deadlocks(Dependents(self, relation).truncate)
+
+    def writer(self, table: Sql) -> Writer:
+        return _CarefulWriter(self)
 
     def replace(self, old: Relation | None, new: Relation, create: Callable[[Relation], object]) -> None:
         # A table's array type is named `_` and as much of its name as fits, so long names can race for one.
         stem = (new.identifier or "").encode()
         if len(stem) >= new.max_name_length - 1:
             self.execute(f"select pg_advisory_xact_lock({_lock_key(stem[:50].hex())})")
+        if old is not None and (self.config.get("contract") or {}).get("enforced"):
+            # A named key's index has the key's name, which the new table needs while the old one still exists.
+            keys = f"select conindid::regclass::text from pg_constraint where conrelid = {self._regclass(old)}"
+            for (index,) in self.query(f"{keys} and contype in ('p', 'u')"):
+                self.execute(f"alter index {index} rename to {old.quoted(os.urandom(16).hex())}")
         super().replace(old, new, create)
 
     def swap(self, old: Relation, built: Relation, new: Relation) -> None:
@@ -326,17 +349,17 @@ class PostgresConnection(Connection):
         alter = super().drop_column
         self._surviving_deadlocks(lambda: Dependents(self, relation).around(lambda: alter(relation, column)))
 
-    def _surviving_deadlocks(self, change: Callable[[], None]) -> None:
+    def _surviving_deadlocks(self, change: Callable[[], object]) -> None:
         """A reader locks a view before its table and we do the reverse, so the server may stop either."""
         self.begin()
         for retries_left in (3, 2, 1, 0):
             try:
                 with self.savepoint(is_valid_sql=True):
-                    return change()
+                    change()
+                return
             except PostgresError as error:
                 if error.sqlstate != "40P01" or not retries_left:
                     raise
-        return None
 
     def grants(self, relation: Relation) -> Grants:
         grants: Grants = {}

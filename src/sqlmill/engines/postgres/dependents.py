@@ -6,12 +6,15 @@ behind. Everything here runs inside the node's transaction: if an object cannot 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from sqlmill.engines.connection import Connection
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
+
+if TYPE_CHECKING:
+    from sqlmill.engines.postgres.connection import PostgresConnection
 
 KINDS = {"r": "table", "p": "table", "f": "table", "v": "view", "m": "materialized_view"}
 
@@ -68,7 +71,14 @@ select c.oid,
     array({grants}),
     array(select array[nspname::text, t.relname::text, quote_ident(conname), pg_get_constraintdef(k.oid)]
         from pg_constraint k join pg_class t on t.oid = conrelid join pg_namespace n on n.oid = t.relnamespace
-        where confrelid = c.oid and conrelid <> c.oid and conparentid = 0)
+        where confrelid = c.oid and conrelid <> c.oid and conparentid = 0),
+    concat_ws(', ', case when relrowsecurity then 'enable row level security' end,
+        case when relforcerowsecurity then 'force row level security' end),
+    array(select array[policyname::text, format('create policy %I on %s as %s for %s to %s', policyname, {name},
+            permissive, cmd, (select string_agg(quote_ident(role), ', ') from unnest(roles) role))
+            || coalesce(' using (' || qual || ')', '') || coalesce(' with check (' || with_check || ')', '')]
+        from pg_policies where c.relrowsecurity and tablename = c.relname
+        and schemaname = (select nspname from pg_namespace where oid = c.relnamespace))
 from pg_class c where c.oid = to_regclass({name})"""
 
 
@@ -82,17 +92,32 @@ class View(NamedTuple):
     extras: list[str]  # statements that restore grants, indexes, triggers, comments and owner
 
 
+class Attached(NamedTuple):
+    """What hangs on the relation itself."""
+
+    oid: int
+    has_views: bool
+    grants: list[str]
+    foreign_keys: list[list[str]]  # each holder's schema and name, and the key's name and definition
+    row_security: str
+    policies: list[list[str]]  # each name, and its statement
+
+
 class Dependents:
-    def __init__(self, connection: Connection, relation: Relation) -> None:
+    def __init__(self, connection: PostgresConnection, relation: Relation) -> None:
         self.connection, self.relation = connection, relation
 
     def swap(self, built: Relation, new: Relation) -> None:
         connection, old = self.connection, self.relation
-        oid, has_views, grants, foreign_keys = self._own(built)
-        views = self._views(oid) if has_views else []
+        own = self._own(built)
+        views = self._views(own.oid) if own.has_views else []
+        self._refuse_to_mislead(views, built)
         retired = connection.aside(old, "__dbt_backup")
-        statements = [f"alter table {self._named(key[0], key[1])} drop constraint {key[2]}" for key in foreign_keys]
-        statements += [connection.rename_sql(old, retired), connection.rename_sql(built, new), *grants]
+        statements = [*self._without_keys(own), connection.rename_sql(old, retired), connection.rename_sql(built, new)]
+        if own.row_security and new.is_table:
+            statements.append(f"alter table {new.render()} {own.row_security}")
+        if new.is_table or not own.row_security:  # a view cannot hide rows as the table did
+            statements += own.grants
         if not views:
             connection.execute(";\n".join([*statements, connection.drop_sql(retired)]))
         else:
@@ -103,20 +128,55 @@ class Dependents:
             self._drop(remade)
             connection.drop(retired)
             self._restore(remade)
-        for schema, table, name, definition in foreign_keys:
+        # A post-hook may make the unique index that a key needs, or a policy of its own.
+        connection.before_commit.append(lambda: self._restore_keys(own))
+        if new.is_table and own.policies:
+            connection.before_commit.append(lambda: self._restore_policies(own, new))
+
+    def truncate(self) -> None:
+        """Empty a table that foreign keys point at. `delete` would fire their ON DELETE in other people's tables."""
+        self.connection.execute(_ONE_AT_A_TIME)
+        own = self._own(self.relation)
+        self.connection.execute(";\n".join([*self._without_keys(own), f"truncate table {self.relation.render()}"]))
+        self.connection.before_commit.append(lambda: self._restore_keys(own))
+
+    def _without_keys(self, own: Attached) -> list[str]:
+        return [f"alter table {self._named(key[0], key[1])} drop constraint {key[2]}" for key in own.foreign_keys]
+
+    def _restore_keys(self, own: Attached) -> None:
+        for schema, table, name, definition in own.foreign_keys:
             holder = self._named(schema, table)
-            if not connection.attempt(f"alter table {holder} add constraint {name} {definition}"):
+            again = f"alter table {holder} drop constraint if exists {name}, add constraint {name} {definition}"
+            if not self.connection.attempt(again):
                 self._give_up(holder, f"The foreign key {name} of")
+
+    def _restore_policies(self, own: Attached, table: Relation) -> None:
+        held = f"select polname from pg_policy where polrelid = to_regclass({self.connection.text(table.render())})"
+        present = {name for (name,) in self.connection.query(held)}
+        for name, statement in own.policies:
+            if name not in present and not self.connection.attempt(statement):
+                raise DataError(f"The policy {name} does not fit the new {table.identifier}. Nothing was changed.")
+
+    def _refuse_to_mislead(self, views: list[View], built: Relation) -> None:
+        name = self.relation.identifier or ""
+        if any(view.relation.identifier == built.identifier for view in views):
+            raise DataError(f"The new {name} reads a view of the old one, so it would read itself.")
+        # `from m t(a, b)` takes the columns by position, so a new order would swap the view's values.
+        by_position = re.compile(rf'\b{re.escape(name)}"? ("[^"]+"|\w+)\(')
+        for view in (view for view in views if view.is_direct and by_position.search(view.head)):
+            old, new = ([column.name for column in self.connection.columns(each)] for each in (self.relation, built))
+            if old != new[: len(old)] and not self.connection.is_projects(view.relation):
+                self._give_up(view.relation, "The view")
 
     def around(self, alter: Callable[[], None]) -> None:
         """Alter a table's column, which PostgreSQL refuses while a view reads it."""
-        oid, has_views, _, _ = self._own(self.relation)
-        views = self._views(oid) if has_views else []
+        own = self._own(self.relation)
+        views = self._views(own.oid) if own.has_views else []
         self._drop(views)
         alter()
         self._restore(views)
 
-    def _own(self, successor: Relation) -> tuple[int, bool, list[str], list[list[str]]]:
+    def _own(self, successor: Relation) -> Attached:
         text = self.connection.text
         name = text(self.relation.include(database=False).render())
         columns = f"select attname from pg_attribute where attrelid = to_regclass({text(successor.render())})"
@@ -124,7 +184,7 @@ class Dependents:
         rows = self.connection.query(_OWN.format(name=name, grants=grants))
         if not rows:
             raise DataError(f"{self.relation.render()} was dropped while it was being rebuilt. Run again.")
-        return rows[0]
+        return Attached(*rows[0])
 
     def _views(self, oid: int) -> list[View]:
         return [
@@ -159,16 +219,27 @@ class Dependents:
         for view in views:
             kind = "view" if view.relation.is_view else "materialized view"
             data = "" if view.relation.is_view or view.is_populated else " with no data"
-            if not self.connection.attempt(";\n".join([f"create {kind} {view.head}{data}", *view.extras])):
-                if not self.connection.is_projects(view.relation):
-                    self._give_up(view.relation, f"The {kind}")
+            if self.connection.attempt(f"create {kind} {view.head}{data}"):
+                # Today's default privileges are not those that the view had.
+                given = {name for names in self.connection.grants(view.relation).values() for name in names}
+                revoking = [
+                    self.connection.revoke_sql(view.relation, "all", [self.connection.grantee(n)]) for n in given
+                ]
+                if statements := [*revoking, *view.extras]:
+                    self.connection.execute(";\n".join(statements))
+            elif self.connection.is_projects(view.relation):
                 lost.append(view.relation)
+            else:
+                through = (
+                    f" (it reads {lost[-1].identifier}, which no longer fits)" if lost and not view.is_direct else ""
+                )
+                self._give_up(view.relation, f"The {kind}", through)
         for relation in lost:
             self.connection.on_dropped(relation)
             self._give_up(relation, "The view")
 
-    def _give_up(self, holder: Relation, what: str) -> None:
-        cause = f"{what} {holder.schema}.{holder.identifier} does not fit the new {self.relation.identifier}"
+    def _give_up(self, holder: Relation, what: str, why: str = "") -> None:
+        cause = f"{what} {holder.schema}.{holder.identifier} does not fit the new {self.relation.identifier}{why}"
         if not self.connection.is_projects(holder):
             raise DataError(f"{cause}, and is not part of this project. Nothing was changed. Mend or drop it first.")
         self.connection.reporter.info(f"{cause}. It is dropped until its model is next built.", self.connection.node)

@@ -103,6 +103,11 @@ def get_empty_schema_sql(scope: Scope, columns: dict[str, Json]) -> str:
     return f"select {', '.join(nulls)}"
 
 
+def _has_default_scale(scope: Scope, column: Column) -> bool:
+    declared = next((each for each in _columns(scope).values() if each["name"].lower() == column.name.lower()), {})
+    return column.numeric_scale is not None and "(" not in declared.get("data_type", "(")
+
+
 def _shown_type(column: Column) -> str:
     same = column.contract_type == column.sql_type.upper()
     return column.contract_type if same else f"{column.contract_type} ({column.sql_type})"
@@ -124,6 +129,8 @@ def get_assert_columns_equivalent(scope: Scope, sql: Sql) -> str:
         elif actual[name].contract_type != column.contract_type:
             found, wanted = _shown_type(actual[name]), _shown_type(column)
             faults.append(f"{name}: data type mismatch: the query gives {found}, and the contract says {wanted}")
+        elif _has_default_scale(scope, column) and (actual[name].numeric_scale or 0) > (column.numeric_scale or 0):
+            faults.append(f"{name}: its data_type has no scale, so {column.sql_type} would round it. Give one.")
     if faults:
         raise TemplateError("The model breaks its enforced contract.\n" + "\n".join(faults))
     return ""

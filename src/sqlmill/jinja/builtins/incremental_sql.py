@@ -48,7 +48,8 @@ def qualify(part: str, alias: str, columns: Sequence[Column]) -> str:
     def point(token: re.Match[str]) -> str:
         return f"{alias}.{token[1]}" if token[1] and find_column(columns, token[1]) else token[0]
 
-    return "(" + re.sub(rf"'[^']*'|(?:::|\bas\s+)\w+|(?<![\w.])({_NAME})(?![\w.]|\s*\()", point, part, flags=re.I) + ")"
+    not_a_column = r"'[^']*'|(?:::|\bas\s+|\bextract\s*\(\s*)\w+"
+    return "(" + re.sub(rf"{not_a_column}|(?<![\w.])({_NAME})(?![\w.]|\s*\()", point, part, flags=re.I) + ")"
 
 
 def _sides(unique_key: Any, columns: Sequence[Column], stored: str, incoming: str) -> dict[str, KeyPart]:
@@ -180,10 +181,10 @@ def get_incremental_microbatch_sql(scope: Scope, arg_dict: Json) -> str:
     """Replace the batch's span whole, so that a batch run again equals its source."""
     if scope.batch is None:
         raise TemplateError("The microbatch strategy runs only as part of a microbatch model.")
-    target, source, unique_key, columns, predicates = _unpacked(arg_dict)
+    target, source, unique_key, columns, _ = _unpacked(arg_dict)
     column, start, end = scope.settings["event_time"], scope.batch["event_time_start"], scope.batch["event_time_end"]
-    # A key also removes the row's older copy from another batch.
-    removal = _removal(scope, unique_key, columns, predicates)
+    # A key also removes the row's older copy from another batch. A predicate could only leave stale rows behind.
+    removal = _removal(scope, unique_key, columns, None)
     removal = removal._replace(
         span=between(scope.dialect, column, start, end), span_column=qualify(column, removal.alias, columns)
     )

@@ -225,6 +225,34 @@ def refresh_materialized_view(scope: Scope, relation: Relation) -> str:
     return f"refresh materialized view {relation.render()}"
 
 
+@dispatched
+def get_create_sql(scope: Scope, relation: Relation, sql: Sql) -> Any:
+    if relation.is_table:
+        return scope.call("get_create_table_as_sql", False, relation, sql)
+    return scope.call(f"get_create_{relation.type}_as_sql", relation, sql)
+
+
+@dispatched
+def diff_columns(scope: Scope, source_columns: Sequence[Column], target_columns: Sequence[Column]) -> list[Column]:
+    return [column for column in source_columns if all(column.name != other.name for other in target_columns)]
+
+
+@dispatched
+def check_for_schema_changes(scope: Scope, source_relation: Relation, target_relation: Relation) -> dict[str, Any]:
+    source, target = (scope.adapter.get_columns_in_relation(each) for each in (source_relation, target_relation))
+    stored = {column.name: column.data_type for column in target}
+    changes: dict[str, Any] = {
+        "source_not_in_target": diff_columns(scope, source, target),
+        "target_not_in_source": diff_columns(scope, target, source),
+        "new_target_types": [
+            {"column_name": c.name, "new_type": c.data_type}
+            for c in source
+            if stored.get(c.name, c.data_type) != c.data_type
+        ],
+    }
+    return changes | {"schema_changed": any(changes.values()), "source_columns": source, "target_columns": target}
+
+
 @macro
 def get_quoted_csv(scope: Scope, column_names: Iterable[str]) -> str:
     return ", ".join(map(scope.engine.relation.quoted, column_names))

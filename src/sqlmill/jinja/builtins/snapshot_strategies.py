@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sqlmill.engines.dialect import Sql
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
-from sqlmill.jinja.builtins.incremental_sql import as_list, find_column, qualify
+from sqlmill.jinja.builtins.incremental_sql import as_list, find_column, key_parts, qualify
 from sqlmill.jinja.builtins.registry import dispatched, macro
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def _strategy(scope: Scope, updated_at: str, row_changed: str) -> Json:
         "unique_key": unique_key,
         "updated_at": updated_at,
         "row_changed": row_changed,
-        "scd_id": scope.call("snapshot_hash_arguments", [*as_list(unique_key), updated_at]),
+        "scd_id": scope.call("snapshot_hash_arguments", [*key_parts(unique_key), updated_at]),
         "invalidate_hard_deletes": hard_deletes == "invalidate",
         "hard_deletes": hard_deletes,
     }
@@ -82,7 +82,8 @@ def snapshot_check_strategy(
     columns = scope.connection.describe(f"select {selected} from (\n{scope.lookup('sql')}\n) as checked")
     stored = scope.connection.columns(scope.this) if target_exists and scope.this else columns
     if all(find_column(stored, column.name) for column in columns):
-        changed = _differs(scope, [(f"{snapshotted_rel}.{c.quoted}", f"{current_rel}.{c.quoted}") for c in columns])
+        forms = [(c.quoted, scope.dialect.comparable if c.sql_type.lower() == "json" else str) for c in columns]
+        changed = _differs(scope, [(form(f"{snapshotted_rel}.{c}"), form(f"{current_rel}.{c}")) for c, form in forms])
     else:
         changed = "true"  # a newly checked column is a change to every row
     return _strategy(scope, scope.settings.get("updated_at") or scope.call("snapshot_get_time"), changed)

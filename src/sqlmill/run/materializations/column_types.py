@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sqlmill.engines.column import Column
+from sqlmill.engines.dialect import Dialect
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.run.materializations.frame import Frame
@@ -34,11 +35,13 @@ def _always_holds(stored: Column, incoming: Column) -> bool:
     """Whether the types alone show that nothing can be lost."""
     if stored.sql_type.lower() == incoming.sql_type.lower():
         return True
+    if stored.sql_type.lower().startswith("json") and incoming.sql_type.lower().startswith("json"):
+        return True
     if stored.is_string():
         return stored.char_size is None or (incoming.char_size or stored.char_size + 1) <= stored.char_size
     if stored.is_float():  # it is approximate anyway, but a large id must not lose its last digits
-        is_double = stored.sql_type.lower() not in ("real", "float4", "float")
-        return is_double and incoming.is_number() and not (incoming.is_integer() and (_digits(incoming)[0] or 0) > 15)
+        is_double = not _is_single(stored)
+        return is_double and (incoming.is_float() or (incoming.is_number() and (_digits(incoming)[0] or 16) <= 15))
     if stored.is_number() and incoming.is_number() and not incoming.is_float():
         (whole, scale), (new_whole, new_scale) = _digits(stored), _digits(incoming)
         return whole is None or (
@@ -47,20 +50,38 @@ def _always_holds(stored: Column, incoming: Column) -> bool:
     return False
 
 
-def _values_survive(frame: Frame, table: Relation, column: Column, kind: Column) -> bool:
+def _is_single(column: Column) -> bool:
+    return column.sql_type.lower() in ("real", "float4", "float")
+
+
+def _is_same_value(dialect: Dialect, text: str, converted: str, kind: Column) -> str:
+    """SQL: the text is only another spelling of the value, as '5' is of 5.00, and as '007' and '+49' are not."""
+    if kind.is_number():
+        double = dialect.type_double()
+        is_code = f"{text} like '+%' or ({text} like '0_%' and {text} not like '0.%') or length({text}) > 15"
+        return f"{dialect.try_cast(text, double)} = {dialect.try_cast(converted, double)} and not ({is_code})"
+    name = kind.sql_type.lower()
+    if _family(kind) != "time" or "with time zone" in name or name.endswith("tz"):
+        return f"{converted} is not null"
+    moment, has_offset = dialect.type_timestamp(), f"{text} like '%:%+%' or {text} like '%:%-%'"
+    return f"{dialect.try_cast(text, moment)} = {dialect.try_cast(converted, moment)} and not ({has_offset})"
+
+
+def _values_survive(frame: Frame, table: Relation, column: Column, kind: Column, exactly: bool = True) -> bool:
     """Whether each of a column's values comes back from another type as it was."""
     dialect, value, own = frame.scope.dialect, column.quoted, column.sql_type
     converted = dialect.try_cast(value, kind.sql_type)
     if kind.is_string():
         value = dialect.cast(value, dialect.type_string())
         changed = f"length({value}) > {kind.char_size}" if kind.char_size else "false"
-    elif column.is_string():  # text has many spellings of one value, so they are compared as values
-        exact = dialect.type_timestamp() if kind.sql_type.lower() == "date" else kind.sql_type
-        exact = dialect.seed_type("float", 0, 0) if kind.is_number() else exact
-        changed = f"not {dialect.equals(dialect.try_cast(value, exact), dialect.try_cast(converted, exact))}"
-        changed += f" or ({value} is not null and {converted} is null)"
+    elif column.is_string():
+        changed = f"not {dialect.equals(value, dialect.try_cast(converted, dialect.type_string()))}"
+        if not exactly:
+            changed += f" and not coalesce({_is_same_value(dialect, value, converted, kind)}, false)"
     else:
         changed = f"not {dialect.equals(value, dialect.try_cast(converted, own))}"
+        if kind.is_float() and not column.is_float() and not exactly:  # a fraction is approximate there by choice
+            changed += f" and abs({value}) >= {'1e6' if _is_single(kind) else '1e15'}"
     answer = frame.connection.attempt(f"select 1 from {table.render()} where {changed} limit 1")
     return answer is not None and not answer.rows
 
@@ -94,7 +115,7 @@ def fit_column(frame: Frame, stored: Column, incoming: Column, rows: Relation, f
     if follow_model and is_new_type and is_wider and _values_survive(frame, target, stored, incoming):
         frame.connection.retype_column(target, stored, incoming.sql_type)
         return True
-    if _always_holds(stored, incoming) or _values_survive(frame, rows, incoming, stored):
+    if _always_holds(stored, incoming) or _values_survive(frame, rows, incoming, stored, exactly=False):
         return False
     for sql_type in _wider_types(frame, stored, incoming):
         wider = describe(stored.name, sql_type)
@@ -106,7 +127,10 @@ def fit_column(frame: Frame, stored: Column, incoming: Column, rows: Relation, f
             frame.connection.retype_column(target, stored, sql_type)
             frame.note(f"widened the column {stored.name} from {stored.sql_type} to {sql_type}.")
             return True
+    if not frame.connection.query(f"select 1 from {target.render()} where {stored.quoted} is not null limit 1"):
+        frame.connection.retype_column(target, stored, incoming.sql_type)  # it has held only nulls so far
+        return True
     raise DataError(
         f"The column {stored.name} is stored as {stored.sql_type}, which would change the new {incoming.sql_type} "
-        "values, and no type holds both. Cast the column in the query, or alter the table."
+        "values, and sqlmill knows no type that holds both. Cast the column in the query, or alter the table."
     )

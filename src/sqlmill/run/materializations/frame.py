@@ -26,6 +26,20 @@ class Frame:
         self.target = scope.invocation.relation_of(self.node).replace(type=kind)
         self.existing: Relation | None = scope.invocation.database.find(self.target)
 
+    @classmethod
+    def for_history(cls, scope: Scope) -> Frame:
+        """For a table whose rows cannot be rebuilt."""
+        frame = cls(scope, "table")
+        if frame.is_spared:  # hooks would see no rows in the parents, and may delete accordingly
+            scope.values |= {"pre_hooks": [], "post_hooks": []}
+        if set(frame.node.parents) & set(scope.invocation.sources_at(frame.target)):
+            frame.refuse_to_replace_own_source()
+        return frame
+
+    @property
+    def is_spared(self) -> bool:
+        return bool(self.scope.invocation.options.empty and self.existing and self.existing.is_table)
+
     def __enter__(self) -> Frame:
         hooks = self.scope.lookup("pre_hooks")
         self._run_hooks(hooks, inside_transaction=False)
@@ -45,7 +59,8 @@ class Frame:
         if config["persist_docs"] or scope.invocation.macros.is_overridden("persist_docs", scope.package):
             scope.call("persist_docs", self.target, scope.lookup("model"))
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=True)
-        self.connection.commit()
+        if not (scope.batch and scope.batch["shares_transaction"]):
+            self.connection.commit()
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=False)
 
     def _run_hooks(self, hooks: list[Json], inside_transaction: bool) -> None:
@@ -88,16 +103,18 @@ class Frame:
             self.scope.call("create_indexes", self.target)
 
     def refuse_to_replace_own_source(self) -> None:
-        invocation = self.scope.invocation
-        sources = invocation.sources_at(self.target)
-        pending = list(self.node.parents) if sources else []
+        if sources := self.scope.invocation.sources_at(self.target):
+            self.refuse_to_write_source(str(self.target), lambda source: source.unique_id in sources)
+
+    def refuse_to_write_source(self, place: str, is_there: Callable[[Source], bool]) -> None:
+        pending = list(self.node.parents)
         seen = set(pending)
         for unique_id in pending:
-            parent = invocation.manifest.nodes[unique_id]
-            if isinstance(parent, Source) and unique_id in sources:
+            parent = self.scope.invocation.manifest.nodes[unique_id]
+            if isinstance(parent, Source) and is_there(parent):
                 raise DataError(
-                    f"Building this would replace {self.target}, which is the source "
-                    f"'{parent.source_name}.{parent.name}' that it reads. Give the model another name or schema."
+                    f"Building this would write over {place}, which is the source "
+                    f"'{parent.source_name}.{parent.name}' that it reads. Build it somewhere else."
                 )
             pending += [above for above in parent.parents if above not in seen]
             seen.update(parent.parents)
@@ -126,8 +143,10 @@ class Frame:
 
     def keeps_history_unchanged(self, sql: str) -> bool:
         """--empty checks the SQL of a table that holds history, and leaves its rows alone."""
-        if not (self.scope.invocation.options.empty and self.existing and self.existing.is_table):
+        if not self.is_spared:
             return False
+        if header := self.config.get("sql_header"):
+            self.connection.execute(header)
         self.connection.describe(sql)
         self.report("OK, unchanged under --empty")
         return True

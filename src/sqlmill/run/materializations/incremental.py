@@ -6,8 +6,10 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError, TemplateError
 from sqlmill.graph.nodes import Json
+from sqlmill.jinja.builtins.contracts import is_enforced
 from sqlmill.jinja.builtins.incremental_sql import find_column
 from sqlmill.jinja.builtins.registry import dispatched, macro
+from sqlmill.jinja.event_time import between
 from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.column_types import fit_column
 from sqlmill.run.materializations.frame import Frame
@@ -19,15 +21,16 @@ def materialization_incremental_default(scope: Scope) -> Json:
     config = scope.settings
     strategy = config["incremental_strategy"] or "default"
     strategy_sql = scope.adapter.get_incremental_strategy_macro(None, strategy)
-    merges = strategy == "merge" or (strategy == "default" and scope.engine.default_strategy == "merge")
-    with Frame(scope, "table") as frame, frame.query() as sql:
+    merges = strategy in ("merge", "microbatch") or (strategy == "default" and scope.engine.default_strategy == "merge")
+    with Frame.for_history(scope) as frame, frame.query() as sql:
         refreshing = scope.batch["replaces_table"] if scope.batch else scope.call("should_full_refresh")
         if frame.keeps_history_unchanged(sql):
             return frame.made
         if frame.existing is None or not frame.existing.is_table or refreshing:
-            frame.replace(lambda table: scope.call("get_create_table_as_sql", False, table, sql))
+            frame.replace_by(lambda table: _start(frame, table, sql))
             return frame.made
         with frame.staged(sql) as rows:
+            _refuse_rows_outside_batch(frame, rows)
             if strategy not in ("append", "insert_overwrite"):
                 inspect_keys(frame, rows, config["unique_key"], must_be_unique=merges)
             arguments = {
@@ -41,10 +44,38 @@ def materialization_incremental_default(scope: Scope) -> Json:
     return frame.made
 
 
+def _start(frame: Frame, table: Relation, sql: str) -> None:
+    frame.run_main(frame.scope.call("get_create_table_as_sql", False, table, sql))
+    _refuse_rows_outside_batch(frame, table)
+
+
+def _refuse_rows_outside_batch(frame: Frame, rows: Relation) -> None:
+    """Without a key, such a row would be added again by every batch."""
+    batch, column = frame.scope.batch, frame.config["event_time"]
+    if batch is None or frame.config["unique_key"]:
+        return
+    inside = between(frame.scope.dialect, column, batch["event_time_start"], batch["event_time_end"])
+    for (moment,) in frame.connection.query(
+        f"select {column} from {rows} where {column} is null or not ({inside}) limit 1"
+    ):
+        raise DataError(
+            f"A row's {column} is {'null' if moment is None else moment}, outside its batch. "
+            "Set event_time on the parent that the rows come from, or filter by model.batch."
+        )
+
+
 def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> list[Column]:
     """Change the table as `on_schema_change` says and as the values need. Returns the columns to write."""
     connection, target = frame.connection, frame.target
     stored, incoming = connection.columns(target), connection.columns(rows)
+    for column in incoming:  # a change of letter case is the same column, and SQL must spell it as the table does
+        same, fold = find_column(stored, column.name), frame.scope.engine.fold
+        if same and fold(same.name, True) != fold(column.name, True) and same.name not in (c.name for c in incoming):
+            connection.execute(f"alter table {rows.render()} rename column {column.quoted} to {same.quoted}")
+            column.column = same.name
+    if is_enforced(frame.scope):  # the contract, not the query, says what the types are
+        promised = connection.describe(frame.scope.call("get_empty_schema_sql", frame.node.columns))
+        incoming = [find_column(promised, column.name) or column for column in incoming]
     pairs = [(column, find_column(incoming, column.name)) for column in stored]
     added = [column for column in incoming if not find_column(stored, column.name)]
     removed = [column for column, match in pairs if match is None]

@@ -15,14 +15,18 @@ def inspect_keys(frame: Frame, rows: Relation, unique_key: Any, must_be_unique: 
     parts = key_parts(unique_key)
     if not parts:
         return
-    listed = ", ".join(parts)
-    if must_be_unique:
-        sql = f"select count(*), {listed} from {rows.render()} group by {listed} having count(*) > 1 limit 1"
-        for count, *key in frame.connection.query(sql):
-            values = ", ".join(
-                f"{part} = {'null' if value is None else value}" for part, value in zip(parts, key, strict=True)
-            )
-            raise DataError(f"The query gives duplicate keys: {count} rows have {values}. Nothing was written.")
-    nulls = ", ".join(f"count(*) - count({part})" for part in parts)
-    counts = frame.connection.query(f"select {nulls} from {rows.render()}")[0]
-    frame.scope.null_keys = {part for part, count in zip(parts, counts, strict=True) if count}
+    listed, query = ", ".join(parts), frame.connection.query
+    names = [f"dbt_key_{number}" for number in range(len(parts))]
+    named = ", ".join(f"{part} as {name}" for part, name in zip(parts, names, strict=True))
+    size, grouping = ("count(*)", f" group by {listed}") if must_be_unique else ("1", "")
+    keys = f"(select {size} as dbt_rows, {named} from {rows.render()}{grouping}) as found"
+    largest, *nulls = query(f"select max(dbt_rows), {', '.join(f'count(*) - count({n})' for n in names)} from {keys}")[
+        0
+    ]
+    if (largest or 0) > 1:
+        count, *key = query(f"select * from {keys} where dbt_rows > 1 limit 1")[0]
+        values = ", ".join(
+            f"{part} = {'null' if value is None else value}" for part, value in zip(parts, key, strict=True)
+        )
+        raise DataError(f"The query gives duplicate keys: {count} rows have {values}. Nothing was written.")
+    frame.scope.null_keys = {part for part, count in zip(parts, nulls, strict=True) if count}

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import re
+from fnmatch import fnmatchcase
+
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError
-from sqlmill.graph.nodes import Function, Json, Model
+from sqlmill.graph.nodes import Function, Json, Model, Source
 from sqlmill.jinja.builtins.registry import macro
 from sqlmill.jinja.builtins.statements import run_statement
 from sqlmill.jinja.scope import Scope
@@ -52,9 +56,35 @@ def materialization_materialized_view_default(scope: Scope) -> Json:
 @macro
 def materialization_external_default(scope: Scope) -> Json:
     with Frame(scope, "view") as frame, frame.query() as sql, frame.staged(sql) as rows:
+        if location := frame.config.get("location"):
+            frame.refuse_to_write_source(location, lambda source: _reads_file(scope, source, location))
         reading = frame.connection.export(rows, frame.target, frame.config)
         frame.replace(lambda view: frame.connection.create_view_sql(view, reading, frame.config))
     return frame.made
+
+
+@macro
+def register_upstream_external_models(scope: Scope) -> str:
+    """A database in memory forgets its views between runs, so those of unselected external parents are made again."""
+    invocation = scope.invocation
+    if not scope.execute:
+        return ""
+    nodes, database = invocation.manifest.nodes, invocation.database
+    for unique_id in sorted(
+        {parent for key in invocation.selected for parent in nodes[key].parents} - invocation.selected
+    ):
+        if isinstance(node := nodes[unique_id], Model) and node.materialized == "external":
+            view = invocation.relation_of(node).replace(type="view")
+            if database.find(view) is None:
+                scope.connection.create_schema(view)
+                reading = scope.connection.export(None, view, node.config)
+                scope.connection.execute(scope.connection.create_view_sql(view, reading, {}))
+    return ""
+
+
+def _reads_file(scope: Scope, source: Source, location: str) -> bool:
+    patterns = re.findall(r"'([^']+)'", scope.invocation.relation_of(source).external or "")
+    return any(fnmatchcase(os.path.abspath(location), os.path.abspath(pattern)) for pattern in patterns)
 
 
 @macro
@@ -87,6 +117,8 @@ def clone(scope: Scope, original: Relation | None) -> str:
         return "No-op: the state has no other relation to clone"
     if frame.existing and not scope.call("should_full_refresh"):
         return "No-op: the relation exists"
+    if frame.existing and frame.existing.is_table and frame.node.resource_type == "snapshot":
+        return "No-op: a snapshot's history is never replaced"
     scope.values |= {"pre_hooks": [], "post_hooks": []}
     with frame:
         frame.replace(lambda view: frame.connection.create_view_sql(view, f"select * from {original}", {}))

@@ -70,7 +70,7 @@ def _load_in_place(frame: Frame, seed: seeds.Seed | None, columns: Columns, prog
     may_keep = existing and existing.is_table and not frame.scope.call("should_full_refresh")
     # A table that still fits is kept, with the indexes and whatever else others have put on it.
     if may_keep and connection.describe(_no_rows(frame, columns)) == connection.columns(frame.target):
-        connection.truncate(frame.target)
+        frame.scope.call("truncate_relation", frame.target)
         load(frame.target)
     else:
         frame.replace_by(create)

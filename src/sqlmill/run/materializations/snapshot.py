@@ -20,15 +20,16 @@ STORED, INCOMING = "snapshotted_data", "source_data"
 
 @macro
 def materialization_snapshot_default(scope: Scope) -> Json:
-    with Frame(scope, "table") as frame:
+    with Frame.for_history(scope) as frame:
         sql, exists = scope.lookup("sql"), frame.existing is not None
         if frame.existing and not frame.existing.is_table:
             raise DataError(f"{frame.target} is a {frame.existing.type}, and a snapshot needs a table. Drop it first.")
         if frame.keeps_history_unchanged(sql):
             return frame.made
         choose = scope.call("strategy_dispatch", frame.config["strategy"])
-        strategy = choose(scope.lookup("model"), STORED, INCOMING, frame.config, exists)
         with frame.staged(sql) as rows:
+            scope.values["sql"] = f"select * from {rows}"
+            strategy = choose(scope.lookup("model"), STORED, INCOMING, frame.config, exists)
             inspect_keys(frame, rows, strategy["unique_key"], must_be_unique=True)
             history = History(frame, strategy, rows)
             if exists:
@@ -48,10 +49,14 @@ class History:
             "invalidate" if strategy.get("invalidate_hard_deletes") else "ignore"
         )
         self.marks_deleted = self.hard_deletes == "new_record"
+        if self.scope.invocation.options.sample:  # a row outside the sample is not gone
+            self.hard_deletes = "ignore"
         self.open_end = frame.config.get("dbt_valid_to_current")
         self.cast = self.scope.dialect.cast
 
     def _now(self, sql_type: str) -> str:
+        if self.scope.engine.column.from_description("", sql_type).is_number():  # a counter, with no clock to read
+            return f"(select coalesce(max({self.strategy['updated_at']}), 0) from {self.rows})"
         return self.cast(self.scope.call("snapshot_get_time"), sql_type)
 
     def start(self) -> None:
@@ -73,6 +78,7 @@ class History:
         target, names = self.frame.target, self.names
         valid_from = find_column(stored, names["dbt_valid_from"])
         assert valid_from is not None
+        self._refuse_forgotten_open_end()
         with self.frame.staged(self._changes(stored, valid_from.sql_type), with_model_settings=False) as changes:
             self.scope.null_keys = None  # a deleted row's key may hold a null that no new row has
             match = key_match(self.scope, self.strategy["unique_key"], stored, STORED, "changes")
@@ -82,7 +88,7 @@ class History:
                 names["dbt_valid_from"]: "dbt_change_moment",
                 names["dbt_valid_to"]: self.open_end or "null",
             }
-            if self.marks_deleted:
+            if find_column(stored, names["dbt_is_deleted"]) and not find_column(self.columns, names["dbt_is_deleted"]):
                 values[names["dbt_is_deleted"]] = "case when dbt_change_kind = 'delete' then 'True' else 'False' end"
             versions = Versions(
                 target,
@@ -118,6 +124,19 @@ class History:
                     stored = self.connection.columns(target)
         return stored
 
+    def _refuse_forgotten_open_end(self) -> None:
+        start, end = self.names["dbt_valid_from"], self.names["dbt_valid_to"]
+        ended = f"case when not {self._is_current('held')} then {end} end"
+        last_start, last_end = self.connection.query(
+            f"select max({start}), max({ended}) from {self.frame.target} as held"
+        )[0]
+        if getattr(last_end, "year", 0) > max(
+            getattr(last_start, "year", 0), self.scope.invocation.started_at.year + 1
+        ):
+            raise DataError(
+                f"Stored versions end at {last_end}, as if current. Set dbt_valid_to_current to that, or update them."
+            )
+
     def _is_current(self, alias: str) -> str:
         end = f"{alias}.{self.names['dbt_valid_to']}"
         return f"({end} is null or {end} = {self.open_end})" if self.open_end else f"{end} is null"
@@ -128,7 +147,10 @@ class History:
         key, now = strategy["unique_key"], self._now(time_type)
         parts = key_parts(key)
         start, end = names["dbt_valid_from"], names["dbt_valid_to"]
-        current = f"(select *, 1 as dbt_is_present from {target} as held where {self._is_current('held')}) as {STORED}"
+        # dbt leaves several current versions of a null or repeated key. The latest stands for all, and all are ended.
+        rank = f"row_number() over (partition by {', '.join(parts)} order by {start} desc nulls last) as dbt_is_present"
+        ranked = f"select *, {rank} from {target} as held where {self._is_current('held')}"
+        current = f"(select * from ({ranked}) as ranked where dbt_is_present = 1) as {STORED}"
         incoming = (
             f"(select *, 1 as dbt_is_present, {self.cast(strategy['updated_at'], time_type)} as dbt_new_updated_at, "
             f"{strategy['scd_id']} as dbt_new_id from {self.rows}) as {INCOMING}"
@@ -149,7 +171,10 @@ class History:
         floor = f"coalesce({STORED}.{start}, ended.dbt_last_end)"
         is_in_order = f"dbt_new_updated_at is not null and ({floor} is null or dbt_new_updated_at >= {floor})"
         moment = f"case when {is_in_order} then dbt_new_updated_at when {floor} > {now} then {floor} else {now} end"
-        was_deleted = f"{STORED}.{names['dbt_is_deleted']} = 'True'" if self.marks_deleted else "false"
+        has_mark = find_column(stored, names["dbt_is_deleted"]) and not find_column(
+            self.columns, names["dbt_is_deleted"]
+        )
+        was_deleted = f"{STORED}.{names['dbt_is_deleted']} = 'True'" if has_mark else "false"
         new_keys = [qualify(part, INCOMING, stored) for part in parts]
         late_id = scope.call("snapshot_hash_arguments", [*new_keys, now])
         sql = (

@@ -1,0 +1,95 @@
+"""What the value of each of dbt's YAML keys must look like. A key means the same wherever it stands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from sqlmill.errors import suggest
+
+Problem = tuple[str, tuple[Any, ...]]  # a message, and the keys that lead to the value
+
+
+class Shape(NamedTuple):
+    wanted: str
+    fits: Callable[[Any], bool]
+    members: Mapping[str, Shape] | None = None  # of a mapping that takes no other keys
+
+
+def _is_text(value: Any) -> bool:
+    return not isinstance(value, list | dict | bool)
+
+
+def _is_name(value: Any) -> bool:
+    """A word processor's quotes are not YAML's, and would become part of the name."""
+    return _is_text(value) and not (isinstance(value, str) and value.startswith(("‘", "’", "“", "”")))
+
+
+def _all(fits: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, list) and all(map(fits, value))
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str) and _is_name(value)
+
+
+def mapping(**members: Shape) -> Shape:
+    return Shape("a mapping", lambda value: isinstance(value, dict), members or None)
+
+
+ANY = Shape("anything", lambda value: True)
+PROSE = Shape("text (put it in quotes)", lambda value: not isinstance(value, list | dict))
+NAME = Shape("text, in straight quotes or none", _is_name)
+WORD = Shape("text, in straight quotes or none", _is_word)
+WORDS = Shape("text or a list of texts", lambda value: _is_word(value) or _all(_is_word)(value))
+WORD_LIST = Shape("a list of texts", _all(_is_word))
+SWITCH = Shape("true or false (for a var, add `| as_bool`)", lambda value: isinstance(value, bool))
+COUNT = Shape("a whole number", lambda value: str(value).isdecimal())
+MAPPING = mapping()
+MAPPINGS = Shape("a list of mappings", _all(lambda value: isinstance(value, dict)))
+_THRESHOLD = mapping(count=COUNT, period=WORD)
+
+
+def _each(shape: Shape, names: str) -> dict[str, Shape]:
+    return dict.fromkeys(names.split(), shape)
+
+
+SHAPES: dict[str, Shape] = {
+    **_each(PROSE, "description label loader"),
+    **_each(NAME, "schema database identifier model"),
+    **_each(WORD, "alias materialized incremental_strategy group strategy updated_at target_schema target_database"),
+    **_each(WORD, "data_type loaded_at_field relation defined_in maturity where delimiter encoding severity"),
+    **_each(WORD, "profile target-path log-path packages-install-path"),
+    **_each(WORDS, "tags check_cols merge_update_columns merge_exclude_columns"),
+    "unique_key": Shape(WORDS.wanted, lambda value: value is False or WORDS.fits(value)),
+    **_each(WORD_LIST, "depends_on"),
+    **_each(SWITCH, "enabled full_refresh store_failures quote_columns invalidate_hard_deletes quote restrict-access"),
+    **_each(COUNT, "limit lookback"),
+    **_each(MAPPING, "meta grants owner config"),
+    **_each(MAPPINGS, "arguments given indexes dispatch"),
+    "column_types": Shape(
+        "a mapping of names to types", lambda v: isinstance(v, dict) and all(map(_is_word, v.values()))
+    ),
+    "contract": mapping(enforced=SWITCH, alias_types=SWITCH, checksum=ANY),
+    "persist_docs": mapping(relation=SWITCH, columns=SWITCH),
+    "docs": mapping(show=SWITCH, node_color=NAME),
+    "quoting": mapping(**_each(SWITCH, "database schema identifier column project snowflake_ignore_case")),
+    "freshness": mapping(warn_after=_THRESHOLD, error_after=_THRESHOLD, filter=PROSE, build_after=MAPPING),
+    "snapshot_meta_column_names": mapping(
+        **_each(WORD, "dbt_valid_to dbt_valid_from dbt_scd_id dbt_updated_at dbt_is_deleted")
+    ),
+}
+
+
+def problems(settings: Mapping[Any, Any], shapes: Mapping[str, Shape] = SHAPES) -> Iterator[Problem]:
+    """A null is no problem: it is the same as leaving the key out."""
+    for key, value in settings.items():
+        if value is None or (shape := shapes.get(key)) is None:
+            continue
+        if not shape.fits(value):
+            yield f"'{key}' must be {shape.wanted}.", (key,)
+        elif shape.members and isinstance(value, dict):
+            for inner in value.keys() - shape.members.keys():
+                hint = suggest(str(inner), shape.members) or f" It takes: {', '.join(shape.members)}."
+                yield f"'{key}' has no key '{inner}'.{hint}", (key, inner)
+            yield from ((message, (key, *keys)) for message, keys in problems(value, shape.members))
