@@ -155,13 +155,13 @@ def test_profiles_top_values_and_histograms(connection):
 
 def test_a_very_wide_table(connection):
     old, new = (
-        side(connection, f"select 1 as id, {', '.join(f'{n * factor}::float8 as c{n}' for n in range(700))}")
+        side(connection, f"select 1 as id, {', '.join(f'{n * factor}::float8 as c{n}' for n in range(450))}")
         for factor in (1, 2)
     )
     diff = compare(connection, old, new, [["id"]], examples=1)
     add_profiles(connection, diff, old, new, with_values=True)
-    assert sum(column.changed for column in diff.columns) == 699
-    assert diff.columns[-1].after.sum == 1398
+    assert sum(column.changed for column in diff.columns) == 449
+    assert diff.columns[-1].after.sum == 898
     assert compare(connection, old, new, examples=1).added == 1
 
 

@@ -99,7 +99,9 @@ def test_a_package_that_is_upgraded_or_added(repo, tmp_path):
 def test_files_that_git_ignores_serve_both_sides(repo):
     repo.commit(
         {
-            ".gitignore": "profiles.yml\n.env\n*.csv\n",
+            ".gitignore": "profiles.yml\n.env\n*.csv\ndbt_packages\n",
+            "dbt_packages/copied/dbt_project.yml": "name: copied",
+            "dbt_packages/copied/models/theirs.sql": "select 1 as id",
             ".env": "RATE=2",
             "seeds/private.csv": "a\n3\n",
             "data/file.csv": "b\n5\n",

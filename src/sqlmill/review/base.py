@@ -104,9 +104,9 @@ class Base:
         if any(project.packages_dir.glob(f"*/{PROJECT_FILE}")):
             return  # the commit holds them
         listed, locked = _packages_of(project.root)
-        if not listed:
-            return
         now_listed, now_locked = _packages_of(current.root)
+        if now_listed and not listed:
+            return
         if listed == now_listed and (locked == now_locked or not locked):
             wanted = None
         elif locked and all(entry in now_locked and "name" in entry for entry in locked):

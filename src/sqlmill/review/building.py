@@ -129,7 +129,7 @@ class Builder:
         if node.materialized == "incremental" and node.config["incremental_strategy"] == "microbatch":
             start = as_utc(node.config["begin"])
             scope.batch = {"id": f"{start:%Y%m%d}", "event_time_start": start, "event_time_end": now}
-            scope.batch["replaces_table"] = True
+            scope.batch |= {"replaces_table": True, "shares_transaction": False}
         return scope
 
 

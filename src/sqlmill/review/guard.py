@@ -106,12 +106,16 @@ class GuardedDatabase(Database):
             if (watch := self._watch) is None:
                 return unguarded(sql, limit, send)
             statements = list(read_statements(sql, self.engine))
+            # Only an engine's own code gives `send`, as when it uploads a seed.
+            is_engines = send is not None and [statement.kind for statement in statements] == ["unknown"]
+            admitted = [statement for statement in statements if is_engines or watch.admits(statement)]
+            if admitted and not connection.has_transactions:  # a script stays whole, as its parts may share a session
+                is_whole = len(admitted) == len(statements)
+                return unguarded(sql if is_whole else "\n;".join(each.text for each in admitted), limit, send)
             response = Response()
-            for statement in statements:
-                # Only an engine's own code gives `send`, as when it uploads a seed.
-                if (send and len(statements) == 1 and statement.kind == "unknown") or watch.admits(statement):
-                    text = sql if len(statements) == 1 else statement.text
-                    response = _run(connection, watch, statement.kind, text, lambda text: unguarded(text, limit, send))
+            for statement in admitted:
+                text = sql if len(statements) == 1 else statement.text
+                response = _run(connection, watch, statement.kind, text, lambda text: unguarded(text, limit, send))
             return response
 
         connection.execute = execute  # type: ignore[method-assign]

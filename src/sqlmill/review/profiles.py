@@ -10,12 +10,13 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection
 from sqlmill.jinja.builtins.incremental_sql import find_column
 from sqlmill.review.columns import Pair, as_double, comparable, family_of, plain, shown
-from sqlmill.review.diff import COLUMNS_PER_QUERY, Side
+from sqlmill.review.diff import Side
 from sqlmill.review.report import Bar, ColumnDiff, Diff, Profile
 
 TOP_VALUES = 8
 MOST_BINS = 16
 CHARTED_COLUMNS = 12  # each chart costs a scan of both sides
+_COLUMNS_PER_QUERY = 25  # each count of distinct values holds them all in memory, and slows planning
 _NUMBERS, _MOMENTS = ("exact", "float"), ("date", "timestamp")
 _EPOCH = date(1970, 1, 1)
 
@@ -44,8 +45,8 @@ def _profiles(
 ) -> dict[int, Profile]:
     present = [(number, column) for number, column in enumerate(columns) if column]
     profiles = {}
-    for start in range(0, len(present), COLUMNS_PER_QUERY):
-        chunk = present[start : start + COLUMNS_PER_QUERY]
+    for start in range(0, len(present), _COLUMNS_PER_QUERY):
+        chunk = present[start : start + _COLUMNS_PER_QUERY]
         for with_sums in (True, False):  # the widest numbers can overflow a sum
             figures = [_figures(connection, column, with_values, with_sums) for _, column in chunk]
             listed = ", ".join(figure for each in figures for figure in each)

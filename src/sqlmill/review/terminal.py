@@ -75,7 +75,7 @@ class _Page:
         self.lines.append("")
 
     def write(self, text: str, style: str = "", indent: int = 0) -> None:
-        self.lines += [" " * indent + self._paint(visible(line), style) for line in text.split("\n")]
+        self.lines += [" " * indent + self._paint(visible(line), style) for line in text.expandtabs(4).split("\n")]
 
     def title(self, name: str, outcome: Line) -> None:
         self.blank()
