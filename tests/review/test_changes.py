@@ -293,3 +293,52 @@ def test_the_users_own_query(repo):
     (query,) = repo.review(f'--query "{sql}"')["queries"]
     assert (query["before"]["rows"], query["after"]["rows"], query["diff"]["added"]) == ([[60, 2]], [[40, 2]], 1)
     assert "Did you mean 'paid'" in repo.run("""review --query "select * from {{ ref('pad') }}" """, 1).output
+
+
+@pytest.mark.parametrize("quoting", ["true", "false"])
+def test_names_in_mixed_case_and_models_of_one_name_in_two_schemas(repo, quoting):
+    repo.configure(f"quoting: {{schema: {quoting}, identifier: {quoting}}}")
+    repo.commit(
+        {
+            "models/a.sql": """{{ config(alias='Same', schema='One') }} select 1 as "Größe ""x"" %" """,
+            "models/b.sql": "{{ config(alias='Same', schema='Two') }} select * from {{ ref('a') }}",
+            "models/kept.sql": "{{ config(alias='Kept') }} select 5 as five",
+            "models/c.sql": "select * from {{ ref('b') }}, {{ ref('kept') }}",
+        }
+    )
+    repo.run("run")
+    repo.edit("models/a.sql", "1 as", "2 as")
+    report = repo.review("--examples")
+    assert report["nodes"]["c"]["diff"]["added_rows"] == {"columns": ['Größe "x" %', "five"], "rows": [[2, 5]]}
+    assert [each["was_built"] for each in report["inputs"]] == [False]
+
+
+def test_a_changed_function(repo):
+    declared = "functions: [{name: twice, arguments: [{name: x, data_type: int}], returns: {data_type: int}}]"
+    repo.commit(
+        {
+            "functions/twice.sql": "select x * 2",
+            "functions/f.yml": declared,
+            "models/m.sql": "select {{ function('twice') }}(5) as v",
+        }
+    )
+    repo.run("build")
+    repo.edit("functions/twice.sql", "2", "3")
+    assert repo.review("--examples")["nodes"]["m"]["diff"]["added_rows"]["rows"] == [[15]]
+    assert repo.column("select analytics.twice(5)") == [10]
+
+
+def test_parents_can_be_deferred(repo):
+    repo.commit_shop()
+    repo.run("run --target prod --target-path target/prod")
+    repo.zero_coupons()
+    assert [each["was_built"] for each in repo.review("--defer --state target/prod")["inputs"]] == [False]
+
+
+def test_a_view_that_becomes_ephemeral(repo):
+    repo.commit_shop()
+    repo.edit("models/paid.sql", "select", "{{ config(materialized='ephemeral') }} select")
+    repo.edit("models/totals.sql", "sum(amount)", "sum(amount) + 1")
+    nodes = repo.review()["nodes"]
+    assert nodes["paid"]["breaking"] == ["analytics.paid is no longer built"]
+    assert counts(nodes["totals"]) == (0, 0, 2) and "names" not in nodes

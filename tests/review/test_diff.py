@@ -155,7 +155,7 @@ def test_profiles_top_values_and_histograms(connection):
 
 def test_a_very_wide_table(connection):
     old, new = (
-        side(connection, f"select 1 as id, {', '.join(f'{n * factor}::float8 as c{n}' for n in range(450))}")
+        side(connection, f"select 1 as id, {', '.join(f'{n * factor} as c{n}' for n in range(450))}")
         for factor in (1, 2)
     )
     diff = compare(connection, old, new, [["id"]], examples=1)

@@ -229,3 +229,20 @@ def test_a_review_leaves_a_running_one_alone(postgres_repo, start_slow, tmp_path
     finally:
         process.terminate()
         process.communicate(timeout=30)
+
+
+def test_a_foreign_key_does_not_tie_a_scratch_table_to_a_real_one(repo):
+    contracts = """
+        models:
+          - name: parent
+            columns: [{name: id, data_type: int, constraints: [{type: primary_key}]}]
+          - name: child
+            columns:
+              - {name: id, data_type: int, constraints: [{type: foreign_key, to: ref('parent'), to_columns: [id]}]}
+    """
+    repo.configure("models: {+materialized: table, +contract: {enforced: true}}")
+    models = {"parent": "select 1 as id union all select 2", "child": "select min(id) as id from {{ ref('parent') }}"}
+    repo.commit({f"models/{name}.sql": sql for name, sql in models.items()} | {"models/m.yml": contracts})
+    repo.run("run")
+    repo.edit("models/child.sql", "min", "max")
+    assert review_leaving_all_alone(repo)["nodes"]["child"]["diff"]["added"] == 1
