@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test lint
+.PHONY: example test test-engines orchestrators lint
 
 example: .venv/installed
 	cd examples/library && ../../$(BIN)/sqlmill seed && ../../$(BIN)/sqlmill build
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto -rs $(PYTEST_FLAGS)
+
+test-engines:
+	tests/engines/run
+
+orchestrators: .venv/installed-dev
+	.ci/orchestrators
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -104,7 +104,9 @@ def test_a_view_follows_a_column_that_widens(project):
 
 def test_a_value_that_no_type_can_share_stops_the_model(project):
     run_with(project, "", rows((1, 7)))
-    assert "no type that holds both" in run_with(project, "", rows((2, "cast('seven' as {{ dbt.type_string() }})")), code=1)
+    assert "no type that holds both" in run_with(
+        project, "", rows((2, "cast('seven' as {{ dbt.type_string() }})")), code=1
+    )
     assert project.query("select * from analytics.m") == [(1, 7)]
 
 

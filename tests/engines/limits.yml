@@ -9,3 +9,39 @@
 - gap: functions are built only on DuckDB and PostgreSQL
   engines: [trino, spark, bigquery, snowflake]
   tests: [test_a_function_is_built_before_the_model_that_calls_it *]
+
+- cannot: a view keeps the types that its columns had, and must be built again
+  engines: [trino, spark]
+  tests: [test_a_view_follows_a_column_that_widens *]
+
+- emulator: it drops the constraints of CREATE TABLE AS
+  engines: [snowflake]
+  tests: [test_a_contract_is_checked_before_anything_is_built *]
+
+- emulator: with constraints, its CREATE OR REPLACE is not atomic
+  engines: [bigquery]
+  tests: [test_a_contract_is_checked_before_anything_is_built *]
+
+- cannot: a column's name cannot hold brackets or a full stop
+  engines: [bigquery]
+  tests: [test_on_every_engine seed-odd-headers-*]
+
+- cannot: a cast takes no size, and these models have one
+  engines: [bigquery]
+  tests: [test_a_column_widens_only_for_values_that_need_it cast*]
+
+- emulator: its errors give places in the SQL that it has translated for DuckDB
+  engines: [snowflake, bigquery]
+  tests: [test_on_every_engine database-error-has-the-source-line-*]
+
+- emulator: it mistranslates array_agg within group
+  engines: [snowflake]
+  tests: [test_aggregates_and_series *]
+
+- emulator: it reports a column of 32 bits as its widest integer
+  engines: [snowflake, bigquery]
+  tests: [test_a_view_follows_a_column_that_widens *, test_a_column_widens_only_for_values_that_need_it 1-3000000000-*]
+
+- emulator: it drops the comments of columns, and does not escape those of tables
+  engines: [snowflake]
+  tests: [test_descriptions_reach_the_catalog *]

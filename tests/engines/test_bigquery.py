@@ -64,16 +64,28 @@ def test_a_model_can_read_the_newest_partition(project):
     assert project.query("select * from analytics.m order by id") == [(1, date(2024, 1, 1)), (3, date(2024, 1, 2))]
 
 
+def test_a_header_reaches_the_model_and_its_unit_test(project):
+    header = "{% call set_sql_header(config) %}create temp function twice(x int64) as (x * 2);{% endcall %}"
+    project.write(
+        {
+            "models/m.sql": f"{{{{ config(materialized='table') }}}}{header} select twice(2) as id",
+            "models/s.yml": "unit_tests: [{name: u, model: m, given: [], expect: {rows: [{id: 4}]}}]",
+        }
+    )
+    assert "PASS=2" in project.run("build").lines[-1]
+
+
 def test_a_wrong_partitioning_is_refused(project):
     assert "takes a mapping" in build(project, "materialized='table', partition_by='day'", (1, 1), code=1)
     assert project.relations() == {}
 
 
-def test_jobs_get_the_profiles_limits(project, monkeypatch):
+def test_jobs_get_the_profiles_limits(project):
     project.write_profile(location="EU", maximum_bytes_billed="1000000000", priority="batch", timeout_seconds=600)
     build(project, "materialized='table'", (1, 1))
-    jobs = [job for job in project.warehouse.client.list_jobs() if "create or replace table" in job.query]
-    assert [(job.location, job.maximum_bytes_billed, job.priority) for job in jobs] == [("EU", 10**9, "BATCH")]
+    jobs = [job for job in project.warehouse.client.list_jobs(max_results=1)]
+    assert [(job.maximum_bytes_billed, job.priority) for job in jobs] == [(10**9, "BATCH")]
+    assert project.warehouse.client.get_dataset("analytics").location == "EU"
 
 
 def test_keys_in_a_contract_are_not_enforced(project, statements):

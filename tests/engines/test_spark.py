@@ -42,6 +42,19 @@ def test_insert_overwrite_replaces_only_partitions_with_new_rows(project):
     assert len(project.query(READ)) == 3
 
 
+@pytest.mark.parametrize(("grain", "is_rewritten"), [("day", False), ("month", True)])
+def test_a_batch_overwrites_partitions_only_if_they_are_its_own(project, statements, grain, is_rewritten):
+    batches = "incremental_strategy='microbatch', event_time='happened', batch_size='day', begin='2024-01-01'"
+    select = f"select *, cast(date_trunc('{grain}', happened) as date) as part from {{{{ ref('events') }}}}"
+    project.write(model(f"materialized='incremental', {batches}, partition_by='part'", select))
+    for ids, first in (("1, 2", 1), ("1", 2)):
+        events = f"select id, make_date(2024, 1, id) as happened from explode(array({ids})) as t (id)"
+        project.write({"models/events.sql": f"{{{{ config(event_time='happened') }}}} {events}"})
+        project.run(f"run --event-time-start 2024-01-0{first} --event-time-end 2024-01-03")
+    assert project.column("select id from analytics.m") == [1]
+    assert any("rename to" in statement.sql for statement in statements) == is_rewritten
+
+
 def test_insert_overwrite_without_partitions_replaces_all_or_nothing(project):
     project.write(model("materialized='incremental', incremental_strategy='insert_overwrite'"))
     cut_everywhere(project, "run", READ, lambda round: [(1, round)])

@@ -43,9 +43,10 @@ class AutocommitConnection(Connection):
             elif way == "copy":
                 self._replace_keeping_a_copy(old, new, create)
             elif old is not None and new.is_view:  # making a view takes no time, and not every engine renames one
-                self._set_aside(old)
+                renamed = self._kept(old, new, RENAMED)
+                self.rename(old, renamed)
                 create(new)
-                self.drop(self._beside(old, RENAMED))
+                self.drop(renamed)
             else:
                 built = self.aside(new)
                 create(built)
@@ -60,19 +61,19 @@ class AutocommitConnection(Connection):
     def swap_sql(self, old: Relation | None, built: Relation, new: Relation) -> list[str]:
         if old is None or old.is_view:
             return [*([self.drop_sql(old)] if old else []), self.rename_sql(built, new)]
-        renamed = self._beside(old, RENAMED)
+        renamed = self._kept(old, new, RENAMED)
         return [self.rename_sql(old, renamed), self.rename_sql(built, new), self.drop_sql(renamed)]
 
-    def _set_aside(self, old: Relation) -> None:
+    def _kept(self, old: Relation, new: Relation, suffix: str) -> Relation:
+        """Where the old rows wait. It is spelt as the project spells the relation, since that is how it is sought."""
         self._may_have_leftovers = True
-        self.rename(old, self._beside(old, RENAMED))
+        return self._beside(new, suffix).replace(type=old.type)
 
     def _replace_keeping_a_copy(
         self, old: Relation | None, new: Relation, create: Callable[[Relation], object]
     ) -> None:
         """For a table that cannot be renamed, or that must be made in the same place."""
-        self._may_have_leftovers = True
-        copy = self._beside(old, COPIED) if old and old.is_table else None
+        copy = self._kept(old, new, COPIED) if old and old.is_table else None
         if old and copy:
             self.execute(self.create_table_sql(copy, f"select * from {old.render()}", self.config, temporary=True))
         if old:

@@ -102,6 +102,10 @@ class Engine(ABC):
         """A name as the engine compares it."""
         return name if quoted else name.lower()
 
+    def fold_column(self, stored: str) -> str:
+        """A column's stored name as the engine compares it."""
+        return self.fold(stored, True)
+
     def seed_column(self, header: str, quote: bool | None) -> str:
         """How a seed's column is written. `quote` is its `quote_columns` config."""
         return header if quote is False else self.relation.quoted(header)

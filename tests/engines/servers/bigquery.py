@@ -1,7 +1,6 @@
 """local-bigquery, an emulator that runs on DuckDB."""
 
 import contextlib
-import itertools
 import socket
 
 from engines.servers import INSTALLED, Process, RemoteWarehouse
@@ -12,7 +11,7 @@ from warehouses import free_port
 
 class Server:
     def __init__(self, folder):
-        self.port, self._numbers = free_port(), itertools.count()
+        self.port = free_port()
         # Where DuckDB looks for extensions, so that it does not try to download them.
         for extension in INSTALLED.glob("lib/python3.13/site-packages/duckdb_extension_*/extensions/*/*_extension"):
             for platform in ("linux_amd64", "linux_arm64"):
@@ -29,9 +28,11 @@ class Server:
 
     @contextlib.contextmanager
     def new_database(self):
-        warehouse = Warehouse(f"http://127.0.0.1:{self.port}", f"trial-{next(self._numbers)}")
+        warehouse = Warehouse(f"http://127.0.0.1:{self.port}", "trial-project")
         with contextlib.closing(warehouse.client):
             yield warehouse
+            for dataset in warehouse.client.list_datasets():  # each further project would slow the emulator
+                warehouse.client.delete_dataset(dataset, delete_contents=True)
 
 
 class Warehouse(RemoteWarehouse):

@@ -4,13 +4,16 @@ import re
 import sys
 
 import duckdb
+import fakesnow.arrow
 import fakesnow.server
+import pyarrow
 import uvicorn
 from fakesnow.cursor import FakeSnowflakeCursor
 from snowflake.connector.errors import ProgrammingError
 
 STAND_INS = {
     r"create or replace temporary table": "create or replace table",  # it has none with a schema in the name
+    r" clone (\S+)": r" as select * from \1",  # its clone forgets OR REPLACE
     r"alter session (un)?set query_tag.*|use warehouse .*": "select 1",
 }
 execute = FakeSnowflakeCursor.execute
@@ -25,5 +28,19 @@ def execute_with_stand_ins(self, command, *args, **kwargs):
         raise ProgrammingError(str(error), errno=100000, sqlstate="22000") from error
 
 
+def timestamps_with_nulls(values, convert=fakesnow.arrow.timestamp_to_sf_struct):
+    """It sends a null timestamp as 1970."""
+    parts = convert(values)
+    is_null = pyarrow.array(values.is_null().to_pylist(), pyarrow.bool_())
+    return pyarrow.StructArray.from_arrays(parts.flatten(), fields=list(parts.type), mask=is_null)
+
+
+class Sessions(dict):
+    def __delitem__(self, token):
+        self.pop(token).close()  # the end of a session rolls back its transaction
+
+
+fakesnow.arrow.timestamp_to_sf_struct = timestamps_with_nulls
+fakesnow.server.sessions = Sessions()
 FakeSnowflakeCursor.execute = execute_with_stand_ins
 uvicorn.run(fakesnow.server.app, host="127.0.0.1", port=int(sys.argv[1]), log_level="warning")

@@ -172,6 +172,9 @@ class BigQuery(Engine):
     def fold(self, name: str, quoted: bool) -> str:
         return name
 
+    def fold_column(self, stored: str) -> str:
+        return stored.lower()
+
     def connect(self) -> Connection:
         from sqlmill.engines.bigquery.connection import BigQueryConnection
         from sqlmill.engines.bigquery.signing_in import open_client

@@ -55,6 +55,20 @@ class BigQueryConnection(AutocommitConnection):
     def __init__(self, engine: BigQuery, client: Any) -> None:
         super().__init__(engine)
         self._client, self._jobs = client, Jobs(client, engine.settings)
+        self._wants_header: object = None  # the node whose queries follow its sql_header
+
+    @property
+    def _header(self) -> str:
+        return str(self.config.get("sql_header") or "").strip()
+
+    def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
+        # Each job starts afresh, so a header that is sent alone goes with the queries that come after it.
+        if self._header and sql.strip() == self._header:
+            self._wants_header = self.node
+            return Response()
+        if self._header and self._wants_header is self.node and not send and sql.lstrip().startswith("select"):
+            sql = f"{self._header}\n{sql}"
+        return super().execute(sql, limit, send)
 
     def send(self, sql: str, limit: int | None) -> Response:
         with translating(sql):
@@ -102,6 +116,11 @@ class BigQueryConnection(AutocommitConnection):
         with translating():
             return [each.dataset_id for each in self._client.list_datasets(project, True, retry=self._jobs.retry)]
 
+    def create_schema(self, schema: Relation) -> None:
+        location = self.engine.settings.get("location")
+        options = f" options (location = {self.text(location)})" if location else ""
+        self.execute(f"create schema if not exists {schema.without_identifier()}{options}")
+
     def columns(self, relation: Relation) -> list[Column]:
         table = self._table(relation) if relation.schema and relation.identifier else None
         return list(map(_column, table.schema)) if table else []
@@ -113,7 +132,7 @@ class BigQueryConnection(AutocommitConnection):
 
         # A dry run leaves no session behind, so the query cannot be given a variable or a temporary function.
         query = re.sub(rf"\b{_MAX_PARTITION}\b", "null", sql)
-        if not (header := str(self.config.get("sql_header") or "").strip()):
+        if not self._header:
             return [column for (column,) in self.execute(query, send=dry_run).rows]
 
         def run(text: str) -> Response:
@@ -121,7 +140,7 @@ class BigQueryConnection(AutocommitConnection):
                 rows = self._jobs.query(text, self.config, None, lambda: self.cancelled)[1]
                 return Response(rows=[(_column(each),) for each in rows.schema])
 
-        empty = f"{header}\nselect * from (\n{query}\n) where false limit 0"
+        empty = f"{self._header}\nselect * from (\n{query}\n) where false limit 0"
         return [column for (column,) in self.execute(empty, send=run).rows]
 
     def catalog(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]:

@@ -121,7 +121,7 @@ class BigQueryDialect(Dialect):
     def keys_match(self, stored: str, incoming: str, sql_type: str | None) -> str:
         # An outer join or a semi-join needs an equality between its two sides, and as JSON a null is a text.
         left, right = (self.cast(side, sql_type) if sql_type else side for side in (stored, incoming))
-        return f"{self.comparable(left)} = {self.comparable(right)}"
+        return f"({self.comparable(left)} = {self.comparable(right)} and {self.equals(stored, incoming)})"
 
     def decimal(self, precision: int | None, scale: int) -> str | None:
         if precision is None or precision - scale > 38 or scale > 38:

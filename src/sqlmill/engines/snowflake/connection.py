@@ -30,7 +30,7 @@ _PLACE = re.compile(r"(?:error )?line (\d+) at position (\d+)\s*")
 _FIRST_WORD = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+(\w*)", re.S)
 _CSV = (
     "type = csv skip_header = 1 field_optionally_enclosed_by = '\"' escape_unenclosed_field = none "
-    "empty_field_as_null = true null_if = ('') encoding = 'UTF8'"
+    "empty_field_as_null = true null_if = ('')"
 )
 
 

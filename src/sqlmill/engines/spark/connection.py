@@ -227,7 +227,7 @@ class SparkConnection(AutocommitConnection):
 
     def refill_sql(self, rows: Rows) -> str:
         """Overwrite a whole table where it lies, keeping a copy until that is done."""
-        copy = self._beside(rows.target, COPIED).replace(type="table")
+        copy = self._kept(rows.target.replace(type="table"), rows.target, COPIED)
         return (
             f"{self.create_table_sql(copy, f'select * from {rows.target}', {}, temporary=True)};\n"
             f"insert overwrite table {rows.target} ({rows.names()})\nselect {rows.names()} from {rows.source};\n"

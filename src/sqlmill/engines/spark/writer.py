@@ -33,6 +33,9 @@ class _Overwriting(Writer):
                 f"The table is partitioned by ({', '.join(self.layout.partitions)}) and the model by "
                 f"({', '.join(wanted)}), so the wrong rows would be overwritten. Rebuild it with --full-refresh."
             )
+        return self._overwrite_partitions(rows)
+
+    def _overwrite_partitions(self, rows: Rows) -> str:
         # Without this setting Spark overwrites every partition, and not only those that have new rows.
         return (
             "set spark.sql.sources.partitionOverwriteMode = dynamic;\n"
@@ -69,7 +72,28 @@ class FileWriter(_Overwriting):
     def _incoming(self, rows: Rows) -> dict[str, str]:
         return {column.name.lower(): f"{INCOMING}.{column.quoted}" for column in rows.columns}
 
+    def _replace_batch(self, rows: Rows, span: str) -> str | None:
+        """A batch that has its partitions to itself costs only those, and not the whole table."""
+        names = [rows.target.quoted(name) for name in self.layout.partitions]
+        texts = ", ".join(f"cast({name} as string)" for name in names)
+        new = set(self.connection.query(f"select distinct {texts} from {rows.source}"))
+        stored = self.connection.query(f"select distinct coalesce({span}, false), {texts} from {rows.target}")
+        old, others = ({row[1:] for row in stored if row[0] == is_inside} for is_inside in (True, False))
+        if others & (old | new):
+            return None
+        drops = [
+            ", ".join(
+                f"{n} = {'null' if v is None else self.dialect.text(v)}" for n, v in zip(names, values, strict=True)
+            )
+            for values in old - new
+        ]
+        statements = [f"alter table {rows.target} drop partition ({each})" for each in drops]
+        return ";\n".join([self._overwrite_partitions(rows), *statements])
+
     def delete_insert(self, rows: Rows, removal: Removal) -> str:
+        is_plain_batch = removal.span and self.layout.partitions and not (removal.match or removal.predicates)
+        if is_plain_batch and (script := self._replace_batch(rows, removal.span)):
+            return script
         has_successor = removal.match and f"exists (select 1 from {rows.source} as {INCOMING} where {removal.match})"
         goes = all_of([" or ".join(f"({each})" for each in (removal.span, has_successor) if each), *removal.predicates])
         kept = f"(select * from {rows.target} as {removal.alias} where not coalesce({goes}, false)) as {STORED}"

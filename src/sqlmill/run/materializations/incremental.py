@@ -27,7 +27,7 @@ def materialization_incremental_default(scope: Scope) -> Json:
         if frame.keeps_history_unchanged(sql):
             return frame.made
         if frame.existing is None or not frame.existing.is_table or refreshing:
-            frame.replace_by(lambda table: _start(frame, table, sql))
+            _start(frame, sql)
             return frame.made
         with frame.staged(sql) as rows:
             _refuse_rows_outside_batch(frame, rows)
@@ -44,9 +44,20 @@ def materialization_incremental_default(scope: Scope) -> Json:
     return frame.made
 
 
-def _start(frame: Frame, table: Relation, sql: str) -> None:
-    frame.run_main(frame.scope.call("get_create_table_as_sql", False, table, sql))
-    _refuse_rows_outside_batch(frame, table)
+def _start(frame: Frame, sql: str) -> None:
+    def create(table: Relation, sql: str) -> None:
+        frame.run_main(frame.scope.call("get_create_table_as_sql", False, table, sql))
+
+    def create_and_check(table: Relation) -> None:
+        create(table, sql)
+        _refuse_rows_outside_batch(frame, table)
+
+    if frame.connection.has_transactions or frame.scope.batch is None:
+        frame.replace_by(create_and_check)
+        return
+    with frame.staged(sql) as rows:  # with no rollback, the check must come before the old table goes
+        _refuse_rows_outside_batch(frame, rows)
+        frame.replace_by(lambda table: create(table, f"select * from {rows}"))
 
 
 def _refuse_rows_outside_batch(frame: Frame, rows: Relation) -> None:
@@ -69,8 +80,8 @@ def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> li
     connection, target = frame.connection, frame.target
     stored, incoming = connection.columns(target), connection.columns(rows)
     for column in incoming:  # a change of letter case is the same column, and SQL must spell it as the table does
-        same, fold = find_column(stored, column.name), frame.scope.engine.fold
-        if same and fold(same.name, True) != fold(column.name, True) and same.name not in (c.name for c in incoming):
+        same, fold = find_column(stored, column.name), frame.scope.engine.fold_column
+        if same and fold(same.name) != fold(column.name) and same.name not in (c.name for c in incoming):
             connection.execute(f"alter table {rows.render()} rename column {column.quoted} to {same.quoted}")
             column.column = same.name
     if is_enforced(frame.scope):  # the contract, not the query, says what the types are
