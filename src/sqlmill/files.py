@@ -26,8 +26,8 @@ _MERGE, _NO_KEY = object(), object()
 
 def read_text(path: Path | str, shown_as: str) -> str:
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read()
+        with open(path, "rb", buffering=0) as file:
+            text = file.read().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ProjectError("The file's encoding is not UTF-8. Save it as UTF-8.", shown_as, line) from None
@@ -35,7 +35,7 @@ def read_text(path: Path | str, shown_as: str) -> str:
         raise ProjectError(f"The file cannot be read: {error.strerror}.", shown_as) from None
     if "\0" in text:
         raise ProjectError("The file holds NUL bytes, as UTF-16 does. Save it as UTF-8.", shown_as)
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def write_atomically(path: Path, content: bytes) -> None:

@@ -187,6 +187,14 @@ def test_walked_templates_give_what_jinja_gives(project):
         assert nodes[f"model.trial.m{number}"]["compiled_code"] == jinja.from_string(template).render(), template
 
 
+def test_a_macro_gives_the_same_before_and_after_it_is_compiled(project):
+    body = "{%- macro f(a, b=a + 1, c=[]) -%}\n {% do c.append(a) %}{{ a }}{{ b }}{{ c }}{{ d is defined }} {%- endmacro %}"
+    project.write(
+        {"macros/f.sql": body, "models/m.sql": "{% for d in range(100) %}{{ f(1) }}{{ f(1, b=5) }} {% endfor %}"}
+    )
+    assert compiled(project).split() == ["12[1]False15[1]False"] * 100
+
+
 def test_an_override_gets_the_built_ins_defaults_by_position(project):
     override = macro("default__generate_schema_name(wanted, node)", "{{ wanted or 'plain' }}_{{ node is none }}")
     project.write({"macros/f.sql": override, "models/m.sql": "{{ generate_schema_name(custom_schema_name='s') }}"})

@@ -36,7 +36,7 @@ RESOURCE_TYPES = (
     *("saved_query", "function", "analysis"),
 )
 # Each macro call takes several Python frames, and macros may nest deeply.
-_RECURSION_LIMIT = 4000
+_RECURSION_LIMIT = 8000
 
 
 class Outcome(Struct):

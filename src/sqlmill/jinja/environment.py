@@ -7,18 +7,21 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from types import BuiltinFunctionType, CodeType, FunctionType, TracebackType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, TracebackType
 from typing import Any, Protocol
 
 import jinja2
 from jinja2.parser import Parser
-from jinja2.runtime import Context
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
+from jinja2.utils import missing
 
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.jinja.assembly import Assembler, Irregular
 from sqlmill.jinja.walker import Walk
 
+_SPECIAL_ARGUMENT = re.compile("kwargs|varargs|caller")
+_DICT_ATTRIBUTES = frozenset(dir(dict))
 _CURLY_QUOTES = re.compile("[‘’“”]")
 
 
@@ -100,16 +103,21 @@ class _Sandbox(SandboxedEnvironment):
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Most calls are to macros and to methods of lists and texts, which have none of Jinja's marks to look for.
         kind = type(function)
-        if kind is BuiltinFunctionType or (kind is FunctionType and not function.__dict__):
+        if kind is BuiltinFunctionType or (kind in (FunctionType, MethodType) and not function.__dict__):
             kwargs.pop("_loop_vars", None)
             return function(*args, **kwargs)
         return super().call(context, function, *args, **kwargs)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
+        kind = type(obj)
+        if kind is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute]  # as Jinja would, once it had failed to find an attribute
+        if kind in (dict, list) and self._safe.get((kind, attribute)):
+            return getattr(obj, attribute)
         value = super().getattr(obj, attribute)
         if isinstance(value, jinja2.Undefined) and value._undefined_obj is obj and value._undefined_hint is None:
-            if missing := getattr(type(obj), "missing_member", None):
-                return self.undefined(missing.format(obj, attribute))
+            if pattern := getattr(type(obj), "missing_member", None):
+                return self.undefined(pattern.format(obj, attribute))
             if type(obj).__name__ in ("MappedSequence", "Row") and obj.keys():
                 return self.undefined(
                     f"The query's result has no column '{attribute}'. It has: {', '.join(obj.keys())}."
@@ -187,7 +195,7 @@ def _pieces(source: str, names: Names, native: bool, is_needless: Callable[[Any]
     if (tree := parse(source)) is not None:
         walk = Walk(context, native, is_needless)
         try:
-            return walk.run(tree)
+            return walk.run(tree, {})
         except Exception as error:
             raise as_user_error(error, walk.line) from error
     template = _compiled(source, names.forgiving)
@@ -223,6 +231,37 @@ def render_value(source: str, names: Names) -> Any:
     if len(pieces) != 1 or isinstance(pieces[0], jinja2.Undefined):
         return "".join(map(str, pieces))
     return pieces[0].convert() if isinstance(pieces[0], Marked) else pieces[0]
+
+
+@lru_cache(maxsize=4096)
+def _signature(header: str) -> Any:
+    try:
+        return _ENVIRONMENTS[False].parse(f"{{% macro m{header}%}}{{% endmacro %}}").body[0]
+    except jinja2.TemplateSyntaxError:
+        return None
+
+
+def walked_macro(header: str, body: str, names: Names) -> Macro | None:
+    """A macro that runs without being compiled, if the walker can take it. `header` is what follows its name."""
+    tree, signature = parse(body), _signature(header)
+    if tree is None or signature is None or _SPECIAL_ARGUMENT.search(body):
+        return None
+    context, parameters = new_context(names), [parameter.name for parameter in signature.args]
+    defaults = dict(zip(reversed(parameters), reversed(signature.defaults), strict=False))
+
+    def call(*values: Any) -> str:
+        walk, variables = Walk(context, native=False), dict(zip(parameters, values, strict=True))
+        absent = [name for name, value in variables.items() if value is missing]
+        variables |= {name: context.environment.undefined(f"parameter {name!r} was not provided") for name in absent}
+        try:
+            for name in absent:
+                if name in defaults:
+                    variables[name] = walk.value(defaults[name], variables)
+            return "".join(walk.run(tree, variables))
+        except Exception as error:
+            raise as_user_error(error, walk.line) from error.__cause__ or error
+
+    return Macro(context.environment, call, "", parameters, False, False, False, False)
 
 
 def line_in(template: jinja2.Template, traceback: TracebackType | None) -> int | None:

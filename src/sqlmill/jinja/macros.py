@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from types import CodeType
 from typing import Any
 
@@ -13,11 +13,20 @@ import jinja2
 from sqlmill.errors import ProjectError, SqlmillError, TemplateError
 from sqlmill.graph.nodes import Macro
 from sqlmill.jinja.blocks import Block, find_blocks
-from sqlmill.jinja.environment import compile_source, load_code
+from sqlmill.jinja.environment import (
+    Names,
+    as_user_error,
+    compile_source,
+    line_in,
+    load_code,
+    new_context,
+    walked_macro,
+)
 
 MACRO_BLOCKS = ("macro", "test", "data_test", "materialization")
 # A macro is compiled under this name, so that a call to its own name is looked up like any other.
 ENTRY = "macro"
+CALLS_BEFORE_COMPILING = 60
 SPACED_TAG_ADVICE = "Jinja's tags have no space between their two marks: write {{ }} and {% %}."
 _CALLED = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
 _DISPATCHED = re.compile(r"""dispatch\(\s*(?:macro_name\s*=\s*)?['"](\w+)['"]""")
@@ -27,25 +36,56 @@ BUILTINS: dict[str, Builtin] = {}
 
 
 class UserMacro:
-    """It is compiled when it is first called."""
+    """It is walked at first, and compiled once it has shown that it runs often."""
 
     def __init__(self, node: Macro, block: Block, shown_path: str) -> None:
         self.node, self.block, self.shown_path = node, block, shown_path
+        self.calls = 0
         self._templates: dict[bool, jinja2.Template] = {}
 
-    def template(self, forgiving: bool, compile: Callable[[str], CodeType]) -> jinja2.Template:
+    @property
+    def _header(self) -> str:
+        header = self.block.after_name
+        if self.block.kind == "materialization" or not header.lstrip().startswith("("):
+            return "()" + "\n" * header.count("\n") + ("-" if header.endswith("-") else "")
+        return header
+
+    def entry(self, names: Names, compile: Callable[[str], CodeType]) -> Any:
+        """Jinja's own object for the macro, which finds its names in `names`."""
+        entry: Any = None
+        if self.calls < CALLS_BEFORE_COMPILING:
+            entry = walked_macro(self._header, self._walked_body, names)
+        if entry is None:
+            context = new_context(names)
+            list(self._template(names.forgiving, compile).root_render_func(context))
+            entry = context.vars.pop(ENTRY)
+        entry.name = self.node.name
+        return entry
+
+    @cached_property
+    def _walked_body(self) -> str:
+        """Comments stand in for its two tags, to keep their lines and their whitespace signs."""
+        header, block = self._header, self.block
+        opening = "{# " + "\n" * header.count("\n") + ("-#}" if header.endswith("-") else "#}")
+        return opening + block.body + ("{#- #}" if block.closing.startswith("{%-") else "{# #}")
+
+    def _template(self, forgiving: bool, compile: Callable[[str], CodeType]) -> jinja2.Template:
         if forgiving not in self._templates:
-            block = self.block
-            header = block.after_name
-            if block.kind == "materialization" or not header.lstrip().startswith("("):
-                header = "()" + "\n" * header.count("\n") + ("-" if header.endswith("-") else "")
-            closing = block.closing.replace(f"end{block.kind}", "endmacro")
+            closing = self.block.closing.replace(f"end{self.block.kind}", "endmacro")
             try:
-                code = compile(f"{{% macro {ENTRY}{header}%}}{block.body}{closing}")
+                code = compile(f"{{% macro {ENTRY}{self._header}%}}{self.block.body}{closing}")
             except SqlmillError as error:
                 raise self.locate(error) from None
             self._templates[forgiving] = load_code(code, forgiving)
         return self._templates[forgiving]
+
+    def blame(self, error: Exception) -> SqlmillError:
+        """Place an error that came out of a call."""
+        lines = (line_in(template, error.__traceback__) for template in self._templates.values())
+        if line := next(filter(None, lines), None):
+            error = as_user_error(error, line)
+        # Anything else never entered the macro: the call is wrong.
+        return self.locate(error) if isinstance(error, SqlmillError) else TemplateError(str(error))
 
     def locate(self, error: SqlmillError) -> SqlmillError:
         if error.path is None:

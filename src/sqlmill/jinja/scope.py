@@ -15,9 +15,9 @@ from sqlmill.graph.nodes import Built, Code, Json, Node, Seed
 from sqlmill.jinja import functions
 from sqlmill.jinja.adapter import Adapter
 from sqlmill.jinja.config import Config
-from sqlmill.jinja.environment import Return, as_user_error, line_in, new_context, parse, render_for_calls
+from sqlmill.jinja.environment import Return, parse, render_for_calls
 from sqlmill.jinja.invocation import Invocation, as_dict
-from sqlmill.jinja.macros import BUILTINS, ENTRY, AnyMacro, UserMacro
+from sqlmill.jinja.macros import BUILTINS, CALLS_BEFORE_COMPILING, AnyMacro, UserMacro
 from sqlmill.jinja.references import Calls, References
 from sqlmill.jinja.results import AttributeDict, StoredResult
 from sqlmill.jinja.settings_scope import SettingsScope
@@ -142,19 +142,16 @@ class Scope(SettingsScope):
         return self._bound[macro]
 
     def entry_of(self, macro: UserMacro) -> Any:
-        """Jinja's own object for a macro, which finds its names in this scope."""
-        context = new_context(self)
-        list(macro.template(self.forgiving, self.invocation.macros.compile).root_render_func(context))
-        entry = context.vars.pop(ENTRY)
-        entry.name = macro.node.name
-        return entry
+        return macro.entry(self, self.invocation.macros.compile)
 
     def _bind_template(self, macro: UserMacro) -> Callable[..., Any]:
         entry: Any = None
 
         def call(*args: Any, **kwargs: Any) -> Any:
             nonlocal entry
-            entry = entry or self.entry_of(macro)
+            macro.calls += 1
+            if entry is None or macro.calls == CALLS_BEFORE_COMPILING:
+                entry = self.entry_of(macro)
             if not self._depth:
                 self.calls.macros[macro.node.unique_id] = None
             self._depth += 1
@@ -165,10 +162,7 @@ class Scope(SettingsScope):
             except Return as returned:
                 return returned.value
             except Exception as error:
-                line = line_in(macro.template(self.forgiving, self.invocation.macros.compile), error.__traceback__)
-                if line is None and isinstance(error, TypeError):  # the call is wrong, not the macro
-                    raise TemplateError(str(error)) from error
-                raise macro.locate(as_user_error(error, line)) from error.__cause__ or error
+                raise macro.blame(error) from error.__cause__ or error
             finally:
                 self._depth -= 1
 

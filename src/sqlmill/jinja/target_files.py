@@ -25,6 +25,9 @@ def write_node_file(invocation: Invocation, node: Built, folder: str, sql: str, 
     except FileNotFoundError:
         os.makedirs(os.path.dirname(full), exist_ok=True)
         descriptor = os.open(full, flags, 0o666)
-    with open(descriptor, "wb", buffering=0) as file:
-        file.write(content)
+    try:  # a file object costs three more system calls, thousands of times over
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)
     return path

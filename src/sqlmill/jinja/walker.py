@@ -1,7 +1,7 @@
 """Runs a Jinja syntax tree directly.
 
 Turning a template into Python costs about four times as much as parsing it, and a model runs only
-once or twice. So models are walked, and macros, which run often, are compiled. Attributes, calls,
+once or twice. So templates are walked, and only macros that run often are compiled. Attributes, calls,
 filters and tests still go through Jinja's sandbox. A test holds the two ways to the same output.
 """
 
@@ -46,8 +46,8 @@ class Walk:
         self.printed: list[Any] = []
         self.line = 1
 
-    def run(self, body: list[Any]) -> list[Any]:
-        if self.block(body, {}, self.printed):
+    def run(self, body: list[Any], variables: Variables) -> list[Any]:
+        if self.block(body, variables, self.printed):
             raise TemplateRuntimeError("'break' and 'continue' belong inside a loop")
         return self.printed
 
