@@ -11,6 +11,7 @@ from sqlmill.errors import SqlmillError
 from sqlmill.events import Listener
 from sqlmill.parse import loading
 from sqlmill.project.options import Options
+from sqlmill.project.project import PROJECT_FILE
 from sqlmill.version import DBT_VERSION, __version__
 
 
@@ -42,7 +43,9 @@ def debug(
     if unreadable := fault_in(lambda: loading.open_project(invocation)):
         passed = [report("dbt_project.yml file", unreadable)]
     else:
-        passed = [report("profiles.yml file", fault_in(lambda: loading.load_engine(invocation)))]
+        fault = fault_in(lambda: loading.load_engine(invocation))
+        at_fault = PROJECT_FILE if fault and fault.path == PROJECT_FILE else "profiles.yml"
+        passed = [report(f"{at_fault} file", fault)]
         if passed[0] and not connection_only:
             fault = fault_in(lambda: loading.render_project(invocation, invocation.project))
             passed.append(report("dbt_project.yml file", fault))

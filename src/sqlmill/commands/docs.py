@@ -17,7 +17,8 @@ from sqlmill.commands.deps import open_without_database
 from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.session import Outcome, Session, masking_errors, new_invocation
 from sqlmill.events import Listener, Note, Output
-from sqlmill.graph.nodes import Json, Model, Seed, Snapshot
+from sqlmill.graph.nodes import Built, Json, Model, Node, Seed, Snapshot
+from sqlmill.graph.results import Result
 from sqlmill.project.options import Options
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ def docs_generate(
     static: bool = False,
     listener: Listener | None = None,
 ) -> Outcome:
-    """Write catalog.json and the site. run_results.json is left as the last run wrote it."""
+    """Write catalog.json and the site."""
     from sqlmill.analysis.stored import row_counts, stored_tables
     from sqlmill.analysis.study import study
     from sqlmill.site import write_site
@@ -67,7 +68,24 @@ def docs_generate(
             reporter.emit(Note("error", error))
         _summarise(session, selected, tables.keys() if not empty_catalog else None, found)
         reporter.info(f"Wrote {os.path.relpath(page)}. Open it, or run `sqlmill docs serve`.")
+        if found:  # as in dbt, run_results.json says what was compiled
+            session.conclude(
+                [
+                    _compiled(session.manifest.nodes[key], found)
+                    for key in sorted(selected)
+                    if _has_result(session.manifest.nodes[key])
+                ]
+            )
         return Outcome(not errors, manifest=session.manifest)
+
+
+def _has_result(node: Node) -> bool:
+    return isinstance(node, Built) and not node.is_ephemeral
+
+
+def _compiled(node: Node, found: Study) -> Result:
+    error = found.errors.get(node.unique_id)
+    return Result(node=node, status="error" if error else "success", message=str(error) if error else None)
 
 
 def _lineage(found: Study) -> Json:
