@@ -69,18 +69,10 @@ def docs_generate(
         _summarise(session, selected, tables.keys() if not empty_catalog else None, found)
         reporter.info(f"Wrote {os.path.relpath(page)}. Open it, or run `sqlmill docs serve`.")
         if found:  # as in dbt, run_results.json says what was compiled
-            session.conclude(
-                [
-                    _compiled(session.manifest.nodes[key], found)
-                    for key in sorted(selected)
-                    if _has_result(session.manifest.nodes[key])
-                ]
-            )
+            compiled = [session.manifest.nodes[key] for key in sorted(selected)]
+            results = [_compiled(node, found) for node in compiled if isinstance(node, Built) and not node.is_ephemeral]
+            session.conclude(results, arguments={"which": "generate"})
         return Outcome(not errors, manifest=session.manifest)
-
-
-def _has_result(node: Node) -> bool:
-    return isinstance(node, Built) and not node.is_ephemeral
 
 
 def _compiled(node: Node, found: Study) -> Result:

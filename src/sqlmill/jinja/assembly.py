@@ -41,8 +41,8 @@ def _new(kind: type, **fields: Any) -> Any:
 class Assembler:
     def __init__(self, parse: Callable[[str], list[nodes.Node]]) -> None:
         self._parse = parse
-        self._expression = lru_cache(maxsize=20_000)(self._parse_expression)
-        self._statement = lru_cache(maxsize=20_000)(self._parse_tag)
+        self._expression = lru_cache(maxsize=65_536)(self._parse_expression)
+        self._statement = lru_cache(maxsize=65_536)(self._parse_tag)
 
     def _parse_tag(self, tag: str) -> Any:
         try:

@@ -151,7 +151,7 @@ def new_context(names: Names) -> Context:
 _ASSEMBLER = Assembler(lambda tag: Parser(_ENVIRONMENTS[False], tag).subparse())
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def parse(source: str) -> list[Any] | None:
     """Texts and Jinja's nodes, to be walked. None for a template that Jinja must compile."""
     try:
