@@ -90,6 +90,7 @@ class Scope(SettingsScope):
         | {"sql", "compiled_code", "sql_now", "pre_hooks", "post_hooks", "selected_resources"}
         | {"load_result", "store_result", "store_raw_result", "load_agate_table", "defer_relation"}
     )
+    renders_vars = True
     node: Built | None
 
     def __init__(self, invocation: Invocation, package: str, node: Built | None, execute: bool) -> None:

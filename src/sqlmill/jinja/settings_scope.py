@@ -52,7 +52,8 @@ class Var:
         scope = self._scope
         if var_name in scope.variables:
             value = scope.variables[var_name]
-            return scope.render(value) if isinstance(value, str) and has_jinja(value) else value
+            is_template = scope.renders_vars and isinstance(value, str) and has_jinja(value)
+            return scope.render(value) if is_template else value
         if default is not missing:
             return default
         if scope.forgiving:
@@ -72,6 +73,7 @@ class SettingsScope:
         | {"invocation_id", "run_started_at", "invocation_args_dict", "dbt_metadata_envs"}
     )
     forgiving = False
+    renders_vars = False  # as in dbt, Jinja inside a var is rendered only for a node: it may call ref()
     node: Node | None = None
 
     def __init__(self, invocation: Invocation, variables: Mapping[str, Any], allow_secrets: bool = False) -> None:
