@@ -28,7 +28,7 @@
 
 - cannot: a cast takes no size, and these models have one
   engines: [bigquery]
-  tests: [test_a_column_widens_only_for_values_that_need_it cast*]
+  tests: [test_a_column_widens_only_for_values_that_need_it cast*, test_on_every_engine a-contracts-type-is-never-widened-*]
 
 - emulator: its errors give places in the SQL that it has translated for DuckDB
   engines: [snowflake, bigquery]
@@ -45,3 +45,11 @@
 - emulator: it drops the comments of columns, and does not escape those of tables
   engines: [snowflake]
   tests: [test_descriptions_reach_the_catalog *]
+
+- cannot: a Parquet table has no DELETE, which these projects send themselves
+  engines: [spark]
+  tests: [test_a_custom_strategy *, test_on_every_engine empty-runs-no-hook-on-history-*]
+
+- cannot: a Parquet table enforces no constraint
+  engines: [spark]
+  tests: [test_a_contract_is_checked_before_anything_is_built *]

@@ -80,12 +80,12 @@ def test_a_wrong_partitioning_is_refused(project):
     assert project.relations() == {}
 
 
-def test_jobs_get_the_profiles_limits(project):
+def test_jobs_get_the_profiles_limits(project, statements):
     project.write_profile(location="EU", maximum_bytes_billed="1000000000", priority="batch", timeout_seconds=600)
     build(project, "materialized='table'", (1, 1))
-    jobs = [job for job in project.warehouse.client.list_jobs(max_results=1)]
+    jobs = project.warehouse.client.list_jobs(max_results=1)
     assert [(job.maximum_bytes_billed, job.priority) for job in jobs] == [(10**9, "BATCH")]
-    assert project.warehouse.client.get_dataset("analytics").location == "EU"
+    assert statements[0].sql.endswith("options (location = 'EU')")  # the emulator puts everything in US
 
 
 def test_keys_in_a_contract_are_not_enforced(project, statements):

@@ -2,6 +2,7 @@ import base64
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -89,11 +90,21 @@ def mocked():
 
 def test_a_schema_is_listed_a_page_at_a_time(mocked):
     connection, cursor = mocked
-    cursor.description = [mock.Mock(), mock.Mock()]
-    cursor.description[0].name, cursor.description[1].name = "name", "kind"
+    cursor.description = [SimpleNamespace(name="name"), SimpleNamespace(name="kind")]
     cursor.fetchall.side_effect = [[(f"T{number:05}", "TABLE") for number in range(PAGE_ROWS)], [("V", "VIEW")]]
     assert len(connection.list_relations(connection.engine.relation("d", "s"))) == PAGE_ROWS + 1
     assert cursor.execute.call_args.args == ("show objects in schema d.s limit 10000 from 'T09999'",)
+
+
+def test_grants_are_read_without_the_owners_and_given_one_at_a_time(mocked):
+    connection, cursor = mocked
+    cursor.description = [SimpleNamespace(name=name) for name in ("privilege", "granted_to", "grantee_name")]
+    cursor.fetchall.return_value = [("OWNERSHIP", "ROLE", "ETL"), ("SELECT", "ROLE", "BI"), ("SELECT", "SHARE", "X")]
+    table = connection.engine.relation("d", "s", "t", "table")
+    assert connection.grants(table) == {"select": ["BI"]}
+    connection.execute(connection.grant_sql(table, "select", ["a", "b"]))
+    granted = [call.args[0].strip() for call in cursor.execute.call_args_list[1:]]
+    assert granted == ["grant select on table d.s.t to a", "grant select on table d.s.t to b"]
 
 
 def test_an_interruption_cancels_the_sessions_queries(mocked):

@@ -2,7 +2,7 @@ import signal
 import time
 
 import pytest
-from engines.faults import cut_everywhere
+from engines.faults import cut_everywhere, growing, grown
 from engines.servers.spark import ENVIRONMENT, SETTINGS
 from pyspark.errors import ParseException, PySparkException
 from warehouses import free_port
@@ -52,7 +52,21 @@ def test_a_batch_overwrites_partitions_only_if_they_are_its_own(project, stateme
         project.write({"models/events.sql": f"{{{{ config(event_time='happened') }}}} {events}"})
         project.run(f"run --event-time-start 2024-01-0{first} --event-time-end 2024-01-03")
     assert project.column("select id from analytics.m") == [1]
-    assert any("rename to" in statement.sql for statement in statements) == is_rewritten
+    assert any("__sqlmill_copy" in statement.sql for statement in statements) == is_rewritten
+
+
+def test_a_partitioned_table_is_never_lost(project):
+    project.write({"models/m.sql": growing("partition_by='v'")})
+    cut_everywhere(project, "run", READ, grown)
+
+
+def test_a_partitioned_table_is_published_whole(project):
+    project.write(
+        model("materialized='table', partition_by='v'") | {"tests/t.sql": "select * from {{ ref('m') }} limit 0"}
+    )
+    for round in range(2):
+        project.run(f"build --test-first --vars '{{round: {round}}}'")
+        assert (project.query(READ), project.relations()) == ([(1, round)], {"m": "table"})
 
 
 def test_insert_overwrite_without_partitions_replaces_all_or_nothing(project):

@@ -37,9 +37,17 @@ def timestamps_with_nulls(values, convert=fakesnow.arrow.timestamp_to_sf_struct)
 
 class Sessions(dict):
     def __delitem__(self, token):
-        self.pop(token).close()  # the end of a session rolls back its transaction
+        self.pop(token).rollback()  # the end of a session rolls back its transaction
 
 
+def with_master_token(content, respond=fakesnow.server.JSONResponse, **options):
+    """Without one, the driver never ends its session."""
+    if token := (content.get("data") or {}).get("token"):
+        content["data"]["masterToken"] = token
+    return respond(content, **options)
+
+
+fakesnow.server.JSONResponse = with_master_token
 fakesnow.arrow.timestamp_to_sf_struct = timestamps_with_nulls
 fakesnow.server.sessions = Sessions()
 FakeSnowflakeCursor.execute = execute_with_stand_ins

@@ -125,6 +125,14 @@ class SnowflakeConnection(AutocommitConnection):
             rows = cursor.fetchall() if limit is None else cursor.fetchmany(limit) if limit else []
             return Response("OK", None, [column.name for column in cursor.description], rows)
 
+    def rollback(self) -> None:
+        if self.in_transaction:
+            self.in_transaction = False
+            try:
+                self.execute_cleanup("rollback")
+            except DatabaseError:
+                self.close()  # so that nothing more can commit what is half done
+
     def interrupt(self) -> None:
         with suppress(Error), self._connection.cursor() as cursor:
             cursor.execute(f"select system$cancel_all_queries({self._connection.session_id})")

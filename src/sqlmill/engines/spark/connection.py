@@ -20,7 +20,7 @@ from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.spark.writer import FileWriter, TableFormatWriter, listed
 from sqlmill.engines.statements import offset_of
-from sqlmill.engines.writer import Rows, Writer
+from sqlmill.engines.writer import Writer
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Json
 
@@ -202,7 +202,26 @@ class SparkConnection(AutocommitConnection):
         wanted = str(self.config.get("file_format")).lower()
         if old.is_table and new.is_table and wanted in _REPLACEABLE_FORMATS and self.layout(old).provider == wanted:
             return "statement"
-        return "copy" if new.is_table and self.config.get("location_root") else "rename"
+        is_fixed = self.config.get("location_root") or self._has_partitions(old)
+        return "copy" if new.is_table and is_fixed else "rename"
+
+    def _has_partitions(self, old: Relation | None) -> bool:
+        """Spark's in-memory catalog renames a table's folder, and goes on seeking its partitions in the old one."""
+        return bool(self.config.get("partition_by") or (old and old.is_table and self.layout(old).partitions))
+
+    def swap(self, old: Relation | None, built: Relation, new: Relation) -> None:
+        if not (built.is_table and self._has_partitions(old)):
+            super().swap(old, built, new)
+            return
+        rows = f"select * from {built.render()}"
+        self.replace(old, new, lambda table: self.execute(self.create_table_sql(table, rows, self.config)))
+        self.drop(built)
+
+    def rename(self, relation: Relation, new: Relation) -> None:
+        layout = None if relation.is_view else self.layout(relation.render())
+        super().rename(relation, new)
+        if layout and layout.partitions and layout.provider not in TABLE_FORMATS:
+            self.execute(f"repair table {relation.replace(identifier=new.identifier).render()} sync partitions")
 
     @contextmanager
     def _taking_over_folder(self) -> Iterator[None]:
@@ -225,14 +244,11 @@ class SparkConnection(AutocommitConnection):
         with self._taking_over_folder():
             super().restore(copy, relation)
 
-    def refill_sql(self, rows: Rows) -> str:
-        """Overwrite a whole table where it lies, keeping a copy until that is done."""
-        copy = self._kept(rows.target.replace(type="table"), rows.target, COPIED)
-        return (
-            f"{self.create_table_sql(copy, f'select * from {rows.target}', {}, temporary=True)};\n"
-            f"insert overwrite table {rows.target} ({rows.names()})\nselect {rows.names()} from {rows.source};\n"
-            f"{self.drop_sql(copy)}"
-        )
+    def keeping_a_copy_sql(self, table: Relation, statements: Sequence[str]) -> str:
+        """For statements that leave a table without its rows for a time."""
+        copy = self._kept(table.replace(type="table"), table, COPIED)
+        copying = self.create_table_sql(copy, f"select * from {table.render()}", {}, temporary=True)
+        return ";\n".join([copying, *statements, self.drop_sql(copy)])
 
     def _pairs(self, keyword: str, config: Json) -> str:
         pairs = config.get(keyword) or {}
@@ -261,7 +277,13 @@ class SparkConnection(AutocommitConnection):
     def create_constrained_table_sql(
         self, relation: Relation, definition: str, names: str, sql: str, config: Json
     ) -> str:
-        return self.create_table_sql(relation, sql, config)  # the columns are checked, and there are no constraints
+        # Spark has no constraints, and CREATE TABLE AS takes no list of columns, so the query gives the types.
+        typed = ", ".join(
+            f"cast({name} as {self.engine.column.translate_type(column['data_type'])}) as {name}"
+            for column in getattr(self.node, "columns", {}).values()
+            for name in [relation.quoted(column["name"])]
+        )
+        return self.create_table_sql(relation, f"select {typed} from (\n{sql}\n)", config)
 
     def create_view_sql(self, relation: Relation, sql: str, config: Json) -> str:
         return f"create or replace view {relation.render()}{self._pairs('tblproperties', config)} as\n{sql}\n"

@@ -67,7 +67,13 @@ class FileWriter(_Overwriting):
         built = connection.aside(table)
         config = connection.config | {"file_format": self.layout.provider, "partition_by": self.layout.partitions}
         sql = f"select {old}\nfrom {kept}\nunion all\nselect {new}\nfrom {source}"
-        return ";\n".join([connection.create_table_sql(built, sql, config), *connection.swap_sql(table, built, table)])
+        if not self.layout.partitions:
+            return ";\n".join(
+                [connection.create_table_sql(built, sql, config), *connection.swap_sql(table, built, table)]
+            )
+        anew = [connection.drop_sql(table), connection.create_table_sql(table, f"select * from {built}", config)]
+        staging = connection.create_table_sql(built, sql, config, temporary=True)
+        return ";\n".join([staging, connection.keeping_a_copy_sql(table, anew), connection.drop_sql(built)])
 
     def _incoming(self, rows: Rows) -> dict[str, str]:
         return {column.name.lower(): f"{INCOMING}.{column.quoted}" for column in rows.columns}
@@ -123,7 +129,7 @@ class FileWriter(_Overwriting):
             return super().insert_overwrite(rows, config, predicates)
         # Overwriting a whole table deletes its files first, so a failure would leave it empty.
         if self.layout.is_external:
-            return self.connection.refill_sql(rows)
+            return self.connection.keeping_a_copy_sql(rows.target, [self._overwrite_partitions(rows)])
         nothing = f"{rows.target} as {STORED} where false"
         return self._rewrite(rows.target, nothing, self._incoming(rows), f"{rows.source} as {INCOMING}", {})
 
