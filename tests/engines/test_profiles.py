@@ -49,6 +49,31 @@ def test_names_are_quoted_as_by_the_dbt_adapter_and_target_holds_no_credential(d
     assert not re.search(r"s3cr3t|\*\*\*", node["meta"]["seen"])
 
 
+def test_bigquerys_own_words_for_database_and_schema(duckdb_project):
+    use(duckdb_project, "bigquery")
+    duckdb_project.configure("models: {+dataset: marts, +project: other}")
+    duckdb_project.write({"models/s.yml": "sources: [{name: s, project: lake, dataset: raw, tables: [{name: t}]}]"})
+    duckdb_project.run("parse")
+    manifest = duckdb_project.artifact("manifest.json")
+    assert manifest["nodes"]["model.trial.m"]["relation_name"] == "`other`.`analytics_marts`.`m`"
+    assert manifest["sources"]["source.trial.s.t"]["relation_name"] == "`lake`.`raw`.`t`"
+
+
+def test_trino_takes_catalog_for_database(duckdb_project):
+    use(duckdb_project, "trino")
+    duckdb_project.configure("quoting: {catalog: false}")
+    duckdb_project.write(
+        {
+            "models/m.sql": "{{ config(catalog='other') }} select 1 as id",
+            "models/s.yml": "sources: [{name: s, catalog: lake, quoting: {catalog: false}, tables: [{name: t}]}]",
+        }
+    )
+    duckdb_project.run("parse")
+    manifest = duckdb_project.artifact("manifest.json")
+    assert manifest["nodes"]["model.trial.m"]["relation_name"] == 'other."analytics"."m"'
+    assert manifest["sources"]["source.trial.s.t"]["relation_name"] == 'lake."s"."t"'
+
+
 @pytest.mark.parametrize("engine", PROFILES)
 def test_a_missing_driver_shows_the_install_command(duckdb_project, monkeypatch, engine):
     for name in {DRIVERS[engine], *(name for name in sys.modules if name.partition(".")[0] == DRIVERS[engine])}:

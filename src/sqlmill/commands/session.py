@@ -198,8 +198,7 @@ class Session:
         manifest = read_artifact(folder / "manifest.json") if given else self.previous.manifest
         if manifest is None:
             raise UsageError(f"No manifest.json was found in {folder}.")
-        kind = invocation.engine.relation
-        quoting = kind.default_quoting.updated(invocation.project.settings.get("quoting"))
+        kind, quoting = invocation.engine.relation, invocation.quoting
         for unique_id, node in {**manifest.get("nodes", {}), **manifest.get("functions", {})}.items():
             if node["resource_type"] != "test" and node.get("relation_name"):
                 invocation.deferred[unique_id] = kind(node["database"], node["schema"], node["alias"], None, quoting)
@@ -213,8 +212,7 @@ class Session:
             writing.write_json(self.invocation.target_dir / name, document, self.reporter.distinctive_secrets)
 
     def manifest_document(self) -> Json:
-        engine = self.invocation.engine
-        quoting = engine.relation.default_quoting.updated(self.invocation.project.settings.get("quoting"))
+        engine, quoting = self.invocation.engine, self.invocation.quoting
         return writing.manifest_document(
             self.manifest, self.header("manifest/v12"), engine.name, {**quoting._asdict(), "column": None}
         )

@@ -94,6 +94,12 @@ class Engine(ABC):
     def close(self) -> None:  # noqa: B027
         """Release whatever the connections share."""
 
+    def unaliased(self, settings: Json | None) -> Json:
+        """A node's config, a source's keys or a `quoting`, with dbt's names in place of this engine's own."""
+        if not settings or self.config_aliases.keys().isdisjoint(settings):
+            return settings or {}
+        return {self.config_aliases.get(key, key): value for key, value in settings.items()}
+
     def external_source(self, source: Source) -> str | None:
         """SQL that stands in for a source that is not a relation."""
         return None

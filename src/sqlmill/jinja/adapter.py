@@ -18,10 +18,7 @@ class _Relations:
     """`adapter.Relation`, whose `create` follows the project's quoting."""
 
     def __init__(self, scope: Scope) -> None:
-        self._kind, self._quoting = (
-            scope.engine.relation,
-            scope.invocation.project.settings.get("quoting") or {},
-        )
+        self._kind, self._quoting = scope.engine.relation, scope.invocation.quoting._asdict()
 
     def create(self, *args: Any, **kwargs: Any) -> Relation:
         kwargs["quote_policy"] = {**self._quoting, **(kwargs.get("quote_policy") or {})}
@@ -75,7 +72,7 @@ class Adapter:
             profile_name=target.profile_name,
             threads=target.threads,
             credentials=AttributeDict(invocation.target_fields),
-            quoting=self._engine.relation.default_quoting.updated(project.settings.get("quoting"))._asdict(),
+            quoting=invocation.quoting._asdict(),
             cli_vars=invocation.arguments["vars"],
             vars=AttributeDict(to_dict=lambda: project.vars | invocation.arguments["vars"], vars=project.vars),
             args=AttributeDict(invocation.arguments),

@@ -13,7 +13,7 @@ import msgspec
 
 from sqlmill.engines.database import Database
 from sqlmill.engines.engine import Engine
-from sqlmill.engines.relation import Relation
+from sqlmill.engines.relation import Policy, Relation
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.events import Reporter
 from sqlmill.graph.manifest import SECTIONS, Manifest
@@ -116,8 +116,8 @@ class Invocation:
         return found
 
     @cached_property
-    def _quoting(self) -> Any:
-        return self.engine.relation.default_quoting.updated(self.project.settings.get("quoting"))
+    def quoting(self) -> Policy:
+        return self.engine.relation.default_quoting.updated(self.engine.unaliased(self.project.settings.get("quoting")))
 
     def relation_of(self, node: Built | Source) -> Relation:
         kind = self.engine.relation
@@ -127,7 +127,7 @@ class Invocation:
             )
             relation.external = self.engine.external_source(node)
             return relation
-        return kind(node.database, node.schema, node.alias, None, self._quoting.updated(node.config.get("quoting")))
+        return kind(node.database, node.schema, node.alias, None, self.quoting.updated(node.config.get("quoting")))
 
     def fill_graph(self) -> None:
         """Add the manifest to `graph`. Few projects read it, so this waits until one does."""

@@ -103,27 +103,27 @@ class Builder:
         self, section: str, package: str, fqn: Sequence[str], layers: Iterable[Layer] = ()
     ) -> tuple[Json, Json]:
         """The config, and the same as written. The root project has the last word on a package's nodes."""
-        tree = "models" if section == "operations" else section
+        tree, unaliased = "models" if section == "operations" else section, self.engine.unaliased
         inherited = self._trees[package].layers(tree, fqn)
         key = section, id(inherited[-1]) if inherited else 0
         if key not in self._inherited:
             self._inherited[key] = dict(DEFAULTS.get(section, {})), {}
             config, written = self._inherited[key]
             for rendered, raw in inherited:
-                merge(config, rendered)
-                written |= raw
+                merge(config, unaliased(rendered))
+                written |= unaliased(raw)
         config, written = map(dict.copy, self._inherited[key])
         for layer in layers:
             for slip in slips(layer.rendered, self.engine, self._is_materialization):
                 self.complain(layer.locate(slip.message, slip.key), package)
             try:
-                merge(config, layer.rendered)
+                merge(config, unaliased(layer.rendered))
             except ConfigError as error:
                 raise layer.locate(error.message, error.key) from None
-            written |= layer.written
+            written |= unaliased(layer.written)
         for rendered, raw in self._trees[self.root].layers(tree, fqn) if package != self.root else ():
-            merge(config, rendered)
-            written |= raw
+            merge(config, unaliased(rendered))
+            written |= unaliased(raw)
         return config, written
 
     def error_in(self, node: Node, message: str, *words: str) -> SqlmillError:

@@ -206,7 +206,8 @@ def slips(layer: Json, engine: Engine, is_materialization: Callable[[str], bool]
             if hint:
                 yield ConfigError(f"There is no materialization '{value}'.{hint}", key)
         elif key not in KNOWN_KEYS:
-            if key not in engine.configs and (meant := near_miss(str(key).lstrip("+"), KNOWN_KEYS)):
+            known = KNOWN_KEYS.union(engine.configs, engine.config_aliases)
+            if key not in known and (meant := near_miss(str(key).lstrip("+"), known)):
                 yield ConfigError(f"Unknown config '{key}'. Did you mean '{meant}'?", key)
         elif key in _CHOICES and (str(value).lower() if key == "severity" and value else value) not in (
             *_CHOICES[key],

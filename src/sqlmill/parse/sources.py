@@ -45,6 +45,8 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
         config["loaded_at_query"] = None
     columns = list(table.entries("columns"))
     description, doc_blocks = table.description()
+    unaliased = builder.engine.unaliased
+    place, written_place = unaliased(source.data), unaliased(source.raw)
     node = Source(
         name=table.name,
         package_name=package,
@@ -56,19 +58,19 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
         unrendered_config={"loaded_at_field": None, "loaded_at_query": None, "meta": {}, "tags": [], **written},
         created_at=builder.created_at,
         source_name=source.name,
-        database=str(source.data.get("database") or builder.engine.database or "") or None,
-        schema=str(source.data.get("schema") or source.name),
+        database=str(place.get("database") or builder.engine.database or "") or None,
+        schema=str(place.get("schema") or source.name),
         identifier=str(table.data.get("identifier") or table.name),
-        unrendered_database=source.raw.get("database") and str(source.raw["database"]),
-        unrendered_schema=source.raw.get("schema") and str(source.raw["schema"]),
+        unrendered_database=written_place.get("database") and str(written_place["database"]),
+        unrendered_schema=written_place.get("schema") and str(written_place["schema"]),
         description=description,
         doc_blocks=doc_blocks,
         source_description=source.description()[0],
         loader=str(source.data.get("loader") or ""),
         quoting={
             **dict.fromkeys(("database", "schema", "identifier", "column")),
-            **source.mapping("quoting"),
-            **table.mapping("quoting"),
+            **unaliased(source.mapping("quoting")),
+            **unaliased(table.mapping("quoting")),
         },
         loaded_at_field=config["loaded_at_field"],
         loaded_at_query=config["loaded_at_query"],

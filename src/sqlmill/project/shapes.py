@@ -73,7 +73,9 @@ SHAPES: dict[str, Shape] = {
     "contract": mapping(enforced=SWITCH, alias_types=SWITCH, checksum=ANY),
     "persist_docs": mapping(relation=SWITCH, columns=SWITCH),
     "docs": mapping(show=SWITCH, node_color=NAME),
-    "quoting": mapping(**_each(SWITCH, "database schema identifier column project snowflake_ignore_case")),
+    "quoting": mapping(
+        **_each(SWITCH, "database schema identifier column project dataset catalog snowflake_ignore_case")
+    ),
     "freshness": mapping(warn_after=_THRESHOLD, error_after=_THRESHOLD, filter=PROSE, build_after=MAPPING),
     "snapshot_meta_column_names": mapping(
         **_each(WORD, "dbt_valid_to dbt_valid_from dbt_scd_id dbt_updated_at dbt_is_deleted")

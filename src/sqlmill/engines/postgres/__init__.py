@@ -84,6 +84,7 @@ class Postgres(Engine):
     )
     materializations = (*Engine.materializations, "materialized_view")
     configs = ("indexes", "unlogged")
+    config_aliases = {"dbname": "database"}
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)

@@ -68,6 +68,7 @@ class Trino(Engine):
         *("properties", "on_table_exists", "view_security", "views_enabled", "grace_period"),
         *("file_format", "table_format", "client_tags", "http_headers"),
     )
+    config_aliases = {"catalog": "database"}
     bare_functions = Engine.bare_functions - {"user", "session_user", "current_role"} | {"current_path"}
 
     def __init__(self, target: Target) -> None:
