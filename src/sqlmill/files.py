@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +38,13 @@ def read_text(path: Path | str, shown_as: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """A reader, or the run after a kill, finds the whole old file or the whole new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     aside = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        aside.write_bytes(content)
+        with aside.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
         aside.replace(path)
     finally:
         aside.unlink(missing_ok=True)

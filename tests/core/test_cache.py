@@ -35,6 +35,10 @@ FILES = {
 
 def manifest(project, command, env):
     project.run(command, env=env)
+    return without_times(project)
+
+
+def without_times(project):
     document = project.artifact("manifest.json")
     for node in document["nodes"].values():
         del node["created_at"]
@@ -84,3 +88,18 @@ def test_state_sees_inputs_that_only_a_run_reads(duckdb_project, change, env):
     )
     duckdb_project.run("parse --target prod --target-path before")
     assert duckdb_project.run(f"ls -s state:modified --state before {change}", env=env).lines == ["trial.a"]
+
+
+def test_other_cores_fill_an_empty_cache_and_say_nothing(duckdb_project, tmp_path):
+    project, env = duckdb_project, {"XDG_CACHE_HOME": str(tmp_path)}
+    configured = "{{{{ config(tags=['t{0}'] + model.constraints | map(attribute='type') | list) }}}}"
+    project.write({f"models/m{n}.sql": f"{configured.format(n)} {{{{ ref('m{n + 1}') }}}}" for n in range(400)})
+    project.write({"models/m400.sql": "{{ log('read once', info=true) }} select 1"})
+    project.write({"models/s.yml": "models: [{name: m99, constraints: [{type: check, expression: x}]}]"})
+    assert project.start("parse", env).communicate()[0].count("read once") == 1
+    assert (
+        without_times(project) == manifest(project, "parse --no-partial-parse", env) == manifest(project, "parse", env)
+    )
+    project.write({"macros/m.sql": "{% macro m() %}{% endmacro %}", "models/m98.sql": "\n{{ ref( }}"})
+    output = project.start("parse", env).communicate()[0]
+    assert output.count("Error") == output.count("models/m98.sql:2") == 1

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from sqlmill.graph.results import Result, now
 from sqlmill.version import DBT_VERSION
 
 _CUSTOM_ENV = "DBT_ENV_CUSTOM_ENV_"
+_ENTRIES_AT_ONCE = 32
 
 
 def metadata(schema: str, invocation_id: str, started_at: Any, environment: Iterable[tuple[str, str]]) -> Json:
@@ -30,14 +32,34 @@ def metadata(schema: str, invocation_id: str, started_at: Any, environment: Iter
     }
 
 
-def write_json(path: Path, document: Any, secrets: Iterable[str]) -> None:
-    try:
-        content = msgspec.json.encode(document, enc_hook=str)
-    except TypeError:  # YAML allows keys, such as true or null, that JSON does not
-        content = msgspec.json.encode(_with_text_keys(msgspec.to_builtins(document, enc_hook=str)))
-    for secret in secrets:
-        content = content.replace(msgspec.json.encode(secret)[1:-1], b"*****")
-    write_atomically(path, content)
+def write_json(path: Path, document: Json, secrets: Iterable[str]) -> None:
+    escaped = [msgspec.json.encode(secret)[1:-1] for secret in secrets]
+
+    def encoded(value: Any) -> bytes:
+        try:
+            content = msgspec.json.encode(value, enc_hook=str)
+        except TypeError:  # YAML allows keys, such as true or null, that JSON does not
+            content = msgspec.json.encode(_with_text_keys(msgspec.to_builtins(value, enc_hook=str)))
+        for secret in escaped:
+            content = content.replace(secret, b"*****")
+        return content
+
+    def pieces() -> Iterator[bytes]:
+        """A large section goes a part at a time, so that the whole text is never in memory."""
+        yield b"{"
+        for number, (key, section) in enumerate(document.items()):
+            yield b"," * bool(number) + encoded(key) + b":"
+            if not isinstance(section, dict):
+                yield encoded(section)
+                continue
+            items, opening = iter(section.items()), b"{"
+            while part := dict(islice(items, _ENTRIES_AT_ONCE)):
+                yield opening + encoded(part)[1:-1]
+                opening = b","
+            yield b"}" if section else b"{}"
+        yield b"}"
+
+    write_atomically(path, pieces())
 
 
 def _with_text_keys(value: Any) -> Any:

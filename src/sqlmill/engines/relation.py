@@ -16,9 +16,11 @@ class Policy(NamedTuple):
     identifier: bool = True
 
     def updated(self, changes: Policy | Mapping[str, Any] | None) -> Policy:
+        if not changes:
+            return self
         if isinstance(changes, Policy):
             return changes
-        wanted = {part: bool(value) for part in PARTS if (value := (changes or {}).get(part)) is not None}
+        wanted = {part: bool(value) for part in PARTS if (value := changes.get(part)) is not None}
         return self._replace(**wanted) if wanted else self
 
 
@@ -125,8 +127,8 @@ class Relation(Mapping[str, Any]):
         """The bare name, without the filters of --empty, --sample or a batch."""
         if self.external:
             return self.external
-        parts = zip(self.path, self.include_policy, self.quote_policy, strict=True)
-        return ".".join(self.quoted(part) if quote else str(part) for part, shown, quote in parts if shown and part)
+        parts = zip((self.database, self.schema, self.identifier), self.include_policy, self.quote_policy, strict=True)
+        return ".".join([self.quoted(part) if quote else str(part) for part, shown, quote in parts if shown and part])
 
     def __str__(self) -> str:
         if self.limit == 0:

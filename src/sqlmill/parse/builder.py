@@ -50,7 +50,7 @@ class Builder:
         self._renders = renders
         self._trees = {name: ConfigTree(project) for name, project in invocation.packages.items()}
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
-        self._namers: dict[tuple[str, str], Callable[..., Any]] = {}
+        self._namers: dict[str, list[Callable[..., Any]]] = {}
         invocation.declared_line = lambda node: (
             self.error_in(node, "").line if node.unique_id in self.declarations else None
         )
@@ -112,7 +112,8 @@ class Builder:
             for rendered, raw in inherited:
                 merge(config, unaliased(rendered))
                 written |= unaliased(raw)
-        config, written = map(dict.copy, self._inherited[key])
+        config, written = self._inherited[key]
+        config, written = config.copy(), written.copy()
         for layer in layers:
             for slip in slips(layer.rendered, self.engine, self._is_materialization):
                 self.complain(layer.locate(slip.message, slip.key), package)
@@ -178,7 +179,8 @@ class Builder:
         """Configure and name a node whose Jinja has been rendered."""
         config, node.unrendered_config = self.configure(section, node.package_name, node.fqn, layers)
         node.config, node.created_at = config, self.created_at
-        node.tags = list(dict.fromkeys([*node.tags, *config["tags"]]))
+        if node.tags or config["tags"]:
+            node.tags = list(dict.fromkeys([*node.tags, *config["tags"]]))
         node.meta, node.group = config["meta"], config["group"]
         if "docs" in config:
             node.docs = config["docs"]
@@ -193,27 +195,28 @@ class Builder:
             node.relation_name = self.invocation.relation_of(node).render()
 
     def name(self, node: Built) -> None:
-        config = node.config
+        config, package = node.config, node.package_name
+        if package not in self._namers:
+            self._namers[package] = [self._namer(part, package) for part in ("database", "schema", "alias")]
+        name_database, name_schema, name_alias = self._namers[package]
         try:
-            node.database = self._generate("database", node, config["database"])
-            node.schema = self._generate("schema", node, config["schema"]) or ""
-            node.alias = self._generate("alias", node, config["alias"]) or node.name
+            node.database = _stripped(name_database(config["database"], node))
+            node.schema = _stripped(name_schema(config["schema"], node)) or ""
+            node.alias = _stripped(name_alias(config["alias"], node)) or node.name
         except SqlmillError as error:
             raise self.invocation.locate(error, node) from None
         if node.resource_type == "snapshot":
             node.database = config["target_database"] or node.database
             node.schema = config["target_schema"] or node.schema
 
-    def _generate(self, part: str, node: Built, custom: str | None) -> str | None:
-        key = part, node.package_name
-        if key not in self._namers:
-            macros, name = self.invocation.macros, f"generate_{part}_name"
-            package = node.package_name if macros.find_in(node.package_name, name) else self.root
-            scope = Scope(self.invocation, package, None, execute=True)
-            overridden = macros.is_overridden(name, package)
-            self._namers[key] = scope.lookup(name) if overridden else partial(BUILTINS[f"default__{name}"], scope)
-        generated = self._namers[key](custom, node)
-        return None if generated is None else str(generated).strip()
+    def _namer(self, part: str, asker: str) -> Callable[..., Any]:
+        macros, name = self.invocation.macros, f"generate_{part}_name"
+        package = asker if macros.find_in(asker, name) else self.root
+        scope = Scope(self.invocation, package, None, execute=True)
+        namer: Callable[..., Any] = (
+            scope.lookup(name) if macros.is_overridden(name, package) else partial(BUILTINS[f"default__{name}"], scope)
+        )
+        return namer
 
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):
@@ -233,6 +236,10 @@ class Builder:
             except SqlmillError as error:
                 raise entry.error(error.message, *keys) from None
         return scope.calls
+
+
+def _stripped(name: object) -> str | None:
+    return None if name is None else str(name).strip()
 
 
 def _settle_stored_failures(config: Json) -> None:

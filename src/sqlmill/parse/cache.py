@@ -12,8 +12,9 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ UNUSED_DAYS_KEPT = 30
 
 
 def digest(*parts: str) -> bytes:
-    return hashlib.blake2b("\0".join(parts).encode(errors="replace"), digest_size=16).digest()
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).digest()[:16]
 
 
 def _code_stamp() -> str:
@@ -41,25 +42,31 @@ class Shelf:
 
     def __init__(self, path: Path | None, stamp: bytes, keep_unused: int = 0) -> None:
         self._path, self._stamp, self._keep_unused = path, stamp, keep_unused
-        self._old: dict[bytes, bytes] | None = None
         self._used: dict[bytes, bytes] = {}
         self._changed = False
+        self.suppliers: list[Callable[[], dict[bytes, bytes]]] = []  # asked for more when a key is missing
 
-    def _load(self) -> dict[bytes, bytes]:
+    @cached_property
+    def _old(self) -> dict[bytes, bytes]:
         with suppress(OSError):
-            content = self._path.read_bytes() if self._path else b""
+            content = memoryview(self._path.read_bytes() if self._path else b"")
             if content[:20] == self._header(content[20:]):
                 entries: dict[bytes, bytes] = marshal.loads(content[20:])
                 return entries
         return {}
 
-    def _header(self, body: bytes) -> bytes:
+    @property
+    def is_empty(self) -> bool:
+        return not (self._old or self._used)
+
+    def _header(self, body: bytes | memoryview) -> bytes:
         return self._stamp + zlib.crc32(body).to_bytes(4)
 
     def get(self, key: bytes) -> Any:
         """A fresh copy of what was put, or None."""
-        if self._old is None:
-            self._old = self._load()
+        for supplier in self.suppliers if key not in self._old else ():
+            self._old.update(supplier())
+            self._changed = True
         if (stored := self._old.get(key)) is None:
             return None
         self._used[key] = stored
@@ -69,11 +76,16 @@ class Shelf:
         with suppress(ValueError):  # a value that marshal has no form for, such as a date, is made again
             self._used[key], self._changed = marshal.dumps(value), True
 
+    def hand_over(self) -> dict[bytes, bytes]:
+        """What was put since the last call, for another process's shelf."""
+        entries, self._used = self._used, {}
+        return entries
+
     def save(self, secrets: Iterable[str]) -> None:
         if not (self._path and self._changed):
             return
         self._changed = False
-        unused = [item for item in (self._old or {}).items() if item[0] not in self._used]
+        unused = [item for item in self._old.items() if item[0] not in self._used]
         body = marshal.dumps(dict(self._used) | dict(unused[: self._keep_unused]))
         if not any(secret.encode() in body for secret in secrets):
             with suppress(OSError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from sqlmill.files import read_text
@@ -51,6 +52,10 @@ class Files:
 
             lines = read_text(project.root / ".dbtignore", project.shown(".dbtignore")).splitlines()
             self._is_ignored = GitIgnoreSpec.from_lines(lines).match_file
+
+    @cached_property
+    def models(self) -> list[File]:
+        return self.find(self._project.paths("model-paths"), ".sql", ".py")
 
     def find(self, folders: Iterable[str], *extensions: str) -> list[File]:
         found: dict[str, File] = {}  # folders may lie inside each other

@@ -35,7 +35,7 @@ class Patch(NamedTuple):
 
 def patches_of(entry: Entry) -> Iterator[tuple[str, Patch]]:
     """The patches that an entry makes, each with the name of the file that it is for."""
-    columns, versions = list(entry.entries("columns")), list(entry.entries("versions"))
+    columns, versions = entry.entries("columns"), entry.entries("versions")
     if not versions:
         yield entry.name, Patch(entry, columns)
         return
@@ -46,7 +46,7 @@ def patches_of(entry: Entry) -> Iterator[tuple[str, Patch]]:
     if str(latest) not in map(str, numbers):
         raise entry.error(f"latest_version is {latest}, which is not one of the versions.", "latest_version")
     for version in versions:
-        own = list(version.entries("columns"))
+        own = version.entries("columns")
         rule: Json = next((column.data for column in own if "name" not in column.data), {})
         included = rule.get("include", "all")
         kept = [c for c in columns if included in ("all", "*") or c.name in included]
@@ -74,7 +74,7 @@ class FileNodes:
         self.patched: list[tuple[Built, Patch]] = []
 
     def add_package(self, project: Project, files: Files) -> None:
-        for file in files.find(project.paths("model-paths"), ".sql", ".py"):
+        for file in files.models:
             self._add_model(file)
         for file in files.find(project.paths("snapshot-paths"), ".sql"):
             self._add_snapshot_blocks(file)
@@ -122,6 +122,11 @@ class FileNodes:
             "fqn": [package, *file.folders, name],
         }
 
+    def render_model(self, file: File) -> None:
+        """Only for the cache. A render sees nothing of a node's entry in a properties file but its version."""
+        if not file.path.endswith(".py"):
+            self._calls(Model(**self._fields(file, "model"), raw_code=file.read()), "models")
+
     def _add_model(self, file: File) -> None:
         patch = self._patch("models", file.name, file.project)
         if patch is None:  # the latest version may be in a file without its number
@@ -134,12 +139,6 @@ class FileNodes:
             node.version, node.latest_version = patch.version.data["v"], patch.latest_version
             node.unique_id += f".v{node.version}"
             node.fqn.append(f"v{node.version}")
-        if patch:
-            node.constraints = constraints(patch.last("constraints"), on_table=True)
-            if spine := patch.entry.mapping("time_spine"):
-                node.time_spine = {"custom_granularities": [], **spine}
-            if deprecation := patch.last("deprecation_date").data.get("deprecation_date"):
-                node.deprecation_date = self._deprecation_date(patch, deprecation)
         self._add_code(node, "models", patch)
         node.access = node.config["access"]
         if node.contract["enforced"]:
@@ -230,12 +229,21 @@ class FileNodes:
         node.patch_path = f"{patch.entry.source.package}://{patch.entry.source.path}"
         node.description, node.doc_blocks = patch.last("description").description()
         node.columns = {column["name"]: column for column in map(column_info, patch.columns)}
+        if isinstance(node, Model):
+            node.constraints = constraints(patch.last("constraints"), on_table=True)
+            if spine := patch.entry.mapping("time_spine"):
+                node.time_spine = {"custom_granularities": [], **spine}
+            if deprecation := patch.last("deprecation_date").data.get("deprecation_date"):
+                node.deprecation_date = self._deprecation_date(patch, deprecation)
         at_top = ("meta", "docs", "access", "group")
-        return [entry_layer(entry, *at_top) for entry in (patch.entry, patch.version) if entry]
+        configured = [
+            entry for entry in (patch.entry, patch.version) if entry and entry.data.keys() & {"config", *at_top}
+        ]
+        return [entry_layer(entry, *at_top) for entry in configured]
 
-    def _add_code(self, node: Code, section: str, patch: Patch | None, lines_above: int = 0) -> None:
+    def _calls(self, node: Code, section: str, lines_above: int = 0) -> Calls:
         builder = self.builder
-        if not isinstance(node, Snapshot | Hook):
+        if not isinstance(node, (Snapshot, Hook)):
             text, node.raw_code = node.raw_code, node.raw_code.strip()
             lines_above = text.count("\n", 0, len(text) - len(text.lstrip()))
         node.checksum = node.checksum or checksum(" ".join(node.raw_code.split()).encode())
@@ -244,11 +252,13 @@ class FileNodes:
         if node.language == "python" and section == "models":
             from sqlmill.parse.python_models import python_calls
 
-            calls = python_calls(node.raw_code, builder.invocation.shown_path(node), lines_above)
-        elif has_jinja(node.raw_code) and node.language == "sql":
-            calls = builder.render(node, section, lambda scope: scope.record_calls(node.raw_code))
-        else:
-            calls = Calls()
+            return python_calls(node.raw_code, builder.invocation.shown_path(node), lines_above)
+        if has_jinja(node.raw_code) and node.language == "sql":
+            return builder.render(node, section, lambda scope: scope.record_calls(node.raw_code))
+        return Calls()
+
+    def _add_code(self, node: Code, section: str, patch: Patch | None, lines_above: int = 0) -> None:
+        builder, calls = self.builder, self._calls(node, section, lines_above)
         builder.take_calls(node, calls)
         if section == "models" and not node.raw_code and node.package_name == builder.root:
             builder.invocation.reporter.info(f"{node.original_file_path} is empty, so it is not built.")

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import replace
 
 from sqlmill.errors import SqlmillError, suggest
-from sqlmill.graph.nodes import GenericTest, Json, Ref, Source, Version
+from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.jinja.functions import local_md5
 from sqlmill.jinja.generic_tests import KWARGS_NAME, plain_ref, render_test, test_arguments
@@ -27,28 +30,37 @@ _BUILT_IN = {
     "relationships": frozenset({"to", "field"}),
 }
 _NOT_A_NAME = re.compile(r"[^0-9a-zA-Z_]+")
-_NO_CHECKSUM = {"name": "none", "checksum": ""}
+# Tests are the most numerous nodes, so they share the values that none of them changes in place.
+_BLANK = GenericTest(
+    name="",
+    package_name="",
+    path="",
+    original_file_path="",
+    unique_id="",
+    fqn=[],
+    checksum={"name": "none", "checksum": ""},
+)
 
 
-class Subject(NamedTuple):
+class Subject:
     """What tests are declared on."""
 
-    section: str
-    name: str
-    source: Source | None = None
-    version: Version | None = None
+    def __init__(self, section: str, name: str, source: Source | None = None, version: Version | None = None) -> None:
+        self.name, self.source = name, source
+        self.ref = Ref(name, None, None if version is None else str(version))
+        self.file_key = f"{section}.{source.source_name if source else name}"
+        if source:
+            call, self.label = f"source('{source.source_name}', '{name}')", f"{source.source_name}_{name}"
+        elif version is None:
+            call, self.label = f"ref('{name}')", name
+        else:
+            call, self.label = f"ref('{name}', version='{version}')", f"{name}_v{version}"
+        self.argument = f"{{{{ get_where_subquery({call}) }}}}"
 
-    @property
-    def call(self) -> str:
-        if self.source:
-            return f"source('{self.source.source_name}', '{self.name}')"
-        return f"ref('{self.name}'" + ("" if self.version is None else f", version='{self.version}'") + ")"
 
-    @property
-    def label(self) -> str:
-        if self.source:
-            return f"{self.source.source_name}_{self.name}"
-        return self.name if self.version is None else f"{self.name}_v{self.version}"
+@lru_cache(maxsize=4096)
+def _as_name(word: str) -> str:
+    return _NOT_A_NAME.sub("_", word)
 
 
 def _names(test: str, namespace: str | None, subject: Subject, arguments: Json) -> tuple[str, str]:
@@ -58,14 +70,19 @@ def _names(test: str, namespace: str | None, subject: Subject, arguments: Json) 
         value = arguments[key]
         words += value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
     head = f"{f'{namespace}_' if namespace else ''}{'source_' if subject.source else ''}{test}_{subject.label}"
-    full = f"{head}_{'__'.join([_NOT_A_NAME.sub('_', str(word)) for word in words])}"
+    full = f"{head}_{'__'.join(map(_as_name, map(str, words)))}"
     return full, full if len(full) < 64 else f"{head[:30]}_{local_md5(full)}"
 
 
 def _as_texts(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _as_texts(value[key]) for key in sorted(value, key=str)}
-    return [_as_texts(item) for item in value] if isinstance(value, list) else str(value)
+        return {key: item if type(item := value[key]) is str else _as_texts(item) for key in sorted(value, key=str)}
+    return list(map(_as_texts, value)) if isinstance(value, list) else str(value)
+
+
+def _are_constants(arguments: Json, other_than: tuple[str, ...]) -> bool:
+    text = str([value for key, value in arguments.items() if key not in other_than])
+    return not (has_jinja(text) or "(" in text)
 
 
 class GenericTests:
@@ -81,7 +98,8 @@ class GenericTests:
                 quote = column.data.get("quote", quotes_columns)
                 name = self.builder.engine.relation.quoted(column.name) if quote else column.name
                 self._add_listed(subject, column, name, [*inherited, *column.tags()])
-        self._add_listed(subject, owner, None, inherited)
+        if "data_tests" in owner.data or "tests" in owner.data:
+            self._add_listed(subject, owner, None, inherited)
 
     def _add_listed(self, subject: Subject, owner: Entry, column: str | None, tags: list[str]) -> None:
         if owner.data.get("tests") and owner.data.get("data_tests"):
@@ -124,21 +142,22 @@ class GenericTests:
         if column is not None:
             arguments["column_name"] = column
         full, short = (custom_name,) * 2 if custom_name else _names(test, namespace, subject, arguments)
-        arguments["model"] = f"{{{{ get_where_subquery({subject.call}) }}}}"
-        metadata = {"name": test, "kwargs": arguments, "namespace": namespace or None}
-        node = GenericTest(
+        arguments["model"] = subject.argument
+        identity = {"kwargs": _as_texts(arguments), "name": test, "namespace": namespace or "None"}
+        node = replace(
+            _BLANK,
             name=full,
             package_name=source.package,
             path=f"{short}.sql",
             original_file_path=source.path,
-            unique_id=f"test.{source.package}.{full}.{local_md5(full + repr(_as_texts(metadata)))[-10:]}",
-            fqn=[source.package, *source.file.folders, full],
+            unique_id=f"test.{source.package}.{full}.{local_md5(full + repr(identity))[-10:]}",
+            fqn=[*source.fqn, full],
             raw_code=f"{{{{ {f'{namespace}.' if namespace else ''}test_{test}(**{KWARGS_NAME}) }}}}",
-            checksum=_NO_CHECKSUM,
+            depends_on=DependsOn(),
             tags=tags,
             column_name=column or (name if isinstance(name := arguments.get("column_name"), str) else None),
-            file_key_name=f"{subject.section}.{subject.source.source_name if subject.source else subject.name}",
-            test_metadata=metadata,
+            file_key_name=subject.file_key,
+            test_metadata={"name": test, "kwargs": arguments, "namespace": namespace or None},
         )
         builder.declarations[node.unique_id] = owner, keys
         if description:
@@ -162,16 +181,16 @@ class GenericTests:
         builder, metadata = self.builder, node.test_metadata
         test, arguments = metadata["name"], metadata["kwargs"]
         if not metadata["namespace"] and test in _BUILT_IN and self._has_no_override(test, node.package_name):
-            self._check_arguments(test, arguments, owner, keys)
-            parent = plain_ref(arguments.get("to"))
-            others = [value for key, value in arguments.items() if key != "model" and not (key == "to" and parent)]
-            if len(arguments) == 2 or not (has_jinja(text := str(others)) or "(" in text):
+            if _BUILT_IN[test] or arguments.keys() != {"model", "column_name"}:
+                self._check_arguments(test, arguments, owner, keys)
+            parent = plain_ref(arguments["to"]) if "to" in arguments else None
+            if len(arguments) == 2 or _are_constants(arguments, ("model", "to") if parent else ("model",)):
                 node.depends_on.macros = [f"macro.dbt.test_{test}"]
                 node.refs = [Ref(parent)] if parent else []
                 if subject.source:
                     node.sources = [[subject.source.source_name, subject.name]]
                 else:
-                    node.refs.append(Ref(subject.name, None, None if subject.version is None else str(subject.version)))
+                    node.refs.append(subject.ref)
                 return []
         macros = builder.invocation.macros
         name = f"test_{test}"

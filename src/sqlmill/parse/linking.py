@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Iterator
 from typing import Any
 
 from sqlmill.errors import SqlmillError, closest
@@ -12,10 +11,12 @@ from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node,
 from sqlmill.jinja.references import find_target, missing_target
 from sqlmill.parse.builder import Builder
 
+_KEY_TESTS = {"unique": "unique", "unique_combination_of_columns": "unique", "not_null": "not_null"}
+
 
 def link(builder: Builder) -> None:
     for node in list(builder.manifest.nodes.values()):
-        if isinstance(node, Code | Exposure):
+        if isinstance(node, (Code, Exposure)):
             _link(builder, node)
     for node in builder.manifest.nodes.values():
         if isinstance(node, Built) and node.group:
@@ -23,45 +24,54 @@ def link(builder: Builder) -> None:
     _infer_primary_keys(builder)
 
 
-def _wanted(node: Code | Exposure) -> Iterator[tuple[str, Any]]:
-    yield from (("source", names) for names in node.sources)
-    yield from (("ref", ref) for ref in node.refs)
-    yield from (("metric", names) for names in node.metrics)
-    if isinstance(node, Code):
-        yield from (("function", names) for names in node.functions)
+def _wanted(node: Code | Exposure) -> list[tuple[str, list[Any]]]:
+    functions = node.functions if isinstance(node, Code) else []
+    return [("source", node.sources), ("ref", node.refs), ("metric", node.metrics), ("function", functions)]
 
 
 def _link(builder: Builder, node: Code | Exposure) -> None:
     manifest = builder.manifest
     parents: dict[str, Node] = {}
-    for kind, wanted in _wanted(node):
-        name = wanted.name if isinstance(wanted, Ref) else wanted[-1]
-        quoted = f"'{name}'", f'"{name}"'
-        try:
-            found = find_target(manifest, kind, wanted, node.package_name)
-        except SqlmillError as error:
-            raise builder.error_in(node, error.message, *quoted) from None
-        if found is not None and found.unique_id in manifest.nodes and found.config.get("enabled", True):
-            parents[found.unique_id] = found
-            continue
-        problem = (
-            None if found else builder.error_in(node, missing_target(manifest, kind, wanted, None).message, *quoted)
-        )
-        if not isinstance(node, Code) or node.resource_type != "test":
-            raise problem or builder.error_in(node, missing_target(manifest, kind, wanted, found).message, *quoted)
-        if problem and node.unique_id in manifest.nodes:
-            if node.package_name == builder.root and not _is_left_over(builder, node, name):
-                manifest.broken_tests.append(BrokenTest(node, problem))
+    for kind, targets in _wanted(node):
+        for wanted in targets:
+            try:
+                found = find_target(manifest, kind, wanted, node.package_name)
+            except SqlmillError as error:
+                raise _error_at(builder, node, wanted, error) from None
+            if found is not None and found.unique_id in manifest.nodes and found.config.get("enabled", True):
+                parents[found.unique_id] = found
             else:
-                builder.invocation.reporter.warn("NodeNotFoundOrDisabled", f"{problem} The test does not run.")
-        if node.unique_id in manifest.nodes:
-            manifest.disable(node)
+                _do_without(builder, node, kind, wanted, found)
     node.depends_on.nodes = list(parents)
     if isinstance(node, GenericTest):
         _attach(node, parents)
     for parent in parents.values():
-        if isinstance(parent, Model) and (parent.access != "public" or parent.deprecation_date):
+        if isinstance(parent, Model) and (parent.deprecation_date or _may_be_closed_to(node, parent)):
             _check_access(builder, node, parent)
+
+
+def _name_of(wanted: Ref | list[str]) -> str:
+    return wanted.name if isinstance(wanted, Ref) else wanted[-1]
+
+
+def _error_at(builder: Builder, node: Node, wanted: Ref | list[str], error: SqlmillError) -> SqlmillError:
+    return builder.error_in(node, error.message, f"'{_name_of(wanted)}'", f'"{_name_of(wanted)}"')
+
+
+def _do_without(builder: Builder, node: Node, kind: str, wanted: Ref | list[str], disabled: Node | None) -> None:
+    """A test whose parent is absent or disabled does not run. For any other node, that is an error."""
+    manifest = builder.manifest
+    is_test = isinstance(node, Code) and node.resource_type == "test"
+    if not is_test or (disabled is None and node.unique_id in manifest.nodes):
+        problem = _error_at(builder, node, wanted, missing_target(manifest, kind, wanted, disabled))
+        if not isinstance(node, Code) or not is_test:
+            raise problem
+        if node.package_name == builder.root and not _is_left_over(builder, node, _name_of(wanted)):
+            manifest.broken_tests.append(BrokenTest(node, problem))
+        else:
+            builder.invocation.reporter.warn("NodeNotFoundOrDisabled", f"{problem} The test does not run.")
+    if node.unique_id in manifest.nodes:
+        manifest.disable(node)
 
 
 def _is_left_over(builder: Builder, test: Code, missing_name: str) -> bool:
@@ -82,6 +92,10 @@ def _attach(test: GenericTest, parents: dict[str, Node]) -> None:
         if isinstance(parent, Built) and parent.name == name:
             test.attached_node, test.group = parent.unique_id, parent.group
             return
+
+
+def _may_be_closed_to(node: Node, parent: Model) -> bool:
+    return parent.access == "private" or node.package_name != parent.package_name
 
 
 def _check_access(builder: Builder, node: Code | Exposure, parent: Model) -> None:
@@ -109,12 +123,15 @@ def _infer_primary_keys(builder: Builder) -> None:
     tested: dict[tuple[str, str], list[str]] = {}
     nodes = builder.manifest.nodes.values()
     for test in nodes:
-        if isinstance(test, GenericTest) and test.attached_node:
+        if (
+            isinstance(test, GenericTest)
+            and test.attached_node
+            and (proves := _KEY_TESTS.get(test.test_metadata["name"]))
+        ):
             arguments = test.test_metadata["kwargs"]
             columns = arguments.get("combination_of_columns") or [arguments.get("column_name")]
-            if isinstance(columns, list) and all(isinstance(column, str) for column in columns):
-                name = test.test_metadata["name"].replace("unique_combination_of_columns", "unique")
-                tested.setdefault((test.attached_node, name), []).extend(columns)
+            if isinstance(columns, list) and set(map(type, columns)) == {str}:
+                tested.setdefault((test.attached_node, proves), []).extend(columns)
     for model in nodes:
         if isinstance(model, Model) and model.patch_path:
             declared = [name for each in model.constraints if each["type"] == "primary_key" for name in each["columns"]]

@@ -17,6 +17,7 @@ from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.macros import MacroLibrary
 from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse import declared
+from sqlmill.parse.ahead import working_ahead
 from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.cache import Cache, digest
 from sqlmill.parse.discovery import File, Files
@@ -62,15 +63,17 @@ class Parser:
         shared = repr((invocation.target_fields, invocation.options.vars))
         renders = self.cache.shelf("renders", shared, *settings, *macro_texts)
         builder = Builder(invocation, renders)
-        documents = self._read_properties()
 
         def entries(section: str) -> list[Entry]:
             return [entry for document in documents for entry in document.entries(section)]
 
-        patches = self._index_patches({section: entries(section) for section in _PATCHED})
-        nodes, tests = FileNodes(builder, patches), GenericTests(builder)
-        for name, project in invocation.packages.items():
-            nodes.add_package(project, self.files[name])
+        models = [file for files in self.files.values() for file in files.models]
+        with working_ahead(renders, models, FileNodes(builder, {}).render_model, invocation.reporter):
+            documents = self._read_properties()
+            patches = self._index_patches({section: entries(section) for section in _PATCHED})
+            nodes, tests = FileNodes(builder, patches), GenericTests(builder)
+            for name, project in invocation.packages.items():
+                nodes.add_package(project, self.files[name])
         for (section, _), by_package in patches.items():
             for patch in by_package.values():
                 if section == "snapshots" and "relation" in patch.entry.data:

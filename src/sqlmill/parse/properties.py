@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from sqlmill.errors import ProjectError, SqlmillError, TemplateError, suggest
@@ -57,6 +57,7 @@ KEYS = {
 }
 KEYS["tests"] = KEYS["data_tests"]
 _OF_ENTRIES = _keys("columns tables config meta schema database freshness loaded_at_field given expect")
+_PLAIN = _keys("name description", _TESTED)  # all that most entries hold
 _CONFIGS = _keys("materialized unique_key incremental_strategy enabled column_types strategy contract grants")
 # These hold Jinja that needs more than settings, so they are rendered where they are used.
 _RENDERED_LATER = HOOK_KEYS | _keys(
@@ -88,6 +89,7 @@ class PropertiesFile:
     def __init__(self, file: File, text: str, scope: PropertiesScope) -> None:
         self.file, self.text, self.scope = file, text, scope
         self.package, self.path = file.project.name, file.original_path
+        self.fqn = [self.package, *file.folders]  # how that of each node declared here starts
         self.has_jinja = has_jinja(text)
         self.is_root = file.project is scope.invocation.project
 
@@ -106,9 +108,9 @@ class Entry:
     def __init__(self, source: PropertiesFile, keys: Keys, raw: Json, kind: str | None = None) -> None:
         self.source, self.keys, self.raw = source, keys, raw
         self.data: Json = self._rendered(raw, ()) if source.has_jinja and keys else raw
-        if kind is not None and not raw.keys() <= KEYS[kind]:
+        if kind is not None and not KEYS[kind].issuperset(raw):
             self._check_keys(kind)
-        if kind and not (len(raw) == 2 and type(raw.get("description")) is str and "name" in raw):
+        if kind and not (_PLAIN.issuperset(raw) and type(raw.get("description", "")) is str):
             for message, inner in problems({key: self.data[key] for key in self.data.keys() & KEYS[kind]}):
                 raise self.error(message, *inner)
 
@@ -148,6 +150,8 @@ class Entry:
     @property
     def name(self) -> str:
         name = self.data.get("name")
+        if type(name) is str:
+            return name
         if name is None or isinstance(name, bool | dict | list):
             quoting = " YAML reads on, off, yes and no as booleans: put it in quotes." * isinstance(name, bool)
             raise self.error(f"This entry needs a 'name'.{quoting}")
@@ -165,13 +169,15 @@ class Entry:
             raise self.error(f"'{key}' must be a list: start each entry with a dash.", key)
         return value
 
-    def entries(self, key: str) -> Iterator[Entry]:
-        for index, raw in enumerate(self.sequence(key)):
+    def entries(self, key: str) -> list[Entry]:
+        found, source, above = [], self.source, self.keys
+        for index, raw in enumerate(self.sequence(key) if key in self.data else ()):
             if not isinstance(raw, dict):
                 raise self.error(
                     f"Each entry of '{key}' must be a mapping, such as `- name: x`. Check the indentation.", key, index
                 )
-            yield Entry(self.source, (*self.keys, key, index), raw, key)
+            found.append(Entry(source, above + (key, index), raw, key))
+        return found
 
     def description(self) -> tuple[str, list[str]]:
         """The rendered text, and the docs blocks in it."""
@@ -221,26 +227,30 @@ def constraints(owner: Entry, on_table: bool = False) -> list[Json]:
     return found
 
 
+# Columns share these values, so nothing may change them in place.
+_BLANK_COLUMN: Json = {
+    **dict.fromkeys(("name", "description", "data_type", "quote", "granularity", "dimension", "entity")),
+    "meta": {},
+    "constraints": [],
+    "config": {"meta": {}, "tags": []},
+    "tags": [],
+    "doc_blocks": [],
+}
+
+
 def column_info(entry: Entry) -> Json:
-    data = entry.data
-    description, doc_blocks = entry.description()
+    data, column = entry.data, _BLANK_COLUMN.copy()
+    column["name"] = entry.name
+    column["description"], doc_blocks = entry.description()
+    if doc_blocks:
+        column["doc_blocks"] = doc_blocks
+    if _PLAIN.issuperset(data):
+        return column
     if "config" in data and (misplaced := entry.mapping("config").keys() & {"tests", "data_tests"}):
         entry.source.complain(
             entry.error("Move the tests out of 'config', to the level of 'name'.", "config", *misplaced)
         )
     meta, tags = entry.meta(), entry.tags()
-    return {
-        **({} if data.keys() <= KEYS["columns"] else {k: v for k, v in data.items() if k not in KEYS["columns"]}),
-        "name": entry.name,
-        "description": description,
-        "meta": meta,
-        "data_type": data.get("data_type"),
-        "constraints": constraints(entry) if "constraints" in data else [],
-        "quote": data.get("quote"),
-        "config": {"meta": meta, "tags": tags},
-        "tags": tags,
-        "granularity": data.get("granularity"),
-        "dimension": None,
-        "entity": None,
-        "doc_blocks": doc_blocks,
-    }
+    column |= {"meta": meta, "tags": tags, "config": {"meta": meta, "tags": tags}, "constraints": constraints(entry)}
+    column |= {key: data.get(key) for key in ("data_type", "quote", "granularity")}
+    return {key: value for key, value in data.items() if key not in KEYS["columns"]} | column

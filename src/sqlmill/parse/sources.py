@@ -35,15 +35,14 @@ def _overridden(entry: Entry, override: Entry | None) -> Entry:
 
 
 def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entry) -> None:
-    file, package = source.source.file, source.source.package
-    fqn = [package, *file.folders, source.name, table.name]
+    package, fqn = source.source.package, [*source.source.fqn, source.name, table.name]
     layers = [entry_layer(source, *_AT_TOP), entry_layer(table, *_AT_TOP)]
     config, written = builder.configure("sources", package, fqn, layers)
     config["tags"] = sorted(set(config["tags"]))
     config["freshness"] = _freshness(builder.configure("sources", package, fqn)[0]["freshness"], layers)
     if "loaded_at_field" in layers[1].rendered and "loaded_at_query" not in layers[1].rendered:
         config["loaded_at_query"] = None
-    columns = list(table.entries("columns"))
+    columns = table.entries("columns")
     description, doc_blocks = table.description()
     unaliased = builder.engine.unaliased
     place, written_place = unaliased(source.data), unaliased(source.raw)
