@@ -31,6 +31,34 @@ FILES = {
         "models: [{name: b, config: {meta: {day: 2024-01-02, n: \"{{ var('n', 0) }}\"}}, columns: [{name: x, tests: [unique]}]}]",
     ],
 }
+# Versions of one model that differ in ways that do, and do not, change more than its text.
+BODIES = [
+    *("select 1", "select 2", "\nselect 1", "", "select '{{ run_started_at }}'", "select {{ log('hi', info=true) }}"),
+    *("select {{ ref('a') }}", "select {{ ref('a') }}, 2", "select {{ ref('b') }}", "select {{ ref('absent') }}"),
+    *("select {{ var('n', 0) }}", "select {% if execute %}{{ pick() }}{% endif %}", "select {{ ref( }}"),
+    *("select {% if execute %}{{ env_var('WHICH', '') }}{% endif %}", "{{ config(enabled=false) }} select 1"),
+    "{{ config(tags=[env_var('WHICH', 'none'), invocation_args_dict.which]) }} select 1",
+]
+OTHER_FILES = {
+    "dbt_project.yml": [
+        f"name: trial\nprofile: trial\ndocs-paths: [notes]\n{rest}"
+        for rest in ("", "models: {trial: {unused: {+tags: t}}}", "test-paths: [models/checks]")
+    ],
+    "macros/names.sql": [
+        f"{{% macro generate_alias_name(custom, node) %}}{{{{ node.name }}}}{suffix}{{% endmacro %}}"
+        for suffix in ("", "_{{ node.raw_code | length }}", "_{{ env_var('WHICH', '') }}", "_{{ flags.WHICH }}")
+    ],
+    "macros/m.sql": ["{% macro pick() %}{{ var('n', 1) }}{% endmacro %}"],
+    "models/a.sql": ["select 1"],
+    "models/b.sql": ["select 1", "select 2"],
+    "models/checks/c.sql": ["select 1", "select 2"],
+    "models/s.yml": [
+        f'models: [{{name: m, description: "{{{{ {text} }}}}", tests: [{{unique: {{column_name: x}}}}]}}]'
+        for text in ("doc('d')", "env_var('WHICH', '')", "invocation_args_dict.which")
+    ],
+    "notes/d.md": FILES["models/d.md"],
+    "seeds/s.csv": ["n\n1", "n\n2"],
+}
 
 
 def manifest(project, command, env):
@@ -40,7 +68,7 @@ def manifest(project, command, env):
 
 def without_times(project):
     document = project.artifact("manifest.json")
-    for node in document["nodes"].values():
+    for node in [*document["nodes"].values(), *(node for same in document["disabled"].values() for node in same)]:
         del node["created_at"]
     return {key: value for key, value in document.items() if key != "metadata"}
 
@@ -66,12 +94,48 @@ def test_after_random_edits(duckdb_project, seed):
         assert manifest(project, line, env) == manifest(project, f"{line} --no-partial-parse", env)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_after_edits_that_are_mostly_to_one_models_sql(duckdb_project, seed):
+    project, chance = duckdb_project, random.Random(seed)
+    project.write({path: chance.choice(versions) for path, versions in OTHER_FILES.items()})
+    env, command = {}, "parse"
+    for _ in range(80):
+        change = chance.choice(["body", "body", "body", "file", "env", "command"])
+        if change == "body":
+            project.write({"models/m.sql": chance.choice(BODIES)})
+        elif change == "file":
+            path = chance.choice(list(OTHER_FILES))
+            project.write({path: chance.choice(OTHER_FILES[path])})
+        elif change == "env":
+            env = chance.choice([{}, {"WHICH": "a"}, {"WHICH": "b"}])
+        else:
+            command = chance.choice(["parse", "ls", "parse --warn-error"])
+        cached, fresh = (
+            (project.run(line, None, env), (project.root / "target").exists() and without_times(project))
+            for line in (command, f"{command} --no-partial-parse")
+        )
+        assert cached == fresh
+
+
+def test_an_edit_that_changes_only_a_models_sql_keeps_the_last_parse(duckdb_project):
+    def parsed_at(sql):
+        duckdb_project.write({"models/a.sql": "select 1", "models/b.sql": sql})
+        duckdb_project.run("parse")
+        node = duckdb_project.artifact("manifest.json")["nodes"]["model.trial.b"]
+        assert node["raw_code"] == sql
+        return node["created_at"]
+
+    first = parsed_at("select 1 from {{ ref('a') }}")
+    assert parsed_at("select 2, '{{ run_started_at }}' from {{ ref('a') }}") == first
+    assert parsed_at("select 2") > first
+
+
 def test_a_damaged_cache_is_rebuilt(duckdb_project, tmp_path):
     duckdb_project.write({"models/a.sql": "select 1", "models/b.sql": "{{ ref('a') }}"})
     env = {"XDG_CACHE_HOME": str(tmp_path)}
     whole = manifest(duckdb_project, "parse", env)
-    (kept,) = tmp_path.glob("sqlmill/*.renders")
-    kept.write_bytes(kept.read_bytes()[:-9] + b"damaged!!")
+    for kept in tmp_path.glob("sqlmill/*"):
+        kept.write_bytes(kept.read_bytes()[:-9] + b"damaged!!")
     assert manifest(duckdb_project, "parse", env) == whole
 
 

@@ -257,3 +257,11 @@ def test_a_config_that_a_result_lacks_is_none(project):
     project.configure("""on-run-end: "{{ print(results[0].node.config.full_refresh) }}" """)
     project.write({"tests/t.sql": "select 1 where false"})
     assert "None" in project.run("test --quiet").lines
+
+
+def test_a_naming_macro_runs_without_the_database_and_needs_its_vars(duckdb_project):
+    namer = "{% macro generate_schema_name(custom, node) %}{{ var('stage') }}_{{ execute }}{% endmacro %}"
+    duckdb_project.write({"models/a.sql": "select 1", "macros/names.sql": namer})
+    duckdb_project.run("parse --vars '{stage: dev}'")
+    assert duckdb_project.artifact("manifest.json")["nodes"]["model.trial.a"]["schema"] == "dev_False"
+    assert "Required var 'stage'" in duckdb_project.run("parse", 2).output

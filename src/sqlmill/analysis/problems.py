@@ -196,7 +196,7 @@ class Problems:
         if isinstance(node, GenericTest):
             tested = invocation.manifest.nodes.get(node.attached_node or (node.parents or [""])[-1])
             message = f"In the {node.test_metadata.get('name')} test of '{(tested or node).name}': {message}"
-        if (line := invocation.declared_line(node)) is None:
+        if (line := invocation.manifest.declared_line(node)) is None:
             line = source_line(node.raw_code, self._study.sql[node.unique_id], sql_line)
             line = _nearest_with(node.raw_code, text, line) + invocation.manifest.first_lines.get(node.unique_id, 1) - 1
         return Problem(invocation.shown_path(node), line, message, kind, node.unique_id)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sqlmill.errors import SqlmillError, TemplateError
+from sqlmill.files import KeyPath, yaml_line
 from sqlmill.graph.nodes import Built, Doc, Group, Json, Macro, Model, Node, Ref, Source
 
 REFERABLE = frozenset({"model", "seed", "snapshot"})
@@ -31,6 +32,18 @@ class BrokenTest(NamedTuple):
     error: SqlmillError
 
 
+class Declaration(NamedTuple):
+    """Where a properties file declares a node."""
+
+    path: str
+    text: str  # the whole file's
+    keys: KeyPath
+
+    @property
+    def line(self) -> int:
+        return yaml_line(self.text, self.keys)
+
+
 class Manifest:
     def __init__(self, project_name: str, prefers_own_package: bool = False) -> None:
         self.project_name, self._prefers_own_package = project_name, prefers_own_package
@@ -43,6 +56,7 @@ class Manifest:
         self.selectors: dict[str, Json] = {}  # the entries of selectors.yml, by name
         self.broken_tests: list[BrokenTest] = []
         self.first_lines: dict[str, int] = {}  # of code that does not start its file
+        self.declarations: dict[str, Declaration] = {}
         self._named: dict[tuple[str, str], list[Node]] = {}
 
     def add(self, node: Node) -> None:
@@ -55,6 +69,10 @@ class Manifest:
     def disable(self, node: Node) -> None:
         node.config["enabled"] = False
         self.orphans[node.unique_id] = self.nodes.pop(node.unique_id)
+
+    def declared_line(self, node: Node) -> int | None:
+        declaration = self.declarations.get(node.unique_id)
+        return declaration.line if declaration else None
 
     def listed(self) -> dict[str, Node]:
         """The nodes of manifest.json and of Jinja's `graph`."""

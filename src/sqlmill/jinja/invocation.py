@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,18 @@ def as_dict(value: Any) -> Any:
     return msgspec.to_builtins(value, enc_hook=str, str_keys=False)
 
 
+class Reads(msgspec.Struct):
+    """What Jinja has read from outside the project's files, which decides how long its results can be kept."""
+
+    environment: set[str] = set()
+    flags: set[str] = set()
+    is_repeatable: bool = True
+
+    def include(self, other: Reads) -> None:
+        self.environment |= other.environment
+        self.flags |= other.flags
+
+
 class Invocation:
     """Loading fills it in, in the order of these attributes."""
 
@@ -50,7 +62,7 @@ class Invocation:
         self.selected: set[str] = set()
         self.deferred: dict[str, Relation] = {}  # by unique_id: where the --state manifest says a node is
         self.graph: Json = {}  # one mutable object for the whole invocation: packages keep data in it
-        self.declared_line: Callable[[Node], int | None] = lambda node: None  # of a node that YAML declares
+        self.reads = Reads()
         self._vars: dict[str, Json] = {}
 
     def flag(self, name: str, default: Any) -> Any:
@@ -146,7 +158,7 @@ class Invocation:
     def locate(self, error: SqlmillError, node: Node) -> SqlmillError:
         """Give an error from a node's Jinja its place. One from a macro also names the node that called it."""
         path, first = self.shown_path(node), self.manifest.first_lines.get(node.unique_id, 1)
-        if declared := self.declared_line(node):
+        if declared := self.manifest.declared_line(node):
             first = declared
             error.line = error.line if error.path else 1
         if error.path is None:

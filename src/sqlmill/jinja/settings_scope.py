@@ -40,7 +40,8 @@ class Flags:
         self._scope = scope
 
     def __getitem__(self, name: str) -> Any:
-        value = self._scope.flags_read[name] = read_flag(self._scope.invocation, name)
+        value = read_flag(self._scope.invocation, name)
+        self._scope.invocation.reads.flags.add(name)
         return value
 
 
@@ -80,10 +81,6 @@ class SettingsScope:
         self.invocation, self.variables, self.allow_secrets = invocation, variables, allow_secrets
         self.environment = invocation.environment
         self.values: dict[str, Any] = {}
-        # What a render read from outside the project's files, which decides if its result can be kept.
-        self.environment_read: set[str] = set()
-        self.flags_read: Json = {}
-        self.is_repeatable = True
 
     def lookup(self, name: str) -> Any:
         if name not in self.values:
@@ -108,12 +105,12 @@ class SettingsScope:
         return [self.render_all(item, render_text) for item in value] if isinstance(value, list) else value
 
     def mark_unrepeatable(self) -> None:
-        self.is_repeatable = False
+        self.invocation.reads.is_repeatable = False
 
     def env_var(self, var: str, default: Any = missing) -> Any:
         if var.startswith(SECRET_PREFIX) and not self.allow_secrets:
             raise TemplateError(f"The secret {var} may be used only in profiles.yml and packages.yml.")
-        self.environment_read.add(var)
+        self.invocation.reads.environment.add(var)
         if (value := self.environment.get(var, default)) is missing:
             raise TemplateError(f"The environment variable '{var}' is required, and is not set.")
         return value

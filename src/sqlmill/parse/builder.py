@@ -7,19 +7,17 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
-
 from sqlmill.errors import ProjectError, SqlmillError, suggest
+from sqlmill.graph.manifest import Declaration
 from sqlmill.graph.nodes import Built, Code, Json, Node
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.macros import BUILTINS
 from sqlmill.jinja.references import Calls
 from sqlmill.jinja.scope import Scope
-from sqlmill.jinja.settings_scope import read_flag
-from sqlmill.jinja.written_config import written_config
-from sqlmill.parse.cache import Shelf, digest
+from sqlmill.parse.cache import Shelf
 from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, is_stray, merge, own_settings, slips
 from sqlmill.parse.properties import Entry
+from sqlmill.parse.renders import Renders
 
 
 class Layer(NamedTuple):
@@ -46,15 +44,12 @@ class Builder:
         self.invocation, self.manifest, self.engine = invocation, invocation.manifest, invocation.engine
         self.root = invocation.project.name
         self.created_at = time.time()
-        self.declarations: dict[str, tuple[Entry, tuple[str | int, ...]]] = {}  # where YAML declared a node
-        self._renders = renders
+        self.renders = Renders(
+            invocation, renders, lambda section, node: self.configure(section, node.package_name, node.fqn)[0]
+        )
         self._trees = {name: ConfigTree(project) for name, project in invocation.packages.items()}
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
         self._namers: dict[str, list[Callable[..., Any]]] = {}
-        invocation.declared_line = lambda node: (
-            self.error_in(node, "").line if node.unique_id in self.declarations else None
-        )
-        self._check_trees()
 
     def complain(self, error: SqlmillError, package: str) -> None:
         if package == self.root:
@@ -64,7 +59,7 @@ class Builder:
     def _is_materialization(self, name: str) -> bool:
         return self.invocation.macros.materialization(name, is_engines_own=False, packages_override=True) is not None
 
-    def _check_trees(self) -> None:
+    def check_trees(self) -> None:
         for package, tree in self._trees.items():
             for path, level in tree.levels():
                 settings = own_settings(level)
@@ -127,10 +122,14 @@ class Builder:
             written |= unaliased(raw)
         return config, written
 
+    def declare(self, node: Node, entry: Entry, *keys: str | int) -> None:
+        source = entry.source
+        self.manifest.declarations[node.unique_id] = Declaration(source.shown, source.text, entry.keys + keys)
+
     def error_in(self, node: Node, message: str, *words: str) -> SqlmillError:
         """An error at the line of a node's file that holds one of the words."""
-        if declared := self.declarations.get(node.unique_id):
-            return declared[0].error(message, *declared[1])
+        if declared := self.manifest.declarations.get(node.unique_id):
+            return ProjectError(message, declared.path, declared.line)
         line = line_of(node.raw_code if isinstance(node, Built) else "", *words)
         first = self.manifest.first_lines.get(node.unique_id, 1)
         return ProjectError(message, self.invocation.shown_path(node), first + line - 1)
@@ -140,35 +139,6 @@ class Builder:
             return self.error_in(node, message, key, "config")
 
         return [Layer(config, calls.written_config or config, locate) for config in calls.configs]
-
-    def render(self, node: Built, section: str, work: Callable[[Scope], object], *inputs: str) -> Calls:
-        """What a node's Jinja calls, from the cache if nothing that it read has changed."""
-        invocation = self.invocation
-        key = digest(node.unique_id, node.original_file_path, node.raw_code, *inputs)
-        kept = self._renders.get(key)
-        if (
-            kept is not None
-            and all(value == self._environment_digest(name) for name, value in kept[1].items())
-            and all(value == read_flag(invocation, name) for name, value in kept[2].items())
-        ):
-            return msgspec.convert(kept[0], Calls)
-        node.config = self.configure(section, node.package_name, node.fqn)[0]
-        node.database, node.schema, node.alias = self.engine.database, self.engine.schema, node.name
-        scope = Scope(invocation, node.package_name, node, execute=False)
-        try:
-            work(scope)
-        except SqlmillError as error:
-            raise self.invocation.locate(error, node) from None
-        if scope.calls.configs:
-            scope.calls.written_config = written_config(node.raw_code)
-        if scope.is_repeatable:
-            environment = {name: self._environment_digest(name) for name in scope.environment_read}
-            self._renders.put(key, (msgspec.to_builtins(scope.calls), environment, scope.flags_read))
-        return scope.calls
-
-    def _environment_digest(self, name: str) -> bytes | None:
-        value = self.invocation.environment.get(name)
-        return None if value is None else digest(value)
 
     def take_calls(self, node: Code, calls: Calls) -> None:
         node.refs, node.sources, node.metrics = calls.refs, calls.sources, calls.metrics
@@ -212,7 +182,8 @@ class Builder:
     def _namer(self, part: str, asker: str) -> Callable[..., Any]:
         macros, name = self.invocation.macros, f"generate_{part}_name"
         package = asker if macros.find_in(asker, name) else self.root
-        scope = Scope(self.invocation, package, None, execute=True)
+        scope = Scope(self.invocation, package, None, execute=False)
+        scope.forgiving = False  # this is the only time that it runs, so a missing var must be an error
         namer: Callable[..., Any] = (
             scope.lookup(name) if macros.is_overridden(name, package) else partial(BUILTINS[f"default__{name}"], scope)
         )

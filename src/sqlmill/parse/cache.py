@@ -7,6 +7,7 @@ A missing or damaged file is only a slower start.
 from __future__ import annotations
 
 import hashlib
+import inspect
 import marshal
 import os
 import sys
@@ -19,29 +20,33 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import msgspec
 
 from sqlmill.files import write_atomically
 from sqlmill.version import __version__
 
 UNUSED_DAYS_KEPT = 30
+_PARSING_CODE = ("", "engines", "graph", "jinja", "jinja/builtins", "parse", "project")
 
 
 def digest(*parts: str) -> bytes:
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).digest()[:16]
 
 
-def _code_stamp() -> str:
+def _code_stamp(engine: object) -> str:
     """An install from git changes the code without changing the version."""
-    folders = [Path(__file__).parents[1] / name for name in ("", "jinja", "jinja/builtins", "parse")]
+    folders = [Path(__file__).parents[1] / name for name in _PARSING_CODE]
+    folders.append(Path(inspect.getfile(type(engine))).parent)
     files = [entry for folder in folders for entry in os.scandir(folder) if entry.name.endswith(".py")]
-    return f"{__version__} {jinja2.__version__} {sys.version} {max(file.stat().st_mtime_ns for file in files)}"
+    newest = max(file.stat().st_mtime_ns for file in files)
+    return f"{__version__} {jinja2.__version__} {msgspec.__version__} {sys.version} {newest}"
 
 
 class Shelf:
     """One file of the cache."""
 
     def __init__(self, path: Path | None, stamp: bytes, keep_unused: int = 0) -> None:
-        self._path, self._stamp, self._keep_unused = path, stamp, keep_unused
+        self._path, self.stamp, self.keep_unused = path, stamp, keep_unused
         self._used: dict[bytes, bytes] = {}
         self._changed = False
         self.suppliers: list[Callable[[], dict[bytes, bytes]]] = []  # asked for more when a key is missing
@@ -60,7 +65,7 @@ class Shelf:
         return not (self._old or self._used)
 
     def _header(self, body: bytes | memoryview) -> bytes:
-        return self._stamp + zlib.crc32(body).to_bytes(4)
+        return self.stamp + zlib.crc32(body).to_bytes(4)
 
     def get(self, key: bytes) -> Any:
         """A fresh copy of what was put, or None."""
@@ -86,17 +91,17 @@ class Shelf:
             return
         self._changed = False
         unused = [item for item in self._old.items() if item[0] not in self._used]
-        body = marshal.dumps(dict(self._used) | dict(unused[: self._keep_unused]))
+        body = marshal.dumps(dict(self._used) | dict(unused[: self.keep_unused]))
         if not any(secret.encode() in body for secret in secrets):
             with suppress(OSError):
                 write_atomically(self._path, self._header(body) + body)
 
 
 class Cache:
-    def __init__(self, project_dir: Path, enabled: bool) -> None:
+    def __init__(self, project_dir: Path, enabled: bool, engine: object) -> None:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         self._folder = Path(home, "sqlmill") if enabled and os.path.isabs(home) else None
-        self._project, self._stamp = digest(str(project_dir)).hex(), _code_stamp()
+        self._project, self._stamp = digest(str(project_dir)).hex(), _code_stamp(engine)
         self._shelves: list[Shelf] = []
 
     def shelf(self, name: str, *inputs: str, keep_unused: int = 0) -> Shelf:

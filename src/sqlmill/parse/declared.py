@@ -78,7 +78,7 @@ def add_exposure(builder: Builder, entry: Entry) -> None:
         sources=calls.sources,
         metrics=calls.metrics,
     )
-    builder.declarations[node.unique_id] = entry, ("depends_on",)
+    builder.declare(node, entry, "depends_on")
     builder.add(node)
 
 
@@ -143,7 +143,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
             config={**config, "enabled": config["enabled"] and version.config["enabled"]},
             depends_on=DependsOn(nodes=[version.unique_id]),
         )
-        builder.declarations[node.unique_id] = entry, ()
+        builder.declare(node, entry)
         builder.add(node)
 
 

@@ -44,7 +44,7 @@ class Files:
     """Each folder is walked once."""
 
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self.project = project
         self._listed: dict[str, list[File]] = {}
         self._is_ignored: Callable[[str], bool] | None = None
         if (project.root / ".dbtignore").is_file():
@@ -55,7 +55,28 @@ class Files:
 
     @cached_property
     def models(self) -> list[File]:
-        return self.find(self._project.paths("model-paths"), ".sql", ".py")
+        return self.find(self.project.paths("model-paths"), ".sql", ".py")
+
+    @cached_property
+    def sql_models(self) -> list[File]:
+        return [file for file in self.models if not file.path.endswith(".py")]
+
+    @cached_property
+    def macros(self) -> list[File]:
+        generic_tests = [f"{folder}/generic" for folder in self.project.paths("test-paths")]
+        return self.find([*self.project.paths("macro-paths"), *generic_tests], ".sql")
+
+    def all_read(self) -> list[File]:
+        """Every file that parsing may read."""
+        inner = [f"{folder}/{name}" for folder in self.project.paths("test-paths") for name in ("generic", "fixtures")]
+        folders = [*self.project.resource_paths, *self.project.paths("docs-paths"), *inner]
+        return self.find(folders, ".sql", ".py", ".csv", ".yml", ".yaml", ".md")
+
+    def only_models(self) -> set[str]:
+        """The SQL models that are no other kind of node too, as they are if one folder lies inside another."""
+        kinds = ("snapshot-paths", "analysis-paths", "test-paths", "function-paths")
+        others = self.find([folder for kind in kinds for folder in self.project.paths(kind)], ".sql")
+        return {file.original_path for file in self.sql_models} - {file.original_path for file in others}
 
     def find(self, folders: Iterable[str], *extensions: str) -> list[File]:
         found: dict[str, File] = {}  # folders may lie inside each other
@@ -68,12 +89,12 @@ class Files:
         return list(found.values())
 
     def _walk(self, folder: str) -> Iterator[File]:
-        top = os.path.join(self._project.root, folder)
+        top = os.path.join(self.project.root, folder)
         for directory, subfolders, names in os.walk(top):
             # Editors keep copies in hidden folders, such as .ipynb_checkpoints.
             subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
             inside = directory[len(top) + 1 :].replace(os.sep, "/")
             for name in sorted(names):
-                file = File(self._project, folder, f"{inside}/{name}" if inside else name)
+                file = File(self.project, folder, f"{inside}/{name}" if inside else name)
                 if name[0] not in ".#~" and not (self._is_ignored and self._is_ignored(file.original_path)):
                     yield file

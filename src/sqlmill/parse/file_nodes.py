@@ -8,7 +8,7 @@ from copy import copy
 from typing import Any, NamedTuple
 
 from sqlmill.errors import ProjectError
-from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Seed, Snapshot, Version
+from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Resource, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.jinja.event_time import GRAINS, as_utc
@@ -65,6 +65,11 @@ def _version_order(version: Any) -> tuple[float, str]:
 
 def checksum(content: bytes) -> Json:
     return {"name": "sha256", "checksum": hashlib.sha256(content).hexdigest()}
+
+
+def trimmed(text: str) -> tuple[str, int]:
+    """A file's code, and the number of blank lines above it."""
+    return text.strip(), text.count("\n", 0, len(text) - len(text.lstrip()))
 
 
 class FileNodes:
@@ -124,8 +129,15 @@ class FileNodes:
 
     def render_model(self, file: File) -> None:
         """Only for the cache. A render sees nothing of a node's entry in a properties file but its version."""
-        if not file.path.endswith(".py"):
-            self._calls(Model(**self._fields(file, "model"), raw_code=file.read()), "models")
+        self._calls(Model(**self._fields(file, "model"), raw_code=file.read()), "models")
+
+    def with_code(self, model: Model, code: str) -> tuple[Model, Calls]:
+        """A model as it is when it is rendered, and what it calls, if its file holds this."""
+        known = {
+            name: getattr(model, name) for name in (*Resource.__struct_fields__, "fqn", "version", "latest_version")
+        }
+        node = Model(**known, raw_code=code)
+        return node, self._calls(node, "models")
 
     def _add_model(self, file: File) -> None:
         patch = self._patch("models", file.name, file.project)
@@ -173,7 +185,7 @@ class FileNodes:
             raw_code=f"select * from {{{{ {entry.data['relation']} }}}}",
         )
         node.path = f"{file.path}/{entry.name}.sql"
-        self.builder.declarations[node.unique_id] = entry, ()
+        self.builder.declare(node, entry)
         self._add_code(node, "snapshots", self._patch("snapshots", entry.name, file.project))
 
     def _add_seed(self, file: File) -> None:
@@ -190,7 +202,7 @@ class FileNodes:
         patch = self._patch("seeds", file.name, file.project)
         self.builder.finish(node, "seeds", self._apply(node, patch))
         if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
-            calls = self.builder.render(copy(node), "seeds", lambda scope: list(map(scope.render, hooks)), *hooks)
+            calls = self.builder.renders.calls(copy(node), "seeds", *hooks)
             if calls.refs or calls.sources:
                 raise self.builder.error_in(node, "A seed has no parents, so its hooks cannot use ref() or source().")
         self.builder.add(node)
@@ -244,8 +256,7 @@ class FileNodes:
     def _calls(self, node: Code, section: str, lines_above: int = 0) -> Calls:
         builder = self.builder
         if not isinstance(node, (Snapshot, Hook)):
-            text, node.raw_code = node.raw_code, node.raw_code.strip()
-            lines_above = text.count("\n", 0, len(text) - len(text.lstrip()))
+            node.raw_code, lines_above = trimmed(node.raw_code)
         node.checksum = node.checksum or checksum(" ".join(node.raw_code.split()).encode())
         if lines_above:
             builder.manifest.first_lines[node.unique_id] = lines_above + 1
@@ -254,7 +265,7 @@ class FileNodes:
 
             return python_calls(node.raw_code, builder.invocation.shown_path(node), lines_above)
         if has_jinja(node.raw_code) and node.language == "sql":
-            return builder.render(node, section, lambda scope: scope.record_calls(node.raw_code))
+            return builder.renders.calls(node, section)
         return Calls()
 
     def _add_code(self, node: Code, section: str, patch: Patch | None, lines_above: int = 0) -> None:
@@ -280,7 +291,7 @@ class FileNodes:
                 if "(" in (constraint["to"] or ""):
                     texts.append(f"{{{{ {constraint['to']} }}}}")
         if texts:
-            calls = self.builder.render(copy(node), section, lambda scope: list(map(scope.render, texts)), *texts)
+            calls = self.builder.renders.calls(copy(node), section, *texts)
             node.refs = node.refs + [ref for ref in calls.refs if ref.name != node.name or ref.package]
             node.sources = node.sources + calls.sources
             node.depends_on.macros += [macro for macro in calls.macros if macro not in node.depends_on.macros]

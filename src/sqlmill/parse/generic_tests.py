@@ -12,9 +12,8 @@ from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.jinja.functions import local_md5
-from sqlmill.jinja.generic_tests import KWARGS_NAME, plain_ref, render_test, test_arguments
+from sqlmill.jinja.generic_tests import KWARGS_NAME, plain_ref
 from sqlmill.jinja.macros import UserMacro
-from sqlmill.jinja.references import Calls
 from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.properties import Entry, Keys
@@ -159,7 +158,7 @@ class GenericTests:
             file_key_name=subject.file_key,
             test_metadata={"name": test, "kwargs": arguments, "namespace": namespace or None},
         )
-        builder.declarations[node.unique_id] = owner, keys
+        builder.declare(node, owner, *keys)
         if description:
             node.description = Entry(source, (*owner.keys, *keys), {"description": description}).description()[0]
         layers = self._call_layers(node, subject, owner, keys)
@@ -206,9 +205,7 @@ class GenericTests:
                 raise owner.error(f"There is no test named '{test}'.{hint}", *keys)
         if macro is not None:
             node.depends_on.macros = [macro.node.unique_id if isinstance(macro, UserMacro) else f"macro.dbt.{name}"]
-        calls: Calls = builder.render(
-            node, "data_tests", lambda scope: render_test(scope, node, test_arguments(scope, node))
-        )
+        calls = builder.renders.calls(node, "data_tests")
         builder.take_calls(node, calls)
         return builder.code_layers(node, calls)
 

@@ -57,28 +57,27 @@ class Inputs:
             if isinstance(node, Code):
                 self._record(node)
 
+    def mentioned_by(self, node: Code) -> tuple[list[str], set[Input]]:
+        """The macros and the inputs that a node's own code and hooks name."""
+        hooks = [*node.config.get("pre-hook", ()), *node.config.get("post-hook", ())]
+        text = node.raw_code + "".join([hook["sql"] for hook in hooks])
+        key = digest("calls", node.package_name, text)
+        if (named := self._shelf.get(key)) is None:
+            self._shelf.put(key, named := self._calls(text, node.package_name))
+        return named, _inputs_in(f"{text} {node.unrendered_config}")
+
     def _record(self, node: Code) -> None:
-        macros = self.invocation.manifest.macros
+        macros, used = self.invocation.manifest.macros, node.depends_on.macros
         if isinstance(node, GenericTest):
-            if (
-                len(node.depends_on.macros) == 1
-                and node.depends_on.macros[0] not in macros
-                and not node.unrendered_config
-            ):
+            if len(used) == 1 and used[0] not in macros and not node.unrendered_config:
                 return
-            text = str(node.test_metadata["kwargs"])
+            inputs = _inputs_in(f"{node.test_metadata['kwargs']} {node.unrendered_config}")
         else:
-            hooks = [*node.config.get("pre-hook", ()), *node.config.get("post-hook", ())]
-            text = node.raw_code + "".join(hook["sql"] for hook in hooks)
             if custom := self._custom_materialization(node.materialized):
-                node.depends_on.macros.append(custom)
-            key = digest("calls", node.package_name, text)
-            if (named := self._shelf.get(key)) is None:
-                named = self._calls(text, node.package_name)
-                self._shelf.put(key, named)
-            node.depends_on.macros += [macro for macro in named if macro not in node.depends_on.macros]
-        inputs = _inputs_in(f"{text} {node.unrendered_config}")
-        for macro in node.depends_on.macros:
+                used.append(custom)
+            named, inputs = self.mentioned_by(node)
+            used += [macro for macro in named if macro not in used]
+        for macro in used:
             if macro in macros:
                 inputs |= self._inputs_of(macro)
         if inputs:
@@ -111,5 +110,6 @@ class Inputs:
                 if (kind, name) not in values and not name.startswith(SECRET_PREFIX):
                     values[kind, name] = str(holders[kind].get(name))
                     pending += _inputs_in(values[kind, name])  # a var's value may read others
+            self.invocation.reads.environment.update(name for kind, name in values if kind == "env_var")
             self._digests[package, inputs] = digest(repr(sorted(values.items()))).hex()
         return self._digests[package, inputs]

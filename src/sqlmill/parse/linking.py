@@ -100,6 +100,7 @@ def _may_be_closed_to(node: Node, parent: Model) -> bool:
 
 def _check_access(builder: Builder, node: Code | Exposure, parent: Model) -> None:
     if parent.deprecation_date and node.resource_type == "model":
+        builder.invocation.reads.is_repeatable = False
         is_past = parent.deprecation_date < builder.invocation.started_at.isoformat()
         text = f"{node.name} reads {parent.name}, which is deprecated from {parent.deprecation_date[:10]}."
         builder.invocation.reporter.warn("DeprecatedReference" if is_past else "UpcomingReferenceDeprecation", text)

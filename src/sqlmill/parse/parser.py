@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from functools import cache
 from types import CodeType
 from typing import Any
@@ -19,11 +20,12 @@ from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse import declared
 from sqlmill.parse.ahead import working_ahead
 from sqlmill.parse.builder import Builder, Layer
-from sqlmill.parse.cache import Cache, digest
+from sqlmill.parse.cache import Cache, Shelf, digest
 from sqlmill.parse.discovery import File, Files
 from sqlmill.parse.file_nodes import FileNodes, Patch, patches_of
 from sqlmill.parse.generic_tests import GenericTests, Subject
 from sqlmill.parse.inputs import Inputs
+from sqlmill.parse.last_parse import LastParse
 from sqlmill.parse.linking import check_graph, link
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
 from sqlmill.parse.sources import add_sources
@@ -45,9 +47,11 @@ def _unused_override_names(engine: str) -> set[str]:
 
 
 class Parser:
-    def __init__(self, invocation: Invocation) -> None:
-        self.invocation = invocation
-        self.cache = Cache(invocation.project.root, invocation.flag("partial_parse", True))
+    def __init__(self, invocation: Invocation, copy_of: Invocation | None = None) -> None:
+        """Another commit of a project borrows its cache, where entries are kept by their content."""
+        self.invocation, owner = invocation, copy_of or invocation
+        uses_cache = owner.flag("partial_parse", True)
+        self.cache, self._is_kept = Cache(owner.project.root, uses_cache, owner.engine), uses_cache and not copy_of
         self.files = {name: Files(project) for name, project in invocation.packages.items()}
         own_first = invocation.flag("require_ref_searches_node_package_before_root", False)
         self.manifest = invocation.manifest = Manifest(invocation.project.name, own_first)
@@ -58,16 +62,27 @@ class Parser:
     def parse(self) -> None:
         invocation = self.invocation
         macro_texts = self._read_macros()
-        self._read_docs()
         settings = [repr((project.settings, project.vars)) for project in invocation.packages.values()]
         shared = repr((invocation.target_fields, invocation.options.vars))
         renders = self.cache.shelf("renders", shared, *settings, *macro_texts)
-        builder = Builder(invocation, renders)
+        last = LastParse(invocation, self.files.values(), self.cache, renders) if self._is_kept else None
+        if last and (manifest := last.recall()):
+            self.manifest = invocation.manifest = manifest
+        else:
+            builder = Builder(invocation, renders)
+            with last.keeping(builder) if last else nullcontext():
+                self._parse_afresh(builder, renders)
+        self._read_selectors()
+
+    def _parse_afresh(self, builder: Builder, renders: Shelf) -> None:
+        invocation = self.invocation
+        self._read_docs()
+        builder.check_trees()
 
         def entries(section: str) -> list[Entry]:
             return [entry for document in documents for entry in document.entries(section)]
 
-        models = [file for files in self.files.values() for file in files.models]
+        models = [file for files in self.files.values() for file in files.sql_models]
         with working_ahead(renders, models, FileNodes(builder, {}).render_model, invocation.reporter):
             documents = self._read_properties()
             patches = self._index_patches({section: entries(section) for section in _PATCHED})
@@ -97,7 +112,6 @@ class Parser:
         check_graph(builder)
         Inputs(invocation, renders).record()
         builder.warn_of_unused_paths()
-        self._read_selectors()
 
     def _read_macros(self) -> list[str]:
         invocation = self.invocation
@@ -114,13 +128,9 @@ class Parser:
 
         macros.compile = compile_once
         texts = []
-        for name, project in invocation.packages.items():
+        for name, files in self.files.items():
             macros.packages.setdefault(name, {})
-            folders = [
-                *project.paths("macro-paths"),
-                *(f"{folder}/generic" for folder in project.paths("test-paths")),
-            ]
-            for file in self.files[name].find(folders, ".sql"):
+            for file in files.macros:
                 texts += [name, file.read()]
                 macros.add_file(name, file.original_path, file.shown, texts[-1])
         for name in macros.packages[root.name].keys() & _unused_override_names(invocation.engine.name):

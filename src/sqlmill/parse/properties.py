@@ -88,7 +88,7 @@ class PropertiesScope(SettingsScope):
 class PropertiesFile:
     def __init__(self, file: File, text: str, scope: PropertiesScope) -> None:
         self.file, self.text, self.scope = file, text, scope
-        self.package, self.path = file.project.name, file.original_path
+        self.package, self.path, self.shown = file.project.name, file.original_path, file.shown
         self.fqn = [self.package, *file.folders]  # how that of each node declared here starts
         self.has_jinja = has_jinja(text)
         self.is_root = file.project is scope.invocation.project

@@ -80,7 +80,7 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
         source_meta=source.meta(),
         tags=config["tags"],
     )
-    builder.declarations[node.unique_id] = table, ()
+    builder.declare(node, table)
     try:
         node.relation_name = builder.invocation.relation_of(node).render()
     except SqlmillError as error:

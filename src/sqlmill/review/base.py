@@ -16,7 +16,6 @@ from sqlmill.graph.nodes import Json
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse import loading
-from sqlmill.parse.cache import Cache
 from sqlmill.parse.parser import Parser
 from sqlmill.project.project import PROJECT_FILE, Project
 from sqlmill.review.git import Commit, Repository
@@ -52,10 +51,7 @@ class Base:
             if not self._is_complete:
                 self._complete(invocation)
             loading.load_packages(invocation)
-            parser = Parser(invocation)
-            # Entries are kept by content, so the working tree's cache serves every file that is unchanged.
-            parser.cache = Cache(head.project.root, head.flag("partial_parse", True))
-            parser.parse()
+            Parser(invocation, copy_of=head).parse()
         except SqlmillError as error:
             cause = str(error).replace(f"{self.root}{os.sep}", "")
             raise UsageError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from inspect import signature
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from sqlmill.jinja.scope import Scope
 
 F = TypeVar("F", bound=Builtin)
+_signature = cache(signature)
 
 
 def macro(function: F) -> F:
@@ -32,7 +34,7 @@ def add_dispatched(name: str, function: Builtin, declared_as: Builtin | None = N
         if not isinstance(chosen, UserMacro):
             return chosen(scope, *args, **kwargs)
         # As in dbt, an override gets its arguments by position, with the built-in's defaults.
-        bound = signature(declared_as or function).bind(scope, *args, **kwargs)
+        bound = _signature(declared_as or function).bind(scope, *args, **kwargs)
         given = len(bound.args)
         bound.apply_defaults()
         return scope.bind(chosen)(*bound.args[1 : max(given, 1 + len(scope.entry_of(chosen).arguments))])
