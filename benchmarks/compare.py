@@ -14,7 +14,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,15 +27,17 @@ class Scenario(NamedTuple):
     command: str
     models: int
     engine: str = "duckdb"
-    after_an_edit: bool = False
+    before: str | None = None  # a command that runs first, untimed; then one model is edited
     seed_rows: int = 100
+    dbt_command: str | None = None  # if it is another
 
 
 SCENARIOS = {
-    "start": Scenario("parse", 10, after_an_edit=True),
+    "start": Scenario("parse", 10, before="parse"),
     "parse": Scenario("parse", 2000),
-    "edit": Scenario("compile --select model_0", 2000, after_an_edit=True),
+    "edit": Scenario("compile --select model_0", 2000, before="parse"),
     "compile": Scenario("compile", 2000),
+    "check": Scenario("check", 2000, dbt_command="compile"),
     "build-duckdb": Scenario("build", 200),
     "build-postgres": Scenario("build", 200, "postgres"),
     "seed-duckdb": Scenario("seed", 4, seed_rows=200_000),
@@ -44,7 +45,7 @@ SCENARIOS = {
 }
 
 
-def measure(tool, scenario, server):
+def measure(tool, command, scenario, server):
     """Seconds, peak megabytes and the nodes' ids, in a new project with an empty database and cache."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -52,16 +53,15 @@ def measure(tool, scenario, server):
         write_project(folder, scenario.models, scenario.seed_rows, {"type": scenario.engine, "schema": "b", **output})
         env = os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "DO_NOT_TRACK": "1", "PYTHONDONTWRITEBYTECODE": ""}
         quietly = {"cwd": folder, "env": env, "stdout": subprocess.DEVNULL}
-        if scenario.after_an_edit:
-            subprocess.run([tool, "parse"], check=True, **quietly)
+        if scenario.before:
+            subprocess.run([tool, scenario.before], check=True, **quietly)
             with open(folder / "models/area_0/model_0.sql", "a") as model:
                 model.write("-- edited\n")
-        started = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen([tool, *scenario.command.split()], **quietly).pid, 0)
-        seconds = time.perf_counter() - started
-        if status:
-            sys.exit(f"{tool} {scenario.command} failed")
-        return seconds, usage.ru_maxrss / 1024, set(json.loads((folder / "target/manifest.json").read_text())["nodes"])
+        timed = [sys.executable, Path(__file__).with_name("timed.py"), tool, *command.split()]
+        seconds, megabytes = map(float, subprocess.check_output(timed, cwd=folder, env=env).split())
+        if not (manifest := folder / "target/manifest.json").exists():
+            subprocess.run([tool, "parse"], check=True, **quietly)
+        return seconds, megabytes, set(json.loads(manifest.read_text())["nodes"])
 
 
 def main():
@@ -73,15 +73,15 @@ def main():
     parser.add_argument("--seed-rows", type=int, help="another size for the seed")
     parser.add_argument("--runs", type=int, default=1)
     options = parser.parse_args()
-    tools = [tool for tool in (options.dbt, options.sqlmill) if tool]
     print("| Scenario | dbt Core | sqlmill | Ratio |\n|---|---|---|---|")
     for name in options.scenarios or SCENARIOS:
         scenario = SCENARIOS[name]
         scenario = scenario._replace(models=options.models or scenario.models)
         scenario = scenario._replace(seed_rows=options.seed_rows or scenario.seed_rows)
         server = PostgresServer() if scenario.engine == "postgres" else None
+        sides = [(options.dbt, scenario.dbt_command or scenario.command), (options.sqlmill, scenario.command)]
         try:
-            runs = [[measure(tool, scenario, server) for _ in range(options.runs)] for tool in tools]
+            runs = [[measure(*side, scenario, server) for _ in range(options.runs)] for side in sides if side[0]]
         finally:
             if server:
                 server.remove()
