@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -175,3 +176,11 @@ def test_every_command_and_flag_is_in_the_docs():
     text = (DOCS / "commands.md").read_text()
     flags = {flag.spellings[0] for flag in (*COMMON, *(f for c in COMMANDS.values() for f in c.flags)) if flag.help}
     assert [name for name in (*COMMANDS, *sorted(flags)) if f"`{name}" not in text] == []
+
+
+def test_the_examples_of_the_python_api_run_in_a_new_project(tmp_path, monkeypatch, capsys):
+    api.init("shop", parent=tmp_path)
+    monkeypatch.chdir(tmp_path / "shop")
+    for example in re.findall(r"```python\n(.*?)```", (DOCS / "python-api.md").read_text(), re.S):
+        exec(example, {})
+    assert "2/2 customers: success" in capsys.readouterr().out
