@@ -74,6 +74,25 @@ def test_the_profile_and_a_hook_set_the_session(project):
     assert (zone, "77m" in limits) == ("Asia/Tokyo", True)
 
 
+def test_a_hooks_session_ends_with_its_model(project):
+    project.write_profile(threads=1)
+    zone = "{{ config(materialized='table') }} select current_timezone() as zone"
+    hook = """{{ config(pre_hook="set time zone 'Asia/Tokyo'") }}"""
+    project.write({"models/a.sql": hook + zone, "models/b.sql": zone + " from {{ ref('a') }}"})
+    project.run("run")
+    assert project.query("select * from analytics.a, analytics.b") == [("Asia/Tokyo", "UTC")]
+
+
+def test_weeks_start_on_monday_and_a_seeds_json_is_parsed(project):
+    project.write_profile(catalog="memory")
+    project.configure("seeds: {+column_types: {doc: json}}")
+    weeks = [f"{{{{ dbt.datediff(dbt.date(2024, 1, {d}), dbt.date(2024, 1, {d + 1}), 'week') }}}}" for d in (6, 7)]
+    select = f"select {weeks[0]} as sunday, {weeks[1]} as monday, json_array_length(doc) as n from {{{{ ref('s') }}}}"
+    project.write({"seeds/s.csv": 'doc\n"[1, 2]"\n', "models/weeks.sql": select})
+    project.run("build")
+    assert project.query("select * from memory.analytics.weeks") == [(0, 1, 2)]
+
+
 def test_insert_overwrite_is_refused_before_anything_is_written(project):
     config = "materialized='incremental', incremental_strategy='insert_overwrite'"
     project.write({"models/m.sql": f"{{{{ config({config}) }}}} select 1 as id"})

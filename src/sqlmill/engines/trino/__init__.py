@@ -48,6 +48,9 @@ class TrinoColumn(Column):
     def literal(self, value: Any) -> str:
         return f"cast({value} as {self.data_type})"
 
+    def string_size(self) -> int:
+        return 2_147_483_646 if self.is_string() and self.char_size is None else super().string_size()
+
     @classmethod
     def string_type(cls, size: int) -> str:
         return f"varchar({size})"
@@ -68,6 +71,7 @@ class Trino(Engine):
         *("properties", "on_table_exists", "view_security", "views_enabled", "grace_period"),
         *("file_format", "table_format", "client_tags", "http_headers"),
     )
+    refused_configs = ("catalog_name",)
     config_aliases = {"catalog": "database"}
     bare_functions = Engine.bare_functions - {"user", "session_user", "current_role"} | {"current_path"}
 

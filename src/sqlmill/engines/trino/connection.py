@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 _BATCH_CHARACTERS = 900_000  # the server's query.max-length is a million unless it is raised
 _ON_TABLE_EXISTS = ("rename", "drop", "replace", "skip")
+_SESSION_CHANGES = ("SET ", "RESET ", "USE", "PREPARE")  # how their update types start
 _PLACE = re.compile(r"^line \d+:\d+: ")
 _FINER_THAN_MILLISECONDS = re.compile(r"\.\d{3}\d*[1-9]")
 
@@ -55,9 +56,18 @@ class TrinoConnection(AutocommitConnection):
         self._clients: dict[str, Any] = {}
         self._cursor: Any = None
         self._is_replacing = False
+        self._session_changed_by: str | None = None
+
+    @property
+    def _node_id(self) -> str:
+        return self.node.unique_id if self.node else ""
 
     def _client(self) -> Any:
         """A model's own tags and headers can route it to another cluster, so they get a session of their own."""
+        # In dbt a hook's SET SESSION ends with its node. One that made inserts overwrite must not reach the next.
+        if self._session_changed_by not in (None, self._node_id):
+            self.close()
+            self._clients, self._session_changed_by = {}, None
         routing = {key: self.config[key] for key in ("client_tags", "http_headers") if self.config.get(key)}
         if (key := json.dumps(routing)) not in self._clients:
             arguments = client_arguments(self.engine.settings) | routing
@@ -78,6 +88,8 @@ class TrinoConnection(AutocommitConnection):
             raise DatabaseError("The run was cancelled.")
         if not cursor.update_type:
             return Response("OK", None, columns, list(map(tuple, rows)))
+        if cursor.update_type.startswith(_SESSION_CHANGES):
+            self._session_changed_by = self._node_id
         count = cursor.rowcount if cursor.rowcount >= 0 else None
         return Response(cursor.update_type if count is None else f"{cursor.update_type} {count}", count)
 

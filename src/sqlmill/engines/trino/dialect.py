@@ -21,7 +21,7 @@ class TrinoDialect(Dialect):
         return f"try_cast({field} as {type})"
 
     def any_value(self, expression: Sql) -> str:
-        return f"arbitrary({expression})"
+        return f"min({expression})"  # the value that dbt-trino picks
 
     def listagg(
         self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
@@ -71,8 +71,7 @@ class TrinoDialect(Dialect):
         if part == "microsecond":  # date_diff stops at milliseconds
             first, second = (f"cast(substr(cast({moment} as varchar), -6) as bigint)" for moment in moments)
             return f"({self.datediff(first_date, second_date, 'second')} * 1000000 + {second} - {first})"
-        if part == "week":  # weeks start on Sunday, and date_trunc's on Monday
-            moments = [f"{moment} + interval '1' day" for moment in moments]
+        # As in dbt-trino, and unlike most engines, a week starts on Monday.
         return f"date_diff('{part}', {', '.join(self.date_trunc(part, moment) for moment in moments)})"
 
     def timestamp(self, iso_text: str) -> str:
@@ -89,6 +88,12 @@ class TrinoDialect(Dialect):
         if kind.startswith(("array", "map", "row", "json")):
             return f"json_format(cast({value} as json))"
         return f"to_hex({value})" if kind == "varbinary" else super().as_text(value, sql_type)
+
+    def from_text(self, value: str, sql_type: str) -> str:
+        kind = sql_type.strip().lower()
+        if kind.startswith(("json", "array", "map", "row")):  # a cast of text to json would make one JSON string
+            value = f"json_parse({value})"
+        return self.cast(value, sql_type)
 
     def keys_match(self, stored: str, incoming: str, sql_type: str | None) -> str:
         # `is not distinct from` is a filter on a cross join, so text that stands for the value is hashed first.
