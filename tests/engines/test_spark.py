@@ -31,6 +31,13 @@ def test_the_layout_of_a_table(project):
     assert project.warehouse.run("show partitions analytics.m") == [("v=1",)]
 
 
+def test_a_missing_part_is_null(project):
+    parts = [f"""{{{{ dbt.split_part("'a.b'", "'.'", {n}) }}}} as p{n + 1}""" for n in (-1, 1, 3)]
+    project.write(model("", f"""select {", ".join(parts)}, {{{{ dbt.listagg("'x'") }}}} as listed"""))
+    project.run("run")
+    assert project.query("select * from analytics.m") == [("b", "a", None, "x")]
+
+
 def test_insert_overwrite_replaces_only_partitions_with_new_rows(project):
     config = "materialized='incremental', incremental_strategy='insert_overwrite'"
     for select in ("select 1 as v, 1 as id union all select 2, 2", "select 2 as v, 3 as id union all select 3, 4"):

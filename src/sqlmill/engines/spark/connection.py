@@ -263,6 +263,8 @@ class SparkConnection(AutocommitConnection):
         if temporary:  # a format such as csv would not keep every value
             return f"create table {relation.render()} using {kind if kind in TABLE_FORMATS else 'parquet'} as\n{sql}\n"
         head = f"create {'or replace ' if kind in _REPLACEABLE_FORMATS else ''}table {relation.render()}"
+        if kind == "hudi" and (key := listed(config.get("unique_key"))):  # Hudi merges by the table's own key
+            config = config | {"options": {"primaryKey": ",".join(key), **(config.get("options") or {})}}
         head += (f" using {kind}" if kind else "") + self._pairs("options", config)
         if partitions := listed(config.get("partition_by")):
             head += f"\npartitioned by ({', '.join(partitions)})"

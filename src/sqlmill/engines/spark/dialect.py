@@ -23,11 +23,18 @@ class SparkDialect(Dialect):
     def listagg(
         self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
     ) -> str:
+        if not order_by_clause:  # Spark 3 has no listagg
+            values = f"collect_list({measure})"
+            return f"array_join({f'slice({values}, 1, {limit_num})' if limit_num else values}, {delimiter_text})"
         if limit_num:  # only listagg takes an order, so its text is cut at a character that is made for that
             joined = self.listagg(measure, "'\\u001f'", order_by_clause)
             return f"array_join(slice(split({joined}, '\\u001f'), 1, {limit_num}), {delimiter_text})"
-        order = f" within group ({order_by_clause})" if order_by_clause else ""
-        return f"listagg({measure}, {delimiter_text}){order}"
+        return f"listagg({measure}, {delimiter_text}) within group ({order_by_clause})"
+
+    def split_part(self, string_text: Sql, delimiter_text: Sql, part_number: Sql) -> str:
+        # As in dbt-spark, a part that is not there is null. Spark's own split_part gives an empty text.
+        pattern = rf"concat('\\Q', {delimiter_text}, '\\E')"
+        return f"try_element_at(split({string_text}, {pattern}), {part_number})"
 
     def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "integer") -> str:
         return f"array({', '.join(map(str, inputs))})" if inputs else f"cast(array() as array<{data_type}>)"
