@@ -107,6 +107,25 @@ def test_grants_are_read_without_the_owners_and_given_one_at_a_time(mocked):
     assert granted == ["grant select on table d.s.t to a", "grant select on table d.s.t to b"]
 
 
+def test_a_new_or_wider_column_keeps_its_collation(mocked):
+    connection, cursor = mocked
+    table = connection.engine.relation("d", "s", "t", "table")
+    column = connection.engine.column.from_description("V", "VARCHAR(5) COLLATE 'en-ci'")
+    connection.add_column(table, column)
+    connection.retype_column(table, column, "VARCHAR(9)")
+    assert [call.args[0] for call in cursor.execute.call_args_list] == [
+        """alter table d.s.t add column "V" VARCHAR(5) collate 'en-ci'""",
+        """alter table d.s.t alter column "V" set data type VARCHAR(9) collate 'en-ci'""",
+    ]
+
+
+def test_the_account_and_a_private_stage_reach_the_driver():
+    given = {"account": "org-my_team", "database": "d", "schema": "s", "s3_stage_vpce_dns_name": "stage.example"}
+    arguments = driver_arguments(Snowflake(Target("dev", "trial", "snowflake", 1, given, "", 1)).settings)
+    assert arguments["account"] == "org-my-team"
+    assert arguments["session_parameters"]["S3_STAGE_VPCE_DNS_NAME"] == "stage.example"
+
+
 def test_an_interruption_cancels_the_sessions_queries(mocked):
     connection, cursor = mocked
     connection.interrupt()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.engine import Engine
@@ -19,15 +19,13 @@ if TYPE_CHECKING:
 PUBLIC_KEYS = (
     *("account", "user", "warehouse", "role", "authenticator", "query_tag", "client_session_keep_alive"),
     *("host", "port", "protocol", "proxy_host", "proxy_port", "connect_retries", "connect_timeout"),
-)
-SECRET_KEYS = ("password", "private_key", "private_key_passphrase", "token", "oauth_client_secret")
-KEYS = (
-    *PUBLIC_KEYS,
-    *SECRET_KEYS,
-    *("database", "schema", "private_key_path", "oauth_client_id", "insecure_mode", "reuse_connections"),
-    *("retry_on_database_errors", "retry_all", "platform_detection_timeout_seconds"),
+    *("oauth_client_id", "insecure_mode", "reuse_connections", "retry_on_database_errors", "retry_all"),
+    *("s3_stage_vpce_dns_name", "platform_detection_timeout_seconds"),
     *("workload_identity_provider", "workload_identity_entra_resource"),
 )
+SECRET_KEYS = ("password", "private_key", "private_key_passphrase", "token", "oauth_client_secret")
+KEYS = (*PUBLIC_KEYS, *SECRET_KEYS, "database", "schema", "private_key_path")
+_COLLATED = re.compile(r"([\w ()]+?) collate '([^']*)'", re.I)
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
 
 
@@ -39,6 +37,21 @@ class SnowflakeRelation(Relation):
 class SnowflakeColumn(Column):
     DECIMALS = ("number", "numeric", "decimal")
     FLOATS = (*Column.FLOATS, "decfloat")
+    collation: str | None = None
+
+    @classmethod
+    def from_description(cls, name: str, raw_data_type: str) -> Self:
+        collated = _COLLATED.fullmatch(raw_data_type)
+        column = super().from_description(name, collated[1] if collated else raw_data_type)
+        column.collation = collated[2] if collated else None
+        return column
+
+    def with_collation(self, sql_type: str) -> str:
+        return f"{sql_type} collate '{self.collation}'" if self.collation else sql_type
+
+    @property
+    def expanded_data_type(self) -> str:
+        return self.with_collation(self.data_type)
 
     def string_size(self) -> int:
         return 16_777_216 if self.is_string() and self.char_size is None else super().string_size()
@@ -66,7 +79,7 @@ class Snowflake(Engine):
         *("transient", "cluster_by", "automatic_clustering", "copy_grants", "secure", "query_tag"),
         *("snowflake_warehouse", "row_access_policy", "table_tag", "tmp_relation_type", "overwrite_columns"),
     )
-    refused_configs = ("table_format", "catalog_name", "external_volume", "copy_tags")
+    refused_configs = ("table_format", "catalog", "catalog_name", "external_volume", "copy_tags")
     bare_functions = Engine.bare_functions - {
         "user",
         "session_user",
@@ -85,6 +98,7 @@ class Snowflake(Engine):
             raise target.error("Set 'private_key' or 'private_key_path', not both.")
         if settings.get("oauth_client_id") or settings.get("oauth_client_secret"):
             self.require(settings, ("oauth_client_id", "oauth_client_secret", "token"), "OAuth with a refresh token")
+        settings["account"] = str(settings["account"]).replace("_", "-")  # it becomes part of a host's name
         self.database, self.schema = str(settings["database"]), str(settings["schema"])
         self._signing_in = threading.Lock()
 

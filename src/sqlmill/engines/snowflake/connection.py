@@ -15,13 +15,13 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.connection import CatalogTable, Grants, Response
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.snowflake import Snowflake, SnowflakeColumn
 from sqlmill.engines.statements import offset_of
 from sqlmill.engines.writer import Rows, Writer
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
 
 if TYPE_CHECKING:
-    from sqlmill.engines.snowflake import Snowflake
     from sqlmill.seeds import Seed
 
 PAGE_ROWS = 10_000  # the most that SHOW gives
@@ -58,6 +58,12 @@ def _type_of(column: Any) -> str:
     if name == "TEXT":
         return f"VARCHAR({column.internal_size})" if column.internal_size else "VARCHAR"
     return f"{name}({column.scale})" if name.startswith("TIME") else {"REAL": "FLOAT"}.get(name, name)
+
+
+def _collated(column: Column, sql_type: str) -> str:
+    """Without its collation, a column that ignored letter case would compare by it."""
+    is_text = SnowflakeColumn.from_description("", sql_type).is_string()
+    return column.with_collation(sql_type) if is_text and isinstance(column, SnowflakeColumn) else sql_type
 
 
 def _listed(value: Any) -> str:
@@ -182,7 +188,7 @@ class SnowflakeConnection(AutocommitConnection):
 
     def columns(self, relation: Relation) -> list[Column]:
         found = self._records(f"describe table {relation.render()}") or []
-        return [self.engine.column.from_description(each["name"], each["type"].split(" COLLATE ")[0]) for each in found]
+        return [self.engine.column.from_description(each["name"], each["type"]) for each in found]
 
     def describe(self, sql: str) -> list[Column]:
         def compile_only(text: str) -> Response:
@@ -221,8 +227,7 @@ class SnowflakeConnection(AutocommitConnection):
         self.execute(f"copy into {relation.render()} from {stage} file_format = ({_CSV})")
 
     def create_table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
-        is_seed = config.get("materialized") == "seed"
-        kind = "temporary " if temporary else "transient " if config.get("transient", not is_seed) else ""
+        kind = "temporary " if temporary else "transient " if config.get("transient", True) else ""
         return f"create or replace {kind}table {relation.render()}"
 
     def _clauses(self, config: Json) -> str:
@@ -261,6 +266,12 @@ class SnowflakeConnection(AutocommitConnection):
             return super().swap_sql(old, built, new)
         grants = " copy grants" if self.config.get("copy_grants") else ""
         return [f"{self.create_table_head(new, self.config)} clone {built.render()}{grants}", self.drop_sql(built)]
+
+    def add_column(self, relation: Relation, column: Column) -> None:
+        self.execute(f"alter table {relation.render()} add column {column.quoted} {_collated(column, column.sql_type)}")
+
+    def alter_type_sql(self, relation: Relation, column: Column, sql_type: str) -> str:
+        return super().alter_type_sql(relation, column, _collated(column, sql_type))
 
     def rewrite(self, relation: Relation, columns: Sequence[str], config: Json | None = None) -> None:
         super().rewrite(relation, columns, self.config | {"copy_grants": True})

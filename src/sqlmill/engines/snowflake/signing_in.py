@@ -72,8 +72,9 @@ def driver_arguments(settings: Json) -> Json:
     } | {key: settings[key] for key in _DRIVER_KEYS if settings.get(key) is not None}
     if "password" in arguments:
         arguments["password"] = str(arguments["password"])
-    if settings.get("query_tag"):
-        arguments["session_parameters"]["QUERY_TAG"] = str(settings["query_tag"])
+    for key in ("query_tag", "s3_stage_vpce_dns_name"):
+        if settings.get(key):
+            arguments["session_parameters"][key.upper()] = str(settings[key])
     if settings.get("insecure_mode"):
         arguments["disable_ocsp_checks"] = True
     if settings.get("private_key") or settings.get("private_key_path"):
