@@ -75,6 +75,40 @@ def test_a_header_reaches_the_model_and_its_unit_test(project):
     assert "PASS=2" in project.run("build").lines[-1]
 
 
+def test_a_header_follows_the_newest_partition_and_reaches_the_merge(project, statements):
+    build(project, f"{OVERWRITE}, {BY_DAY}", (1, 1), (2, 2))
+    header = """sql_header="declare stale date default date '2024-01-01';", partitions=['stale']"""
+    select = "select 3 as id, _dbt_max_partition as day"
+    project.write({"models/m.sql": f"{{{{ config({OVERWRITE}, {BY_DAY}, {header}) }}}} {select}"})
+    project.run("run")
+    assert ids(project) == [2, 3]
+    assert any(each.sql.partition("*/\n")[2].startswith("declare _dbt_max_partition") for each in statements)
+
+
+def test_macros_see_columns_as_in_dbt_and_a_structs_fields_are_documented(project):
+    project.write(
+        {
+            "models/a.sql": """{{ config(materialized='table', persist_docs={'columns': true}) }}
+                select true as flag, ['x'] as words, struct('a' as email) as person""",
+            "models/s.yml": """
+                models: [{name: a, columns: [{name: person.email, description: Private, policy_tags: [secret]}]}]""",
+            "models/m.sql": """
+                {% for c in adapter.get_columns_in_relation(ref('a')) %}
+                select {{ loop.index }} as n, '{{ c.dtype }} {{ c.data_type }} {{ c.flatten()[0].name }}' as v union all
+                {% endfor %} select 4, {{ dbt.string_literal("it's so") }}""",
+        }
+    )
+    project.run("run")
+    assert project.column("select v from analytics.m order by n") == [
+        "BOOLEAN BOOLEAN flag",
+        "STRING ARRAY<STRING> words",
+        "RECORD STRUCT<`email` STRING> person.email",
+        "it's so",
+    ]
+    (email,) = project.warehouse.client.get_table("analytics.a").schema[2].fields
+    assert (email.description, email.policy_tags.names) == ("Private", ("secret",))
+
+
 def test_a_wrong_partitioning_is_refused(project):
     assert "takes a mapping" in build(project, "materialized='table', partition_by='day'", (1, 1), code=1)
     assert project.relations() == {}

@@ -59,6 +59,18 @@ def test_bigquerys_own_words_for_database_and_schema(duckdb_project):
     assert manifest["sources"]["source.trial.s.t"]["relation_name"] == "`lake`.`raw`.`t`"
 
 
+def test_bigquerys_target_and_information_schema(duckdb_project):
+    use(duckdb_project, "bigquery", timeout_seconds=5)
+    views = "this.information_schema() | string, this.information_schema('__TABLES__') | string"
+    seen = f"[target.execution_project, target.timeout_seconds, {views}]"
+    duckdb_project.write({"models/m.sql": f"{{{{ config(meta={{'seen': {seen}}}) }}}} select 1 as id"})
+    duckdb_project.run("parse")
+    assert duckdb_project.artifact("manifest.json")["nodes"]["model.trial.m"]["meta"]["seen"] == [
+        *("my-project", 5),
+        *("`my-project`.INFORMATION_SCHEMA", "`my-project`.`analytics`.__TABLES__"),
+    ]
+
+
 def test_trino_takes_catalog_for_database(duckdb_project):
     use(duckdb_project, "trino")
     duckdb_project.configure("quoting: {catalog: false}")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING, Any, Self
+from copy import copy
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from sqlmill.engines.bigquery.dialect import BigQueryDialect, backticked
 from sqlmill.engines.column import Column
@@ -26,17 +27,21 @@ NUMBERS = (
     *("maximum_bytes_billed", "job_retries", "job_retry_deadline_seconds"),
     *("job_creation_timeout_seconds", "job_execution_timeout_seconds"),
 )
-PUBLIC_KEYS = (*NUMBERS, "method", "execution_project", "location", "priority", "impersonate_service_account")
+PUBLIC_KEYS = (
+    *NUMBERS,
+    *("method", "execution_project", "location", "priority", "impersonate_service_account", "reservation"),
+    *("job_link_info_level_log", "compute_region", "dataproc_cluster_name", "gcs_bucket"),
+)
 KEYS = (
     *PUBLIC_KEYS,
-    *("database", "schema", "quota_project", "api_endpoint", "scopes", "reservation", "job_link_info_level_log"),
+    *("database", "schema", "quota_project", "api_endpoint", "scopes", "dataproc_batch", "submission_method"),
     *("keyfile", "keyfile_json", "token", "refresh_token", "client_id", "client_secret", "token_uri"),
-    *("compute_region", "dataproc_region", "dataproc_cluster_name", "dataproc_batch", "gcs_bucket"),
 )
 ALIASES = {
     "project": "database",
     "dataset": "schema",
     "retries": "job_retries",
+    "dataproc_region": "compute_region",
     "timeout_seconds": "job_execution_timeout_seconds",
 }
 
@@ -59,8 +64,9 @@ class BigQueryRelation(Relation):
         return self.schema
 
     def information_schema(self, view_name: str | None = None) -> Self:
-        inside = self.replace(identifier=f"INFORMATION_SCHEMA{f'.{view_name}' if view_name else ''}", type="view")
-        is_in_dataset = (view_name or "").upper() not in ("SCHEMATA", "SCHEMATA_OPTIONS")
+        name = f"INFORMATION_SCHEMA.{view_name}" if view_name else "INFORMATION_SCHEMA"
+        inside = self.replace(identifier=view_name if view_name == "__TABLES__" else name, type="view")
+        is_in_dataset = (view_name or "").upper() not in ("", "SCHEMATA", "SCHEMATA_OPTIONS")
         return inside.quote(identifier=False).include(schema=is_in_dataset, identifier=True)
 
 
@@ -85,14 +91,34 @@ class BigQueryColumn(Column):
 
     @property
     def data_type(self) -> str:
-        return self.dtype  # without a size, which a cast does not take
+        """Without a size, which a cast does not take. `dtype` is that of one element, and RECORD for a struct."""
+        members = ", ".join(f"{field.quoted} {field.data_type}" for field in self.fields)
+        element = f"STRUCT<{members}>" if self.fields else self.dtype
+        return f"ARRAY<{element}>" if self.mode == "REPEATED" else element
+
+    expanded_data_type = data_type
+
+    def is_string(self) -> bool:
+        return self.mode != "REPEATED" and super().is_string()
+
+    def is_integer(self) -> bool:
+        return self.mode != "REPEATED" and super().is_integer()
+
+    def is_float(self) -> bool:
+        return self.mode != "REPEATED" and super().is_float()
+
+    def is_numeric(self) -> bool:
+        return self.mode != "REPEATED" and super().is_numeric()
 
     def literal(self, value: Any) -> str:
         return f"cast({value} as {self.data_type})"
 
     def flatten(self) -> list[Self]:
         leaves = [leaf for field in self.fields for leaf in field.flatten()]
-        return [self.from_description(f"{self.name}.{leaf.name}", leaf.sql_type) for leaf in leaves] or [self]
+        named = [cast("Self", copy(leaf)) for leaf in leaves]
+        for leaf in named:
+            leaf.column = f"{self.name}.{leaf.name}"
+        return named or [self]
 
     @classmethod
     def string_type(cls, size: int) -> str:
@@ -117,7 +143,7 @@ class BigQuery(Engine):
     configs = (
         *("partition_by", "partitions", "require_partition_filter", "partition_expiration_days", "cluster_by"),
         *("labels", "labels_from_meta", "hours_to_expiration", "kms_key_name", "job_execution_timeout_seconds"),
-        *("maximum_bytes_billed", "reservation"),
+        *("maximum_bytes_billed", "reservation", "enable_change_history"),
     )
     refused_configs = ("grant_access_to", "catalog_name", "resource_tags")
     config_aliases = {
@@ -156,7 +182,12 @@ class BigQuery(Engine):
         raise self.target.error("'project' is required for bigquery.")
 
     def public_settings(self) -> Json:
-        return {key: self.settings.get(key) for key in PUBLIC_KEYS} | {"project": self.database, "dataset": self.schema}
+        fields = {key: self.settings.get(key) for key in PUBLIC_KEYS} | {
+            "database": self.database,
+            "schema": self.schema,
+        }
+        fields["execution_project"] = fields["execution_project"] or self.database
+        return fields | {alias: fields[key] for alias, key in ALIASES.items()}
 
     def secrets(self) -> list[str]:
         keyfile = self.settings.get("keyfile_json")

@@ -46,7 +46,20 @@ def _column(field: Any) -> BigQueryColumn:
         kind += f"<{field.range_element_type.element_type}>"
     column = BigQueryColumn.from_description(field.name, f"ARRAY<{kind}>" if field.mode == "REPEATED" else kind)
     column.mode, column.fields = field.mode, fields
+    column.dtype = column.translate_type(field.field_type)  # the API's name, such as RECORD, which packages look for
     return column
+
+
+def _document(fields: list[Json], documented: Json, prefix: str = "") -> None:
+    """Give the API's fields their descriptions and policy tags. A struct's field is documented as `struct.field`."""
+    for field in fields:
+        name = prefix + field["name"].lower()
+        entry = documented.get(name, {})
+        if entry.get("description"):
+            field["description"] = entry["description"]
+        if entry.get("policy_tags") and not field.get("fields"):  # only a leaf takes one
+            field["policyTags"] = {"names": entry["policy_tags"]}
+        _document(field.get("fields") or [], documented, f"{name}.")
 
 
 class BigQueryConnection(AutocommitConnection):
@@ -68,6 +81,9 @@ class BigQueryConnection(AutocommitConnection):
             return Response()
         if self._header and self._wants_header is self.node and not send and sql.lstrip().startswith("select"):
             sql = f"{self._header}\n{sql}"
+        elif self._header and sql.startswith(f"{self._header}\ndeclare {_MAX_PARTITION} "):
+            declaration, _, rest = sql.removeprefix(f"{self._header}\n").partition("\n")
+            sql = f"{declaration}\n{self._header}\n{rest}"  # a script's declarations must come first
         return super().execute(sql, limit, send)
 
     def send(self, sql: str, limit: int | None) -> Response:
@@ -217,15 +233,12 @@ class BigQueryConnection(AutocommitConnection):
 
     def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> None:
         table = self._table(relation)
-        described = {column.name: text for column, text in columns.items()}
         documented = getattr(self.node, "columns", {}) if (self.config.get("persist_docs") or {}).get("columns") else {}
-        tags = {name.lower(): entry.get("policy_tags") for name, entry in documented.items()}
+        entries = {name.replace("`", "").lower(): entry for name, entry in documented.items()}
+        for column, text in columns.items():
+            entries[column.name.lower()] = entries.get(column.name.lower(), {}) | {"description": text}
         fields = [field.to_api_repr() for field in table.schema]
-        for field in fields:
-            if field["name"] in described:
-                field["description"] = described[field["name"]]
-            if names := tags.get(field["name"].lower()):
-                field["policyTags"] = {"names": names}
+        _document(fields, entries)
         table.schema, table.description = fields, table.description if comment is None else comment
         with translating():
             self._client.update_table(table, ["schema", "description"], self._jobs.retry)

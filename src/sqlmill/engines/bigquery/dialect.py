@@ -71,6 +71,11 @@ class BigQueryDialect(Dialect):
     def escape_single_quotes(self, expression: Sql) -> str:
         return str(expression).replace("'", "\\'")
 
+    def string_literal(self, value: Sql) -> str:
+        text = str(value)
+        # Only triple quotes can hold a bare quote or a line break.
+        return f"'''{text}'''" if "\n" in text or re.search(r"(?<!\\)'", text) else f"'{text}'"
+
     def except_(self) -> str:
         return "except distinct"
 

@@ -85,6 +85,8 @@ def options(config: Json, dialect: Dialect, is_table: bool) -> str:
         found["expiration_timestamp"] = expiry(config["hours_to_expiration"])
     if is_table and config.get("kms_key_name"):
         found["kms_key_name"] = dialect.text(config["kms_key_name"])
+    if is_table and config.get("enable_change_history") is not None:
+        found["enable_change_history"] = str(config["enable_change_history"]).lower()
     for key in ("require_partition_filter", "partition_expiration_days"):
         if is_table and config.get("partition_by") and config.get(key) is not None:
             found[key] = str(config[key]).lower()

@@ -24,12 +24,18 @@ class BigQueryWriter(Writer):
         field = partitioning and f"{alias}.{partitioning.field}"
         return f"{field} is null or {field} is not null" if field else ""
 
+    def _after_header(self, sql: str) -> str:
+        """Predicates and partitions may use what the model's sql_header declares, and each job starts afresh."""
+        config = self.connection.config
+        is_needed = any(config.get(key) for key in ("incremental_predicates", "predicates", "partitions"))
+        return f"{config['sql_header'].strip()}\n{sql}" if is_needed and config.get("sql_header") else sql
+
     def merge(self, rows: Rows, condition: str, updated: Sequence[str]) -> str:
-        return super().merge(rows, all_of([condition, self._any_partition()]), updated)
+        return self._after_header(super().merge(rows, all_of([condition, self._any_partition()]), updated))
 
     def delete_insert(self, rows: Rows, removal: Removal) -> str:
         predicates = [*removal.predicates, self._any_partition(removal.alias)]
-        return super().delete_insert(rows, removal._replace(predicates=predicates))
+        return self._after_header(super().delete_insert(rows, removal._replace(predicates=predicates)))
 
     def insert_overwrite(self, rows: Rows, config: Json, predicates: Sequence[str]) -> str:
         partitioning = Partitioning.of(config)
@@ -45,7 +51,7 @@ class BigQueryWriter(Writer):
         tests = [f"{stored} in ({', '.join(starts)})"] if starts else []
         tests += [f"{STORED}.{partitioning.field} is null"] if has_null else []
         is_replaced = all_of([" or ".join(tests) or "false", *predicates, "" if tests else self._any_partition()])
-        return (
+        return self._after_header(
             f"merge into {rows.target} as {STORED}\nusing {rows.source} as {INCOMING}\non false\n"
             f"when not matched by source and {is_replaced} then delete\n"
             f"when not matched then insert ({rows.names()}) values ({rows.names(f'{INCOMING}.')})"
