@@ -360,6 +360,10 @@ class Connection(ABC):
         head = f"create {'unique ' if index.get('unique') else ''}index {relation.quoted(os.urandom(16).hex())}"
         return f"{head} on {relation.render()}{f' using {method}' if method else ''} ({', '.join(columns)})"
 
+    def indexes_sql(self, relation: Relation) -> str:
+        """A query for each index's name, method, unique and column_names."""
+        raise self.unsupported("get_show_indexes_sql")
+
     def is_defined_as(self, materialized_view: Relation, sql: str) -> bool:
         """Whether refreshing it would run this query. When in doubt it is rebuilt."""
         return False

@@ -72,6 +72,13 @@ class Invocation:
             given = self.project.flags.get(name)
         return default if given is None else given
 
+    def complain(self, name: str, error: SqlmillError, may_stop: bool) -> None:
+        """Stop for a slip that dbt ignores, unless the user has asked that its kind be a warning, or silent."""
+        policy = self.flag("warn_error_options", {})
+        if may_stop and not any(name in (policy.get(key) or ()) for key in ("warn", "exclude", "silence")):
+            raise error
+        self.reporter.warn(name, str(error))
+
     @property
     def target_dir(self) -> Path:
         return self.project.root / (self.options.target_path or self.project.settings.get("target-path") or "target")

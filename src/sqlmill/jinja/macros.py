@@ -103,6 +103,7 @@ class MacroLibrary:
         self.by_id: dict[str, UserMacro] = {}
         self.compile: Callable[[str], CodeType] = cache(compile_source)
         self.dispatch = cache(self._dispatch)  # first called once every file is added
+        self.reads_config = cache(self._reads_config)
 
     def add_file(self, package: str, path: str, shown_path: str, source: str) -> None:
         macros = self.packages.setdefault(package, {})
@@ -174,6 +175,11 @@ class MacroLibrary:
                 if found := self.find_in(place, f"materialization_{name}_{suffix}"):
                     return found
         return builtin
+
+    def _reads_config(self, key: str) -> bool:
+        """Whether some macro evidently gives a meaning of its own to a config."""
+        reading = re.compile(rf"""config(?:['"]\])?(?:\.(?:get|require)\(\s*['"]|\[['"]|\.){re.escape(str(key))}\b""")
+        return any(reading.search(macro.block.body) for macro in self.by_id.values())
 
     def called_by(self, source: str, package: str) -> Iterator[UserMacro]:
         """The macros that a text names, whether or not a run reaches the call."""

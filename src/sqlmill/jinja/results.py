@@ -123,7 +123,7 @@ def open_seed(invocation: Invocation, node: Seed) -> AbstractContextManager[seed
         invocation.shown_path(node),
         delimiter=config["delimiter"] if "delimiter" in node.unrendered_config else None,
         encoding=config.get("encoding"),
-        column_types={name: exact(str(declared).strip()) for name, declared in config["column_types"].items()},
+        column_types={name: exact(kind.strip()) for name, kind in config["column_types"].items() if kind},
     )
 
 

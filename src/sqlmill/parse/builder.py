@@ -51,13 +51,11 @@ class Builder:
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
         self._namers: dict[str, list[Callable[..., Any]]] = {}
 
-    def complain(self, error: SqlmillError, package: str) -> None:
-        if package == self.root:
+    def complain(self, error: SqlmillError, package: str, slip: ConfigError | None = None) -> None:
+        may_stop = package == self.root and not (slip and slip.is_harmless)
+        if may_stop and slip and slip.is_refusal:
             raise error
-        self.invocation.reporter.warn("CustomKeyInConfigDeprecation", str(error))
-
-    def _is_materialization(self, name: str) -> bool:
-        return self.invocation.macros.materialization(name, is_engines_own=False, packages_override=True) is not None
+        self.invocation.complain("CustomKeyInConfigDeprecation", error, may_stop)
 
     def check_trees(self) -> None:
         for package, tree in self._trees.items():
@@ -70,12 +68,12 @@ class Builder:
                         )
                         self.complain(tree.project.error(message, [*path, key]), package)
                 try:
-                    merge({}, settings)
+                    merge({}, settings, path[0])
                 except ConfigError as error:
                     raise tree.project.error(error.message, [*path, f"+{error.key}"]) from None
-                for slip in slips(settings, self.engine, self._is_materialization):
+                for slip in slips(settings, path[0], self.engine, self.invocation.macros):
                     key = slip.key if slip.key in level else f"+{slip.key}"
-                    self.complain(tree.project.error(slip.message, [*path, key]), package)
+                    self.complain(tree.project.error(slip.message, [*path, key]), package, slip)
 
     def warn_of_unused_paths(self) -> None:
         tree = self._trees[self.root]
@@ -105,21 +103,25 @@ class Builder:
             self._inherited[key] = dict(DEFAULTS.get(section, {})), {}
             config, written = self._inherited[key]
             for rendered, raw in inherited:
-                merge(config, unaliased(rendered))
+                merge(config, unaliased(rendered), section)
                 written |= unaliased(raw)
         config, written = self._inherited[key]
         config, written = config.copy(), written.copy()
+        found = []
         for layer in layers:
-            for slip in slips(layer.rendered, self.engine, self._is_materialization):
-                self.complain(layer.locate(slip.message, slip.key), package)
+            for slip in slips(layer.rendered, section, self.engine, self.invocation.macros):
+                found.append((layer, slip))
             try:
-                merge(config, unaliased(layer.rendered))
+                merge(config, unaliased(layer.rendered), section)
             except ConfigError as error:
                 raise layer.locate(error.message, error.key) from None
             written |= unaliased(layer.written)
         for rendered, raw in self._trees[self.root].layers(tree, fqn) if package != self.root else ():
-            merge(config, unaliased(rendered))
+            merge(config, unaliased(rendered), section)
             written |= unaliased(raw)
+        # A disabled node may be written for another engine.
+        for layer, slip in found if config.get("enabled", True) else ():
+            self.complain(layer.locate(slip.message, slip.key), package, slip)
         return config, written
 
     def declare(self, node: Node, entry: Entry, *keys: str | int) -> None:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
 
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, closest, suggest
 from sqlmill.graph.nodes import Json
+from sqlmill.jinja.macros import MacroLibrary
 from sqlmill.project.project import CONFIG_TREES, Project
-from sqlmill.project.shapes import problems
+from sqlmill.project.shapes import HARMLESS_KEYS, SHAPES, Shape, problems
 
 _COMMON: Json = {
     "enabled": True,
@@ -94,10 +95,13 @@ DEFAULTS: dict[str, Json] = {
     "unit_tests": {"tags": [], "meta": {}, "enabled": True, "static_analysis": None},
     "exposures": {"enabled": True, "tags": [], "meta": {}},
 }
-_OTHER_KEYS = (
-    *("sql_header", "incremental_predicates", "predicates", "merge_update_columns", "merge_exclude_columns"),
-    *("hard_deletes", "invalidate_hard_deletes", "encoding", "pre_hook", "post_hook", "description", "vars"),
-    # Those of other engines, which a portable project sets beside the rest.
+_WITHOUT_DEFAULTS = {
+    "models": ("incremental_predicates", "predicates", "merge_update_columns", "merge_exclude_columns", "indexes"),
+    "seeds": ("encoding", "indexes"),
+    "snapshots": ("hard_deletes", "invalidate_hard_deletes", "indexes"),
+}
+# A portable project sets these beside the rest.
+_OF_OTHER_ENGINES = (
     *(
         "partition_by",
         "partitioned_by",
@@ -110,7 +114,6 @@ _OTHER_KEYS = (
     ),
     *("file_format", "location_root", "labels", "transient", "query_tag", "copy_grants", "secure", "bind"),
     *(
-        "indexes",
         "unlogged",
         "options",
         "format",
@@ -120,7 +123,9 @@ _OTHER_KEYS = (
         "databricks_tags",
     ),
 )
-KNOWN_KEYS = frozenset({key for defaults in DEFAULTS.values() for key in defaults} | set(_OTHER_KEYS))
+KNOWN_KEYS = frozenset({"pre_hook", "post_hook", "description", "vars"}).union(
+    *DEFAULTS.values(), *_WITHOUT_DEFAULTS.values(), _OF_OTHER_ENGINES
+)
 _CHOICES = {
     "on_schema_change": ("ignore", "fail", "append_new_columns", "sync_all_columns"),
     "on_configuration_change": ("apply", "continue", "fail"),
@@ -139,9 +144,20 @@ _HOOKS = {"pre_hook": "pre-hook", "post_hook": "post-hook", "pre-hook": "pre-hoo
 class ConfigError(ProjectError):
     """`key` lets the caller find the line."""
 
-    def __init__(self, message: str, key: str) -> None:
+    def __init__(self, message: str, key: str, is_harmless: bool = False, is_refusal: bool = False) -> None:
         super().__init__(message)
-        self.key = key
+        self.key, self.is_harmless, self.is_refusal = key, is_harmless, is_refusal
+
+
+@cache
+def _keys_of(section: str) -> frozenset[str]:
+    """The configs that mean something to one kind of node. Any other, such as `owner`, is the user's own."""
+    return frozenset(_BUILT).union(DEFAULTS.get(section, ()), _WITHOUT_DEFAULTS.get(section, ()))
+
+
+@cache
+def _shapes_of(section: str) -> dict[str, Shape]:
+    return {key: shape for key, shape in SHAPES.items() if key in _keys_of(section)}
 
 
 def _listed(value: Any) -> list[Any]:
@@ -159,9 +175,9 @@ def as_hook(hook: Any, key: str) -> Json:
     return {"sql": hook["sql"], "transaction": hook.get("transaction", True), "index": hook.get("index")}
 
 
-def merge(config: Json, layer: Json) -> None:
+def merge(config: Json, layer: Json, section: str) -> None:
     """Lay one layer over a config, by dbt's rule for each key."""
-    for message, keys in problems(layer):
+    for message, keys in problems(layer, _shapes_of(section)):
         if len(keys) == 1 or "must be" in message:  # an unknown inner key is only a slip
             raise ConfigError(message, keys[0])
     for key, value in layer.items():
@@ -170,7 +186,7 @@ def merge(config: Json, layer: Json) -> None:
             config[_HOOKS[key]] = [*config.get(_HOOKS[key], ()), *hooks]
         elif key in ("tags", "packages"):
             config[key] = [*config.get(key, ()), *_listed(value)]
-        elif key in _MERGED_BY_KEY or key == "grants":
+        elif (key in _MERGED_BY_KEY or key == "grants") and key in _keys_of(section):
             before = config.get(key) or {}
             config[key] = _with_grants(before, value or {}) if key == "grants" else {**before, **(value or {})}
         else:
@@ -191,27 +207,33 @@ def near_miss(key: str, known: frozenset[str]) -> str | None:
     return closest(key, known, 0.84)
 
 
-def slips(layer: Json, engine: Engine, is_materialization: Callable[[str], bool]) -> Iterator[ConfigError]:
+def slips(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> Iterator[ConfigError]:
     """Keys and values that are nearly, but not, ones that mean something."""
-    yield from (ConfigError(message, keys[0]) for message, keys in problems(layer))
+    for message, keys in problems(layer, _shapes_of(section)):
+        yield ConfigError(message, keys[0], is_harmless=keys[0] in HARMLESS_KEYS)
     for key, value in layer.items():
         if key in engine.refused_configs and value:
-            yield ConfigError(f"sqlmill does not support the config '{key}' on {engine.name}.", key)
-        elif key in ("tests", "data_tests", "columns") and isinstance(value, list):
+            yield ConfigError(f"sqlmill does not support the config '{key}' on {engine.name}.", key, is_refusal=True)
+        elif key in ("tests", "data_tests", "columns") and isinstance(value, list) and not macros.reads_config(key):
             yield ConfigError(f"'{key}' is not a config. Move it out of 'config', to the level of 'name'.", key)
         elif key == "materialized" and value not in (*engine.materializations, *_OTHER_MATERIALIZATIONS):
-            hint = (
-                "" if is_materialization(str(value)) else suggest(str(value), (*engine.materializations, "ephemeral"))
-            )
-            if hint:
+            is_custom = macros.materialization(str(value), is_engines_own=False, packages_override=True)
+            if not is_custom and (hint := suggest(str(value), (*engine.materializations, "ephemeral"))):
                 yield ConfigError(f"There is no materialization '{value}'.{hint}", key)
         elif key not in KNOWN_KEYS:
             known = KNOWN_KEYS.union(engine.configs, engine.config_aliases)
-            if key not in known and (meant := near_miss(str(key).lstrip("+"), known)):
-                yield ConfigError(f"Unknown config '{key}'. Did you mean '{meant}'?", key)
-        elif key in _CHOICES and (str(value).lower() if key == "severity" and value else value) not in (
-            *_CHOICES[key],
-            None,
+            if key not in known and (meant := near_miss(str(key).lstrip("+"), known)) and not macros.reads_config(key):
+                is_idle = meant in HARMLESS_KEYS or (meant in _OF_OTHER_ENGINES and meant not in engine.configs)
+                yield ConfigError(f"Unknown config '{key}'. Did you mean '{meant}'?", key, is_harmless=is_idle)
+        elif (
+            key in _CHOICES
+            and value
+            and key in _keys_of(section)
+            and (str(value).lower() if key == "severity" and value else value)
+            not in (
+                *_CHOICES[key],
+                None,
+            )
         ):
             hint = suggest(str(value), _CHOICES[key]) or f" Use one of: {', '.join(_CHOICES[key])}."
             yield ConfigError(f"'{key}' cannot be '{value}'.{hint}", key)

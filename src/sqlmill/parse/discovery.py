@@ -48,10 +48,11 @@ class Files:
         self._listed: dict[str, list[File]] = {}
         self._is_ignored: Callable[[str], bool] | None = None
         if (project.root / ".dbtignore").is_file():
-            from pathspec import GitIgnoreSpec
+            from pathspec import GitIgnoreSpec, PathSpec
 
             lines = read_text(project.root / ".dbtignore", project.shown(".dbtignore")).splitlines()
-            self._is_ignored = GitIgnoreSpec.from_lines(lines).match_file
+            # As in dbt, and unlike in git, the last pattern that matches decides: `!macros/` undoes `*` for all inside.
+            self._is_ignored = PathSpec(GitIgnoreSpec.from_lines(lines).patterns).match_file
 
     @cached_property
     def models(self) -> list[File]:

@@ -18,6 +18,7 @@ from sqlmill.parse.configs import as_hook
 from sqlmill.parse.discovery import File, Files
 from sqlmill.parse.properties import Entry, column_info, constraints
 from sqlmill.project.project import Project
+from sqlmill.project.shapes import COUNT
 
 
 class Patch(NamedTuple):
@@ -311,5 +312,7 @@ class FileNodes:
             required = ["event_time", "begin", "batch_size"]
             if config["batch_size"] not in (*GRAINS, None):
                 raise builder.error_in(node, f"'batch_size' is one of: {', '.join(GRAINS)}.", "batch_size")
+            if not COUNT.fits(config["lookback"] or 0):
+                raise builder.error_in(node, f"'lookback' must be {COUNT.wanted}.", "lookback")
         if missing := [key for key in required if not config.get(key)]:
             raise builder.error_in(node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config")

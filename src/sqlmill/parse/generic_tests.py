@@ -128,12 +128,14 @@ class GenericTests:
         written: Json = {}
         custom_name = description = None
         if arguments:
-            if not all(isinstance(arguments.get(key) or {}, dict) for key in ("config", "arguments")):
-                raise owner.error("A test's 'config' and 'arguments' must be mappings.", *keys)
+            if not isinstance(arguments.get("arguments") or {}, dict):
+                raise owner.error("A test's 'arguments' must be a mapping.", *keys)
+            arguments |= arguments.pop("arguments", None) or {}  # dbt finds configs and the name among these too
+            if not isinstance(arguments.get("config") or {}, dict):
+                raise owner.error("A test's 'config' must be a mapping.", *keys)
             written = {key: arguments.pop(key) for key in list(arguments) if key in CONFIG_KEYS}
             written |= arguments.pop("config", None) or {}
             custom_name, description = arguments.pop("name", None), arguments.pop("description", None)
-            arguments |= arguments.pop("arguments", None) or {}
             if not isinstance(custom_name, str | None):
                 raise owner.error("A test's 'name' must be text.", *keys)
             if "model" in arguments:

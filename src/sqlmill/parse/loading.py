@@ -55,8 +55,8 @@ def render_project(invocation: Invocation, project: Project) -> None:
     if project is invocation.project:
         _set_warning_policy(invocation)
         _refuse_unsupported(project)
-        for error in project.misspelt_keys():
-            raise error
+        for error, is_harmless in project.misspelt_keys():
+            invocation.complain("CustomTopLevelKeyDeprecation", error, may_stop=not is_harmless)
 
 
 def _refuse_unsupported(project: Project) -> None:
@@ -93,7 +93,7 @@ def load_packages(invocation: Invocation) -> None:
         if other := invocation.packages.get(package.name):
             raise package.error(f"Another project is named '{package.name}' too, in {other.root}.", ["name"])
         invocation.packages[package.name] = package
-        for error in package.misspelt_keys():
+        for error, _ in package.misspelt_keys():
             invocation.reporter.warn("CustomTopLevelKeyDeprecation", str(error))
 
 

@@ -93,6 +93,11 @@ class Parser:
             for patch in by_package.values():
                 if section == "snapshots" and "relation" in patch.entry.data:
                     nodes.add_declared_snapshot(patch.entry)
+        for document in documents:
+            for entry, key in document.source.misplaced:
+                described = [node for node, patch in nodes.patched if patch.entry is entry]
+                error = entry.error(f"'{key}' has no effect here. Put it under 'config:'.", key)
+                entry.source.complain(error, all(node.config.get(key) == entry.data[key] for node in described))
         self._add_tests(tests, patches, {id(patch) for _, patch in nodes.patched})
         add_sources(builder, tests, entries("sources"))
         for entry in entries("groups"):
@@ -135,7 +140,7 @@ class Parser:
                 macros.add_file(name, file.original_path, file.shown, texts[-1])
         for name in macros.packages[root.name].keys() & _unused_override_names(invocation.engine.name):
             macro = macros.packages[root.name][name]
-            text = f"'{name}' overrides a part of dbt that sqlmill does not have, so sqlmill never calls it."
+            text = f"'{name}' overrides a step of dbt's own materializations, and sqlmill's never call it."
             invocation.reporter.warn("UnusedOverride", str(ProjectError(text, macro.shown_path, macro.block.line)))
         self.manifest.macros = {unique_id: macro.node for unique_id, macro in macros.by_id.items()}
         return texts
@@ -190,7 +195,7 @@ class Parser:
             "unit_tests",
             "name",
         ):  # tests or nodes would vanish
-            source.complain(error)
+            source.complain(error, name="DuplicateYAMLKeysDeprecation")
         elif source.is_root:
             self.invocation.reporter.warn("DuplicateYAMLKeysDeprecation", str(error))
 

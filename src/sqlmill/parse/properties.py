@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -14,7 +15,7 @@ from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.discovery import File
 from sqlmill.project.project import HOOK_KEYS
-from sqlmill.project.shapes import problems
+from sqlmill.project.shapes import HARMLESS_KEYS, problems
 
 Keys = tuple[str | int, ...]
 
@@ -66,6 +67,12 @@ _RENDERED_LATER = HOOK_KEYS | _keys(
 )
 
 
+def _holds_anchor(text: str, key: Any) -> bool:
+    """Whether a top-level key is there to hold values that other places repeat."""
+    block = re.search(rf"^{re.escape(str(key))}:.*(?:\n(?:[ #-].*)?)*", text, re.M)
+    return bool(block and re.search(r"[\s\[]&\w", block[0]))
+
+
 class PropertiesScope(SettingsScope):
     members: ClassVar[frozenset[str]] = SettingsScope.members | {"doc"}
 
@@ -92,12 +99,13 @@ class PropertiesFile:
         self.fqn = [self.package, *file.folders]  # how that of each node declared here starts
         self.has_jinja = has_jinja(text)
         self.is_root = file.project is scope.invocation.project
+        self.misplaced: list[tuple[Entry, str]] = []  # configs outside `config:`, judged once the nodes are known
 
-    def complain(self, error: SqlmillError) -> None:
+    def complain(
+        self, error: SqlmillError, is_harmless: bool = False, name: str = "CustomKeyInObjectDeprecation"
+    ) -> None:
         """A slip stops the root project. The user cannot mend a package, so there it is only named."""
-        if self.is_root:
-            raise error
-        self.scope.invocation.reporter.warn("CustomKeyInObjectDeprecation", str(error))
+        self.scope.invocation.complain(name, error, may_stop=self.is_root and not is_harmless)
 
 
 class Entry:
@@ -132,17 +140,21 @@ class Entry:
 
     def _check_keys(self, kind: str) -> None:
         for key in [key for key in self.raw if key not in KEYS[kind]]:
+            meant = None
+            if not kind and _holds_anchor(self.source.text, key):
+                continue
             if not kind and key in _OF_ENTRIES:
                 problem = f"'{key}' belongs to an entry above it. Indent it as far as that entry's 'name'."
             elif kind in ("models", "seeds", "snapshots") and key in _CONFIGS:
-                problem = f"'{key}' has no effect here. Put it under 'config:'."
+                self.source.misplaced.append((self, key))
+                continue
             elif kind == "columns" and key in ("unique", "not_null", "accepted_values", "relationships"):
                 problem = f"'{key}' has no effect here. List it under 'data_tests:'."
             elif meant := near_miss(str(key), KEYS[kind]):
                 problem = f"Unknown key '{key}'. Did you mean '{meant}'?"
             else:
                 continue
-            self.source.complain(self.error(problem, key))
+            self.source.complain(self.error(problem, key), not HARMLESS_KEYS.isdisjoint((key, meant)))
 
     def error(self, message: str, *keys: str | int) -> ProjectError:
         return ProjectError(message, self.source.file.shown, yaml_line(self.source.text, (*self.keys, *keys)))

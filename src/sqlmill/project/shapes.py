@@ -64,14 +64,15 @@ SHAPES: dict[str, Shape] = {
     "unique_key": Shape(WORDS.wanted, lambda value: value is False or WORDS.fits(value)),
     **_each(WORD_LIST, "depends_on"),
     **_each(SWITCH, "enabled full_refresh store_failures quote_columns invalidate_hard_deletes quote restrict-access"),
-    **_each(COUNT, "limit lookback"),
+    "limit": COUNT,
     **_each(MAPPING, "meta grants owner config"),
     **_each(MAPPINGS, "arguments given indexes dispatch"),
     "column_types": Shape(
-        "a mapping of names to types", lambda v: isinstance(v, dict) and all(map(_is_word, v.values()))
+        "a mapping of names to types",
+        lambda v: isinstance(v, dict) and all(_is_word(kind or "") for kind in v.values()),
     ),
     "contract": mapping(enforced=SWITCH, alias_types=SWITCH, checksum=ANY),
-    "persist_docs": mapping(relation=SWITCH, columns=SWITCH),
+    "persist_docs": mapping(relation=ANY, columns=ANY),
     "docs": mapping(show=SWITCH, node_color=NAME),
     "quoting": mapping(
         **_each(SWITCH, "database schema identifier column project dataset catalog snowflake_ignore_case")
@@ -81,6 +82,14 @@ SHAPES: dict[str, Shape] = {
         **_each(WORD, "dbt_valid_to dbt_valid_from dbt_scd_id dbt_updated_at dbt_is_deleted")
     ),
 }
+
+# Misspelling one of these changes no data and drops no test, so it stops nothing.
+HARMLESS_KEYS = frozenset(
+    {"description", "docs", "meta", "tags", "label", "loader", "maturity", "url", "version", "persist_docs"}
+    | {"config-version", "require-dbt-version", "clean-targets", "asset-paths", "analysis-paths", "docs-paths"}
+    | {"log-path", "query-comment", "partial_parse", "use_colors", "use_colors_file", "static_analysis", "anchors"}
+    | {"data_type", "dimension", "entity", "granularity"}  # what needs one of these asks for it
+)
 
 
 def problems(settings: Mapping[Any, Any], shapes: Mapping[str, Shape] = SHAPES) -> Iterator[Problem]:

@@ -378,6 +378,15 @@ class PostgresConnection(Connection):
         self.drop(trial)
         return is_same
 
+    def indexes_sql(self, relation: Relation) -> str:
+        return (
+            'select relname as name, amname as method, indisunique as "unique",\n'
+            "  (select string_agg(attname, ',' order by attnum) from pg_attribute\n"
+            "   where attrelid = indrelid and attnum = any(indkey)) as column_names\n"
+            "from pg_index join pg_class c on c.oid = indexrelid join pg_am a on a.oid = relam\n"
+            f"where indrelid = {self._regclass(relation)} order by 1"
+        )
+
     def index_changes(self, relation: Relation, indexes: list[Json]) -> list[str]:
         changes = []
         wanted = {

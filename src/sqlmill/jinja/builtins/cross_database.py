@@ -23,6 +23,12 @@ for _method in vars(CrossDatabase):
         add_dispatched(_method.rstrip("_"), _from_dialect(_method), getattr(CrossDatabase, _method))
 
 
+@macro
+def default_last_day(scope: Scope, date: Sql, datepart: Sql) -> str:
+    """For an override of `last_day` to fall back on."""
+    return scope.dialect.last_day(date, datepart)
+
+
 @dispatched
 def get_powers_of_two(scope: Scope, upper_bound: Any) -> int:
     if upper_bound <= 0:

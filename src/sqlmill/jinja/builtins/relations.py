@@ -11,6 +11,7 @@ from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
 from sqlmill.jinja.builtins import contracts
 from sqlmill.jinja.builtins.registry import add_dispatched, dispatched, macro
+from sqlmill.jinja.macros import Builtin
 from sqlmill.jinja.results import agate_table
 
 if TYPE_CHECKING:
@@ -150,6 +151,17 @@ def get_rename_sql(scope: Scope, relation: Relation, new_name: str) -> str:
     return scope.connection.rename_sql(relation, relation.replace(identifier=new_name))
 
 
+def _rename_as(kind: str) -> Builtin:
+    def rename(scope: Scope, relation: Relation, new_name: str) -> str:
+        return get_rename_sql(scope, relation.replace(type=kind), new_name)
+
+    return rename
+
+
+for _kind in ("table", "view", "materialized_view"):
+    add_dispatched(f"get_rename_{_kind}_sql", _rename_as(_kind))
+
+
 @dispatched
 def alter_column_type(scope: Scope, relation: Relation, column_name: str, new_column_type: str) -> str:
     scope.connection.retype_column(relation, scope.engine.column(column_name, ""), new_column_type)
@@ -238,17 +250,24 @@ def diff_columns(scope: Scope, source_columns: Sequence[Column], target_columns:
 
 
 @dispatched
+def diff_column_data_types(
+    scope: Scope, source_columns: Sequence[Column], target_columns: Sequence[Column]
+) -> list[dict[str, str]]:
+    stored = {column.name: column.data_type for column in target_columns}
+    return [
+        {"column_name": column.name, "new_type": column.data_type}
+        for column in source_columns
+        if stored.get(column.name, column.data_type) != column.data_type
+    ]
+
+
+@dispatched
 def check_for_schema_changes(scope: Scope, source_relation: Relation, target_relation: Relation) -> dict[str, Any]:
     source, target = (scope.adapter.get_columns_in_relation(each) for each in (source_relation, target_relation))
-    stored = {column.name: column.data_type for column in target}
     changes: dict[str, Any] = {
         "source_not_in_target": diff_columns(scope, source, target),
         "target_not_in_source": diff_columns(scope, target, source),
-        "new_target_types": [
-            {"column_name": c.name, "new_type": c.data_type}
-            for c in source
-            if stored.get(c.name, c.data_type) != c.data_type
-        ],
+        "new_target_types": diff_column_data_types(scope, source, target),
     }
     return changes | {"schema_changed": any(changes.values()), "source_columns": source, "target_columns": target}
 
@@ -256,6 +275,11 @@ def check_for_schema_changes(scope: Scope, source_relation: Relation, target_rel
 @macro
 def get_quoted_csv(scope: Scope, column_names: Iterable[str]) -> str:
     return ", ".join(map(scope.engine.relation.quoted, column_names))
+
+
+@macro
+def get_seed_column_quoted_csv(scope: Scope, model: Any, column_names: Iterable[str]) -> str:
+    return ", ".join(scope.engine.seed_column(name, model["config"].get("quote_columns")) for name in column_names)
 
 
 @dispatched

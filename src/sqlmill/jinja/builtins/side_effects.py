@@ -81,6 +81,33 @@ def persist_docs(
 
 
 @dispatched
+def alter_relation_comment(scope: Scope, relation: Relation, relation_comment: str) -> str:
+    known = relation if relation.type or not scope.execute else scope.invocation.database.find(relation) or relation
+    kind = (known.type or "table").replace("_", " ")
+    return f"comment on {kind} {relation.render()} is {scope.dialect.text(relation_comment)};"
+
+
+@dispatched
+def alter_column_comment(scope: Scope, relation: Relation, column_dict: dict[str, Json]) -> str:
+    present = scope.adapter.get_columns_in_relation(relation)
+    return "\n".join(
+        f"comment on column {relation.render()}.{column.quoted} is {scope.dialect.text(documented['description'])};"
+        for name, documented in column_dict.items()
+        if (column := find_column(present, name))
+    )
+
+
+@dispatched
+def get_show_indexes_sql(scope: Scope, relation: Relation) -> str:
+    return scope.connection.indexes_sql(relation) if scope.execute else ""
+
+
+@dispatched
+def get_drop_index_sql(scope: Scope, relation: Relation, index_name: str) -> str:
+    return f"drop index if exists {relation.replace(identifier=index_name).include(database=False).render()}"
+
+
+@dispatched
 def get_create_index_sql(scope: Scope, relation: Relation, index_dict: Json) -> str:
     return scope.connection.create_index_sql(relation, index_dict)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
@@ -73,15 +74,29 @@ def snapshot_timestamp_strategy(
     )
 
 
+def _checked_columns(scope: Scope, wanted: Any, target_exists: bool) -> tuple[bool, list[Column]]:
+    """Whether the table lacks any of the columns to compare, and those that it has."""
+    selected = "*" if wanted == "all" else ", ".join(as_list(wanted))
+    columns = scope.connection.describe(f"select {selected} from (\n{scope.lookup('sql')}\n) as checked")
+    stored = scope.connection.columns(scope.this) if target_exists and scope.this else columns
+    shared = [column for column in columns if find_column(stored, column.name)]
+    return len(shared) < len(columns), shared
+
+
+@macro
+def snapshot_check_all_get_existing_columns(
+    scope: Scope, node: Any, target_exists: bool, check_cols_config: Any = "all"
+) -> tuple[bool, list[str]]:
+    has_new, columns = _checked_columns(scope, check_cols_config, target_exists)
+    return has_new, [column.quoted for column in columns]
+
+
 @macro
 def snapshot_check_strategy(
     scope: Scope, node: Any, snapshotted_rel: str, current_rel: str, model_config: Any, target_exists: bool
 ) -> Json:
-    wanted = scope.settings["check_cols"]
-    selected = "*" if wanted == "all" else ", ".join(as_list(wanted))
-    columns = scope.connection.describe(f"select {selected} from (\n{scope.lookup('sql')}\n) as checked")
-    stored = scope.connection.columns(scope.this) if target_exists and scope.this else columns
-    if all(find_column(stored, column.name) for column in columns):
+    has_new, columns = _checked_columns(scope, scope.settings["check_cols"], target_exists)
+    if not has_new:
         forms = [(c.quoted, scope.dialect.comparable if c.sql_type.lower() == "json" else str) for c in columns]
         changed = _differs(scope, [(form(f"{snapshotted_rel}.{c}"), form(f"{current_rel}.{c}")) for c, form in forms])
     else:
