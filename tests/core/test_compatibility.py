@@ -29,6 +29,7 @@ ACCEPTED = {
 }
 NAMED = {
     "description": (described("descrpition: x"), "Did you mean 'description'?"),
+    "columns that only document": (described("columes: [{name: id}]"), "Did you mean 'columns'?"),
     "tag": (configured("tag='a'"), "Did you mean 'tags'?"),
     "another engine's config": (configured("clusterby='a'"), "Did you mean 'cluster_by'?"),
     "the default path": (M | {"dbt_project.yml": NAME + "macros-paths: [macros]"}, "Did you mean 'macro-paths'?"),
@@ -41,6 +42,7 @@ NAMED = {
 }
 REFUSED = {
     "lost tests": (described("data_test: []"), "Did you mean 'data_tests'?"),
+    "lost columns": (described("config: {columns: [{name: id, tests: [unique]}]}"), "'columns' is not a config"),
     "lost key": (configured("unique_keys=['id']"), "Did you mean 'unique_key'?"),
     "lookback of a microbatch": (
         configured("materialized='incremental', incremental_strategy='microbatch', lookback='3 days'"),

@@ -99,7 +99,7 @@ MISTAKES = {
         "belongs in macros/ or tests/generic/",
     ),
     "outdented columns": (
-        M | {"models/s.yml": "models:\n- name: m\ncolumns: []"},
+        M | {"models/s.yml": "models:\n- name: m\ncolumns: [{name: id, tests: [unique]}]"},
         "s.yml:3: 'columns' belongs to an entry",
     ),
     "config outside config": (

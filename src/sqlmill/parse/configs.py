@@ -12,7 +12,7 @@ from sqlmill.errors import ProjectError, closest, suggest
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.macros import MacroLibrary
 from sqlmill.project.project import CONFIG_TREES, Project
-from sqlmill.project.shapes import HARMLESS_KEYS, SHAPES, Shape, problems
+from sqlmill.project.shapes import HARMLESS_KEYS, SHAPES, Shape, is_harmless_to_lose, problems
 
 _COMMON: Json = {
     "enabled": True,
@@ -215,7 +215,8 @@ def slips(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> It
         if key in engine.refused_configs and value:
             yield ConfigError(f"sqlmill does not support the config '{key}' on {engine.name}.", key, is_refusal=True)
         elif key in ("tests", "data_tests", "columns") and isinstance(value, list) and not macros.reads_config(key):
-            yield ConfigError(f"'{key}' is not a config. Move it out of 'config', to the level of 'name'.", key)
+            message = f"'{key}' is not a config. Move it out of 'config', to the level of 'name'."
+            yield ConfigError(message, key, is_harmless_to_lose(key, value))
         elif key == "materialized" and value not in (*engine.materializations, *_OTHER_MATERIALIZATIONS):
             is_custom = macros.materialization(str(value), is_engines_own=False, packages_override=True)
             if not is_custom and (hint := suggest(str(value), (*engine.materializations, "ephemeral"))):

@@ -15,7 +15,7 @@ from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.discovery import File
 from sqlmill.project.project import HOOK_KEYS
-from sqlmill.project.shapes import HARMLESS_KEYS, problems
+from sqlmill.project.shapes import is_harmless_to_lose, problems
 
 Keys = tuple[str | int, ...]
 
@@ -154,7 +154,8 @@ class Entry:
                 problem = f"Unknown key '{key}'. Did you mean '{meant}'?"
             else:
                 continue
-            self.source.complain(self.error(problem, key), not HARMLESS_KEYS.isdisjoint((key, meant)))
+            is_harmless = any(is_harmless_to_lose(name, self.raw[key]) for name in (key, meant))
+            self.source.complain(self.error(problem, key), is_harmless)
 
     def error(self, message: str, *keys: str | int) -> ProjectError:
         return ProjectError(message, self.source.file.shown, yaml_line(self.source.text, (*self.keys, *keys)))

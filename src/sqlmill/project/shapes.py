@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -90,6 +91,13 @@ HARMLESS_KEYS = frozenset(
     | {"log-path", "query-comment", "partial_parse", "use_colors", "use_colors_file", "static_analysis", "anchors"}
     | {"data_type", "dimension", "entity", "granularity"}  # what needs one of these asks for it
 )
+
+
+def is_harmless_to_lose(key: Any, value: Any) -> bool:
+    """Whether a value that was meant for this key only documents."""
+    if key == "columns":
+        return not re.search(r"'(?:(?:data_)?tests?|constraints)':", str(value))
+    return key in HARMLESS_KEYS
 
 
 def problems(settings: Mapping[Any, Any], shapes: Mapping[str, Shape] = SHAPES) -> Iterator[Problem]:
