@@ -123,3 +123,18 @@ def test_macros_for_indexes_comments_and_renaming(postgres_project):
     assert printed == ["btree True id,b", "0", '"a b", "c"', "2024-02-29"]
     comments = "select obj_description('analytics.n'::regclass), col_description('analytics.n'::regclass, 1)"
     assert postgres_project.query(comments) == [("Ann's", "key")]
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ config.get('unique_key', []) }} {{ config.get('own', 'default') }}", "None default"),
+        ("{{ this.to_dict().path.identifier }} {{ this.quote_policy.get_part('schema') }}", "m True"),
+        ("{{ api.Relation.get_default_quote_policy().schema }}", "True"),
+        ("{{ adapter.config.model_paths }} {{ adapter.config.vars.to_dict() }}", "['models'] {}"),
+        ("{{ '_message' in adapter.execute('select 1')[0].to_dict() }}", "True"),
+    ],
+)
+def test_objects_answer_as_in_dbt(duckdb_project, template, expected):
+    duckdb_project.write({"models/m.sql": template})
+    assert duckdb_project.run("compile --quiet --select m").stdout.strip() == expected

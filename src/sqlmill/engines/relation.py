@@ -15,6 +15,9 @@ class Policy(NamedTuple):
     schema: bool = True
     identifier: bool = True
 
+    def get_part(self, key: str) -> bool:
+        return bool(getattr(self, key))
+
     def updated(self, changes: Policy | Mapping[str, Any] | None) -> Policy:
         if not changes:
             return self
@@ -76,6 +79,14 @@ class Relation(Mapping[str, Any]):
             return node.get(key) if isinstance(node, Mapping) else getattr(node, key, None)
 
         return cls.create(get("database"), get("schema"), get("identifier") or get("alias"), **changes)
+
+    @classmethod
+    def get_default_quote_policy(cls) -> Policy:
+        return cls.default_quoting
+
+    def to_dict(self, omit_none: bool = False) -> dict[str, Any]:
+        parts = {name: getattr(self, name)._asdict() for name in ("path", "quote_policy", "include_policy")}
+        return parts if omit_none and self.type is None else parts | {"type": self.type}
 
     @staticmethod
     def add_ephemeral_prefix(name: str) -> str:

@@ -9,6 +9,7 @@ from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.results import AttributeDict, adapter_response, agate_table
+from sqlmill.project.project import DEFAULT_PATHS
 
 if TYPE_CHECKING:
     from sqlmill.jinja.scope import Scope
@@ -57,8 +58,10 @@ class Adapter:
         scope.mark_unrepeatable()
         invocation, target = scope.invocation, self._engine.target
         project = invocation.project
+        defaults: Json = {key: list(paths) for key, paths in DEFAULT_PATHS.items()}
+        defaults["packages-install-path"] = "dbt_packages"
         return AttributeDict(
-            {key.replace("-", "_"): value for key, value in project.settings.items()},
+            {key.replace("-", "_"): value for key, value in (defaults | project.settings).items()},
             project_name=project.name,
             project_root=str(project.root),
             target_path=str(invocation.target_dir),
@@ -74,7 +77,7 @@ class Adapter:
             credentials=AttributeDict(invocation.target_fields),
             quoting=invocation.quoting._asdict(),
             cli_vars=invocation.arguments["vars"],
-            vars=AttributeDict(to_dict=lambda: project.vars | invocation.arguments["vars"], vars=project.vars),
+            vars={"to_dict": lambda: project.vars | invocation.arguments["vars"], "vars": project.vars},
             args=AttributeDict(invocation.arguments),
         )
 

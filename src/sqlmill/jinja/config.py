@@ -51,14 +51,15 @@ class Config:
     def _read(self, settings: Json, name: str, default: Any, validator: Validator, required: bool) -> Any:
         if not self._scope.execute:
             return ""
-        value = settings.get(name.replace("_", "-") if name in ("pre_hook", "post_hook") else name)
-        if value is None:
-            if required and name not in settings:
+        key = name.replace("_", "-") if name in ("pre_hook", "post_hook") else name
+        if key not in settings:
+            if required:
                 raise TemplateError(f"The config '{name}' is required.")
             return default
-        if validator:
-            validator(value)
-        return value
+        # As in dbt, a config such as `unique_key` is there even when it is not set, so its default goes unused.
+        if validator and settings[key] is not None:
+            validator(settings[key])
+        return settings[key]
 
     def get(self, name: str, default: Any = None, validator: Validator = None) -> Any:
         return self._read(self._scope.settings, name, default, validator, required=False)
