@@ -138,3 +138,16 @@ def test_macros_for_indexes_comments_and_renaming(postgres_project):
 def test_objects_answer_as_in_dbt(duckdb_project, template, expected):
     duckdb_project.write({"models/m.sql": template})
     assert duckdb_project.run("compile --quiet --select m").stdout.strip() == expected
+
+
+def test_seeds_start_before_longer_chains(duckdb_project):
+    duckdb_project.write(
+        {
+            "seeds/s.csv": "id\n1\n",
+            "models/a.sql": "select 1 as id",
+            "models/b.sql": "select * from {{ ref('a') }} join analytics.s using (id)",
+            "models/c.sql": "select * from {{ ref('b') }}",
+        }
+    )
+    duckdb_project.run("build --threads 1")
+    assert duckdb_project.column("select id from analytics.c") == [1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 import signal
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -159,6 +160,8 @@ class Scheduler:
     def _release(self, unique_ids: list[str]) -> None:
         for unique_id in unique_ids:
             if unique_id in self._selected:
-                heapq.heappush(self._ready, (-self._lengths[unique_id], unique_id))
+                # Seeds go first, as in dbt they nearly do: some projects read them without ref().
+                length = math.inf if self._nodes[unique_id].resource_type == "seed" else self._lengths[unique_id]
+                heapq.heappush(self._ready, (-length, unique_id))
             else:
                 unique_ids += self._freed_by(unique_id)
