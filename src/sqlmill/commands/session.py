@@ -5,9 +5,9 @@ from __future__ import annotations
 import gc
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -156,11 +156,17 @@ class Session:
             indirect_selection=invocation.flag("indirect_selection", "eager"),
             project_dir=invocation.project.root,
             include_empty=include_empty,
+            on_unmatched=self._warn_unmatched,
         )
         invocation.selected = select_nodes(self.manifest, selection, resource_types, lambda: self.previous)
         if options.defer:
             self.defer()
         return invocation.selected
+
+    @cached_property
+    def _warn_unmatched(self) -> Callable[[str], None]:
+        """Once for each filter, though a command may select twice."""
+        return cache(lambda text: self.reporter.warn("NoNodesForSelectionCriteria", f"'{text}' matches no node."))
 
     def _state_dir(self, given: str | Path | None) -> Path:
         if not given:

@@ -44,6 +44,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     indirect_selection: str = "eager"
     project_dir: Path
     include_empty: bool = False  # `ls` shows a node whose file is empty; nothing runs it
+    on_unmatched: Callable[[str], None] | None = None  # told of each selected filter that matches nothing
 
 
 def select_nodes(
@@ -136,6 +137,8 @@ class _Evaluator:
         matched = self._matcher.match(criterion.method, criterion.value)
         if strict and not matched:
             self._matcher.refuse_slip(criterion.method, criterion.value)
+            if self.selection.on_unmatched:
+                self.selection.on_unmatched(f"{criterion.method}:{criterion.value}")
         mode = criterion.indirect_selection or self.selection.indirect_selection
         return self._with_tests(self._with_relatives(matched, criterion), mode)
 

@@ -237,9 +237,19 @@ def _relation_changed(node: Node, old: Json | None) -> bool:
     if old is None:
         return True
     if isinstance(node, Source):
-        return _fields_changed(node, old, ("database", "schema", "identifier"))
+        return _fields_changed(
+            node, old, (*(_place_field(node, old, key) for key in ("database", "schema")), "identifier")
+        )
     before = old.get("unrendered_config") or {}
     return any(node.unrendered_config.get(key) != before.get(key) for key in _RELATION_CONFIGS)
+
+
+def _place_field(source: Source, old: Json, key: str) -> str:
+    """What follows the target is compared as written, so that another target is no change."""
+    field = f"unrendered_{key}"
+    written = getattr(source, field)
+    follows_target = "target." in written if written else key == "database"
+    return field if follows_target and field in old else key
 
 
 def _persisted_descriptions_changed(node: Node, old: Json | None) -> bool:
