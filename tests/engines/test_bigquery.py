@@ -109,6 +109,48 @@ def test_macros_see_columns_as_in_dbt_and_a_structs_fields_are_documented(projec
     assert (email.description, email.policy_tags.names) == ("Private", ("secret",))
 
 
+def test_freshness_without_a_field_reads_the_tables_record(project):
+    project.query("create schema raw; create table raw.t as select 1 as id")
+    rule = "freshness: {error_after: {count: 1, period: hour}}"
+    project.write({"models/s.yml": f"sources: [{{name: raw, {rule}, tables: [{{name: t}}, {{name: gone}}]}}]"})
+    assert "was not found" in project.run("source freshness", code=1).output
+    assert {each["unique_id"]: each["status"] for each in project.artifact("sources.json")["results"]} == {
+        "source.trial.raw.t": "pass",
+        "source.trial.raw.gone": "runtime error",
+    }
+
+
+def test_fixtures_of_nested_types(project):
+    project.write(
+        {
+            "models/a.sql": """select struct(1 as n) as s, [struct(1 as n)] as l, json '1' as j""",
+            "models/m.sql": "select * from {{ ref('a') }}",
+            "models/s.yml": """
+                unit_tests:
+                  - name: u
+                    model: m
+                    given:
+                      - input: ref('a')
+                        rows: &rows
+                          - {s: struct(2 as n), l: [struct(3 as n)], j: {a: true}}
+                    expect: {rows: *rows}""",
+        }
+    )
+    assert "PASS=3" in project.run("build").lines[-1]
+
+
+def test_a_contract_lists_the_fields_of_structs(project):
+    columns = "{name: s.a, data_type: int64}, {name: l, data_type: array}, {name: l.b, data_type: string}"
+    project.write(
+        {"models/s.yml": f"models: [{{name: m, config: {{contract: {{enforced: true}}}}, columns: [{columns}]}}]"}
+    )
+    for value, code in (("1", 0), ("'1'", 1)):
+        select = f"select struct({value} as a) as s, [struct('x' as b)] as l"
+        project.write({"models/m.sql": f"{{{{ config(materialized='table') }}}} {select}"})
+        project.run("run", code=code)
+    assert project.warehouse.run("select * from analytics.m") == [({"a": 1}, [{"b": "x"}])]
+
+
 def test_a_wrong_partitioning_is_refused(project):
     assert "takes a mapping" in build(project, "materialized='table', partition_by='day'", (1, 1), code=1)
     assert project.relations() == {}

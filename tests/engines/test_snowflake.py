@@ -81,6 +81,36 @@ def test_a_failed_insert_rolls_back_its_delete_before_any_drop(project, statemen
     assert project.query("select * from analytics.m") == [(1, 1)]
 
 
+def test_freshness_without_a_field_reads_the_tables_record(project):
+    project.query("create schema raw; create table raw.t as select 1 as id")
+    rule = "freshness: {error_after: {count: 1, period: hour}}"
+    project.write({"models/s.yml": f"sources: [{{name: raw, {rule}, tables: [{{name: t}}, {{name: gone}}]}}]"})
+    assert "was not found" in project.run("source freshness", code=1).output
+    assert {each["unique_id"]: each["status"] for each in project.artifact("sources.json")["results"]} == {
+        "source.trial.raw.t": "error",  # the emulator dates every table 1970
+        "source.trial.raw.gone": "runtime error",
+    }
+
+
+def test_fixtures_of_nested_types(project):
+    project.write(
+        {
+            "models/a.sql": """select parse_json('1') as v""",
+            "models/m.sql": "select * from {{ ref('a') }}",
+            "models/s.yml": """
+                unit_tests:
+                  - name: u
+                    model: m
+                    given:
+                      - input: ref('a')
+                        rows: &rows
+                          - {v: {a: null, b: [1]}}
+                    expect: {rows: *rows}""",
+        }
+    )
+    assert "PASS=3" in project.run("build").lines[-1]
+
+
 @pytest.fixture
 def mocked():
     engine = Snowflake(Target("dev", "trial", "snowflake", 1, {"account": "a", "database": "d", "schema": "s"}, "", 1))

@@ -31,6 +31,25 @@ def test_the_layout_of_a_table(project):
     assert project.warehouse.run("show partitions analytics.m") == [("v=1",)]
 
 
+def test_fixtures_of_nested_types(project):
+    project.write(
+        {
+            "models/a.sql": """select array(1) as l, named_struct('n', 1) as s""",
+            "models/m.sql": "select * from {{ ref('a') }}",
+            "models/s.yml": """
+                unit_tests:
+                  - name: u
+                    model: m
+                    given:
+                      - input: ref('a')
+                        rows: &rows
+                          - {l: "array(2, 3)", s: "named_struct('n', 2)"}
+                    expect: {rows: *rows}""",
+        }
+    )
+    assert "PASS=3" in project.run("build").lines[-1]
+
+
 def test_a_missing_part_is_null(project):
     parts = [f"""{{{{ dbt.split_part("'a.b'", "'.'", {n}) }}}} as p{n + 1}""" for n in (-1, 1, 3)]
     project.write(model("", f"""select {", ".join(parts)}, {{{{ dbt.listagg("'x'") }}}} as listed"""))

@@ -93,6 +93,12 @@ def test_weeks_start_on_monday_and_a_seeds_json_is_parsed(project):
     assert project.query("select * from memory.analytics.weeks") == [(0, 1, 2)]
 
 
+def test_a_date_spine_takes_text_and_gives_dates(project):
+    project.write({"models/m.sql": """{{ dbt.date_spine('day', "'2024-01-01'", "'2024-01-02'") }}"""})
+    project.run("run")
+    assert project.column("select typeof(date_day) from analytics.m") == ["date"]
+
+
 def test_insert_overwrite_is_refused_before_anything_is_written(project):
     config = "materialized='incremental', incremental_strategy='insert_overwrite'"
     project.write({"models/m.sql": f"{{{{ config({config}) }}}} select 1 as id"})

@@ -25,6 +25,8 @@ from sqlmill.events import Reporter, Statement
 from sqlmill.graph.nodes import Json, Node
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from sqlmill.seeds import Seed, SeedColumn
 
 Grants = dict[str, list[str]]  # privilege -> grantees
@@ -213,6 +215,10 @@ class Connection(ABC):
         fold = self.engine.fold
         listed = {fold(name, True): kind for name, kind in (self.list_relations(relation) or {}).items()}
         return listed.get(fold(relation.identifier or "", relation.quote_policy.identifier))
+
+    def last_changed(self, relation: Relation) -> tuple[datetime, datetime]:
+        """When the engine's own records say that a table last changed, and the time now."""
+        raise SqlmillError("Freshness needs 'loaded_at_field' or 'loaded_at_query' on this source.")
 
     def list_schemas(self, database: str | None) -> list[str]:
         where = f" where catalog_name = {self.text(database)}" if database else ""

@@ -196,6 +196,16 @@ class Dialect(CrossDatabase):
         """The value that a text in a seed or a fixture stands for."""
         return self.cast(value, sql_type)
 
+    def spine_bound(self, datepart: Sql, date: Sql) -> Sql:
+        """The start or the end of a `date_spine`."""
+        return date
+
+    def fixture(self, value: Any, sql_type: str) -> str:
+        """A value from a unit test's rows, as YAML gave it."""
+        if isinstance(value, str) or hasattr(value, "isoformat"):
+            return self.from_text(self.text(value), sql_type)
+        return self.cast("null" if value is None else value, sql_type)
+
     def decimal(self, precision: int | None, scale: int) -> str | None:
         """The exact type with so many digits (None: any number), if the engine has one."""
         return f"decimal({precision},{scale})" if precision and precision <= 38 else None

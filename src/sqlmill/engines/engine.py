@@ -116,6 +116,10 @@ class Engine(ABC):
         """How a seed's column is written. `quote` is its `quote_columns` config."""
         return header if quote is False else self.relation.quoted(header)
 
+    def contract_columns(self, documented: dict[str, Json]) -> dict[str, Json]:
+        """The table's columns, from those that a contract lists."""
+        return documented
+
     def read_settings(self, known: Collection[str], required: Collection[str], **aliases: str) -> Json:
         """The target's keys under their main names, refusing missing and misspelt ones."""
         settings: dict[str, Any] = {}

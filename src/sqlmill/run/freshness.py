@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from datetime import UTC, datetime, timedelta
 
+from sqlmill.engines.connection import Response
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.graph.results import Result
@@ -37,7 +38,7 @@ def check_freshness(invocation: Invocation, source: Source) -> Result:
     elif source.loaded_at_field:
         answer = scope.call("collect_freshness", relation, source.loaded_at_field, rules.get("filter"))
     else:
-        raise SqlmillError("Freshness needs 'loaded_at_field' or 'loaded_at_query' on this source.")
+        answer = Response(rows=[scope.connection.last_changed(relation)])
     latest, checked = list(answer.first_row().values()) if hasattr(answer, "first_row") else answer.rows[0]
     try:
         latest, checked = datetime(1, 1, 1, tzinfo=UTC) if latest is None else as_utc(latest), as_utc(checked)

@@ -114,13 +114,11 @@ def _rows_sql(scope: Scope, rows: list[Json], columns: list[Column], owner: str)
             (value for name, value in row.items() if str(name).strip('"').lower() == column.name.lower()),
             None,
         )
-        is_text = isinstance(value, str) or hasattr(value, "isoformat")
-        literal = "null" if value is None else dialect.text(value) if is_text else str(value)
         if _would_be_rounded(value, column):
             raise TemplateError(f"{value} has more decimals than {column.name} of {owner}, which is {column.sql_type}.")
         # A cast to varchar(n) would cut a longer text without a word.
         sql_type = dialect.type_string() if column.is_string() else column.sql_type
-        return f"{(dialect.from_text if is_text else dialect.cast)(literal, sql_type)} as {column.quoted}"
+        return f"{dialect.fixture(value, sql_type)} as {column.quoted}"
 
     selects = [f"select {', '.join(cell(row, column) for column in columns)}" for row in rows or [{}]]
     return "\nunion all\n".join(selects) + ("" if rows else " limit 0")

@@ -7,6 +7,7 @@ from copy import copy
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from sqlmill.engines.bigquery.dialect import BigQueryDialect, backticked
+from sqlmill.engines.bigquery.structs import with_structs
 from sqlmill.engines.column import Column
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
@@ -205,6 +206,9 @@ class BigQuery(Engine):
 
     def fold_column(self, stored: str) -> str:
         return stored.lower()
+
+    def contract_columns(self, documented: dict[str, Json]) -> dict[str, Json]:
+        return with_structs(documented)
 
     def connect(self) -> Connection:
         from sqlmill.engines.bigquery.connection import BigQueryConnection

@@ -7,6 +7,7 @@ import re
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from google.api_core.exceptions import NotFound
@@ -21,6 +22,7 @@ from sqlmill.engines.connection import CatalogTable, Grants, Response
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.writer import Writer
+from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
 
 if TYPE_CHECKING:
@@ -126,6 +128,11 @@ class BigQueryConnection(AutocommitConnection):
     def kind_of(self, relation: Relation) -> str | None:
         table = self._table(relation)
         return _KINDS.get(table.table_type, "table") if table else None
+
+    def last_changed(self, relation: Relation) -> tuple[datetime, datetime]:
+        if (table := self._table(relation)) is None:
+            raise DatabaseError(f"{relation.render()} was not found.")
+        return table.modified, datetime.now(UTC)
 
     def list_schemas(self, database: str | None) -> list[str]:
         project = (database or self.engine.database or "").strip("`")

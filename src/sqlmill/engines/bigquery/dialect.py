@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from sqlmill.engines.dialect import Dialect, Sql
 
@@ -123,6 +125,17 @@ class BigQueryDialect(Dialect):
         reader = readers.get(sql_type.strip().lower())
         return f"{reader}({value})" if reader else self.cast(value, sql_type)
 
+    def fixture(self, value: Any, sql_type: str) -> str:
+        kind = sql_type.lower()
+        if kind == "json" and value is not None and not isinstance(value, str):
+            return super().fixture(json.dumps(value, default=str), sql_type)
+        if kind.startswith("array<") and isinstance(value, list):
+            return self.cast(f"[{', '.join(self.fixture(each, sql_type[6:-1]) for each in value)}]", sql_type)
+        is_call = kind == "geography" and str(value).lower().startswith("st_")
+        if isinstance(value, str) and (is_call or kind.startswith(("struct<", "array<"))):  # it is written as SQL
+            return self.cast(value, sql_type)
+        return super().fixture(value, sql_type)
+
     def keys_match(self, stored: str, incoming: str, sql_type: str | None) -> str:
         # An outer join or a semi-join needs an equality between its two sides, and as JSON a null is a text.
         left, right = (self.cast(side, sql_type) if sql_type else side for side in (stored, incoming))
@@ -145,6 +158,6 @@ class BigQueryDialect(Dialect):
 
 
 def _unsized(sql_type: Sql) -> str:
-    """A cast takes no length, precision or scale."""
-    bare = _SIZE.sub("", str(sql_type))
+    """A cast takes no length, precision, scale or constraint of a field."""
+    bare = _SIZE.sub("", str(sql_type)).replace(" not null", "")
     return _API_TYPES.get(bare.strip().lower(), bare)

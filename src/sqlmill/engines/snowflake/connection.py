@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from snowflake.connector.constants import FIELD_ID_TO_NAME
@@ -180,6 +181,16 @@ class SnowflakeConnection(AutocommitConnection):
             each["name"]: "dynamic_table" if each.get("is_dynamic") == "Y" else each["kind"].lower().replace(" ", "_")
             for each in found
         }
+
+    def last_changed(self, relation: Relation) -> tuple[datetime, datetime]:
+        fold, quoted = self.engine.fold, relation.quote_policy
+        schema, name = fold(relation.schema or "", quoted.schema), fold(relation.identifier or "", quoted.identifier)
+        for changed, now in self.query(
+            f"select last_altered, current_timestamp() from {relation.information_schema('tables').render()}\n"
+            f"where table_schema = {self.text(schema)} and table_name = {self.text(name)}"
+        ):
+            return changed, now
+        raise DatabaseError(f"{relation.render()} was not found.")
 
     def list_schemas(self, database: str | None) -> list[str]:
         return [

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
 from sqlmill.engines.dialect import Dialect, Sql
 
@@ -74,6 +76,13 @@ class SnowflakeDialect(Dialect):
 
     def from_text(self, value: str, sql_type: str) -> str:
         return self.cast(f"parse_json({value})" if sql_type.lower() in _SEMI_STRUCTURED else value, sql_type)
+
+    def fixture(self, value: Any, sql_type: str) -> str:
+        if isinstance(value, dict | list):
+            return self.cast(f"parse_json({self.text(json.dumps(value, default=str))})", sql_type)
+        if isinstance(value, str) and sql_type.lower() == "variant":  # as in dbt, text stays text
+            return self.cast(self.text(value), sql_type)
+        return super().fixture(value, sql_type)
 
     def exact_type(self, declared: str) -> str:
         return "decimal(38,0)" if declared.strip().lower() in ("number", "numeric", "decimal", "dec") else declared

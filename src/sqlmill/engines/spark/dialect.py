@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlmill.engines.dialect import Dialect, Sql
 
@@ -77,6 +78,10 @@ class SparkDialect(Dialect):
         if sql_type.lower().startswith(("array", "map", "struct")):
             return f"to_json({value})"
         return f"hex({value})" if sql_type.lower() == "binary" else super().as_text(value, sql_type)
+
+    def fixture(self, value: Any, sql_type: str) -> str:
+        is_sql = isinstance(value, str) and sql_type.lower().startswith(("array", "map", "struct"))
+        return self.cast(value, sql_type) if is_sql else super().fixture(value, sql_type)
 
     def exact_type(self, declared: str) -> str:
         bare = dict.fromkeys(("decimal", "dec", "numeric"), "decimal(10,0)") | {"float": "real"}

@@ -89,6 +89,9 @@ class TrinoDialect(Dialect):
             return f"json_format(cast({value} as json))"
         return f"to_hex({value})" if kind == "varbinary" else super().as_text(value, sql_type)
 
+    def spine_bound(self, datepart: Sql, date: Sql) -> Sql:
+        return self.cast(date, "date") if str(datepart).lower() in ("day", "week", "month", "quarter", "year") else date
+
     def from_text(self, value: str, sql_type: str) -> str:
         kind = sql_type.strip().lower()
         if kind.startswith(("json", "array", "map", "row")):  # a cast of text to json would make one JSON string

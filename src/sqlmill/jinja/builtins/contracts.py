@@ -22,7 +22,7 @@ def is_enforced(scope: Scope) -> bool:
 
 
 def _columns(scope: Scope) -> dict[str, Json]:
-    return scope.node.columns if scope.node else {}
+    return scope.engine.contract_columns(scope.node.columns) if scope.node else {}
 
 
 def _name(scope: Scope, column: Json) -> str:
@@ -99,6 +99,7 @@ def get_select_subquery(scope: Scope, sql: Sql) -> str:
 
 @dispatched
 def get_empty_schema_sql(scope: Scope, columns: dict[str, Json]) -> str:
+    columns = scope.engine.contract_columns(columns)
     nulls = (f"{scope.call('cast', 'null', _type(scope, c))} as {_name(scope, c)}" for c in columns.values())
     return f"select {', '.join(nulls)}"
 

@@ -59,6 +59,7 @@ def get_intervals_between(scope: Scope, start_date: Sql, end_date: Sql, datepart
 @dispatched
 def date_spine(scope: Scope, datepart: Sql, start_date: Sql, end_date: Sql) -> str:
     numbers = generate_series(scope, get_intervals_between(scope, start_date, end_date, datepart))
+    start_date, end_date = (scope.dialect.spine_bound(datepart, date) for date in (start_date, end_date))
     step = scope.call("dateadd", datepart, "row_number() over (order by generated_number) - 1", start_date)
     return (
         f"with series as ({numbers}),\nspine as (select ({step}) as date_{datepart} from series)\n"
