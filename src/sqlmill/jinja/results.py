@@ -25,8 +25,8 @@ class AttributeDict(dict[str, Any]):
         except KeyError:
             raise AttributeError(name) from None
 
-    def to_dict(self, omit_none: bool = False) -> dict[str, Any]:
-        return {key: value for key, value in self.items() if value is not None or not omit_none}
+    def to_dict(self, **options: Any) -> dict[str, Any]:
+        return {key: value for key, value in self.items() if value is not None or not options.get("omit_none")}
 
     def __str__(self) -> str:
         return str(self["_message"]) if "_message" in self else super().__str__()
