@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: example test test-engines orchestrators lint
 
 example: .venv/installed
-	cd examples/library && ../../$(BIN)/sqlmill seed && ../../$(BIN)/sqlmill build
+	cd examples/library && ../../$(BIN)/sqlmill build
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto -rs $(PYTEST_FLAGS)

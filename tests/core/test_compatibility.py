@@ -28,9 +28,6 @@ ACCEPTED = {
     | {"seeds/s.csv": "a,b\n1,2\n", "dbt_project.yml": NAME + "seeds: {+column_types: {a: null, b: ''}}"},
 }
 NAMED = {
-    "description": (described("descrpition: x"), "Did you mean 'description'?"),
-    "columns that only document": (described("columes: [{name: id}]"), "Did you mean 'columns'?"),
-    "tag": (configured("tag='a'"), "Did you mean 'tags'?"),
     "another engine's config": (configured("clusterby='a'"), "Did you mean 'cluster_by'?"),
     "the default path": (M | {"dbt_project.yml": NAME + "macros-paths: [macros]"}, "Did you mean 'macro-paths'?"),
     "a config that holds anyway": (described("materialized: view"), "Put it under 'config:'"),
@@ -41,6 +38,9 @@ NAMED = {
     ),
 }
 REFUSED = {
+    "description": (described("descrpition: x"), "Did you mean 'description'?"),
+    "columns that only document": (described("columes: [{name: id}]"), "Did you mean 'columns'?"),
+    "tag": (configured("tag='a'"), "Did you mean 'tags'?"),
     "lost tests": (described("data_test: []"), "Did you mean 'data_tests'?"),
     "lost columns": (described("config: {columns: [{name: id, tests: [unique]}]}"), "'columns' is not a config"),
     "lost key": (configured("unique_keys=['id']"), "Did you mean 'unique_key'?"),
@@ -70,7 +70,7 @@ def test_a_harmless_slip_is_only_named(duckdb_project, files, expected):
 
 
 @pytest.mark.parametrize(("files", "expected"), REFUSED.values(), ids=REFUSED)
-def test_a_slip_that_changes_results_stops_the_project(duckdb_project, files, expected):
+def test_a_slip_that_loses_something_stops_the_project(duckdb_project, files, expected):
     duckdb_project.write(files)
     assert expected in duckdb_project.run("parse", code=2).output
 
@@ -151,3 +151,17 @@ def test_seeds_start_before_longer_chains(duckdb_project):
     )
     duckdb_project.run("build --threads 1")
     assert duckdb_project.column("select id from analytics.c") == [1]
+
+
+def test_a_failing_test_skips_an_exposure_only_through_a_skipped_model(duckdb_project):
+    exposures = ", ".join(f"{{name: on_{n}, type: ml, owner: {{name: x}}, depends_on: [ref('{n}')]}}" for n in "mn")
+    duckdb_project.write(M | {"models/n.sql": "select * from {{ ref('m') }}", "tests/t.sql": "from {{ ref('m') }}"})
+    duckdb_project.write({"models/s.yml": f"exposures: [{exposures}]"})
+    duckdb_project.run("build", code=1)
+    assert duckdb_project.statuses() == {
+        "m": "success",
+        "t": "fail",
+        "n": "skipped",
+        "on_m": "no-op",
+        "on_n": "skipped",
+    }

@@ -3,7 +3,6 @@
 import base64
 import gzip
 import re
-import shutil
 from itertools import pairwise
 
 import pytest
@@ -17,17 +16,6 @@ def repo(duckdb_repo):
     duckdb_repo.commit_shop()
     duckdb_repo.zero_coupons()
     return duckdb_repo
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("Chromium is not installed (on Debian: apt-get install chromium)")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

@@ -4,7 +4,6 @@ import base64
 import gzip
 import json
 import re
-import shutil
 
 import pytest
 
@@ -149,17 +148,6 @@ def shop(empty):
         {"unique_id": shop.id("payments"), "status": "warn", "max_loaded_at_time_ago_in_s": 18011.2}
     )
     return shop
-
-
-@pytest.fixture(scope="package")
-def browser():
-    chromium = shutil.which("chromium")
-    if chromium is None:
-        pytest.skip("Chromium is not installed (on Debian: apt-get install chromium)")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

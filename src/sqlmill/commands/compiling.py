@@ -9,7 +9,7 @@ from sqlmill.graph.nodes import Code, Node, Seed
 from sqlmill.graph.results import Result, Rows
 from sqlmill.jinja.results import open_seed
 from sqlmill.jinja.scope import scope_for
-from sqlmill.parse.configs import DEFAULTS
+from sqlmill.parse.queries import query_node
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import attempt
 from sqlmill.run.compiler import Compiler
@@ -44,24 +44,8 @@ def _is_named(session: Session, node: Node) -> bool:
 
 
 def inline_node(session: Session, sql: str) -> Code:
-    """A query from the command line. Like a hook, it may ref() anything."""
-    invocation = session.invocation
     session.select(())
-    package = invocation.project.name
-    return Code(
-        name="inline_query",
-        resource_type="sql_operation",
-        package_name=package,
-        path="inline_query",
-        original_file_path="--inline",
-        unique_id=f"sql_operation.{package}.inline_query",
-        fqn=[package, "inline_query"],
-        config=dict(DEFAULTS["analyses"]),
-        database=invocation.engine.database,
-        schema=invocation.engine.schema,
-        alias="inline_query",
-        raw_code=sql,
-    )
+    return query_node(session.invocation, sql, "inline_query", "--inline")
 
 
 def show(

@@ -12,7 +12,7 @@ from sqlmill.errors import ProjectError, closest, suggest
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.macros import MacroLibrary
 from sqlmill.project.project import CONFIG_TREES, Project
-from sqlmill.project.shapes import HARMLESS_KEYS, SHAPES, Shape, is_harmless_to_lose, problems
+from sqlmill.project.shapes import SHAPES, Shape, problems
 
 _COMMON: Json = {
     "enabled": True,
@@ -102,26 +102,9 @@ _WITHOUT_DEFAULTS = {
 }
 # A portable project sets these beside the rest.
 _OF_OTHER_ENGINES = (
-    *(
-        "partition_by",
-        "partitioned_by",
-        "partitions",
-        "cluster_by",
-        "clustered_by",
-        "sort",
-        "sort_type",
-        "dist",
-    ),
+    *("partition_by", "partitioned_by", "partitions", "cluster_by", "clustered_by", "sort", "sort_type", "dist"),
     *("file_format", "location_root", "labels", "transient", "query_tag", "copy_grants", "secure", "bind"),
-    *(
-        "unlogged",
-        "options",
-        "format",
-        "location",
-        "properties",
-        "tblproperties",
-        "databricks_tags",
-    ),
+    *("unlogged", "options", "format", "location", "properties", "tblproperties", "databricks_tags"),
 )
 KNOWN_KEYS = frozenset({"pre_hook", "post_hook", "description", "vars"}).union(
     *DEFAULTS.values(), *_WITHOUT_DEFAULTS.values(), _OF_OTHER_ENGINES
@@ -207,16 +190,20 @@ def near_miss(key: str, known: frozenset[str]) -> str | None:
     return closest(key, known, 0.84)
 
 
+def _is_choice(key: str, value: Any) -> bool:
+    return (str(value).lower() if key == "severity" else value) in _CHOICES[key]
+
+
 def slips(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> Iterator[ConfigError]:
     """Keys and values that are nearly, but not, ones that mean something."""
     for message, keys in problems(layer, _shapes_of(section)):
-        yield ConfigError(message, keys[0], is_harmless=keys[0] in HARMLESS_KEYS)
+        yield ConfigError(message, keys[0])
     for key, value in layer.items():
         if key in engine.refused_configs and value:
             yield ConfigError(f"sqlmill does not support the config '{key}' on {engine.name}.", key, is_refusal=True)
         elif key in ("tests", "data_tests", "columns") and isinstance(value, list) and not macros.reads_config(key):
             message = f"'{key}' is not a config. Move it out of 'config', to the level of 'name'."
-            yield ConfigError(message, key, is_harmless_to_lose(key, value))
+            yield ConfigError(message, key)
         elif key == "materialized" and value not in (*engine.materializations, *_OTHER_MATERIALIZATIONS):
             is_custom = macros.materialization(str(value), is_engines_own=False, packages_override=True)
             if not is_custom and (hint := suggest(str(value), (*engine.materializations, "ephemeral"))):
@@ -224,18 +211,9 @@ def slips(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> It
         elif key not in KNOWN_KEYS:
             known = KNOWN_KEYS.union(engine.configs, engine.config_aliases)
             if key not in known and (meant := near_miss(str(key).lstrip("+"), known)) and not macros.reads_config(key):
-                is_idle = meant in HARMLESS_KEYS or (meant in _OF_OTHER_ENGINES and meant not in engine.configs)
+                is_idle = meant in _OF_OTHER_ENGINES and meant not in engine.configs
                 yield ConfigError(f"Unknown config '{key}'. Did you mean '{meant}'?", key, is_harmless=is_idle)
-        elif (
-            key in _CHOICES
-            and value
-            and key in _keys_of(section)
-            and (str(value).lower() if key == "severity" and value else value)
-            not in (
-                *_CHOICES[key],
-                None,
-            )
-        ):
+        elif key in _CHOICES and key in _keys_of(section) and value and not _is_choice(key, value):
             hint = suggest(str(value), _CHOICES[key]) or f" Use one of: {', '.join(_CHOICES[key])}."
             yield ConfigError(f"'{key}' cannot be '{value}'.{hint}", key)
 

@@ -38,7 +38,7 @@ _INNER_STEPS = (
     *("snapshot_staging_table", "build_snapshot_table", "build_snapshot_staging_table", "snapshot_merge_sql"),
     *("post_snapshot", "create_csv_table", "reset_csv_table", "load_csv_rows", "get_fixture_sql"),
     *("get_unit_test_sql", "get_catalog", "get_catalog_relations", "sync_column_schemas", "diff_column_data_types"),
-    *("alter_relation_comment", "alter_column_comment", "get_show_grant_sql"),
+    *("alter_relation_comment", "alter_column_comment", "get_show_grant_sql", "set_query_tag", "unset_query_tag"),
 )
 
 

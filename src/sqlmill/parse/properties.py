@@ -15,7 +15,7 @@ from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.discovery import File
 from sqlmill.project.project import HOOK_KEYS
-from sqlmill.project.shapes import is_harmless_to_lose, problems
+from sqlmill.project.shapes import problems
 
 Keys = tuple[str | int, ...]
 
@@ -140,7 +140,6 @@ class Entry:
 
     def _check_keys(self, kind: str) -> None:
         for key in [key for key in self.raw if key not in KEYS[kind]]:
-            meant = None
             if not kind and _holds_anchor(self.source.text, key):
                 continue
             if not kind and key in _OF_ENTRIES:
@@ -154,8 +153,7 @@ class Entry:
                 problem = f"Unknown key '{key}'. Did you mean '{meant}'?"
             else:
                 continue
-            is_harmless = any(is_harmless_to_lose(name, self.raw[key]) for name in (key, meant))
-            self.source.complain(self.error(problem, key), is_harmless)
+            self.source.complain(self.error(problem, key))
 
     def error(self, message: str, *keys: str | int) -> ProjectError:
         return ProjectError(message, self.source.file.shown, yaml_line(self.source.text, (*self.keys, *keys)))

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlmill.errors import ProjectError, SqlmillError, closest
 from sqlmill.files import KeyPath, load_yaml, read_text, yaml_line
-from sqlmill.project.shapes import ANY, HARMLESS_KEYS, MAPPING, SHAPES, SWITCH, WORD, WORD_LIST, WORDS, Shape, problems
+from sqlmill.project.shapes import ANY, MAPPING, SHAPES, SWITCH, WORD, WORD_LIST, WORDS, Shape, problems
 
 Json = dict[str, Any]
 Render = Callable[[str], Any]
@@ -136,21 +136,18 @@ class Project:
         return value
 
     def misspelt_keys(self) -> Iterator[tuple[ProjectError, bool]]:
-        """Each slip, and whether it is harmless."""
+        """Each slip, and whether it is harmless, since its value holds anyway."""
         for key in self.raw:
             if str(key).startswith("+"):
                 yield self.error(f"Indent '{key}' under models: or the like.", [key]), False
             elif key not in KNOWN_KEYS and (meant := closest(str(key), KNOWN_KEYS, 0.8)):
                 is_in_force = self.raw[key] == self.raw.get(meant, DEFAULT_PATHS.get(meant))
                 error = self.error(f"Unknown key '{key}'. Did you mean '{meant}'?", [key])
-                yield error, is_in_force or meant in HARMLESS_KEYS
+                yield error, is_in_force
         known = (*SWITCH_FLAGS, "warn_error_options", "indirect_selection", "use_colors_file")
         for key in self.flags:
             if key not in known and (meant := closest(str(key), known, 0.88)):
-                yield (
-                    self.error(f"Unknown flag '{key}'. Did you mean '{meant}'?", ["flags", key]),
-                    meant in HARMLESS_KEYS,
-                )
+                yield self.error(f"Unknown flag '{key}'. Did you mean '{meant}'?", ["flags", key]), False
 
     def texts(self, key: str) -> list[str]:
         """A setting that is one text or a list of them."""

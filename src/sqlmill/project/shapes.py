@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -83,21 +82,6 @@ SHAPES: dict[str, Shape] = {
         **_each(WORD, "dbt_valid_to dbt_valid_from dbt_scd_id dbt_updated_at dbt_is_deleted")
     ),
 }
-
-# Misspelling one of these changes no data and drops no test, so it stops nothing.
-HARMLESS_KEYS = frozenset(
-    {"description", "docs", "meta", "tags", "label", "loader", "maturity", "url", "version", "persist_docs"}
-    | {"config-version", "require-dbt-version", "clean-targets", "asset-paths", "analysis-paths", "docs-paths"}
-    | {"log-path", "query-comment", "partial_parse", "use_colors", "use_colors_file", "static_analysis", "anchors"}
-    | {"data_type", "dimension", "entity", "granularity"}  # what needs one of these asks for it
-)
-
-
-def is_harmless_to_lose(key: Any, value: Any) -> bool:
-    """Whether a value that was meant for this key only documents."""
-    if key == "columns":
-        return not re.search(r"'(?:(?:data_)?tests?|constraints)':", str(value))
-    return key in HARMLESS_KEYS
 
 
 def problems(settings: Mapping[Any, Any], shapes: Mapping[str, Shape] = SHAPES) -> Iterator[Problem]:

@@ -9,7 +9,7 @@ from sqlmill.graph.nodes import Code
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.references import find_target
 from sqlmill.jinja.scope import scope_for
-from sqlmill.parse.configs import DEFAULTS
+from sqlmill.parse.queries import query_node
 from sqlmill.review.columns import plain
 from sqlmill.review.diff import Side, compare
 from sqlmill.review.report import QueryReview, Table
@@ -20,21 +20,7 @@ ROWS_SHOWN = 20
 
 
 def _node(invocation: Invocation, sql: str) -> Code:
-    package = invocation.project.name
-    return Code(
-        name="query",
-        resource_type="sql_operation",
-        package_name=package,
-        path="query",
-        original_file_path="--query",
-        unique_id=f"sql_operation.{package}.query",
-        fqn=[package, "query"],
-        config=dict(DEFAULTS["analyses"]),
-        database=invocation.engine.database,
-        schema=invocation.engine.schema,
-        alias="query",
-        raw_code=sql,
-    )
+    return query_node(invocation, sql, "query", "--query")
 
 
 def parents_of(invocation: Invocation, sql: str) -> Iterator[str]:

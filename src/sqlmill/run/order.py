@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from sqlmill.graph.nodes import Seed
+from sqlmill.graph.nodes import Built, Seed
 from sqlmill.jinja.invocation import Invocation
 
 Edges = dict[str, list[str]]  # unique_id -> the nodes that wait for it
@@ -27,11 +27,9 @@ def topological(children: Edges) -> list[str]:
 def build_edges(invocation: Invocation, selected: Collection[str]) -> Edges:
     """The graph's edges, and those that make `build` test a node before its children."""
     nodes, children = invocation.manifest.nodes, invocation.manifest.children()
-    built = {
-        unique_id: [child for child in found if nodes[child].resource_type not in ("test", "unit_test")]
-        for unique_id, found in children.items()
-        if nodes[unique_id].resource_type not in ("test", "unit_test")
-    }
+    # As in dbt, a test does not hold back an exposure or the like, which builds nothing.
+    can_wait = {key for key, node in nodes.items() if isinstance(node, Built) and node.resource_type != "test"}
+    built = {unique_id: [child for child in found if child in can_wait] for unique_id, found in children.items()}
     joint_tests = []
     for unique_id in selected:
         node = nodes[unique_id]

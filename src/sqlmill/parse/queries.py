@@ -1,0 +1,26 @@
+"""A query from the command line, as a node."""
+
+from __future__ import annotations
+
+from sqlmill.graph.nodes import Code
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.parse.configs import DEFAULTS
+
+
+def query_node(invocation: Invocation, sql: str, name: str, flag: str) -> Code:
+    """Like a hook, it may ref() anything. Messages give the flag as its place."""
+    package = invocation.project.name
+    return Code(
+        name=name,
+        resource_type="sql_operation",
+        package_name=package,
+        path=name,
+        original_file_path=flag,
+        unique_id=f"sql_operation.{package}.{name}",
+        fqn=[package, name],
+        config=dict(DEFAULTS["analyses"]),
+        database=invocation.engine.database,
+        schema=invocation.engine.schema,
+        alias=name,
+        raw_code=sql,
+    )
