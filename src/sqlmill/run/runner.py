@@ -45,7 +45,7 @@ class Runner:
 
             return check_freshness(self.invocation, node)
         if not isinstance(node, Built):
-            return Result(node=node, status="no-op", message="NO-OP")
+            return Result(node=node, status="no-op", message="NO-OP", failures=0)
         if node.resource_type == "test":
             return judge(self.materialize(node, stopwatch))
         with self.holding(node):
