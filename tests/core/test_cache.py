@@ -38,6 +38,7 @@ BODIES = [
     *("select {{ var('n', 0) }}", "select {% if execute %}{{ pick() }}{% endif %}", "select {{ ref( }}"),
     *("select {% if execute %}{{ env_var('WHICH', '') }}{% endif %}", "{{ config(enabled=false) }} select 1"),
     "{{ config(tags=[env_var('WHICH', 'none'), invocation_args_dict.which]) }} select 1",
+    "{{ config(tags=[env_var('WHICH', 'none'), flags.WHICH]) }} select 1",
 ]
 OTHER_FILES = {
     "dbt_project.yml": [

@@ -22,6 +22,8 @@ from sqlmill.jinja.walker import Walk
 
 _SPECIAL_ARGUMENT = re.compile("kwargs|varargs|caller")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_ATOMS = frozenset({"string", "name", "integer"})
+_ENDS_OF_ITEM = frozenset({"comma", "colon", "rparen", "rbracket", "rbrace"})
 _CURLY_QUOTES = re.compile("[‘’“”]")
 
 
@@ -148,7 +150,16 @@ def new_context(names: Names) -> Context:
     return context
 
 
-_ASSEMBLER = Assembler(lambda tag: Parser(_ENVIRONMENTS[False], tag).subparse())
+class _TagParser(Parser):
+    def parse_expression(self, with_condexpr: bool = True) -> Any:
+        # Most arguments and items are one token, which Jinja reaches through a dozen levels of precedence.
+        token = self.stream.current
+        if token.type in _ATOMS and token.value != "not" and self.stream.look().type in _ENDS_OF_ITEM:
+            return self.parse_primary()
+        return super().parse_expression(with_condexpr)
+
+
+_ASSEMBLER = Assembler(lambda tag: _TagParser(_ENVIRONMENTS[False], tag).subparse())
 
 
 @lru_cache(maxsize=65_536)

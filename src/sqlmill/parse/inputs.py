@@ -35,6 +35,7 @@ class Inputs:
         """The shelf must be one that is emptied when any macro changes."""
         self.invocation, self._shelf = invocation, shelf
         self._custom_materialization = cache(self._find_materialization)
+        self._value = cache(self._find_value)
         self._of_macro: dict[str, frozenset[Input]] = {}
         self._digests: dict[tuple[str, frozenset[Input]], str] = {}
 
@@ -100,16 +101,24 @@ class Inputs:
             )
         return self._of_macro[unique_id]
 
+    def _find_value(self, package: str, kind: str, name: str) -> tuple[str, set[Input]]:
+        """An input's value, and the others that it reads."""
+        holder = self.invocation.vars_for(package) if kind == "var" else self.invocation.environment
+        value = str(holder.get(name))
+        return value, _inputs_in(value)
+
     def _digest(self, package: str, inputs: frozenset[Input]) -> str:
         if (package, inputs) not in self._digests:
-            holders = {"var": self.invocation.vars_for(package), "env_var": self.invocation.environment}
             values: dict[Input, str] = {}
-            pending = [*inputs, *(("var", name) for name in holders["var"] if ("var", ANY_VAR) in inputs)]
+            pending = [
+                *inputs,
+                *(("var", name) for name in self.invocation.vars_for(package) if ("var", ANY_VAR) in inputs),
+            ]
             while pending:
                 kind, name = pending.pop()
                 if (kind, name) not in values and not name.startswith(SECRET_PREFIX):
-                    values[kind, name] = str(holders[kind].get(name))
-                    pending += _inputs_in(values[kind, name])  # a var's value may read others
+                    values[kind, name], read_in_turn = self._value(package, kind, name)
+                    pending += read_in_turn
             self.invocation.reads.environment.update(name for kind, name in values if kind == "env_var")
             self._digests[package, inputs] = digest(repr(sorted(values.items()))).hex()
         return self._digests[package, inputs]

@@ -36,7 +36,7 @@ def still_hold(invocation: Invocation, kept: Surroundings) -> bool:
 
 
 class Unrepeatable(NamedTuple):
-    """A render that read the clock, or something else that no two commands share."""
+    """A render that read the clock, the command's name, or something else that the next command will not share."""
 
     node: bytes  # pickled, as it was then
     section: str
@@ -53,24 +53,30 @@ class Renders:
     def calls(self, node: Built, section: str, *texts: str) -> Calls:
         """Those of the texts, such as hooks, or else of the node's own code."""
         invocation = self.invocation
+        outer = invocation.reads
+        reads = invocation.reads = Reads()
+        try:
+            calls = self._kept_or_rendered(node, section, texts)
+        except SqlmillError as error:
+            raise invocation.locate(error, node) from None
+        finally:
+            invocation.reads = outer
+        if not reads.is_repeatable or "WHICH" in reads.flags:
+            self.unrepeatable.append(Unrepeatable(pickle.dumps(node), section, texts, repr(calls)))
+        elif reads.environment or reads.flags:
+            outer.include(reads)
+        return calls
+
+    def _kept_or_rendered(self, node: Built, section: str, texts: tuple[str, ...]) -> Calls:
+        invocation = self.invocation
         key = digest(node.unique_id, node.original_file_path, node.raw_code, *texts)
         if (kept := self._shelf.get(key)) is not None and still_hold(invocation, kept[1]):
             return msgspec.convert(kept[0], Calls)
         node.config = self._inherited(section, node)
         node.database, node.schema, node.alias = invocation.engine.database, invocation.engine.schema, node.name
-        outer = invocation.reads
-        reads = invocation.reads = Reads()
-        try:
-            calls = self._render(node, texts)
-        except SqlmillError as error:
-            raise invocation.locate(error, node) from None
-        finally:
-            invocation.reads = outer
-        if reads.is_repeatable:
-            outer.include(reads)
-            self._shelf.put(key, (msgspec.to_builtins(calls), surroundings(invocation, reads)))
-        else:
-            self.unrepeatable.append(Unrepeatable(pickle.dumps(node), section, texts, repr(calls)))
+        calls = self._render(node, texts)
+        if invocation.reads.is_repeatable:
+            self._shelf.put(key, (msgspec.to_builtins(calls), surroundings(invocation, invocation.reads)))
         return calls
 
     def gives_the_same(self, earlier: Unrepeatable) -> bool:
