@@ -184,3 +184,17 @@ def test_the_examples_of_the_python_api_run_in_a_new_project(tmp_path, monkeypat
     for example in re.findall(r"```python\n(.*?)```", (DOCS / "python-api.md").read_text(), re.S):
         exec(example, {})
     assert "2/2 customers: success" in capsys.readouterr().out
+
+
+def test_the_longest_chain_starts_first_by_the_last_runs_timings(duckdb_project):
+    project = duckdb_project
+    project.configure("models: {+materialized: table}")
+    project.write({"models/a.sql": "select 1", "models/y.sql": "select 1", "models/z.sql": "from {{ ref('y') }}"})
+    project.run("run --threads 1")
+    assert next(iter(project.statuses())) == "y"
+    results = project.artifact("run_results.json")
+    for result in results["results"]:
+        result["execution_time"] = 60 if result["unique_id"] == "model.trial.a" else 1
+    project.write({"target/run_results.json": json.dumps(results)})
+    project.run("run --threads 1")
+    assert list(project.statuses()) == ["a", "y", "z"]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from sqlmill.graph.nodes import Built, Seed
+from sqlmill.graph.nodes import Built, Node, Seed
 from sqlmill.jinja.invocation import Invocation
 
 Edges = dict[str, list[str]]  # unique_id -> the nodes that wait for it
+_LONGER_THAN_ANY_RUN = 1e8  # seconds
 
 
 def topological(children: Edges) -> list[str]:
@@ -65,11 +66,28 @@ def build_edges(invocation: Invocation, selected: Collection[str]) -> Edges:
     return children
 
 
-def path_lengths(children: Edges, seconds: Mapping[str, float], selected: Collection[str]) -> dict[str, float]:
-    """For each node, the time from its start to the end of the longest chain behind it."""
-    usual = sum(seconds.values()) / len(seconds) if seconds else 1.0
+def _may_be_read_by_name(invocation: Invocation, node: Node) -> bool:
+    if not isinstance(node, Built) or not node.relation_name:
+        return False
+    return isinstance(node, Seed) or bool(invocation.sources_at(invocation.relation_of(node)))
+
+
+def urgencies(
+    invocation: Invocation, children: Edges, seconds: Mapping[str, float], selected: Collection[str]
+) -> dict[str, float]:
+    """For each node, the time from its start to the end of the longest chain behind it. The greatest starts first.
+
+    Projects read some nodes without ref(), and dbt's order happens to build those early. So seeds and models that are
+    sources too come first, with their parents, and then views, which take no time.
+    """
+    nodes, usual = invocation.manifest.nodes, sum(seconds.values()) / len(seconds) if seconds else 1.0
     lengths: dict[str, float] = {}
     for unique_id in reversed(topological(children)):
         own = seconds.get(unique_id, usual) if unique_id in selected else 0.0
+        if unique_id in selected and _may_be_read_by_name(invocation, nodes[unique_id]):
+            own += 2 * _LONGER_THAN_ANY_RUN
         lengths[unique_id] = own + max([lengths[child] for child in children[unique_id]], default=0.0)
+    for unique_id in selected:
+        if nodes[unique_id].config.get("materialized") == "view":
+            lengths[unique_id] += _LONGER_THAN_ANY_RUN
     return lengths

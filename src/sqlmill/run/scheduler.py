@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import math
 import signal
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -13,7 +12,7 @@ from sqlmill.events import NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
 from sqlmill.jinja.invocation import Invocation
-from sqlmill.run.order import Edges, path_lengths
+from sqlmill.run.order import Edges, urgencies
 
 
 def _from_selected_on(children: Edges, selected: Collection[str]) -> Edges:
@@ -39,7 +38,7 @@ class Scheduler:
         children = _from_selected_on(children, selected)
         self._invocation, self._children, self._selected, self._work = invocation, children, selected, work
         self._nodes, self._reporter = invocation.manifest.nodes, invocation.reporter
-        self._lengths = path_lengths(children, last_seconds, selected)
+        self._urgencies = urgencies(invocation, children, last_seconds, selected)
         self._waiting = dict.fromkeys(children, 0)
         for found in children.values():
             for child in found:
@@ -160,8 +159,6 @@ class Scheduler:
     def _release(self, unique_ids: list[str]) -> None:
         for unique_id in unique_ids:
             if unique_id in self._selected:
-                # Seeds go first, as in dbt they nearly do: some projects read them without ref().
-                length = math.inf if self._nodes[unique_id].resource_type == "seed" else self._lengths[unique_id]
-                heapq.heappush(self._ready, (-length, unique_id))
+                heapq.heappush(self._ready, (-self._urgencies[unique_id], unique_id))
             else:
                 unique_ids += self._freed_by(unique_id)
