@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 
 import pytest
 from harness import Project
@@ -8,6 +9,11 @@ from warehouses import DuckDBWarehouse, PostgresServer, postgres_programs
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every command that a test starts and then interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)
