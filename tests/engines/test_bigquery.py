@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from engines.unit_tests import pass_row_through
 from google.api_core.exceptions import BadRequest, InternalServerError
 from google.cloud import bigquery
 
@@ -121,22 +122,9 @@ def test_freshness_without_a_field_reads_the_tables_record(project):
 
 
 def test_fixtures_of_nested_types(project):
-    project.write(
-        {
-            "models/a.sql": """select struct(1 as n) as s, [struct(1 as n)] as l, json '1' as j""",
-            "models/m.sql": "select * from {{ ref('a') }}",
-            "models/s.yml": """
-                unit_tests:
-                  - name: u
-                    model: m
-                    given:
-                      - input: ref('a')
-                        rows: &rows
-                          - {s: struct(2 as n), l: [struct(3 as n)], j: {a: true}}
-                    expect: {rows: *rows}""",
-        }
-    )
-    assert "PASS=3" in project.run("build").lines[-1]
+    parent = "select struct(1 as n) as s, [struct(1 as n)] as l, json '1' as j"
+    row = """{s: struct(2 as n), l: [struct(3 as n)], j: {a: true}}"""
+    assert "PASS=3" in pass_row_through(project, parent, row)
 
 
 def test_a_contract_lists_the_fields_of_structs(project):

@@ -9,6 +9,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
+from engines.unit_tests import pass_row_through
 
 from sqlmill.engines.snowflake import Snowflake
 from sqlmill.engines.snowflake.connection import PAGE_ROWS, SnowflakeConnection
@@ -93,22 +94,9 @@ def test_freshness_without_a_field_reads_the_tables_record(project):
 
 
 def test_fixtures_of_nested_types(project):
-    project.write(
-        {
-            "models/a.sql": """select parse_json('1') as v""",
-            "models/m.sql": "select * from {{ ref('a') }}",
-            "models/s.yml": """
-                unit_tests:
-                  - name: u
-                    model: m
-                    given:
-                      - input: ref('a')
-                        rows: &rows
-                          - {v: {a: null, b: [1]}}
-                    expect: {rows: *rows}""",
-        }
-    )
-    assert "PASS=3" in project.run("build").lines[-1]
+    parent = "select parse_json('1') as v"
+    row = """{v: {a: null, b: [1]}}"""
+    assert "PASS=3" in pass_row_through(project, parent, row)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import time
 import pytest
 from engines.faults import cut_everywhere, growing, grown
 from engines.servers.spark import ENVIRONMENT, SETTINGS
+from engines.unit_tests import pass_row_through
 from pyspark.errors import ParseException, PySparkException
 from warehouses import free_port
 
@@ -32,22 +33,9 @@ def test_the_layout_of_a_table(project):
 
 
 def test_fixtures_of_nested_types(project):
-    project.write(
-        {
-            "models/a.sql": """select array(1) as l, named_struct('n', 1) as s""",
-            "models/m.sql": "select * from {{ ref('a') }}",
-            "models/s.yml": """
-                unit_tests:
-                  - name: u
-                    model: m
-                    given:
-                      - input: ref('a')
-                        rows: &rows
-                          - {l: "array(2, 3)", s: "named_struct('n', 2)"}
-                    expect: {rows: *rows}""",
-        }
-    )
-    assert "PASS=3" in project.run("build").lines[-1]
+    parent = "select array(1) as l, named_struct('n', 1) as s"
+    row = """{l: "array(2, 3)", s: "named_struct('n', 2)"}"""
+    assert "PASS=3" in pass_row_through(project, parent, row)
 
 
 def test_a_missing_part_is_null(project):
