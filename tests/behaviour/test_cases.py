@@ -2,7 +2,7 @@
 
 A step may `write` files (with an `encoding`), run `sql`, `run` a command (which `fails` or not, and
 `says` or `hides` patterns; `twice` starts two at once), `query` for `rows`, and check that a text is
-`nowhere` in the artifacts or that a file `exists`. `only` limits a case to one engine.
+`nowhere` in the artifacts or that a file `exists`. `only` limits a case to one engine, or to a list of them.
 """
 
 import re
@@ -43,8 +43,10 @@ def play(project, step):
         assert (project.root / step["exists"]).exists()
 
 
-def named(only):
-    return [name for name, steps in CASES.items() if steps[0].get("only") == only]
+def named(engine):
+    """The cases that are limited to an engine. For None, those that are not limited."""
+    limits = {name: steps[0].get("only") for name, steps in CASES.items()}
+    return [name for name, only in limits.items() if engine in (only if isinstance(only, list) else [only])]
 
 
 @pytest.mark.parametrize("name", named(None))
