@@ -11,7 +11,16 @@ FILES = {
     ],
     "macros/m.sql": [f"{{% macro pick() %}}{{{{ return('{name}') }}}}{{% endmacro %}}" for name in "ab"]
     + ["{% macro pick() %}{{ return('a' if env_var('WHICH', 'a') == 'a' else 'b') }}{% endmacro %}"],
-    "macros/names.sql": ["", "{% macro generate_alias_name(custom, node) %}x_{{ custom or node.name }}{% endmacro %}"],
+    "macros/names.sql": [
+        "",
+        *(
+            f"{{% macro generate_{part}_name(custom, node) %}}x_{{{{ custom or {read} }}}}{{% endmacro %}}"
+            for part, read in [
+                *(("alias", "node.name"), ("alias", "node.alias ~ node.schema"), ("database", "node.database")),
+                *(("schema", "node.schema"), ("schema", "node.identifier ~ node.relation_name | string | length")),
+            ]
+        ),
+    ],
     "macros/t.sql": [
         f"{{% test own(model) %}}{{{{ config(severity='{level}') }}}}{{{{ model }}}}{{% endtest %}}"
         for level in ("warn", "error")
@@ -48,6 +57,10 @@ OTHER_FILES = {
     "macros/names.sql": [
         f"{{% macro generate_alias_name(custom, node) %}}{{{{ node.name }}}}{suffix}{{% endmacro %}}"
         for suffix in ("", "_{{ node.raw_code | length }}", "_{{ env_var('WHICH', '') }}", "_{{ flags.WHICH }}")
+    ]
+    + [
+        f"{{% macro generate_schema_name(custom, node) %}}{{{{ {read} }}}}_x{{% endmacro %}}"
+        for read in ("node.schema", "node.alias", "node.checksum.checksum", "node.depends_on.nodes | length")
     ],
     "macros/m.sql": ["{% macro pick() %}{{ var('n', 1) }}{% endmacro %}"],
     "models/a.sql": ["select 1"],

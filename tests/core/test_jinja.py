@@ -231,12 +231,11 @@ def test_a_var_with_the_runs_time_is_fresh_in_every_compile(project):
         ("{{ '1.5' | as_number }}", 1.5),
         ("{{ 1 | as_text }}", "1"),
         ("{{ [1] }}", [1]),
-        ("{{ var('late') }}", "{{ ref('m') }}"),
         ("{{ 1 }}{{ 2 }}", "12"),
     ],
 )
 def test_a_yaml_value_gets_the_type_that_dbt_gives_it(project, value, expected):
-    project.configure(f"""models: {{+meta: {{value: "{value}"}}}}\nvars: {{late: "{{{{ ref('m') }}}}"}}""")
+    project.configure(f'models: {{+meta: {{value: "{value}"}}}}')
     project.write({"models/m.sql": "select 1"})
     project.run("parse")
     assert project.artifact("manifest.json")["nodes"]["model.trial.m"]["meta"] == {"value": expected}

@@ -192,6 +192,17 @@ def compile_source(source: str) -> CodeType:
         raise TemplateError(f"The Jinja cannot be compiled: {error}") from None
 
 
+@lru_cache(maxsize=256)
+def names_in(source: str) -> set[str]:
+    """The names that a template uses and does not set."""
+    from jinja2.meta import find_undeclared_variables
+
+    try:
+        return find_undeclared_variables(_ENVIRONMENTS[False].parse(source))
+    except jinja2.TemplateSyntaxError as error:
+        raise _syntax_error(error, source) from None
+
+
 def load_code(code: CodeType, forgiving: bool) -> jinja2.Template:
     return jinja2.Template.from_code(_ENVIRONMENTS[forgiving], code, {})
 

@@ -18,6 +18,7 @@ def query_comment(invocation: Invocation, node: Built | None) -> tuple[str, str]
         setting = {"comment": setting}
     if "comment" in setting:
         scope = Scope(invocation, invocation.project.name, None, execute=False)
+        scope.variables = invocation.options.vars  # all that dbt gives it
         scope.values |= {"node": node, "connection_name": node.unique_id if node else "master"}
         text = scope.render(setting["comment"] or "").strip()
         if "*/" in text or "/*" in text:

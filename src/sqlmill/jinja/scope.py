@@ -90,7 +90,6 @@ class Scope(SettingsScope):
         | {"sql", "compiled_code", "sql_now", "pre_hooks", "post_hooks", "selected_resources"}
         | {"load_result", "store_result", "store_raw_result", "load_agate_table", "defer_relation"}
     )
-    renders_vars = True
     node: Built | None
 
     def __init__(self, invocation: Invocation, package: str, node: Built | None, execute: bool) -> None:
@@ -119,6 +118,9 @@ class Scope(SettingsScope):
             return value
         found = macro or macros.builtin(name)
         return self.bind(found) if found else missing
+
+    def render_var(self, text: str) -> str:
+        return self.render(text)
 
     def record_calls(self, source: str) -> None:
         render_for_calls(source, self, self._only_reads_clock)

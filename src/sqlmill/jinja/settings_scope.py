@@ -12,7 +12,7 @@ from jinja2.utils import missing
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.events import Note, Output
 from sqlmill.graph.nodes import Json, Node
-from sqlmill.jinja.environment import has_jinja, render, render_value
+from sqlmill.jinja.environment import has_jinja, names_in, render, render_value
 from sqlmill.jinja.functions import FUNCTIONS, Modules
 from sqlmill.jinja.invocation import SECRET_PREFIX, Invocation
 
@@ -53,13 +53,12 @@ class Var:
         scope = self._scope
         if var_name in scope.variables:
             value = scope.variables[var_name]
-            is_template = scope.renders_vars and isinstance(value, str) and has_jinja(value)
-            return scope.render(value) if is_template else value
+            return scope.render_var(value) if isinstance(value, str) and has_jinja(value) else value
         if default is not missing:
             return default
         if scope.forgiving:
             return None
-        hint = suggest(var_name, scope.variables) or " Set it under vars: in dbt_project.yml, or with --vars."
+        hint = suggest(var_name, scope.variables) or f" {scope.where_to_set_vars}"
         raise TemplateError(f"Required var '{var_name}' is not set.{hint}")
 
     def has_var(self, var_name: str) -> bool:
@@ -74,7 +73,8 @@ class SettingsScope:
         | {"invocation_id", "run_started_at", "invocation_args_dict", "dbt_metadata_envs"}
     )
     forgiving = False
-    renders_vars = False  # as in dbt, Jinja inside a var is rendered only for a node: it may call ref()
+    renders_vars = False
+    where_to_set_vars = "Set it under vars: in dbt_project.yml, or with --vars."
     node: Node | None = None
 
     def __init__(self, invocation: Invocation, variables: Mapping[str, Any], allow_secrets: bool = False) -> None:
@@ -92,6 +92,12 @@ class SettingsScope:
 
     def render(self, string: Any) -> str:
         return render(str(string), self)
+
+    def render_var(self, text: str) -> str:
+        """Jinja inside a var stays as it is if it uses a name, such as `ref`, that only a node has."""
+        if self.renders_vars and all(self.lookup(name) is not missing for name in names_in(text)):
+            return self.render(text)
+        return text
 
     def render_value(self, text: str) -> Any:
         return render_value(text, self)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.graph.manifest import Declaration
-from sqlmill.graph.nodes import Built, Code, Json, Node
+from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import BUILTINS
 from sqlmill.jinja.references import Calls
 from sqlmill.jinja.scope import Scope
 from sqlmill.parse.cache import Shelf
 from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, is_stray, merge, own_settings, slips
+from sqlmill.parse.naming import Naming, as_in_own_file
 from sqlmill.parse.properties import Entry
 from sqlmill.parse.renders import Renders
 
@@ -24,6 +23,7 @@ class Layer(NamedTuple):
     rendered: Json
     written: Json
     locate: Callable[[str, str], SqlmillError]  # makes an error from a message and a key
+    is_checked: bool = True  # not when it is laid a second time, which would repeat its warnings
 
 
 def entry_layer(entry: Entry, *also_at_top: str) -> Layer:
@@ -49,7 +49,7 @@ class Builder:
         )
         self._trees = {name: ConfigTree(project) for name, project in invocation.packages.items()}
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
-        self._namers: dict[str, list[Callable[..., Any]]] = {}
+        self.naming = Naming(invocation)
 
     def complain(self, error: SqlmillError, package: str, slip: ConfigError | None = None) -> None:
         may_stop = package == self.root and not (slip and slip.is_harmless)
@@ -109,7 +109,7 @@ class Builder:
         config, written = config.copy(), written.copy()
         found = []
         for layer in layers:
-            for slip in slips(layer.rendered, section, self.engine, self.invocation.macros):
+            for slip in slips(layer.rendered, section, self.engine, self.invocation.macros) if layer.is_checked else ():
                 found.append((layer, slip))
             try:
                 merge(config, unaliased(layer.rendered), section)
@@ -147,49 +147,22 @@ class Builder:
         node.functions = calls.functions
         node.depends_on.macros += [macro for macro in calls.macros if macro not in node.depends_on.macros]
 
-    def finish(self, node: Built, section: str, layers: Iterable[Layer]) -> None:
+    def finish(self, node: Built, section: str, layers: Sequence[Layer], from_properties: Sequence[Layer] = ()) -> None:
         """Configure and name a node whose Jinja has been rendered."""
-        config, node.unrendered_config = self.configure(section, node.package_name, node.fqn, layers)
-        node.config, node.created_at = config, self.created_at
-        if node.tags or config["tags"]:
-            node.tags = list(dict.fromkeys([*node.tags, *config["tags"]]))
-        node.meta, node.group = config["meta"], config["group"]
-        if "docs" in config:
-            node.docs = config["docs"]
-        if section == "data_tests":
-            _settle_stored_failures(config)
-        if isinstance(node, Code) and "contract" in config:
-            node.contract = {**config["contract"], "checksum": None}
-        self.name(node)
-        if (
-            config["materialized"] not in ("ephemeral", "test") and section not in ("analyses", "operations")
-        ) or config.get("store_failures"):
-            node.relation_name = self.invocation.relation_of(node).render()
+        own_tags, node.created_at = node.tags, self.created_at
 
-    def name(self, node: Built) -> None:
-        config, package = node.config, node.package_name
-        if package not in self._namers:
-            self._namers[package] = [self._namer(part, package) for part in ("database", "schema", "alias")]
-        name_database, name_schema, name_alias = self._namers[package]
-        try:
-            node.database = _stripped(name_database(config["database"], node))
-            node.schema = _stripped(name_schema(config["schema"], node)) or ""
-            node.alias = _stripped(name_alias(config["alias"], node)) or node.name
-        except SqlmillError as error:
-            raise self.invocation.locate(error, node) from None
-        if node.resource_type == "snapshot":
-            node.database = config["target_database"] or node.database
-            node.schema = config["target_schema"] or node.schema
+        def unpatched() -> Built:
+            bare = as_in_own_file(node)
+            bare.tags = own_tags
+            _take_config(bare, self.configure(section, bare.package_name, bare.fqn, _unchecked(layers))[0])
+            return bare
 
-    def _namer(self, part: str, asker: str) -> Callable[..., Any]:
-        macros, name = self.invocation.macros, f"generate_{part}_name"
-        package = asker if macros.find_in(asker, name) else self.root
-        scope = Scope(self.invocation, package, None, execute=False)
-        scope.forgiving = False  # this is the only time that it runs, so a missing var must be an error
-        namer: Callable[..., Any] = (
-            scope.lookup(name) if macros.is_overridden(name, package) else partial(BUILTINS[f"default__{name}"], scope)
+        config, node.unrendered_config = self.configure(
+            section, node.package_name, node.fqn, [*from_properties, *layers]
         )
-        return namer
+        _take_config(node, config)
+        is_patched = any(layer.rendered for layer in from_properties) or getattr(node, "version", None) is not None
+        self.naming.name(node, unpatched if is_patched else None)
 
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):
@@ -211,8 +184,23 @@ class Builder:
         return scope.calls
 
 
-def _stripped(name: object) -> str | None:
-    return None if name is None else str(name).strip()
+def _unchecked(layers: Iterable[Layer]) -> list[Layer]:
+    return [layer._replace(is_checked=False) for layer in layers]
+
+
+def _take_config(node: Built, config: Json) -> None:
+    node.config = config
+    if node.tags or config["tags"]:
+        node.tags = list(dict.fromkeys([*node.tags, *config["tags"]]))
+    node.meta, node.group = config["meta"], config["group"]
+    if "docs" in config:
+        node.docs = config["docs"]
+    if node.resource_type == "test":
+        _settle_stored_failures(config)
+    if isinstance(node, Code) and "contract" in config:
+        node.contract = {**config["contract"], "checksum": None}
+    if isinstance(node, Model):
+        node.access = config["access"]
 
 
 def _settle_stored_failures(config: Json) -> None:

@@ -153,7 +153,6 @@ class FileNodes:
             node.unique_id += f".v{node.version}"
             node.fqn.append(f"v{node.version}")
         self._add_code(node, "models", patch)
-        node.access = node.config["access"]
         if node.contract["enforced"]:
             promised = sorted((c["name"], str(c["data_type"]), str(c["constraints"])) for c in node.columns.values())
             node.contract["checksum"] = checksum(repr((promised, node.constraints)).encode())["checksum"]
@@ -201,7 +200,7 @@ class FileNodes:
             raise ProjectError(f"The file cannot be read: {error.strerror}.", file.shown) from None
         node.checksum = {"name": "sha256", "checksum": digest.hexdigest()}
         patch = self._patch("seeds", file.name, file.project)
-        self.builder.finish(node, "seeds", self._apply(node, patch))
+        self.builder.finish(node, "seeds", [], self._apply(node, patch))
         if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
             calls = self.builder.renders.calls(copy(node), "seeds", *hooks)
             if calls.refs or calls.sources:
@@ -274,7 +273,10 @@ class FileNodes:
         builder.take_calls(node, calls)
         if section == "models" and not node.raw_code and node.package_name == builder.root:
             builder.invocation.reporter.info(f"{node.original_file_path} is empty, so it is not built.")
-        builder.finish(node, section, [*self._apply(node, patch), *builder.code_layers(node, calls)])
+        from_properties, own = self._apply(node, patch), builder.code_layers(node, calls)
+        if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
+            from_properties, own = [], [*from_properties, *own]
+        builder.finish(node, section, own, from_properties)
         if node.config["enabled"]:
             self._add_hidden_parents(node, section)
             self._check(node)

@@ -168,9 +168,10 @@ class GenericTests:
             written["alias"] = short
         if written:
             try:
-                rendered = {key: value for key, value in source.scope.render_all(written).items() if value is not None}
+                settings = {key: source.scope.render_setting(key, value) for key, value in written.items()}
             except SqlmillError as error:
                 raise owner.error(error.message, *keys) from None
+            rendered = {key: value for key, value in settings.items() if value is not None}
             layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
         builder.finish(node, "data_tests", layers)
         if len(arguments) > 2 or test not in _BUILT_IN:

@@ -38,6 +38,7 @@ class _Kept(NamedTuple):
     notes: list[Note]
     surroundings: Surroundings
     unrepeatable: list[Unrepeatable]
+    names_depend_on_code: bool
 
 
 def _rebuilt(kind: type[Node], values: tuple[Any, ...]) -> Node:
@@ -98,7 +99,8 @@ class LastParse:
         notes = [each for each in messages if isinstance(each, Note) and not each.name.startswith(_FROM_JINJA)]
         # A file that was saved meanwhile may have been read in either state.
         if reads.is_repeatable and len(notes) == len(messages) and self._key == self._digest_of_files():
-            kept = _Kept(invocation.manifest, notes, surroundings(invocation, reads), builder.renders.unrepeatable)
+            read, unrepeatable = surroundings(invocation, reads), builder.renders.unrepeatable
+            kept = _Kept(invocation.manifest, notes, read, unrepeatable, builder.naming.has_read_code)
             self._shelf.put(self._key, _pickled(kept))
 
     def recall(self) -> Manifest | None:
@@ -114,7 +116,7 @@ class LastParse:
                 is_current = (
                     still_hold(invocation, kept.surroundings)
                     and all(map(builder.renders.gives_the_same, kept.unrepeatable))
-                    and all(self._update(builder, node, kept.manifest) for node in nodes if isinstance(node, Model))
+                    and all(self._update(builder, node, kept) for node in nodes if isinstance(node, Model))
                 )
             except SqlmillError:
                 return None
@@ -125,24 +127,25 @@ class LastParse:
         self._renders.keep_unused = sys.maxsize  # the next fresh parse will want them
         return kept.manifest
 
-    def _update(self, builder: Builder, model: Model, manifest: Manifest) -> bool:
+    def _update(self, builder: Builder, model: Model, kept: _Kept) -> bool:
         """Give a model the text that its file has now, if that changes nothing else."""
         if model.language != "sql":
             return True
         path = os.path.join(self._invocation.packages[model.package_name].root, model.original_file_path)
         code, lines_above = trimmed(read_text(path, path))
-        if lines_above != manifest.first_lines.get(model.unique_id, 1) - 1:
+        if lines_above != kept.manifest.first_lines.get(model.unique_id, 1) - 1:
             return False
         if code == model.raw_code:
             return True
+        if kept.names_depend_on_code:
+            return False
         nodes = FileNodes(builder, {})
         (before, old_calls), (after, calls) = nodes.with_code(model, model.raw_code), nodes.with_code(model, code)
         revised = replace(model, raw_code=code, checksum=after.checksum)
-        builder.name(revised)  # a project's own naming macros may read the text
         if not (code and before.raw_code) or repr(calls) != repr(old_calls):
             return False
         inputs = Inputs(self._invocation, self._renders)
         if inputs.mentioned_by(revised) != inputs.mentioned_by(model):
             return False
         model.raw_code, model.checksum = revised.raw_code, revised.checksum
-        return model == revised
+        return True

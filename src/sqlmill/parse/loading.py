@@ -23,6 +23,20 @@ _UNSUPPORTED_FLAGS = (
 )
 
 
+class _ProjectFileScope(SettingsScope):
+    """As in dbt, var() in dbt_project.yml sees vars.yml and --vars, and in a package's sees nothing."""
+
+    renders_vars = True
+
+    def __init__(self, invocation: Invocation, project: Project) -> None:
+        if project is invocation.project:
+            super().__init__(invocation, {**project.file_vars, **invocation.options.vars})
+            self.where_to_set_vars = "dbt_project.yml cannot read its own vars: move them to vars.yml, or use --vars."
+        else:
+            super().__init__(invocation, {})
+            self.where_to_set_vars = "A package's dbt_project.yml sees no vars, so var() needs a default there."
+
+
 def open_project(invocation: Invocation) -> None:
     """Find the root project, and learn which values must never be shown."""
     root = find_project_dir(invocation.options.project_dir)
@@ -43,8 +57,7 @@ def load_engine(invocation: Invocation) -> None:
 
 
 def render_project(invocation: Invocation, project: Project) -> None:
-    variables = {**invocation.project.vars, **invocation.options.vars}
-    project.render(SettingsScope(invocation, variables).render_value)
+    project.render(_ProjectFileScope(invocation, project).render_value)
     required = project.settings.get("require-dbt-version")
     if required and invocation.flag("version_check", True):
         from sqlmill.packages import satisfies

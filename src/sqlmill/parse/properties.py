@@ -81,6 +81,14 @@ class PropertiesScope(SettingsScope):
         self.package = package
         self.docs_read: list[str] = []
 
+    def render_setting(self, key: object, value: Any) -> Any:
+        """dbt leaves the Jinja inside a var unrendered here. That is harmless only in text for people to read."""
+        self.renders_vars = key not in ("meta", "description")
+        try:
+            return self.render_all(value)
+        finally:
+            self.renders_vars = False
+
     def doc(self, *names: str) -> str:
         invocation = self.invocation
         docs = invocation.manifest.docs
@@ -123,9 +131,9 @@ class Entry:
                 raise self.error(message, *inner)
 
     def _rendered(self, value: Any, keys: Keys) -> Any:
-        if isinstance(value, str):
+        if isinstance(value, str) and has_jinja(value):
             try:
-                return self.source.scope.render_value(value)
+                return self.source.scope.render_setting("meta" if "meta" in keys else keys[-1], value)
             except SqlmillError as error:
                 raise self.error(error.message, *keys) from None
         if isinstance(value, dict):

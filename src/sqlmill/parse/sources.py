@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.nodes import Json, Source
+from sqlmill.jinja.environment import has_jinja
 from sqlmill.parse.builder import Builder, Layer, entry_layer
 from sqlmill.parse.generic_tests import GenericTests, Subject
 from sqlmill.parse.properties import Entry, column_info
@@ -60,8 +61,8 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
         database=str(place.get("database") or builder.engine.database or "") or None,
         schema=str(place.get("schema") or source.name),
         identifier=str(table.data.get("identifier") or table.name),
-        unrendered_database=written_place.get("database") and str(written_place["database"]),
-        unrendered_schema=written_place.get("schema") and str(written_place["schema"]),
+        unrendered_database=_as_written(source, written_place.get("database")),
+        unrendered_schema=_as_written(source, written_place.get("schema")),
         description=description,
         doc_blocks=doc_blocks,
         source_description=source.description()[0],
@@ -87,6 +88,14 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
         raise table.error(error.message) from None
     builder.add(node)
     tests.add_all(Subject("sources", table.name, node), table, columns)
+
+
+def _as_written(source: Entry, name: object) -> str | None:
+    """With the Jinja of a var in the var's place, so that `state:modified` sees when a name follows the target."""
+    if not name:
+        return None
+    with_vars = source.source.scope.render(name)
+    return with_vars if has_jinja(with_vars) else str(name)
 
 
 def _freshness(from_project: Any, layers: list[Layer]) -> Json | None:

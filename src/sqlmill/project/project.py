@@ -85,7 +85,8 @@ class Project:
         self.settings: Json = self.raw
         self.name = ""
         self.vars: Json = self._mapping("vars")
-        if (root / "vars.yml").is_file():
+        self.file_vars: Json = {}  # those of vars.yml, which alone are known while this file is rendered
+        if not shown_root and (root / "vars.yml").is_file():  # as in dbt, a package's is not read
             self._read_vars_file()
 
     def _read_vars_file(self) -> None:
@@ -95,7 +96,8 @@ class Project:
             raise ProjectError("The file must hold a mapping under the key 'vars'.", shown)
         if document.get("vars") and self.vars:
             raise self.error("Variables are set both here and in vars.yml. Keep them in one file.", ["vars"])
-        self.vars = document.get("vars") or self.vars
+        self.file_vars = document.get("vars") or {}
+        self.vars = self.file_vars or self.vars
 
     def shown(self, path: str) -> str:
         return self.shown_root + path
