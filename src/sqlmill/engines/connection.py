@@ -21,7 +21,7 @@ from sqlmill.engines.relation import Relation
 from sqlmill.engines.statements import split_statements
 from sqlmill.engines.writer import Writer
 from sqlmill.errors import DatabaseError, SqlmillError
-from sqlmill.events import Reporter, Statement
+from sqlmill.events import Note, Reporter, Statement
 from sqlmill.graph.nodes import Json, Node
 
 if TYPE_CHECKING:
@@ -74,6 +74,22 @@ class Connection(ABC):
     def config(self) -> Json:
         """That of the node which the statements are for."""
         return self.node.config if self.node else {}
+
+    @property
+    def copies_grants(self) -> bool:
+        """Whether a relation that replaces another may hold privileges of the old one that `grants` must revoke."""
+        return True
+
+    def warn(self, text: str) -> None:
+        """Of something that is done already, so --warn-error cannot stop it."""
+        self.reporter.emit(Note("warn", text, node=self.node))
+
+    def warn_of_dropped(self, relation: Relation, additions: Sequence[str]) -> None:
+        if additions:
+            self.warn(
+                f"These were dropped with the old {relation.schema}.{relation.identifier}. To have them after each "
+                "build, put them in 'indexes', a contract or a post-hook." + "".join(f"\n  {a}" for a in additions)
+            )
 
     def writer(self, table: Sql) -> Writer:
         """How to change a table's rows."""
@@ -199,6 +215,9 @@ class Connection(ABC):
     def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
         """Keep other runs from writing a relation. Yields what is there now; `known` is what was listed."""
         yield known
+
+    def stop_writers(self, table: Relation) -> None:  # noqa: B027
+        """Make all others wait to write a table until this transaction ends, if it could otherwise see their rows."""
 
     def claim(self, name: str) -> bool | None:
         """Take a lock for as long as this connection lasts, without waiting. None: the engine has no locks."""
@@ -348,6 +367,10 @@ class Connection(ABC):
     def grants(self, relation: Relation) -> Grants:
         """The privileges that others hold on a relation."""
         raise self.unsupported("grants")
+
+    def withhold_sql(self, beside: Relation, relation: Relation) -> str:
+        """Statements that take from a new relation the privileges that it got unasked. `beside` is in its schema."""
+        return ""
 
     def grant_sql(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
         return f"grant {privilege} on {relation.render()} to {', '.join(grantees)}"

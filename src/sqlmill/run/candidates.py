@@ -146,6 +146,7 @@ class Candidate:
             elif self._original_checksum is None and not self._starts_history:
                 frame.refuse_to_replace_own_source()
                 connection.swap(frame.existing, built, frame.target)
+                frame.was_replaced = True
             elif self._starts_history or checksum(connection, frame.existing) != self._original_checksum:
                 raise DataError(f"Something else changed {frame.target} while its new rows were tested. Run again.")
             else:

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import psycopg
+from msgspec import convert
 from psycopg.pq import TransactionStatus
 
 from sqlmill.engines.column import Column
@@ -18,6 +19,7 @@ from sqlmill.engines.connection import CatalogTable, Connection, Grants, Respons
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.postgres.dependents import KINDS, Dependents
+from sqlmill.engines.postgres.privileges import ACCESS, Access, revoke_sql
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.writer import Removal, Rows, Writer
 from sqlmill.errors import DatabaseError, DataError, SqlmillError
@@ -83,6 +85,7 @@ class _CarefulWriter(Writer):
 
 class PostgresConnection(Connection):
     renames_with_indexes = True
+    copies_grants = False  # `Handover` has left only those that should stay
 
     def __init__(self, engine: Engine, settings: Json) -> None:
         super().__init__(engine)
@@ -90,6 +93,7 @@ class PostgresConnection(Connection):
         self._cursor = self._connection.cursor()
         self._owed = ""  # statements that travel with the next one, which saves a round trip each
         self.before_commit: list[Callable[[], None]] = []
+        self._before_unlock: list[Callable[[], None]] | None = None  # None while no relation is locked
         self._former_names: dict[str, Relation] = {}
         if role := settings.get("role"):
             self.send(f"set role {role}", None)
@@ -179,7 +183,7 @@ class PostgresConnection(Connection):
 
     @contextmanager
     def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
-        name = self._regclass(relation)
+        name = self.regclass(relation)
         key = _lock_key(name)
         # Another run may have made or replaced the relation since its schema was listed.
         # So it is looked up by a second statement, which sees all that was committed before the lock.
@@ -191,23 +195,31 @@ class PostgresConnection(Connection):
         if not locked:
             self.reporter.info(f"Waiting for another run, which is writing {relation.render()}.", self.node)
             self.execute(f"select pg_advisory_lock({key})")
+        self._before_unlock = []
         try:
             kind = kind if locked else self.kind_of(relation)
             yield relation.replace(type=kind) if kind else None
         finally:
             self.rollback()
-            with suppress(DatabaseError):  # a lost connection has let go already
-                self.execute_cleanup(f"select pg_advisory_unlock({key})")
+            pending, self._before_unlock = self._before_unlock or [], None
+            with suppress(DatabaseError), self.cleaning_up():  # a lost connection has let go already
+                for step in pending:
+                    step()
+                self.execute(f"select pg_advisory_unlock({key})")
+
+    def after_hooks(self, step: Callable[[], None]) -> None:
+        """Put a step off until the node's post-hooks have run, even those outside its transaction."""
+        (self.before_commit if self._before_unlock is None else self._before_unlock).append(step)
 
     def claim(self, name: str) -> bool:
         return bool(self.query(f"select pg_try_advisory_lock({_lock_key(name)})")[0][0])
 
     def kind_of(self, relation: Relation) -> str | None:
         return KINDS.get(
-            self.query(f"select (select relkind from pg_class where oid = {self._regclass(relation)})")[0][0]
+            self.query(f"select (select relkind from pg_class where oid = {self.regclass(relation)})")[0][0]
         )
 
-    def _regclass(self, relation: Relation) -> str:
+    def regclass(self, relation: Relation) -> str:
         return f"to_regclass({self.text(relation.include(database=False).render())})"
 
     def _verify_database(self, relation: Relation) -> None:
@@ -245,7 +257,7 @@ class PostgresConnection(Connection):
             return []
         rows = self.query(
             "select attname, format_type(atttypid, atttypmod) from pg_attribute\n"
-            f"where attrelid = {self._regclass(relation)} and attnum > 0 and not attisdropped order by attnum"
+            f"where attrelid = {self.regclass(relation)} and attnum > 0 and not attisdropped order by attnum"
         )
         return [self.engine.column.from_description(*row) for row in rows]
 
@@ -315,7 +327,7 @@ class PostgresConnection(Connection):
             self.execute(f"select pg_advisory_xact_lock({_lock_key(stem[:50].hex())})")
         if old is not None and (self.config.get("contract") or {}).get("enforced"):
             # A named key's index has the key's name, which the new table needs while the old one still exists.
-            keys = f"select conindid::regclass::text from pg_constraint where conrelid = {self._regclass(old)}"
+            keys = f"select conindid::regclass::text from pg_constraint where conrelid = {self.regclass(old)}"
             for (index,) in self.query(f"{keys} and contype in ('p', 'u')"):
                 self.execute(f"alter index {index} rename to {old.quoted(os.urandom(16).hex())}")
         super().replace(old, new, create)
@@ -365,15 +377,22 @@ class PostgresConnection(Connection):
         grants: Grants = {}
         for privilege, grantee in self.query(
             "select lower(privilege_type), case grantee when 0 then 'public' else pg_get_userbyid(grantee) end\n"
-            f"from pg_class, aclexplode(relacl) where oid = {self._regclass(relation)} and grantee <> relowner"
+            f"from pg_class, aclexplode(relacl) where oid = {self.regclass(relation)} and grantee <> relowner"
         ):
             grants.setdefault(privilege, []).append(grantee)
         return grants
 
+    def withhold_sql(self, beside: Relation, relation: Relation) -> str:
+        found = self.query(f"select {ACCESS} from pg_class c where oid = {self.regclass(beside)}")
+        return ";\n".join(sql for (row,) in found for sql in revoke_sql(self, relation, convert(row, Access).defaults))
+
+    def stop_writers(self, table: Relation) -> None:
+        self.execute(f"lock table {table.render()} in share row exclusive mode")
+
     def is_defined_as(self, materialized_view: Relation, sql: str) -> bool:
         trial = self.temporary(materialized_view).replace(type="view")
         self.execute(f"create temporary view {trial} as\n{sql}\n")
-        stored, wanted = (f"pg_get_viewdef({self._regclass(view)})" for view in (materialized_view, trial))
+        stored, wanted = (f"pg_get_viewdef({self.regclass(view)})" for view in (materialized_view, trial))
         is_same: bool = self.query(f"select {stored} = {wanted}")[0][0]
         self.drop(trial)
         return is_same
@@ -384,7 +403,7 @@ class PostgresConnection(Connection):
             "  (select string_agg(attname, ',' order by attnum) from pg_attribute\n"
             "   where attrelid = indrelid and attnum = any(indkey)) as column_names\n"
             "from pg_index join pg_class c on c.oid = indexrelid join pg_am a on a.oid = relam\n"
-            f"where indrelid = {self._regclass(relation)} order by 1"
+            f"where indrelid = {self.regclass(relation)} order by 1"
         )
 
     def index_changes(self, relation: Relation, indexes: list[Json]) -> list[str]:
@@ -401,7 +420,7 @@ class PostgresConnection(Connection):
             "select indexrelid::regclass::text, (select string_agg(pg_get_indexdef(indexrelid, n, true), ',')\n"
             "  from generate_series(1, indnatts) n), indisunique, amname\n"
             "from pg_index join pg_class c on c.oid = indexrelid join pg_am a on a.oid = relam\n"
-            f"where indrelid = {self._regclass(relation)}"
+            f"where indrelid = {self.regclass(relation)}"
         ):
             if wanted.pop(tuple(definition), None) is None:
                 changes.append(f"drop index {name}")

@@ -10,6 +10,11 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import Struct, convert
+from msgspec.structs import replace
+
+from sqlmill.engines.postgres.additions import ADDITIONS
+from sqlmill.engines.postgres.privileges import ACCESS, Access, Handover
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 
@@ -21,16 +26,7 @@ KINDS = {"r": "table", "p": "table", "f": "table", "v": "view", "m": "materializ
 # Two nodes that share a dependent view would each hold one parent and wait for the other's.
 _ONE_AT_A_TIME = "select pg_advisory_xact_lock(hashtext('sqlmill'), hashtext('dependents'))"
 
-_GRANTS = """
-select format('grant %s%s on %s to %s%s', privilege_type, columns, {name},
-    case grantee when 0 then 'public' else quote_ident(pg_get_userbyid(grantee)) end,
-    case when is_grantable then ' with grant option' end)
-from (
-    select '' as columns, (aclexplode(c.relacl)).*
-    union all
-    select format(' (%I)', attname), (aclexplode(attacl)).* from pg_attribute
-    where attrelid = c.oid and not attisdropped and {column_survives}
-) acl where grantee <> c.relowner"""
+_AS_READER = re.compile(r"security_invoker=(t|true|on|y|yes|1)", re.I)
 
 _VIEWS = f"""
 with recursive found (oid, depth, parent) as (
@@ -45,11 +41,17 @@ with recursive found (oid, depth, parent) as (
     select oid, max(depth) as depth, array_agg(distinct parent) as parents, min(depth) = 1 as direct
     from found where depth > 0 group by oid
 )
-select c.oid, parents, direct, nspname, relname, relkind, rtrim(pg_get_viewdef(c.oid), ';'),
-    coalesce(' with (' || array_to_string(reloptions, ', ') || ')', ''), relispopulated,
+select c.oid, parents, direct, nspname, relname, relkind,
+    coalesce(' with (' || array_to_string(reloptions, ', ') || ')', ''),
+    rtrim(pg_get_viewdef(c.oid), ';'), relispopulated,
+    {ACCESS},
+    (select string_agg(format('null::%s as %I', format_type(atttypid, atttypmod), attname), ', ' order by attnum)
+        from pg_attribute where attrelid = c.oid and attnum > 0),
     array(
-        {_GRANTS.format(name="c.oid::regclass", column_survives="true")}
-        union all select pg_get_indexdef(indexrelid) from pg_index where indrelid = c.oid
+        select pg_get_indexdef(indexrelid) from pg_index where indrelid = c.oid
+        union all select format('alter view %s alter %I set default %s', c.oid::regclass, attname,
+                pg_get_expr(adbin, adrelid))
+            from pg_attrdef join pg_attribute on attrelid = adrelid and attnum = adnum where adrelid = c.oid
         union all select pg_get_triggerdef(t.oid) from pg_trigger t where tgrelid = c.oid
         union all select pg_get_ruledef(r.oid) from pg_rewrite r where ev_class = c.oid and rulename <> '_RETURN'
         union all select format('comment on %s is %L', case
@@ -58,28 +60,28 @@ select c.oid, parents, direct, nspname, relname, relkind, rtrim(pg_get_viewdef(c
                 else 'view ' || c.oid::regclass end, description)
             from pg_description left join pg_attribute on attrelid = objoid and attnum = objsubid
             where objoid = c.oid and classoid = 'pg_class'::regclass
-        union all select format('alter table %s owner to %I', c.oid::regclass, pg_get_userbyid(relowner))
-            where pg_get_userbyid(relowner) <> current_user
     )
 from views join pg_class c using (oid) join pg_namespace n on n.oid = relnamespace
 order by depth, c.oid"""
 
-_OWN = """
+_OWN = f"""
 select c.oid,
     exists (select from pg_depend join pg_rewrite r on r.oid = objid and classid = 'pg_rewrite'::regclass
         where refclassid = 'pg_class'::regclass and refobjid = c.oid and ev_class <> c.oid),
-    array({grants}),
+    {ACCESS},
+    {ADDITIONS},
+    case when relkind = 'v' then coalesce(reloptions, array[]::text[]) else array[]::text[] end,
     array(select array[nspname::text, t.relname::text, quote_ident(conname), pg_get_constraintdef(k.oid)]
         from pg_constraint k join pg_class t on t.oid = conrelid join pg_namespace n on n.oid = t.relnamespace
         where confrelid = c.oid and conrelid <> c.oid and conparentid = 0),
     concat_ws(', ', case when relrowsecurity then 'enable row level security' end,
         case when relforcerowsecurity then 'force row level security' end),
-    array(select array[policyname::text, format('create policy %I on %s as %s for %s to %s', policyname, {name},
-            permissive, cmd, (select string_agg(quote_ident(role), ', ') from unnest(roles) role))
+    array(select array[policyname::text, format('create policy %I on %s as %s for %s to %s', policyname,
+            c.oid::regclass, permissive, cmd, (select string_agg(quote_ident(role), ', ') from unnest(roles) role))
             || coalesce(' using (' || qual || ')', '') || coalesce(' with check (' || with_check || ')', '')]
         from pg_policies where c.relrowsecurity and tablename = c.relname
         and schemaname = (select nspname from pg_namespace where oid = c.relnamespace))
-from pg_class c where c.oid = to_regclass({name})"""
+from pg_class c where c.oid = """
 
 
 class View(NamedTuple):
@@ -87,20 +89,36 @@ class View(NamedTuple):
     parents: list[int]
     is_direct: bool
     relation: Relation
-    head: str  # "NAME with (OPTIONS) as QUERY"
+    options: str
+    query: str
     is_populated: bool
-    extras: list[str]  # statements that restore grants, indexes, triggers, comments and owner
+    access: Access
+    nulls: str  # a select list with its columns and their types
+    extras: list[str]  # statements that restore indexes, defaults, triggers, rules and comments
+
+    def create_sql(self, query: str, is_populated: bool) -> str:
+        head = f"{self.relation.render()}{self.options} as {query}"
+        if self.relation.is_view:
+            return f"create or replace view {head}"
+        return f"create materialized view {head}{'' if is_populated else ' with no data'}"
 
 
-class Attached(NamedTuple):
+class Attached(Struct, array_like=True):
     """What hangs on the relation itself."""
 
     oid: int
     has_views: bool
-    grants: list[str]
+    access: Access
+    additions: list[tuple[str, str]]  # each name and definition
+    view_options: list[str]
     foreign_keys: list[list[str]]  # each holder's schema and name, and the key's name and definition
     row_security: str
     policies: list[list[str]]  # each name, and its statement
+
+    @property
+    def hides_rows(self) -> bool:
+        """From some of those who may select from it."""
+        return bool(self.row_security) or any(map(_AS_READER.fullmatch, self.view_options))
 
 
 class Dependents:
@@ -109,19 +127,25 @@ class Dependents:
 
     def swap(self, built: Relation, new: Relation) -> None:
         connection, old = self.connection, self.relation
-        own = self._own(built)
+        own = self._own()
         views = self._views(own.oid) if own.has_views else []
         self._refuse_to_mislead(views, built)
         retired = connection.aside(old, "__dbt_backup")
         statements = [*self._without_keys(own), connection.rename_sql(old, retired), connection.rename_sql(built, new)]
         if own.row_security and new.is_table:
             statements.append(f"alter table {new.render()} {own.row_security}")
-        if new.is_table or not own.row_security:  # a view cannot hide rows as the table did
-            statements += own.grants
-        if not views:
-            connection.execute(";\n".join([*statements, connection.drop_sql(retired)]))
-        else:
-            connection.execute(";\n".join(statements))
+        if own.view_options and new.is_view:
+            statements.append(f"alter view {new.render()} set ({', '.join(own.view_options)})")
+        connection.execute(";\n".join(statements if views else [*statements, connection.drop_sql(retired)]))
+        access = own.access
+        if own.hides_rows and new.type != old.type:
+            access = replace(access, held=[], has_newer_defaults=False)
+            connection.warn(
+                f"{new.schema}.{new.identifier} is no longer a {old.type}, and cannot hide rows as it did. "
+                "So others' privileges on it were not kept."
+            )
+        Handover(connection, access, new, connection.config.get("grants") or {}).complete()
+        if views:
             remade = self._with_descendants(
                 [view for view in views if view.is_direct and not self._repoint(view)], views
             )
@@ -132,11 +156,28 @@ class Dependents:
         connection.before_commit.append(lambda: self._restore_keys(own))
         if new.is_table and own.policies:
             connection.before_commit.append(lambda: self._restore_policies(own, new))
+        if own.additions:
+            connection.after_hooks(lambda: self._name_dropped(own, new))
+
+    def _name_dropped(self, own: Attached, new: Relation) -> None:
+        """Those that a contract or a hook has made again are no loss."""
+        found = self.connection.query(f"select {ADDITIONS} from pg_class c where oid = {self.connection.regclass(new)}")
+        present = [each for (additions,) in found for each in additions]
+        names = {name for name, _ in present}
+        definitions = {(name.split()[0], definition) for name, definition in present if not name.startswith("default")}
+        self.connection.warn_of_dropped(
+            new,
+            [
+                f"{name}: {definition}" if definition else name
+                for name, definition in own.additions
+                if name not in names and not (definition and (name.split()[0], definition) in definitions)
+            ],
+        )
 
     def truncate(self) -> None:
         """Empty a table that foreign keys point at. `delete` would fire their ON DELETE in other people's tables."""
         self.connection.execute(_ONE_AT_A_TIME)
-        own = self._own(self.relation)
+        own = self._own()
         self.connection.execute(";\n".join([*self._without_keys(own), f"truncate table {self.relation.render()}"]))
         self.connection.before_commit.append(lambda: self._restore_keys(own))
 
@@ -151,7 +192,7 @@ class Dependents:
                 self._give_up(holder, f"The foreign key {name} of")
 
     def _restore_policies(self, own: Attached, table: Relation) -> None:
-        held = f"select polname from pg_policy where polrelid = to_regclass({self.connection.text(table.render())})"
+        held = f"select polname from pg_policy where polrelid = {self.connection.regclass(table)}"
         present = {name for (name,) in self.connection.query(held)}
         for name, statement in own.policies:
             if name not in present and not self.connection.attempt(statement):
@@ -163,44 +204,35 @@ class Dependents:
             raise DataError(f"The new {name} reads a view of the old one, so it would read itself.")
         # `from m t(a, b)` takes the columns by position, so a new order would swap the view's values.
         by_position = re.compile(rf'\b{re.escape(name)}"? ("[^"]+"|\w+)\(')
-        for view in (view for view in views if view.is_direct and by_position.search(view.head)):
+        for view in (view for view in views if view.is_direct and by_position.search(view.query)):
             old, new = ([column.name for column in self.connection.columns(each)] for each in (self.relation, built))
             if old != new[: len(old)] and not self.connection.is_projects(view.relation):
                 self._give_up(view.relation, "The view")
 
     def around(self, alter: Callable[[], None]) -> None:
         """Alter a table's column, which PostgreSQL refuses while a view reads it."""
-        own = self._own(self.relation)
+        own = self._own()
         views = self._views(own.oid) if own.has_views else []
         self._drop(views)
         alter()
         self._restore(views)
 
-    def _own(self, successor: Relation) -> Attached:
-        text = self.connection.text
-        name = text(self.relation.include(database=False).render())
-        columns = f"select attname from pg_attribute where attrelid = to_regclass({text(successor.render())})"
-        grants = _GRANTS.format(name=name, column_survives=f"attname in ({columns})")
-        rows = self.connection.query(_OWN.format(name=name, grants=grants))
+    def _own(self) -> Attached:
+        rows = self.connection.query(_OWN + self.connection.regclass(self.relation))
         if not rows:
             raise DataError(f"{self.relation.render()} was dropped while it was being rebuilt. Run again.")
-        return Attached(*rows[0])
+        return convert(rows[0], Attached)
 
     def _views(self, oid: int) -> list[View]:
-        return [
-            View(oid, parents, direct, relation, f"{relation.render()}{options} as {query}", populated, extras)
-            for oid, parents, direct, schema, name, kind, query, options, populated, extras in self.connection.query(
-                f"{_ONE_AT_A_TIME};{_VIEWS.replace('{oid}', str(oid))}"
-            )
-            for relation in [self._named(schema, name, KINDS[kind])]
-        ]
+        rows = self.connection.query(f"{_ONE_AT_A_TIME};{_VIEWS.replace('{oid}', str(oid))}")
+        return [convert((*row[:3], self._named(row[3], row[4], KINDS[row[5]]), *row[6:]), View) for row in rows]
 
     def _named(self, schema: str, name: str, kind: str = "table") -> Relation:
         return type(self.relation)(self.relation.database, schema, name, kind)
 
     def _repoint(self, view: View) -> bool:
         """Replacing a view in place keeps all that hangs on it, but only while its columns stay the same."""
-        return view.relation.is_view and self.connection.attempt(f"create or replace view {view.head}") is not None
+        return view.relation.is_view and self.connection.attempt(view.create_sql(view.query, True)) is not None
 
     @staticmethod
     def _with_descendants(roots: list[View], views: list[View]) -> list[View]:
@@ -215,31 +247,36 @@ class Dependents:
             self.connection.execute(";\n".join(self.connection.drop_sql(view.relation) for view in reversed(views)))
 
     def _restore(self, views: list[View]) -> None:
-        lost = []
+        connection, lost = self.connection, []
         for view in views:
-            kind = "view" if view.relation.is_view else "materialized view"
-            data = "" if view.relation.is_view or view.is_populated else " with no data"
-            if self.connection.attempt(f"create {kind} {view.head}{data}"):
-                # Today's default privileges are not those that the view had.
-                given = {name for names in self.connection.grants(view.relation).values() for name in names}
-                revoking = [
-                    self.connection.revoke_sql(view.relation, "all", [self.connection.grantee(n)]) for n in given
-                ]
-                if statements := [*revoking, *view.extras]:
-                    self.connection.execute(";\n".join(statements))
-            elif self.connection.is_projects(view.relation):
-                lost.append(view.relation)
+            if connection.attempt(view.create_sql(view.query, view.is_populated)):
+                Handover(connection, view.access, view.relation, {}).complete()
+                if view.extras:
+                    connection.execute(";\n".join(view.extras))
+            elif connection.is_projects(view.relation):
+                lost.append(view)
             else:
-                through = (
-                    f" (it reads {lost[-1].identifier}, which no longer fits)" if lost and not view.is_direct else ""
-                )
-                self._give_up(view.relation, f"The {kind}", through)
-        for relation in lost:
-            self.connection.on_dropped(relation)
-            self._give_up(relation, "The view")
+                cause = lost[-1].relation.identifier if lost and not view.is_direct else None
+                through = f" (it reads {cause}, which no longer fits)" if cause else ""
+                self._give_up(view.relation, f"The {str(view.relation.type).replace('_', ' ')}", through)
+        for view in lost:
+            if view.access.is_customised or view.options or any(sql.startswith("CREATE") for sql in view.extras):
+                self._leave_placeholder(view)
+                self._give_up(view.relation, "The view", outcome="cannot be read")
+            else:
+                connection.on_dropped(view.relation)
+                self._give_up(view.relation, "The view")
 
-    def _give_up(self, holder: Relation, what: str, why: str = "") -> None:
+    def _leave_placeholder(self, view: View) -> None:
+        """A view that fails when it is read holds the privileges, until its model's next build takes them over."""
+        reason = self.connection.text(f"{view.relation.identifier} must be built again")
+        self.connection.execute(view.create_sql(f"select {view.nulls} where {reason}::text::boolean", False))
+        Handover(self.connection, view.access, view.relation, {}).complete()
+        for sql in view.extras:
+            self.connection.attempt(sql)  # a rule may not fit either
+
+    def _give_up(self, holder: Relation, what: str, why: str = "", outcome: str = "is dropped") -> None:
         cause = f"{what} {holder.schema}.{holder.identifier} does not fit the new {self.relation.identifier}{why}"
         if not self.connection.is_projects(holder):
             raise DataError(f"{cause}, and is not part of this project. Nothing was changed. Mend or drop it first.")
-        self.connection.reporter.info(f"{cause}. It is dropped until its model is next built.", self.connection.node)
+        self.connection.reporter.info(f"{cause}. It {outcome} until its model is next built.", self.connection.node)

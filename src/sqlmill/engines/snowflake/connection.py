@@ -293,6 +293,14 @@ class SnowflakeConnection(AutocommitConnection):
             changes = ", ".join(f"column {column.quoted} comment {self.text(text)}" for column, text in columns.items())
             self.execute(f"alter {relation.type or 'table'} {relation.render()} alter {changes}")
 
+    @property
+    def copies_grants(self) -> bool:
+        """Without COPY GRANTS a table has only its future grants, which are not the model's to revoke.
+
+        https://docs.snowflake.com/en/sql-reference/sql/create-table#label-create-table-copy-grants
+        """
+        return bool(self.config.get("copy_grants")) or self.config.get("materialized") == "seed"
+
     def grants(self, relation: Relation) -> Grants:
         grants: Grants = {}
         for each in self._records(f"show grants on {relation.type or 'table'} {relation.render()}") or []:

@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 
 @dispatched
 def copy_grants(scope: Scope) -> bool:
-    return True
+    return scope.connection.copies_grants if scope.execute else True
 
 
 @macro
 def should_revoke(scope: Scope, existing_relation: Relation | None, full_refresh_mode: bool = True) -> bool:
-    return existing_relation is not None
+    """A relation that starts afresh has only the privileges that the database gives to new ones, and keeps those."""
+    return existing_relation is not None and (not full_refresh_mode or bool(scope.call("copy_grants")))
 
 
 @dispatched

@@ -25,6 +25,7 @@ class Frame:
         self.config = self.node.config
         self.target = scope.invocation.relation_of(self.node).replace(type=kind)
         self.existing: Relation | None = scope.invocation.database.find(self.target)
+        self.was_replaced = False
 
     @classmethod
     def for_history(cls, scope: Scope) -> Frame:
@@ -55,7 +56,8 @@ class Frame:
             return
         scope, config = self.scope, self.config
         if config["grants"]:
-            scope.call("apply_grants", self.target, config["grants"], should_revoke=self.existing is not None)
+            revokes = scope.call("should_revoke", self.existing, full_refresh_mode=self.was_replaced)
+            scope.call("apply_grants", self.target, config["grants"], should_revoke=revokes)
         if config["persist_docs"] or scope.invocation.macros.is_overridden("persist_docs", scope.package):
             scope.call("persist_docs", self.target, scope.lookup("model"))
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=True)
@@ -99,6 +101,7 @@ class Frame:
                 self.scope.call("create_indexes", relation)
 
         self.connection.replace(self.existing, self.target, create_indexed)
+        self.was_replaced = True
         if is_indexed and not self.connection.renames_with_indexes:
             self.scope.call("create_indexes", self.target)
 
