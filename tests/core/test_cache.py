@@ -32,6 +32,11 @@ FILES = {
         "{{ config(tags=model.config.meta | list) }}",
     ],
     "models/b.sql": ["select 2", "{{ config(tags=[env_var('WHICH', 'none')]) }}", "{{ config(tags=[flags.WHICH]) }}"],
+    "models/e.sql": [
+        "",
+        "{{ config(post_hook=this ~ ref(pick())) }}",
+        "{{ config(tags=ref('a').name ~ flags.WHICH) }}",
+    ],
     "models/c.sql": ["{{ ref(pick()) }}", "{{ ref('a') }}", "{{ config(tags=[invocation_args_dict.which]) }}", None],
     "models/d.md": [f"{{% docs d %}}{text}{{% enddocs %}}" for text in ("one", "two")],
     "models/s.yml": [
@@ -48,6 +53,8 @@ BODIES = [
     *("select {% if execute %}{{ env_var('WHICH', '') }}{% endif %}", "{{ config(enabled=false) }} select 1"),
     "{{ config(tags=[env_var('WHICH', 'none'), invocation_args_dict.which]) }} select 1",
     "{{ config(tags=[env_var('WHICH', 'none'), flags.WHICH]) }} select 1",
+    "{% set a, b = ref('a'), ref('b') %}{{ config(**{'post_hook': a.name}) }} select 1",
+    "{% set a, b = ref('a'), ref('b') %}{{ config(**{'post_hook': b.name}) }} select 1",
 ]
 OTHER_FILES = {
     "dbt_project.yml": [

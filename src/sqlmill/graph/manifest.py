@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.files import KeyPath, yaml_line
-from sqlmill.graph.nodes import Built, Doc, Group, Json, Macro, Model, Node, Ref, Source
+from sqlmill.graph.nodes import Built, Code, Doc, Group, Json, Macro, Model, Node, Ref, Source
 
 REFERABLE = frozenset({"model", "seed", "snapshot"})
 # Where manifest.json keeps each resource type that is not under "nodes".
@@ -44,6 +46,17 @@ class Declaration(NamedTuple):
         return yaml_line(self.text, self.keys)
 
 
+class RelationConfig(Struct):
+    """What it takes to configure a node again, when its config() may name a relation."""
+
+    unconfigured: Code  # as its first render saw it
+    section: str
+    before: list[Json]  # the layers of config from properties files that go under its own
+    after: list[Json]  # and those that go over it
+    config: Json  # what the latest render gave
+    names: list[str] = []  # of the relations, in that render
+
+
 class Manifest:
     def __init__(self, project_name: str, prefers_own_package: bool = False) -> None:
         self.project_name, self._prefers_own_package = project_name, prefers_own_package
@@ -57,6 +70,7 @@ class Manifest:
         self.broken_tests: list[BrokenTest] = []
         self.first_lines: dict[str, int] = {}  # of code that does not start its file
         self.declarations: dict[str, Declaration] = {}
+        self.relation_configs: dict[str, RelationConfig] = {}
         self._named: dict[tuple[str, str], list[Node]] = {}
 
     def add(self, node: Node) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sqlmill.jinja.scope import Scope
 
 Validator = Callable[[Any], None] | None
+_OWN_NAMES = frozenset({"this", "model", "schema", "database"})  # these tell a template where its node is
 
 
 def _plain(value: Any) -> Any:
@@ -42,7 +43,10 @@ class Config:
         for hook in ("pre", "post"):
             if f"{hook}_hook" in given and f"{hook}-hook" in given:
                 raise TemplateError(f"config() was given conflicting keys '{hook}_hook' and '{hook}-hook'.")
-        self._scope.calls.configs.append(_plain(given))
+        calls = self._scope.calls
+        calls.configs.append(_plain(given))
+        if calls.refs or calls.sources or calls.functions or not _OWN_NAMES.isdisjoint(self._scope.values):
+            calls.configs_name_relations = True
         return ""
 
     def set(self, name: str, value: Any) -> str:

@@ -14,6 +14,7 @@ from sqlmill.jinja.event_time import row_filter
 from sqlmill.jinja.results import AttributeDict
 
 if TYPE_CHECKING:
+    from sqlmill.jinja.invocation import Invocation
     from sqlmill.jinja.scope import Scope
 
 
@@ -27,6 +28,25 @@ class Calls(Struct):
     configs: list[Json] = []
     macros: dict[str, None] = {}  # an ordered set of unique_ids
     written_config: Json | None = None
+    configs_name_relations: bool = False  # or may, since `this`, ref() or the like came before a call to config()
+
+
+def wanted_by(caller: Calls | Code) -> list[tuple[str, Ref | list[str]]]:
+    """The relations that were asked for, each after its kind."""
+    return [(kind, wanted) for kind in ("ref", "source", "function") for wanted in getattr(caller, f"{kind}s")]
+
+
+def relation_for(invocation: Invocation, node: Built | Source) -> Relation:
+    """Where this run reads a node."""
+    if isinstance(node, Built) and node.is_ephemeral:
+        kind = invocation.engine.relation
+        return kind(identifier=kind.add_ephemeral_prefix(node.alias), type="cte").quote(identifier=False)
+    relation = invocation.relation_of(node)
+    if deferred := invocation.deferred.get(node.unique_id):
+        favoured = invocation.options.favor_state and node.unique_id not in invocation.selected
+        if favoured or invocation.database.find(relation) is None:
+            return deferred.replace()
+    return relation
 
 
 def find_target(manifest: Manifest, kind: str, wanted: Ref | list[str], asker: str) -> Node | None:
@@ -64,6 +84,9 @@ class References:
             wanted = Ref(names[-1], names[0] if len(names) > 1 else None, kwargs.get("version", kwargs.get("v")))
         if not scope.execute:
             getattr(scope.calls, f"{kind}s").append(wanted)
+            found = find_target(scope.invocation.manifest, kind, wanted, scope.package) if scope.stand_ins else None
+            if scope.stand_ins and isinstance(found, Built | Source):
+                return scope.stand_ins(found)
             return scope.this or scope.engine.relation(scope.database, scope.schema, names[-1])
         manifest = scope.invocation.manifest
         found = find_target(manifest, kind, wanted, scope.package)
@@ -93,15 +116,8 @@ class References:
         if isinstance(found, Built) and found.is_ephemeral:
             if scope.node is None:
                 raise TemplateError(f"An operation cannot ref() the ephemeral model '{found.name}'.")
-            kind = scope.engine.relation
-            relation = kind(identifier=kind.add_ephemeral_prefix(found.alias), type="cte").quote(identifier=False)
             scope.ephemerals[found.unique_id] = None
-        else:
-            relation = invocation.relation_of(found)
-            if deferred := invocation.deferred.get(found.unique_id):
-                favoured = invocation.options.favor_state and found.unique_id not in invocation.selected
-                if favoured or invocation.database.find(relation) is None:
-                    relation = deferred.replace()
+        relation = relation_for(invocation, found)
         if found.resource_type != "function" and scope.node is not None:
             relation.limit = 0 if invocation.options.empty else None
             relation.row_filter = row_filter(scope, found)

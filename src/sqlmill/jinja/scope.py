@@ -100,7 +100,7 @@ class Scope(SettingsScope):
         self.results: dict[str, StoredResult] = {}
         self.ephemerals: dict[str, None] = {}  # an ordered set: those that were read, and so must be inlined
         self.macro_overrides: Json = {}  # a unit test's: what each macro is to return
-        self.stand_ins: Callable[[Node], Relation] | None = None  # a unit test's: what each input is called
+        self.stand_ins: Callable[[Node], Relation] | None = None  # what each parent is called, in place of the usual
         self.batch: Json | None = None  # the batch of a microbatch model that is being built
         self.null_keys: set[str] | None = None  # which key columns hold a null in the new rows, if known
         self._bound: dict[AnyMacro, Callable[..., Any]] = {}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sqlmill.errors import ProjectError, SqlmillError, suggest
-from sqlmill.graph.manifest import Declaration
+from sqlmill.graph.manifest import Declaration, RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.references import Calls
@@ -163,6 +163,16 @@ class Builder:
         _take_config(node, config)
         is_patched = any(layer.rendered for layer in from_properties) or getattr(node, "version", None) is not None
         self.naming.name(node, unpatched if is_patched else None)
+
+    def configure_again_later(
+        self, node: Code, unconfigured: Code, section: str, before: Sequence[Layer] = (), after: Sequence[Layer] = ()
+    ) -> None:
+        """For a finished node whose config() may name a relation."""
+        if node.config["enabled"]:
+            under, over = ([layer.rendered for layer in layers] for layers in (before, after))
+            self.manifest.relation_configs[node.unique_id] = RelationConfig(
+                unconfigured, section, under, over, node.config
+            )
 
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):

@@ -270,6 +270,7 @@ class FileNodes:
 
     def _add_code(self, node: Code, section: str, patch: Patch | None, lines_above: int = 0) -> None:
         builder, calls = self.builder, self._calls(node, section, lines_above)
+        unconfigured = copy(node) if calls.configs_name_relations else None
         builder.take_calls(node, calls)
         if section == "models" and not node.raw_code and node.package_name == builder.root:
             builder.invocation.reporter.info(f"{node.original_file_path} is empty, so it is not built.")
@@ -277,6 +278,8 @@ class FileNodes:
         if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
             from_properties, own = [], [*from_properties, *own]
         builder.finish(node, section, own, from_properties)
+        if unconfigured:
+            builder.configure_again_later(node, unconfigured, section, before=from_properties)
         if node.config["enabled"]:
             self._add_hidden_parents(node, section)
             self._check(node)

@@ -14,6 +14,7 @@ from sqlmill.jinja.environment import has_jinja
 from sqlmill.jinja.functions import local_md5
 from sqlmill.jinja.generic_tests import KWARGS_NAME, plain_ref
 from sqlmill.jinja.macros import UserMacro
+from sqlmill.jinja.references import Calls
 from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.properties import Entry, Keys
@@ -163,7 +164,8 @@ class GenericTests:
         builder.declare(node, owner, *keys)
         if description:
             node.description = Entry(source, (*owner.keys, *keys), {"description": description}).description()[0]
-        layers = self._call_layers(node, subject, owner, keys)
+        calls, declared_layers = self._calls(node, subject, owner, keys), []
+        unconfigured = replace(node) if calls and calls.configs_name_relations else None
         if short != full and "alias" not in written:
             written["alias"] = short
         if written:
@@ -172,14 +174,17 @@ class GenericTests:
             except SqlmillError as error:
                 raise owner.error(error.message, *keys) from None
             rendered = {key: value for key, value in settings.items() if value is not None}
-            layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
-        builder.finish(node, "data_tests", layers)
+            declared_layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
+        own = builder.code_layers(node, calls) if calls else []
+        builder.finish(node, "data_tests", [*own, *declared_layers])
+        if unconfigured:
+            builder.configure_again_later(node, unconfigured, "data_tests", after=declared_layers)
         if len(arguments) > 2 or test not in _BUILT_IN:
             node.depends_on.macros.append("macro.dbt.get_where_subquery")
         builder.add(node)
 
-    def _call_layers(self, node: GenericTest, subject: Subject, owner: Entry, keys: Keys) -> list[Layer]:
-        """Learn the test's parents, and any config that its macro sets."""
+    def _calls(self, node: GenericTest, subject: Subject, owner: Entry, keys: Keys) -> Calls | None:
+        """Learn the test's parents, and any config that its macro sets. None: it needed no render."""
         builder, metadata = self.builder, node.test_metadata
         test, arguments = metadata["name"], metadata["kwargs"]
         if not metadata["namespace"] and test in _BUILT_IN and self._has_no_override(test, node.package_name):
@@ -193,7 +198,7 @@ class GenericTests:
                     node.sources = [[subject.source.source_name, subject.name]]
                 else:
                     node.refs.append(subject.ref)
-                return []
+                return None
         macros = builder.invocation.macros
         name = f"test_{test}"
         macro = (
@@ -210,7 +215,7 @@ class GenericTests:
             node.depends_on.macros = [macro.node.unique_id if isinstance(macro, UserMacro) else f"macro.dbt.{name}"]
         calls = builder.renders.calls(node, "data_tests")
         builder.take_calls(node, calls)
-        return builder.code_layers(node, calls)
+        return calls
 
     def _has_no_override(self, test: str, package: str) -> bool:
         if (test, package) not in self._is_plain:

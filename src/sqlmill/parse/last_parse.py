@@ -137,7 +137,7 @@ class LastParse:
             return False
         if code == model.raw_code:
             return True
-        if kept.names_depend_on_code:
+        if kept.names_depend_on_code or model.unique_id in kept.manifest.relation_configs:
             return False
         nodes = FileNodes(builder, {})
         (before, old_calls), (after, calls) = nodes.with_code(model, model.raw_code), nodes.with_code(model, code)

@@ -28,6 +28,7 @@ from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.last_parse import LastParse
 from sqlmill.parse.linking import check_graph, link
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
+from sqlmill.parse.relation_configs import name_relations
 from sqlmill.parse.sources import add_sources
 
 _PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
@@ -110,6 +111,7 @@ class Parser:
             declared.add_unit_test(builder, entry, self.files[entry.source.package])
         has_semantics = self._add_semantic_nodes(builder, documents)
         link(builder)
+        name_relations(builder)
         if has_semantics:
             from sqlmill.parse.semantic import link_semantic
 

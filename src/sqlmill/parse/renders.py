@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 
 from sqlmill.errors import SqlmillError
-from sqlmill.graph.nodes import Built, GenericTest, Json
+from sqlmill.graph.nodes import Built, Code, GenericTest, Json
 from sqlmill.jinja.generic_tests import render_test, test_arguments
 from sqlmill.jinja.invocation import Invocation, Reads
-from sqlmill.jinja.references import Calls
+from sqlmill.jinja.references import Calls, relation_for, wanted_by
 from sqlmill.jinja.scope import Scope
 from sqlmill.jinja.settings_scope import read_flag
 from sqlmill.jinja.written_config import written_config
@@ -52,38 +54,68 @@ class Renders:
 
     def calls(self, node: Built, section: str, *texts: str) -> Calls:
         """Those of the texts, such as hooks, or else of the node's own code."""
-        invocation = self.invocation
-        outer = invocation.reads
-        reads = invocation.reads = Reads()
-        try:
+        with self._reading(node) as reads:
             calls = self._kept_or_rendered(node, section, texts)
+        if not reads.is_repeatable or "WHICH" in reads.flags:
+            self.unrepeatable.append(Unrepeatable(pickle.dumps(node), section, texts, repr(calls)))
+        elif reads.environment or reads.flags:
+            self.invocation.reads.include(reads)
+        return calls
+
+    @contextmanager
+    def _reading(self, node: Built) -> Iterator[Reads]:
+        invocation = self.invocation
+        outer, invocation.reads = invocation.reads, Reads()
+        try:
+            yield invocation.reads
         except SqlmillError as error:
             raise invocation.locate(error, node) from None
         finally:
             invocation.reads = outer
-        if not reads.is_repeatable or "WHICH" in reads.flags:
-            self.unrepeatable.append(Unrepeatable(pickle.dumps(node), section, texts, repr(calls)))
-        elif reads.environment or reads.flags:
-            outer.include(reads)
-        return calls
+
+    def _kept(self, key: bytes) -> Calls | None:
+        kept = self._shelf.get(key)
+        return msgspec.convert(kept[0], Calls) if kept and still_hold(self.invocation, kept[1]) else None
+
+    def _keep(self, key: bytes, calls: Calls, reads: Reads) -> None:
+        if reads.is_repeatable:
+            self._shelf.put(key, (msgspec.to_builtins(calls), surroundings(self.invocation, reads)))
 
     def _kept_or_rendered(self, node: Built, section: str, texts: tuple[str, ...]) -> Calls:
         invocation = self.invocation
         key = digest(node.unique_id, node.original_file_path, node.raw_code, *texts)
-        if (kept := self._shelf.get(key)) is not None and still_hold(invocation, kept[1]):
-            return msgspec.convert(kept[0], Calls)
+        if (kept := self._kept(key)) is not None:
+            return kept
         node.config = self._inherited(section, node)
         node.database, node.schema, node.alias = invocation.engine.database, invocation.engine.schema, node.name
-        calls = self._render(node, texts)
-        if invocation.reads.is_repeatable:
-            self._shelf.put(key, (msgspec.to_builtins(calls), surroundings(invocation, invocation.reads)))
+        calls = self._render(Scope(invocation, node.package_name, node, execute=False), node, texts)
+        self._keep(key, calls, invocation.reads)
         return calls
 
     def gives_the_same(self, earlier: Unrepeatable) -> bool:
         return repr(self.calls(pickle.loads(earlier.node), earlier.section, *earlier.texts)) == earlier.calls
 
-    def _render(self, node: Built, texts: tuple[str, ...]) -> Calls:
-        scope = Scope(self.invocation, node.package_name, node, execute=False)
+    def calls_once_named(self, node: Code, section: str, named: Code, names: list[str]) -> Calls:
+        """Render a node with the real relations of `named` and its parents, which `names` spell out."""
+        invocation = self.invocation
+        key = digest(node.unique_id, node.original_file_path, node.raw_code, "named", *names)
+        if (kept := self._kept(key)) is not None:
+            return kept
+        node.config = self._inherited(section, node)
+        node.database, node.schema, node.alias = named.database, named.schema, named.alias
+        scope = Scope(invocation, node.package_name, node, execute=False)
+        scope.values["this"] = invocation.relation_of(named)
+        scope.stand_ins = partial(relation_for, invocation)
+        with self._reading(node) as reads:
+            calls = self._render(scope, node, ())
+        invocation.reads.include(reads)
+        invocation.reads.is_repeatable &= reads.is_repeatable
+        if all(wanted in wanted_by(named) for wanted in wanted_by(calls)):  # or else `names` leave one out
+            self._keep(key, calls, reads)
+        return calls
+
+    def _render(self, scope: Scope, node: Built, texts: tuple[str, ...]) -> Calls:
+        calls = scope.calls
         if texts:
             for text in texts:
                 scope.render(text)
@@ -91,6 +123,17 @@ class Renders:
             render_test(scope, node, test_arguments(scope, node))
         else:
             scope.record_calls(node.raw_code)
-        if scope.calls.configs:
-            scope.calls.written_config = written_config(node.raw_code)
-        return scope.calls
+        if calls.configs:
+            calls.written_config = written_config(node.raw_code)
+            calls.configs_name_relations &= not _are_plain(node, calls)
+        return calls
+
+
+def _are_plain(node: Built, calls: Calls) -> bool:
+    """Whether the configs show that no relation went into them, which spares a second render."""
+    if not calls.configs_name_relations:
+        return True
+    if isinstance(node, GenericTest):  # its ref() always comes first
+        text = str(calls.configs).lower()
+        return not any(name and name.lower() in text for name in (node.alias, node.schema, node.database))
+    return {key: value for config in calls.configs for key, value in config.items()} == calls.written_config

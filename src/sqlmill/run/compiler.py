@@ -12,6 +12,7 @@ from sqlmill.jinja.generic_tests import render_test, test_arguments
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.jinja.target_files import write_node_file
+from sqlmill.parse.relation_configs import follow_relations
 
 _LEADING_WITH = re.compile(r"(?:\s++|--[^\n]*+|/\*.*?\*/)*+with(?:\s+recursive\b)?(?!\w)", re.I | re.S)
 
@@ -50,6 +51,7 @@ class Compiler:
 
     def compile(self, node: Code, scope: Scope | None = None) -> str:
         scope = scope or scope_for(self.invocation, node)
+        follow_relations(scope.invocation, node)
         if node.is_ephemeral:
             sql, inlined = self._ephemeral(node.unique_id)
         else:
