@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
-from sqlmill.graph.nodes import Built, Code, Source
+from sqlmill.graph.nodes import Built, Code, Json, Source
 from sqlmill.graph.results import Result
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.scope import Scope, scope_for
+from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.run.attempt import Stopwatch
 from sqlmill.run.materializations.frame import Frame
 from sqlmill.run.row_hooks import changes_rows, guard_hooks
@@ -67,7 +68,14 @@ class Candidate:
         self.node, self._runner, self._aside_runner, self._rehearsal = node, runner, aside_runner, rehearsal
         self._invocation, self._database = runner.invocation, runner.invocation.database
         self._target = self._invocation.relation_of(node)
-        scope = scope_for(self._invocation, node)
+        self._changing: dict[str, list[Json]] = {}
+        self._others: dict[str, list[Json]] = {}
+        self._starts_history = False
+        self._original_checksum: object = None  # of the table that the candidate began as a copy of
+
+    def build(self, stopwatch: Stopwatch) -> Result:
+        node, scope = self.node, scope_for(self._invocation, self.node)
+        follow_relations(self._invocation, node)
         self._changing, self._others = (
             {
                 key: [hook for hook in node.config[key] if changes_rows(scope, hook) == wanted]
@@ -75,11 +83,6 @@ class Candidate:
             }
             for wanted in (True, False)
         )
-        self._starts_history = False
-        self._original_checksum: object = None  # of the table that the candidate began as a copy of
-
-    def build(self, stopwatch: Stopwatch) -> Result:
-        node, scope = self.node, scope_for(self._invocation, self.node)
         connection = scope.connection
         aside = self._rehearsal.asides[node.unique_id] = connection.aside(self._target, SUFFIX)
         with self._runner.holding(node) as existing:
