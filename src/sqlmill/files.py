@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import codecs
+import io
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from sqlmill.errors import ProjectError
 
 MAX_YAML_DEPTH = 100
 MAX_YAML_ALIASED_VALUES = 1_000_000
+_SAMPLE_LINES = 1_000
+# A few accented words score much the same in several encodings, and this one is by far the commonest.
+_WEIGHTS: dict[str | None, float] = {"Windows-1252": 1.25}
 
 KeyPath = Sequence[str | int]
-_USUAL_SLIPS = (
+_COMMON_MISTAKES = (
     (r"^ *\t", "indent with spaces, not tabs"),
     (r"^\s*\xa0|[:-]\xa0", "this line has a no-break space, as text copied from a web page may"),
     (r"^\s*```", "remove the ``` of Markdown"),
@@ -24,15 +30,39 @@ _USUAL_SLIPS = (
 _MERGE, _NO_KEY = object(), object()
 
 
-def read_text(path: Path | str, shown_as: str) -> str:
+def guess_encoding(file: BinaryIO) -> str:
+    """The encoding of a file that is not valid UTF-8. If none fits, it is UTF-8, so that decoding names the fault."""
+    import chardet  # slow to import, and UTF-8 files never need it
+
+    # chardet scores only the start of what it is given, as prose: ASCII lines and separators mislead it.
+    lines = islice((line for line in file if not line.isascii() or b"\0" in line), _SAMPLE_LINES)
+    sample = re.sub(rb'[,;"]', b" ", b"".join([file.readline(), *lines]))
+    valid = sample.decode("utf-8", "ignore").encode()
+    if sum(byte > 127 for byte in valid) > len(sample) - len(valid):
+        return "utf-8"  # with a few stray bytes; any other encoding would garble all the valid text
+    found = chardet.detect_all(sample, True, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    best = max(found, key=lambda each: each["confidence"] * _WEIGHTS.get(each["encoding"], 1))
+    return codecs.lookup(best["encoding"] or "utf-8").name
+
+
+def read_text(path: Path | str, shown_as: str, guesses: dict[str, str] | None = None) -> str:
+    """The file's text, with LF line ends. An encoding that was guessed is put in `guesses`, under `shown_as`."""
     try:
         with open(path, "rb", buffering=0) as file:
-            text = file.read().decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ProjectError("The file's encoding is not UTF-8. Save it as UTF-8.", shown_as, line) from None
+            content = file.read()
     except OSError as error:
         raise ProjectError(f"The file cannot be read: {error.strerror}.", shown_as) from None
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        encoding = guess_encoding(io.BytesIO(content))
+        try:
+            text = content.decode(encoding)
+        except UnicodeDecodeError:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise ProjectError(f"The file is not valid {encoding}. Save it as UTF-8.", shown_as, line) from None
+        if guesses is not None and not encoding.startswith("utf"):
+            guesses[shown_as] = encoding
     if "\0" in text:
         raise ProjectError("The file holds NUL bytes, as UTF-16 does. Save it as UTF-8.", shown_as)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
@@ -41,13 +71,13 @@ def read_text(path: Path | str, shown_as: str) -> str:
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """A reader, or the run after a kill, finds the whole old file or the whole new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    aside = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        with aside.open("wb") as file:
+        with temporary.open("wb") as file:
             file.writelines([content] if isinstance(content, bytes) else content)
-        aside.replace(path)
+        temporary.replace(path)
     finally:
-        aside.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def load_yaml(text: str, shown_as: str, repeated_keys: list[tuple[str, int]] | None = None) -> Any:
@@ -62,7 +92,7 @@ def load_yaml(text: str, shown_as: str, repeated_keys: list[tuple[str, int]] | N
         mark = error.problem_mark or error.context_mark
         cause, line = ", ".join(filter(None, [error.context, error.problem])), mark.line + 1 if mark else 1
         for number, written in reversed(list(enumerate(text.split("\n")[:line], 1))[-3:]):
-            for pattern, advice in _USUAL_SLIPS:
+            for pattern, advice in _COMMON_MISTAKES:
                 if re.search(pattern, written):
                     raise ProjectError(f"Invalid YAML: {advice}.", shown_as, number) from None
         raise ProjectError(f"Invalid YAML: {cause}. Check the indentation and quotes.", shown_as, line) from None

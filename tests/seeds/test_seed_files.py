@@ -92,9 +92,7 @@ def test_shapes(read, text, names, rows):
         ("a;b,c\n1;2,5\n", 1, "`delimiter`"),
         ("a,b\n1,x\0y\n", 2, "NUL"),
         ("a,b\n1,x\n".encode("utf-16-le"), 1, "utf-16-le"),
-        (f"id,t\n{FILLER}1,Привет мир\n".encode("cp1251"), 3002, "`encoding`"),
-        ("id,t\n1,こんにちは\n".encode("shift_jis"), 2, "`encoding`"),
-        ("id,t\n1,Müller\n".encode() + "2,café\n".encode("cp1252"), 3, "not valid utf-8"),
+        ("id,t\n1,Müller Größe\n".encode() + "2,café\n".encode("cp1252"), 3, "not valid utf-8"),
         (CLEAN.encode("utf-16")[:-1], None, "not valid utf-16"),
     ],
     ids=short,
@@ -154,13 +152,20 @@ def test_the_canonical_header_is_one_line(read):
 
 
 @pytest.mark.parametrize(
-    "text", ["€5", "½", "5°C", "ÅÄÖ", "«\xa0Déjà l’été\xa0» à Orléans", "It’s “Despechá”", "Größe"]
+    ("text", "encoding"),
+    [
+        *(
+            (text, "cp1252")
+            for text in ["€5", "½", "5°C", "«\xa0Déjà l’été\xa0» à Orléans", "It’s “Despechá”", "Größe"]
+        ),
+        ("Łódź Plzeň Győr", "cp1250"),
+        ("Привет мир", "cp1251"),
+        ("Αθήνα", "cp1253"),
+        ("東京都", "shift_jis"),
+        ("café 上海", "utf-16"),
+        ("a+AGE-b ~{<:Ky~}", "utf-8"),
+        ("<meta charset=koi8-r> é", "utf-8"),
+    ],
 )
-def test_windows_1252_after_much_ascii(read, text):
-    assert list(read(f"id,t\n{FILLER}1,{text}\n".encode("cp1252")).rows())[-1] == ["1", text]
-
-
-@pytest.mark.parametrize(("text", "encoding"), [("Москва", "cp1251"), ("Αθήνα", "cp1253"), ("東京都", "shift_jis")])
-def test_another_script_is_not_taken_for_windows_1252(read, text, encoding):
-    with pytest.raises(DataError, match="`encoding`"):
-        read(f"id,t\n1,{'plain words ' * 20}{text}\n".encode(encoding))
+def test_encodings_after_much_ascii(read, text, encoding):
+    assert list(read(f"id,t\n{FILLER}1,{text}\n".encode(encoding)).rows())[-1] == ["1", text]

@@ -37,7 +37,7 @@ class File(NamedTuple):
         return os.path.join(self.project.root, self.original_path)
 
     def read(self) -> str:
-        return read_text(self.full_path, self.shown)
+        return read_text(self.full_path, self.shown, self.project.guessed_encodings)
 
 
 class Files:

@@ -30,7 +30,8 @@ from sqlmill.parse.file_nodes import FileNodes, trimmed
 from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.renders import Surroundings, Unrepeatable, still_hold, surroundings
 
-_FROM_JINJA = "Jinja"  # how the names of the events that templates send begin
+# How the names begin of events that an edit to a model may end: those of templates, and of its file's encoding.
+_NOT_REPEATED = ("Jinja", "EncodingGuessed")
 
 
 class _Kept(NamedTuple):
@@ -96,7 +97,7 @@ class LastParse:
         reads = invocation.reads = Reads()
         with _listening(invocation.reporter, invocation.reporter.listeners) as messages:
             yield
-        notes = [each for each in messages if isinstance(each, Note) and not each.name.startswith(_FROM_JINJA)]
+        notes = [each for each in messages if isinstance(each, Note) and not each.name.startswith(_NOT_REPEATED)]
         # A file that was saved meanwhile may have been read in either state.
         if reads.is_repeatable and len(notes) == len(messages) and self._key == self._digest_of_files():
             read, unrepeatable = surroundings(invocation, reads), builder.renders.unrepeatable
@@ -132,8 +133,9 @@ class LastParse:
         if model.language != "sql":
             return True
         path = os.path.join(self._invocation.packages[model.package_name].root, model.original_file_path)
-        code, lines_above = trimmed(read_text(path, path))
-        if lines_above != kept.manifest.first_lines.get(model.unique_id, 1) - 1:
+        guesses: dict[str, str] = {}  # a fresh parse warns of them
+        code, lines_above = trimmed(read_text(path, path, guesses))
+        if guesses or lines_above != kept.manifest.first_lines.get(model.unique_id, 1) - 1:
             return False
         if code == model.raw_code:
             return True

@@ -119,6 +119,10 @@ class Parser:
         check_graph(builder)
         Inputs(invocation, renders).record()
         builder.warn_of_unused_paths()
+        for project in invocation.packages.values():
+            for path, encoding in project.guessed_encodings.items():
+                text = f"{path}: The file is not UTF-8, so it was read as {encoding}. Save it as UTF-8."
+                invocation.reporter.warn("EncodingGuessed", text)
 
     def _read_macros(self) -> list[str]:
         invocation = self.invocation

@@ -74,7 +74,8 @@ class Project:
         """Read the file. Its Jinja stays as written until `render`, which needs the target."""
         self.root = root
         self.shown_root = shown_root  # what goes before this project's paths in messages
-        self.text = read_text(root / PROJECT_FILE, self.shown(PROJECT_FILE))
+        self.guessed_encodings: dict[str, str] = {}  # of the files read so far that are not Unicode
+        self.text = read_text(root / PROJECT_FILE, self.shown(PROJECT_FILE), self.guessed_encodings)
         loaded = load_yaml(self.text, self.shown(PROJECT_FILE))
         if not isinstance(loaded, dict):
             raise self.error("The file must hold keys such as name and profile.", [])
@@ -91,7 +92,7 @@ class Project:
 
     def _read_vars_file(self) -> None:
         shown = self.shown("vars.yml")
-        document = load_yaml(read_text(self.root / "vars.yml", shown), shown) or {}
+        document = load_yaml(read_text(self.root / "vars.yml", shown, self.guessed_encodings), shown) or {}
         if not isinstance(document, dict) or not isinstance(document.get("vars") or {}, dict):
             raise ProjectError("The file must hold a mapping under the key 'vars'.", shown)
         if document.get("vars") and self.vars:

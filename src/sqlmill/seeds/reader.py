@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import codecs
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from sqlmill.errors import DataError
+from sqlmill.files import guess_encoding
 from sqlmill.seeds.canonical import write_canonical
-from sqlmill.seeds.encoding import codec_name, other_encoding, undecodable
 from sqlmill.seeds.seed import Seed
 from sqlmill.seeds.survey import Survey
 
 _MAX_UTF8_BYTES = 4
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 @contextmanager
@@ -30,6 +32,9 @@ def read_seed(
     with ExitStack() as cleanup:
         try:
             codec, survey = _survey(path, delimiter, encoding, column_types)
+            if codec != "utf-8" and encoding is None:
+                hint = "" if codec.startswith("utf") else " If its letters come out wrong, set the `encoding` config."
+                survey.notes.insert(0, f"Read as {codec}.{hint}")
             seed = _prepare(path, codec, survey, cleanup)
         except DataError as error:
             raise error.at(shown_as) from None
@@ -45,18 +50,38 @@ def _open(path: Path, codec: str) -> TextIO:
 def _survey(
     path: Path, delimiter: str | None, encoding: str | None, column_types: Mapping[str, str]
 ) -> tuple[str, Survey]:
-    codec = "utf-8" if encoding is None else codec_name(encoding)
+    codec = "utf-8" if encoding is None else _codec_name(encoding)
     try:
         with _open(path, codec) as file:
             return codec, Survey(file, delimiter, column_types)
     except UnicodeError:
-        if encoding is None and (other := other_encoding(path)):
-            return _survey(path, delimiter, other, column_types)
-        raise undecodable(path, codec) from None
+        if encoding is not None:
+            raise _undecodable(path, codec) from None
+    with path.open("rb") as content:
+        return _survey(path, delimiter, guess_encoding(content), column_types)
+
+
+def _codec_name(encoding: str) -> str:
+    try:
+        "".encode(encoding)  # unlike `lookup`, this refuses codecs that are not for text
+    except (LookupError, ValueError):
+        raise DataError(f"'{encoding}' is not an encoding. Examples: utf-8, cp1251, shift_jis.") from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+def _undecodable(path: Path, codec: str) -> DataError:
+    line = None
+    if not codec.startswith(("utf-16", "utf-32")):  # their faults cannot be escaped bytewise
+        with path.open(encoding=codec, errors="surrogateescape") as file:
+            line = next((number for number, text in enumerate(file, 1) if _UNDECODED.search(text)), None)
+    return DataError(
+        f"The file is not valid {codec}. Save it as UTF-8, or name its encoding in the seed's "
+        "`encoding` config, such as cp1251 or shift_jis.",
+        line=line,
+    )
 
 
 def _prepare(path: Path, codec: str, survey: Survey, cleanup: ExitStack) -> Seed:
-    notes = survey.notes if codec == "utf-8" else [f"Read as {codec}.", *survey.notes]
     csv_path, longest = path, survey.longest_batch
     if not survey.is_plain or codec != "utf-8" or _has_byte_order_mark(path):
         import tempfile
@@ -65,7 +90,7 @@ def _prepare(path: Path, codec: str, survey: Survey, cleanup: ExitStack) -> Seed
         with _open(path, codec) as source, csv_path.open("w", encoding="utf-8", newline="") as target:
             longest = write_canonical(source, survey, target)
     columns = [outcome.column for outcome in survey.outcomes]
-    return Seed(columns, survey.row_count, notes, csv_path, longest * _MAX_UTF8_BYTES)
+    return Seed(columns, survey.row_count, survey.notes, csv_path, longest * _MAX_UTF8_BYTES)
 
 
 def _has_byte_order_mark(path: Path) -> bool:
