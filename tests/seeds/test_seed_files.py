@@ -34,6 +34,12 @@ def short(value):
         (CLEAN + ",,\n" * 3000, "Dropped 3,000 empty rows"),
         ("Prices\n" + CLEAN, "line 2"),
         ("Prices,,\n,,\n" + CLEAN, "line 3"),
+        ("Report:,Prices,\nDate:,2024-01-02,\n" + CLEAN, "line 3"),
+        ("Report,Prices,\nDate,2024-01-02,\n" + CLEAN, "line 3"),
+        ("Report,Prices,\n,,\n" + CLEAN, "line 3"),
+        ("Report,Prices\n" + CLEAN, "line 2"),
+        ("Prices\nA,1\nB,2\nC,3\nD,4\n\n" + CLEAN, "line 7"),
+        ("# Exported: 2024-01-02\n# Source: shop\n" + CLEAN, "line 3"),
         ("Prices, 2024\n\n" + CLEAN, "line 3"),
     ],
     ids=short,
@@ -62,6 +68,17 @@ def test_reads_like_the_clean_file(read, content, note):
         (",a\n0,x\n", ["a_2", "a"], [["0", "x"]]),
         ("a,,\nx,y,z\nu,v,w\n", ["a", "b", "c"], [["x", "y", "z"], ["u", "v", "w"]]),
         ("artist(s),valence_%\nAsh,8\n", ["artist(s)", "valence_%"], [["Ash", "8"]]),
+        ("Sales by year,,\n,,\narea,2023,2024\nN,1,2\n", ["area", "2023", "2024"], [["N", "1", "2"]]),
+        ("Sales by month,\narea,2024-01\nN,1\n", ["area", "2024-01"], [["N", "1"]]),
+        ("Sales\narea,2023,2024\nN,1,2\n", ["area", "2023", "2024"], [["N", "1", "2"]]),
+        ("Report:,Sales\nBy:,Ann\ncode,name\nDE,x\n", ["code", "name"], [["DE", "x"]]),
+        ("# By: Ann\n# On: Monday\ncode,name\nDE,x\n", ["code", "name"], [["DE", "x"]]),
+        ("full name,\nAl,1990\nBo,1985\n", ["full name", "b"], [["Al", "1990"], ["Bo", "1985"]]),
+        ("a,,\n\nx,y,z\n\nu,v,w\n", ["a", "b", "c"], [["x", "y", "z"], ["u", "v", "w"]]),
+        ("a,b,\nx,y,n/a\nu,v,1\n", ["a", "b", "c"], [["x", "y", "n/a"], ["u", "v", "1"]]),
+        ("#,Name:\n1,x\n", ["#", "Name:"], [["1", "x"]]),
+        ("id,t\nall,All\n1,x\n2,y\n", ["id", "t"], [["all", "All"], ["1", "x"], ["2", "y"]]),
+        ("id,n\n1,5\n2,6\nTotal,7\n", ["id", "n"], [["1", "5"], ["2", "6"], ["Total", "7"]]),
         ("tags\nx;y\nz;w\n", ["tags"], [["x;y"], ["z;w"]]),
         ("id,tags\n1,x|y|z\n2,u|v|w\n", ["id", "tags"], [["1", "x|y|z"], ["2", "u|v|w"]]),
         ('a,b\n5" nail,"x\r\ny"\n', ["a", "b"], [['5" nail', "x\r\ny"]]),
@@ -89,6 +106,11 @@ def test_shapes(read, text, names, rows):
         ("a,b,c\n1,one\ntwo,3\n", 3, "continue the row above"),
         ("a,b,c\n1,2,3\nExported today\n", 3, "remark"),
         ("a,b,c\n1,2,3\n4,5", 3, "cut off"),
+        ("```csv\na,b\n1,2\n```\n", 1, "Markdown"),
+        ("Report,Sales\nDate,2024-01-02\n\nid,t\n1,a\n2,b\n", 4, "looks like the header"),
+        ("Report:,Sales\ncode,name\nDE,x\n", 1, "label above the header"),
+        ("id,weight\n,kg\n1,2\n2,3\n", 2, "units"),
+        ("id;n\n1;1,5\n2;2,25\nSumme;3,75\n;\n", 4, "total of the others"),
         ("a;b,c\n1;2,5\n", 1, "`delimiter`"),
         ("a,b\n1,x\0y\n", 2, "NUL"),
         ("a,b\n1,x\n".encode("utf-16-le"), 1, "utf-16-le"),
@@ -169,3 +191,10 @@ def test_the_canonical_header_is_one_line(read):
 )
 def test_encodings_after_much_ascii(read, text, encoding):
     assert list(read(f"id,t\n{FILLER}1,{text}\n".encode(encoding)).rows())[-1] == ["1", text]
+
+
+def test_totals_and_units_that_may_be_meant_are_loaded(read):
+    seed = read("area,n\nNorth,1\nSouth,2\nTotal,3\n")
+    assert (seed.row_count, "line 4 is the total" in seed.notes[0]) == (3, True)
+    assert read("id,n\n1,1\n2,2\nTotal,3\n", column_types={"id": "text"}).row_count == 3
+    assert read("id,n\n,kg\n1,1\n2,2\n", column_types={"n": "text"}).row_count == 3

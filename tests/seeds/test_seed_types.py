@@ -115,7 +115,17 @@ def test_one_row_anywhere_decides_the_type(read, usual, odd, kind, position):
         ("a;b\n1;1,234\n", ["integer", "text"], ["1", "1,234"]),
         ("a;b\n1;1.234\n", ["integer", "text"], ["1", "1.234"]),
         ('a,b\n1.5,"1,234"\n', ["float", "integer"], ["1.5", "1234"]),
-        ("a\tb\n1\t1,2\n", ["integer", "text"], ["1", "1,2"]),
+        ("a\tb\n1,5\t1.200\n", ["float", "integer"], ["1.5", "1200"]),
+        ("a\tb\n1\t1.200\n", ["integer", "float"], ["1", "1.200"]),
+        ("a\tb\n1\t100.200.300\n", ["integer", "text"], ["1", "100.200.300"]),
+        ("a|b\n1,5|1.200\n", ["text", "text"], ["1,5", "1.200"]),
+        ('a,b\n"1,5",1.200\n', ["text", "text"], ["1,5", "1.200"]),
+        ("a;b\n1 234,5;15\xa0000\n", ["float", "integer"], ["1234.5", "15000"]),
+        (
+            "a;b;c\n1,5;192.168.100.200;123 456 789\n",
+            ["float", "text", "text"],
+            ["1.5", "192.168.100.200", "123 456 789"],
+        ),
     ],
 )
 def test_the_file_shows_its_decimal_mark(read, text, kinds, row):
@@ -124,7 +134,7 @@ def test_the_file_shows_its_decimal_mark(read, text, kinds, row):
     assert list(seed.rows()) == [row]
 
 
-def test_a_doubtful_mark_is_named(read):
+def test_an_ambiguous_mark_is_named(read):
     assert "'1,000'" in read(column_file(["1,000"])).notes[0]
 
 
@@ -183,3 +193,80 @@ def test_declared_numbers_take_decimal_commas(read):
 def test_a_declared_date_says_that_it_drops_the_time(read):
     assert "19:08:31" in read("v\n2008-09-12 19:08:31\n", column_types={"v": "date"}).notes[0]
     assert read("v\n2008-09-12 00:00:00\n", column_types={"v": "date"}).notes == []
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("v", ["1.1", "1.10"], "text"),
+        ("v", ["3.9", "3.10", "3.11"], "text"),
+        ("v", ["2024.2", "7", " 2024.20"], "text"),
+        ("v", ["1.1", *["2.3"] * 3000, "1.10"], "text"),
+        ("version", ["1.10", "2.3"], "text"),
+        ("ICD code", ["250.01", "250.10"], "text"),
+        ("version", ["1.0", "1.1"], "float"),
+        ("price_per_sku", ["1.10", "2.30"], "float"),
+        ("v", ["1.50", "2.25"], "float"),
+        ("v", ["1.10", "1.20", "1.90"], "float"),
+        ("v", ["1.5", "1.50", "2", "2.0"], "float"),
+        ("v", ["1.1", "1.10", "1.05"], "float"),
+    ],
+)
+def test_codes_stay_text_and_amounts_do_not(read, name, cells, kind):
+    seed = read("\n".join([name, *cells]))
+    assert seed.columns[0].kind == kind
+    assert [row[0] for row in seed.rows()] == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [(["1", "2.5", "#DIV/0!"], "#DIV/0!"), (["31.01.2024"], "YYYY-MM-DD"), (["1,50"], "list"), (["a", "b", "1"], None)],
+)
+def test_unexpected_text_is_explained(read, cells, cause):
+    assert [cause in note for note in read(column_file(cells)).notes] == ([True] if cause else [])
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "values"),
+    [
+        ("p;v\n1,5;1.200\n", "numeric(8,3)", ["1200"]),
+        ("p;v\n1,5;1.000\n", "integer", ["1000"]),
+        ("p;v\n1;1,250\n2;2,5\n", "numeric(8,2)", ["1.250", "2.5"]),
+        ("p;v\n1;1.234\n", "numeric(8,3)", ["1.234"]),
+        ("p\tv\n1,5\t1.200\n", "double precision", ["1200"]),
+        ('p,v\n1,"1,50"\n', "numeric", ["1.50"]),
+        ('p,v\n1,"1,234.5"\n2,"1,200"\n', "numeric", ["1234.5", "1200"]),
+        ("p,v\n1,1.000\n", "integer", ["1"]),
+        ("p,v\n1,01.02.2024\n2,1. 3. 2024\n3,\n", "date", ["2024-02-01", "2024-03-01", None]),
+        ("p,v\n1,01.02.24\n2,01.02.85\n", "date", ["2024-02-01", "1985-02-01"]),
+        ("p,v\n1,01.02.2024 10:30\n", "timestamp(3) with time zone", ["2024-02-01 10:30"]),
+        ("p,v\n1,01/02/2024\n2,31/01/2024\n", "date", ["2024-02-01", "2024-01-31"]),
+        ("p,v\n1,1/2/24\n2,1/31/24\n", "DATE", ["2024-01-02", "2024-01-31"]),
+        ("p,v\n1,01/02/2024\n", "date", ["01/02/2024"]),
+    ],
+)
+def test_declared_columns_follow_the_file(read, text, declared, values):
+    assert [row[1] for row in read(text, column_types={"v": declared}).rows()] == values
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "cause"),
+    [
+        ("p;v\n1;950\n2;1.000\n", "integer", "thousands or decimals"),
+        ("p;v\n1,5;950\n2;1,255\n", "numeric(8,2)", "rounded"),
+        ("p,v\n1,01.02.2024\n2,01.13.2024\n", "date", "has the month first, but"),
+        ("p;v\n1;01/01/2024\n2;01/02/2024\n", "date", "day or with the month"),
+        ("p,v\n1,\n2,24-01-02\n", "date", "day or with the year"),
+    ],
+)
+def test_ambiguous_declared_values_are_refused(read, text, declared, cause):
+    with pytest.raises(DataError, match=rf"s\.csv:3: .*{cause}"):
+        read(text, column_types={"v": declared})
+
+
+def test_column_types_keys(read):
+    seed = read(
+        "Code,a,A,zipcode\n1,2,3,4\n", column_types={"code": "text", "a": "text", "zip_code": "text", "x": "text"}
+    )
+    assert [column.declared for column in seed.columns] == ["text", "text", None, None]
+    assert ["Did you mean 'zipcode'" in note for note in seed.notes] == [True]

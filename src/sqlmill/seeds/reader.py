@@ -12,8 +12,8 @@ from typing import TextIO
 from sqlmill.errors import DataError
 from sqlmill.files import guess_encoding
 from sqlmill.seeds.canonical import write_canonical
+from sqlmill.seeds.scan import Scan
 from sqlmill.seeds.seed import Seed
-from sqlmill.seeds.survey import Survey
 
 _MAX_UTF8_BYTES = 4
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -31,11 +31,11 @@ def read_seed(
     """Check and type every row of a CSV file. The seed's `csv_path` lasts as long as the context."""
     with ExitStack() as cleanup:
         try:
-            codec, survey = _survey(path, delimiter, encoding, column_types)
+            codec, scan = _scan(path, delimiter, encoding, column_types)
             if codec != "utf-8" and encoding is None:
                 hint = "" if codec.startswith("utf") else " If its letters come out wrong, set the `encoding` config."
-                survey.notes.insert(0, f"Read as {codec}.{hint}")
-            seed = _prepare(path, codec, survey, cleanup)
+                scan.notes.insert(0, f"Read as {codec}.{hint}")
+            seed = _prepare(path, codec, scan, cleanup)
         except DataError as error:
             raise error.at(shown_as) from None
         except OSError as error:
@@ -47,18 +47,16 @@ def _open(path: Path, codec: str) -> TextIO:
     return path.open(encoding="utf-8-sig" if codec == "utf-8" else codec, newline="")
 
 
-def _survey(
-    path: Path, delimiter: str | None, encoding: str | None, column_types: Mapping[str, str]
-) -> tuple[str, Survey]:
+def _scan(path: Path, delimiter: str | None, encoding: str | None, column_types: Mapping[str, str]) -> tuple[str, Scan]:
     codec = "utf-8" if encoding is None else _codec_name(encoding)
     try:
         with _open(path, codec) as file:
-            return codec, Survey(file, delimiter, column_types)
+            return codec, Scan(file, delimiter, column_types)
     except UnicodeError:
         if encoding is not None:
             raise _undecodable(path, codec) from None
     with path.open("rb") as content:
-        return _survey(path, delimiter, guess_encoding(content), column_types)
+        return _scan(path, delimiter, guess_encoding(content), column_types)
 
 
 def _codec_name(encoding: str) -> str:
@@ -81,16 +79,16 @@ def _undecodable(path: Path, codec: str) -> DataError:
     )
 
 
-def _prepare(path: Path, codec: str, survey: Survey, cleanup: ExitStack) -> Seed:
-    csv_path, longest = path, survey.longest_batch
-    if not survey.is_plain or codec != "utf-8" or _has_byte_order_mark(path):
+def _prepare(path: Path, codec: str, scan: Scan, cleanup: ExitStack) -> Seed:
+    csv_path, longest = path, scan.longest_batch
+    if not scan.is_plain or codec != "utf-8" or _has_byte_order_mark(path):
         import tempfile
 
         csv_path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sqlmill-"))) / "seed.csv"
         with _open(path, codec) as source, csv_path.open("w", encoding="utf-8", newline="") as target:
-            longest = write_canonical(source, survey, target)
-    columns = [outcome.column for outcome in survey.outcomes]
-    return Seed(columns, survey.row_count, survey.notes, csv_path, longest * _MAX_UTF8_BYTES)
+            longest = write_canonical(source, scan, target)
+    columns = [typed.column for typed in scan.typed_columns]
+    return Seed(columns, scan.row_count, scan.notes, csv_path, longest * _MAX_UTF8_BYTES)
 
 
 def _has_byte_order_mark(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""What reading a seed gives."""
+"""A seed that has been read, and its columns."""
 
 from __future__ import annotations
 

@@ -1,27 +1,29 @@
-"""One pass over a file, which checks every row and settles every column."""
+"""One pass over a file, which checks every row and types every column."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from itertools import takewhile
+from collections.abc import Iterator, Mapping
+from itertools import islice, takewhile
 from typing import TextIO
 
 from sqlmill.errors import DataError
-from sqlmill.seeds.columns import InferredColumn, Outcome
-from sqlmill.seeds.declared import DeclaredColumn, UnfitValue, declared_column
-from sqlmill.seeds.layout import DELIMITERS, column_names, find_layout
+from sqlmill.seeds.columns import DeclaredColumn, InferredColumn, InvalidValue, TypedColumn
+from sqlmill.seeds.declared import declared_column
+from sqlmill.seeds.header import refuse_second_header
+from sqlmill.seeds.layout import DELIMITERS, column_names, find_layout, match_types
 from sqlmill.seeds.records import Batch, read_batches
 from sqlmill.seeds.short_rows import ShortRows
+from sqlmill.seeds.totals import check_totals
 
 
-class Survey:
+class Scan:
     def __init__(self, file: TextIO, delimiter: str | None, column_types: Mapping[str, str]) -> None:
         self.layout = layout = find_layout(file, delimiter)
         self.notes: list[str] = []
         if delimiter is None and layout.delimiter in DELIMITERS.keys() - {","}:
             self.notes.append(f"Read as separated by {DELIMITERS[layout.delimiter]}.")
         if layout.has_title:
-            self.notes.append(f"Skipped a title above the header, which is on line {layout.lines_above + 1}.")
+            self.notes.append(f"Skipped the lines above the header, which is on line {layout.lines_above + 1}.")
 
         batches = read_batches(file, layout)
         header = next(batches, None)
@@ -30,11 +32,15 @@ class Survey:
         self.width = len(header.records[0])
         self._header = header.records[0]
         names = column_names(self._header)
-        # Spreadsheets separate with semicolons exactly where the comma is the decimal mark.
-        marks = ".," if layout.delimiter == ";" else "."
-        types = {str(name).strip(): declared for name, declared in column_types.items()}
+        types, notes = match_types(names, column_types)
+        self.notes += notes
+        refuse_second_header(layout.first_rows, {at for at, name in enumerate(names) if name in types})
+        if self.width > 1 and all(cell.startswith(" ") for row in layout.first_rows for cell in row.cells[1:]):
+            self.notes.append("A space follows each separator. Text values keep it, as in dbt.")
         self._columns: list[InferredColumn | DeclaredColumn] = [
-            declared_column(name, types[name], marks) if name in types else InferredColumn(name, marks)
+            declared_column(name, types[name], layout.delimiter)
+            if name in types
+            else InferredColumn(name, layout.delimiter)
             for name in names
         ]
 
@@ -43,9 +49,17 @@ class Survey:
         self.longest_batch = len(header.text)
         self.row_count = self._empty_rows = self._empty_at_end = 0
         self._short_rows = ShortRows(self.width)
-        for batch in batches:
-            self._add(batch)
-        self.outcomes = self._finish()
+        self._last_row = [""]
+        try:
+            for batch in batches:
+                self._add(batch)
+            self.typed_columns = self._finish()
+        except InvalidValue as invalid:
+            raise self._locate(file, names.index(invalid.column), invalid) from None
+        self.notes += check_totals(self._last_row, self.typed_columns, self._body(file))
+
+    def _body(self, file: TextIO) -> Iterator[Batch]:
+        return islice(read_batches(file, self.layout), 1, None)
 
     def _add(self, batch: Batch) -> None:
         rows = batch.rows(self.width)
@@ -57,11 +71,9 @@ class Survey:
         self._count_empty_rows(batch, rows)
         self._short_rows.add(batch, any_short=rows is not batch.records)
         may_hold_null_word = "null" in batch.text or "NULL" in batch.text
-        for position, cells in enumerate(zip(*rows, strict=True)):
-            try:
-                self._columns[position].add(cells, may_hold_null_word)
-            except UnfitValue as unfit:
-                raise self._refusal(batch, rows, position, unfit) from None
+        self._last_row = next(filter(any, reversed(rows)), self._last_row)
+        for column, cells in zip(self._columns, zip(*rows, strict=True), strict=True):
+            column.add(cells, may_hold_null_word)
 
     def _count_empty_rows(self, batch: Batch, rows: list[list[str]]) -> None:
         empty = [""] * self.width
@@ -72,16 +84,17 @@ class Survey:
             at_end = sum(1 for _ in takewhile(empty.__eq__, reversed(rows)))
         self._empty_at_end = at_end + (self._empty_at_end if at_end == len(rows) else 0)
 
-    def _refusal(self, batch: Batch, rows: list[list[str]], position: int, unfit: UnfitValue) -> DataError:
-        cell = next(row[position] for row in rows if row[position] in unfit.cells)
+    def _locate(self, file: TextIO, position: int, invalid: InvalidValue) -> DataError:
+        cells = ((batch, row[position]) for batch in self._body(file) for row in batch.rows(self.width))
+        batch, cell = next(found for found in cells if found[1] in invalid.cells)
         shown = cell if len(cell) <= 60 else cell[:60] + "..."
         return DataError(
-            f"The value {shown!r} in column '{self._columns[position].name}' {unfit.fault}. "
+            f"The value {shown!r} in column '{invalid.column}' {invalid.fault}. "
             "Change the value, or the column's entry in `column_types`.",
             line=batch.line_of(lambda record: record[position : position + 1] == [cell]),
         )
 
-    def _finish(self) -> list[Outcome]:
+    def _finish(self) -> list[TypedColumn]:
         if dropped := self._empty_at_end:
             self.row_count -= dropped
             self.is_plain = False
@@ -93,14 +106,14 @@ class Survey:
                 f"Filled the end of {_rows(self._short_rows.count, 'short')} with nulls, "
                 f"first on line {self._short_rows.first_line}."
             )
-        self._settle_names()
+        self._drop_unnamed_columns()
         marks = {mark for column in self._columns for mark in column.proven_marks()}
-        outcomes = [column.finish(marks) for column in self._columns]
-        self.notes += [outcome.note for outcome in outcomes if outcome.note]
-        self.is_plain = self.is_plain and not any(outcome.respell for outcome in outcomes)
-        return outcomes
+        typed_columns = [column.finish(marks) for column in self._columns]
+        self.notes += [note for typed in typed_columns for note in typed.notes]
+        self.is_plain = self.is_plain and not any(typed.normalize for typed in typed_columns)
+        return typed_columns
 
-    def _settle_names(self) -> None:
+    def _drop_unnamed_columns(self) -> None:
         """Drop the columns that trailing separators make, and say which others were given a name."""
         for cell, column in zip(self._header[::-1], self._columns[::-1], strict=True):
             if cell.strip() or not (isinstance(column, InferredColumn) and column.is_empty()):
