@@ -8,7 +8,9 @@ from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.scope import Scope
+from sqlmill.sql.writes import writes
 
+# These look at Jinja that has not been rendered, which is not yet SQL that `writes` could read.
 _WRITE = r"\b(?:delete\s+from|update|merge\s+into|insert\s+into|truncate(?:\s+table)?|drop\s+table(?:\s+if\s+exists)?)"
 _THIS = r"""(?:\{\{-?\s*this\b[^}]*\}\}|[."`])+"""
 _CHANGES_THIS = re.compile(
@@ -16,7 +18,6 @@ _CHANGES_THIS = re.compile(
 )
 # In a macro, `this` usually has a parameter's name. An insert there is left out, as it is how audit logs are kept.
 _CHANGES_ARGUMENT = re.compile(r"""\b(?:delete\s+from|update|merge\s+into)\s+(?:\{\{|["']\s*~)""", re.I)
-_WRITTEN_NAME = re.compile(rf"""{_WRITE}\s+((?:"[^"]*"|`[^`]*`|[\w$.])+)""", re.I)
 
 
 def changes_rows(scope: Scope, hook: Json) -> bool:
@@ -39,13 +40,16 @@ def guard_hooks(scope: Scope, published: Relation, allowed: list[Json]) -> None:
     run_hooks = scope.lookup("run_hooks")
     names = [part.lower() for part in published.path if part]
 
+    def writes_published(sql: str) -> bool:
+        written = (write.name for write in writes(sql, scope.engine.name) if write.effect == "rows")
+        return any([part.text.lower() for part in name] == names[-len(name) :] for name in written)
+
     def guarded(hooks: list[Json], inside_transaction: bool = True) -> str:
         for hook in hooks:
             if hook.get("transaction", True) != inside_transaction:
                 continue
             sql = scope.values["rendered_hook"] = scope.render(hook["sql"])
-            written = [re.sub('["`]', "", name).lower().split(".") for name in _WRITTEN_NAME.findall(sql)]
-            if hook not in allowed and any(parts == names[-len(parts) :] for parts in written):
+            if hook not in allowed and writes_published(sql):
                 raise DataError(
                     f"A hook would write {published} behind its tests. "
                     f"To be applied before them, it must name the table as {{{{ this }}}}:\n{sql.strip()}"

@@ -1,0 +1,1 @@
+"""What SQL text does, told from its words alone."""
