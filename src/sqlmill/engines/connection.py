@@ -67,6 +67,7 @@ class Connection(ABC):
         self.cancelled = False
         # Whether a relation is built by the project, and so can be rebuilt if it has to be dropped.
         self.is_projects: Callable[[Relation], bool] = lambda relation: False
+        self.check: Callable[[str], None] = lambda sql: None  # raises if the SQL must not be sent
         self.on_dropped: Callable[[Relation], None] = lambda relation: None
         self.listed: Callable[[Relation], list[Relation]] = lambda schema: []  # as this run last saw the schema
 
@@ -127,6 +128,7 @@ class Connection(ABC):
 
     def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
         """Run SQL. A script gives its last statement's rows, and the last count of rows that any changed."""
+        self.check(sql)
         if self.takes_scripts or send:
             return self._dispatch(sql, limit, send)
         response = Response()

@@ -25,6 +25,7 @@ class Database:
         self._schemas: dict[Key, dict[str, Relation] | None] = {}
         self._listing = threading.RLock()
         self.cancelled = False
+        self.check: Callable[[str], None] = lambda sql: None  # raises if the SQL must not be sent
 
     def connection(self) -> Connection:
         """This thread's connection, opened at its first use."""
@@ -37,6 +38,7 @@ class Database:
             connection.reporter, connection.is_projects = self._reporter, self._is_projects
             connection.on_dropped, connection.cancelled = self.dropped, self.cancelled
             connection.listed = self.relations
+            connection.check = lambda sql: self.check(sql)  # it may be replaced later
         return connection
 
     def _connect(self) -> Connection:
