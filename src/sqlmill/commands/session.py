@@ -198,6 +198,7 @@ class Session:
     def defer(self) -> None:
         """Learn where the earlier manifest's nodes were built."""
         from sqlmill.artifacts.reading import read_artifact
+        from sqlmill.run.deferral import DeferredRelations
 
         invocation, given = self.invocation, self.options.defer_state
         folder = self._state_dir(given or self.options.state)
@@ -208,6 +209,7 @@ class Session:
         for unique_id, node in {**manifest.get("nodes", {}), **manifest.get("functions", {})}.items():
             if node["resource_type"] != "test" and node.get("relation_name"):
                 invocation.deferred[unique_id] = kind(node["database"], node["schema"], node["alias"], None, quoting)
+        invocation.database.check = DeferredRelations(invocation).refuse_writes
 
     def header(self, schema: str) -> Json:
         invocation = self.invocation

@@ -26,7 +26,7 @@ def _set(words: str) -> frozenset[str]:
 
 
 # Each verb, with the words that may stand between it and its relation.
-_ROW_VERBS = {
+ROW_VERBS = {
     "insert": _set("or replace ignore overwrite into table"),
     "into": _set("table"),
     "update": _set(""),
@@ -74,8 +74,8 @@ def _of_statement(words: Words) -> Iterator[Write]:
     for index, word in enumerate(words):
         if word == "delete" and _is_column(words, index):
             continue
-        if word in _ROW_VERBS:
-            names = words.names(words.skip(index + 1, _ROW_VERBS[word]))
+        if word in ROW_VERBS:
+            names = words.names(words.skip(index + 1, ROW_VERBS[word]))
             yield from (Write("rows", name) for name in names)
         elif word in _DEFINING_VERBS:
             yield from _of_definition(words, index)
