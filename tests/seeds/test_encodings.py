@@ -44,3 +44,11 @@ def test_the_locale_changes_nothing(project, env):
     assert process.returncode == 0, output
     assert "東京" in output
     assert project.column('select t from analytics."två"') == ["Łódź Győr"]
+
+
+def test_env_file_as_powershell_writes_it(duckdb_project):
+    duckdb_project.write(
+        {".env": "TOWN=Łódź\r\n".encode("utf-16"), "models/m.sql": "select '{{ env_var('TOWN') }}' as t"}
+    )
+    duckdb_project.run("run")
+    assert duckdb_project.column("select t from analytics.m") == ["Łódź"]

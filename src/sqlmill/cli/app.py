@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import signal
 import sys
@@ -17,6 +18,7 @@ from sqlmill.cli.flags import COMMON, spread_words
 from sqlmill.cli.terminal import Terminal
 from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Listener, Note
+from sqlmill.files import read_text
 from sqlmill.project.options import Options
 from sqlmill.version import DBT_VERSION, __version__
 
@@ -34,7 +36,7 @@ def run(args: Sequence[str]) -> int:
         if os.path.isfile(".env"):
             from dotenv import load_dotenv
 
-            load_dotenv(".env", encoding="utf-8-sig")
+            load_dotenv(stream=io.StringIO(read_text(".env", ".env")))
         args = [*args[1:], "--help"] if args[:1] == ["help"] else args
         name, rest = _split_command(args)
         if name is None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 from typing import Any
 
 from sqlmill.engines import engine_for
 from sqlmill.errors import ProjectError, UsageError
 from sqlmill.events import is_distinctive
+from sqlmill.files import read_text
 from sqlmill.jinja.invocation import SECRET_PREFIX, Invocation
 from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.project.profile import load_target
@@ -43,7 +45,7 @@ def open_project(invocation: Invocation) -> None:
     if (root / ".env").is_file():
         from dotenv import dotenv_values
 
-        found = dotenv_values(root / ".env", encoding="utf-8-sig")
+        found = dotenv_values(stream=io.StringIO(read_text(root / ".env", ".env")))
         invocation.environment = {k: v for k, v in found.items() if v is not None} | dict(invocation.environment)
     named = {**invocation.environment, **invocation.options.vars}
     invocation.reporter.keep_secret(str(value) for name, value in named.items() if name.startswith(SECRET_PREFIX))
