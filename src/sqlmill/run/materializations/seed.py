@@ -31,10 +31,14 @@ def materialization_seed_default(scope: Scope) -> Json:
             raise DataError(f"{frame.target} is a {existing.type}. Replace it with a seed by passing --full-refresh.")
         for note in seed.notes:
             frame.note(note)
+        # For keys in another case than their columns.
+        as_written = {scope.dialect.exact_type(kind.strip()): kind for kind in config["column_types"].values() if kind}
         columns = [
             (
                 scope.engine.seed_column(column.name, config["quote_columns"]),
-                config["column_types"].get(column.name) or column.declared or connection.seed_type(seed, column),
+                config["column_types"].get(column.name)
+                or as_written.get(column.declared or "")
+                or connection.seed_type(seed, column),
             )
             for column in seed.columns
         ]
