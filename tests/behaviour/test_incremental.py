@@ -67,9 +67,46 @@ def test_empty_never_alters_stored_rows(project):
 )
 def test_on_schema_change(project, choice, expected):
     config = f"on_schema_change='{choice}'"
+    config += ", meta={'renamed_columns': {'v': none}}"
     run_with(project, config, rows((1, 10)))
     run_with(project, config, rows((2, 5), columns="id, w"), code=int(choice in ("fail", "ignore")))
     assert project.query("select * from analytics.m order by id") == expected
+
+
+@pytest.mark.parametrize("choice", ["sync_all_columns", "append_new_columns", "fail", "ignore"])
+def test_a_rename_stops_the_model_until_it_is_declared(project, choice):
+    config, renamed = f"on_schema_change='{choice}'", rows((2, 5), columns="id, w")
+    run_with(project, config, rows((1, 10)))
+    assert "{'v': 'w'}" in run_with(project, config, renamed, code=1).lower()
+    for _ in range(2):
+        run_with(project, f"{config}, meta={{'renamed_columns': {{'v': 'w'}}}}", renamed)
+    assert project.query("select id, w from analytics.m order by id") == [(1, 10), (2, 5), (2, 5)]
+
+
+def test_a_merges_first_build_and_full_refresh_refuse_duplicate_keys(project):
+    config, repeated = "incremental_strategy='merge', unique_key='id'", rows((1, 10), (1, 11))
+    assert "duplicate" in run_with(project, config, repeated, code=1)
+    assert not project.relations()
+    run_with(project, config, rows((1, 10)))
+    assert "duplicate" in run_with(project, config, repeated, code=1, flags="--full-refresh")
+    assert project.query("select * from analytics.m") == [(1, 10)]
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_a_parent_left_empty_stops_a_model_that_would_lose_rows(project, kind):
+    project.write(
+        {
+            "models/raw_rows.sql": rows((1, 10), (1, 11)),
+            "models/parent.sql": f"{{{{ config(materialized='{kind}') }}}} select * from {{{{ ref('raw_rows') }}}}",
+        }
+    )
+    model = "unique_key='id'", "select 1 as id, count(*) as v from {{ ref('parent') }}"
+    run_with(project, *model)
+    run_with(project, *model, flags="--empty")
+    assert "parent was last built under --empty" in run_with(project, *model, code=1, flags="--select m")
+    assert project.query("select * from analytics.m") == [(1, 2)]
+    run_with(project, *model, flags="--select parent")
+    run_with(project, *model, flags="--select m")
 
 
 def test_an_ignored_new_column_is_named(project):
@@ -124,11 +161,13 @@ def test_a_custom_strategy(project):
 class TestMicrobatch:
     today = datetime.now(UTC).date()
 
-    def build(self, project, days_ago, flags=""):
+    def build(self, project, days_ago, flags="", key=None):
         events = rows(
             *[(n, f"timestamp '{self.today - timedelta(n)} 00:00:00'") for n in days_ago], columns="id, happened"
         )
         config = f"incremental_strategy='microbatch', event_time='happened', batch_size='day', begin='{self.today - timedelta(6)}'"
+        if key:
+            config += f", unique_key='{key}'"
         project.write({"models/events.sql": f"{{{{ config(event_time='happened') }}}} {events}"})
         run_with(project, config, "select * from {{ ref('events') }}", flags=flags)
         return project.column("select id from analytics.m order by id")
@@ -136,6 +175,20 @@ class TestMicrobatch:
     def test_it_catches_up_on_missed_batches(self, project):
         assert self.build(project, [9, 6, 5]) == [5, 6]
         assert self.build(project, [9, 6, 5, 4, 3, 0]) == [0, 3, 4, 5, 6]
+
+    @pytest.mark.parametrize("key", [None, "id"])
+    def test_catching_up_keeps_what_the_source_purged(self, project, key):
+        self.build(project, [6, 5], key=key)
+        assert self.build(project, [3], key=key) == [3, 5, 6]
+
+    def test_a_sample_keeps_what_the_source_purged(self, project):
+        self.build(project, [2, 1])
+        assert self.build(project, [0], "--sample '2 days'") == [0, 1, 2]
+
+    def test_a_backfill_keeps_a_newer_row_of_the_same_key(self, project):
+        self.build(project, [1], key="id - id")
+        span = f"--event-time-start {self.today - timedelta(4)} --event-time-end {self.today - timedelta(3)}"
+        assert self.build(project, [4, 1], span, key="id - id") == [1]
 
     def test_a_batch_run_again_equals_its_source(self, project):
         self.build(project, [5, 4, 0])

@@ -354,9 +354,16 @@ class Connection(ABC):
     def drop_column(self, relation: Relation, column: Column) -> None:
         self.execute(f"alter table {relation.render()} drop column {column.quoted}")
 
+    def rename_column(self, relation: Relation, column: Column, name: str) -> None:
+        self.execute(f"alter table {relation.render()} rename column {column.quoted} to {relation.quoted(name)}")
+
     def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
         change = f"alter column {column.quoted} type {sql_type} using cast({column.quoted} as {sql_type})"
         self.execute(f"alter table {relation.render()} {change}")
+
+    def comments(self, relation: Relation) -> dict[str, str | None]:
+        """A relation's comment by its stored name, with those of its schema's others where they cost no more."""
+        return {table.name: table.comment for table in self.catalog(relation.database, [relation.schema or ""])}
 
     def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> None:
         name, kind = relation.render(), (relation.type or "table").replace("_", " ")

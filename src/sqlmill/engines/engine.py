@@ -34,6 +34,7 @@ class Engine(ABC):
 
     default_strategy: ClassVar[str] = "delete+insert"
     strategies: ClassVar[tuple[str, ...]] = ("append", "delete+insert", "merge", "microbatch")
+    merges_batches: ClassVar[bool] = False  # as in its dbt adapter, a batch with a key deletes no row of another key
     materializations: ClassVar[tuple[str, ...]] = ("view", "table", "incremental")
     # Built-in materializations that only an override written for this engine replaces, as in its dbt adapter.
     own_materializations: ClassVar[tuple[str, ...]] = ()

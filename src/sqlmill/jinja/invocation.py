@@ -20,6 +20,7 @@ from sqlmill.graph.manifest import SECTIONS, Manifest
 from sqlmill.graph.nodes import Built, Json, Node, Source
 from sqlmill.graph.results import now
 from sqlmill.jinja.macros import BUILTINS, MacroLibrary
+from sqlmill.jinja.partial_builds import PartialBuilds
 from sqlmill.project.options import Options
 from sqlmill.project.project import Project
 
@@ -63,6 +64,7 @@ class Invocation:
         self.deferred: dict[str, Relation] = {}  # by unique_id: where the --state manifest says a node is
         self.graph: Json = {}  # one mutable object for the whole invocation: packages keep data in it
         self.reads = Reads()
+        self.partial_builds = PartialBuilds(self)
         self._vars: dict[str, Json] = {}
 
     def flag(self, name: str, default: Any) -> Any:
@@ -147,6 +149,10 @@ class Invocation:
             relation.external = self.engine.external_source(node)
             return relation
         return kind(node.database, node.schema, node.alias, None, self.quoting.updated(node.config.get("quoting")))
+
+    def published_relation_of(self, node: Built) -> Relation:
+        """Where a node's readers find it, even while it is built under another name."""
+        return Invocation.relation_of(self, node)
 
     def fill_graph(self) -> None:
         """Add the manifest to `graph`. Few projects read it, so this waits until one does."""

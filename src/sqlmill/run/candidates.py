@@ -13,6 +13,7 @@ from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.run.attempt import Stopwatch
 from sqlmill.run.materializations.frame import Frame
+from sqlmill.run.materializations.renames import declared_renames, rename_declared_columns
 from sqlmill.run.row_hooks import changes_rows, guard_hooks
 from sqlmill.run.runner import Runner
 from sqlmill.run.table_copies import checksum, copy_changes, copy_defaults
@@ -99,7 +100,8 @@ class Candidate:
             if keeps_rows and connection.has_transactions:
                 copy_defaults(connection, existing, copy)
                 self._original_checksum = checksum(connection, copy)
-        if not self._changing["pre-hook"] and node.config.get("incremental_strategy") != "microbatch":
+        is_batched = node.config.get("incremental_strategy") == "microbatch"
+        if not (self._changing["pre-hook"] or is_batched or (keeps_rows and any(declared_renames(node).values()))):
             self._aside_runner.real_names[node.unique_id] = self._target
         if hooks := self._others["pre-hook"]:
             guard_hooks(scope, self._target, [])
@@ -153,6 +155,7 @@ class Candidate:
             elif self._starts_history or checksum(connection, frame.existing) != self._original_checksum:
                 raise DataError(f"Something else changed {frame.target} while its new rows were tested. Run again.")
             else:
+                rename_declared_columns(connection, self.node, frame.target)
                 copy_changes(connection, built, frame.target)
                 connection.drop(built)
         self._database.dropped(built)

@@ -18,21 +18,22 @@ Span = tuple[datetime, datetime]
 _ID_FORMATS = {"hour": "%Y%m%dT%H", "day": "%Y%m%d", "month": "%Y%m", "year": "%Y"}
 
 
-def _window(scope: Scope, table: Relation | None) -> Span:
+def _window(scope: Scope, table: Relation | None) -> tuple[Span, datetime | None]:
+    """The time to build. Batches before the moment that comes with it only add rows, as they catch up or sample."""
     invocation, config = scope.invocation, scope.settings
     options, grain, now = invocation.options, config["batch_size"], invocation.started_at
     if (options.event_time_start is None) != (options.event_time_end is None):
         raise UsageError("--event-time-start and --event-time-end must be given together.")
     if options.event_time_start and options.event_time_end:
-        return as_utc(options.event_time_start), as_utc(options.event_time_end)
+        return (as_utc(options.event_time_start), as_utc(options.event_time_end)), None
     if options.sample:
-        return sample_window(options.sample, now)
+        return (window := sample_window(options.sample, now)), window[1]
     try:
         begin = as_utc(config["begin"])
     except ValueError:
         raise SqlmillError(f"'begin' must be a date such as 2024-01-01, not '{config['begin']}'.") from None
     if table is None:
-        return begin, now
+        return (begin, now), None
     # Runs may have been missed, so it starts no later than the last batch that has rows.
     column = config["event_time"]
     cutoff = scope.dialect.timestamp(str(now))
@@ -40,7 +41,7 @@ def _window(scope: Scope, table: Relation | None) -> Span:
         f"select max({column}) from {table} where {scope.dialect.moment(column)} <= {cutoff}"
     )[0][0]
     usual = shift(truncate(now, grain), grain, -int(config["lookback"] or 0))
-    return max(begin, min(usual, begin if latest is None else as_utc(latest))), now
+    return (max(begin, min(usual, begin if latest is None else as_utc(latest))), now), usual
 
 
 def _spans(window: Span, grain: str) -> list[Span]:
@@ -56,7 +57,8 @@ def run_batches(invocation: Invocation, model: Model, materialize: Callable[[Sco
     planning, grain = scope_for(invocation, model), model.config["batch_size"]
     existing = invocation.database.find(invocation.relation_of(model))
     table = existing if existing and existing.is_table and not planning.call("should_full_refresh") else None
-    spans = _spans(_window(planning, table), grain)
+    window, usual_start = _window(planning, table)
+    spans = _spans(window, grain)
     if invocation.options.empty:
         spans = spans[-1:]
     # A full refresh that fails half way must leave the old table, so its batches are committed together.
@@ -70,6 +72,8 @@ def run_batches(invocation: Invocation, model: Model, materialize: Callable[[Sco
         }
         scope.batch["replaces_table"] = table is None and not done
         scope.batch["shares_transaction"] = is_rebuild and done + 1 < len(spans)
+        scope.batch["catches_up"] = usual_start is not None and start < usual_start
+        scope.batch["backfills_until"] = spans[-1][1] if table and usual_start is None else None
         if done:
             scope.values["pre_hooks"] = []
         if done + 1 < len(spans):

@@ -18,6 +18,7 @@ from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.materializations.data_test import judge
+from sqlmill.run.source_tables import record_build, refuse_to_replace_raw_table
 
 
 class Runner:
@@ -75,7 +76,12 @@ class Runner:
         ):
             from sqlmill.run.microbatch import run_batches
 
-            return run_batches(self.invocation, node, lambda scope: self.materialize(node, None, scope))
+            result = run_batches(self.invocation, node, lambda scope: self.materialize(node, None, scope))
+            if not result.failed:
+                scope = scope_for(self.invocation, node)
+                self.after_build(node, scope)
+                scope.connection.commit()
+            return result
         scope = self.materialize(node, stopwatch)
         self.after_build(node, scope)
         scope.connection.commit()
@@ -86,6 +92,7 @@ class Runner:
         return Result(node=node, status="success", message=str(main.response), adapter_response=fields)
 
     def after_build(self, node: Built, scope: Scope) -> None:
+        record_build(scope, node)
         if isinstance(node, Model) and node.version is not None:
             from sqlmill.run.materializations.models import point_at_latest_version
 
@@ -103,13 +110,19 @@ class Runner:
         if stopwatch:
             stopwatch.lap("compile")
             self.invocation.reporter.emit(Note("debug", f"Executing {node.unique_id}", "NodeExecuting", node))
+        materialization = self._materialization(node)
+        if isinstance(node, Model) and node.language == "sql":
+            refuse_to_replace_raw_table(scope, node, str(node.compiled_code))
         try:
-            made = scope.bind(self._materialization(node))()
+            made = scope.bind(materialization)()
         except SqlmillError as error:
             error.called_at = None
             raise
         for relation in made.get("relations", []) if isinstance(made, Mapping) else []:
             self.invocation.database.added(relation if relation.type else relation.replace(type="table"))
+        is_custom = isinstance(materialization, UserMacro) and node.resource_type != "test"
+        if is_custom and (built := self.invocation.database.find(self.invocation.relation_of(node))):
+            self.invocation.partial_builds.record(node, built, is_new=False)
         return scope
 
     def _materialization(self, node: Built) -> Any:

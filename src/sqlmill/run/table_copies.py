@@ -11,7 +11,7 @@ from sqlmill.engines.relation import Relation
 _TERMS = 50  # engines limit how deep one expression may be
 
 
-def _fingerprint(connection: Connection, table: Relation, alias: str) -> str:
+def fingerprint(connection: Connection, table: Relation, alias: str) -> str:
     """SQL for a hash of a whole row. Unlike `=`, it works on every type and on nulls."""
     dialect = connection.engine.dialect
 
@@ -31,7 +31,7 @@ def _fingerprint(connection: Connection, table: Relation, alias: str) -> str:
 def checksum(connection: Connection, table: Relation) -> object:
     """A value that changes when any of the table's rows does."""
     sums = ", ".join(f"sum(ascii(substr(fingerprint, {place}, 1)))" for place in range(1, 9))
-    rows = f"select {_fingerprint(connection, table, 'held')} as fingerprint from {table} as held"
+    rows = f"select {fingerprint(connection, table, 'held')} as fingerprint from {table} as held"
     # Grouping has each hash worked out once, rather than once for each sum.
     grouped = f"select fingerprint, count(*) as copies from ({rows}) as hashed group by fingerprint"
     return connection.query(f"select sum(copies), {sums} from ({grouped}) as counted")[0]
@@ -57,7 +57,7 @@ def copy_changes(connection: Connection, copy: Relation, table: Relation) -> Non
             connection.retype_column(table, stored[name], column.sql_type)
     for name in stored.keys() - wanted.keys():
         connection.drop_column(table, stored[name])
-    row, differing = _fingerprint(connection, copy, "held"), connection.temporary(table)
+    row, differing = fingerprint(connection, copy, "held"), connection.temporary(table)
     both = (
         f"select {row} as fingerprint, 1 as side from {copy} as held\nunion all select {row}, -1 from {table} as held"
     )

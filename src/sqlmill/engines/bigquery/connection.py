@@ -238,6 +238,10 @@ class BigQueryConnection(AutocommitConnection):
     def truncate(self, relation: Relation) -> None:
         self.execute(f"truncate table {relation.render()}")
 
+    def comments(self, relation: Relation) -> dict[str, str | None]:
+        table = self._table(relation)
+        return {table.table_id: table.description} if table else {}
+
     def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> None:
         table = self._table(relation)
         documented = getattr(self.node, "columns", {}) if (self.config.get("persist_docs") or {}).get("columns") else {}

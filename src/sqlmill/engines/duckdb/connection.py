@@ -206,6 +206,11 @@ class DuckDBConnection(Connection):
         options += f", max_line_size {max(2_000_000, seed.max_row_bytes)}"
         self.execute(f"copy {relation.render()} from {self.text(seed.csv_path)} ({options})")
 
+    def comments(self, relation: Relation) -> dict[str, str | None]:
+        where = self._in_schemas(relation.database, [relation.schema or ""])
+        tables = f"select table_name, comment from duckdb_tables() where {where}"
+        return dict(self.query(f"{tables}\nunion all select view_name, comment from duckdb_views() where {where}"))
+
     def catalog(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]:
         where = self._in_schemas(database, schemas)
         tables = {

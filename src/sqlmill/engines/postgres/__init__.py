@@ -71,6 +71,7 @@ class PostgresDialect(Dialect):
 
 class Postgres(Engine):
     name = "postgres"
+    merges_batches = True
     dialect = PostgresDialect()
     relation = PostgresRelation
     column = PostgresColumn

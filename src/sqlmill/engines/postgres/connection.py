@@ -286,6 +286,11 @@ class PostgresConnection(Connection):
 
         self.execute(f"copy {relation.render()} from stdin (format csv, header)", send=copy)
 
+    def comments(self, relation: Relation) -> dict[str, str | None]:
+        schema = f"(select relnamespace from pg_class where oid = {self.regclass(relation)})"
+        where = f"relnamespace = {schema} and relkind in {_RELKINDS}"
+        return dict(self.query(f"select relname, obj_description(oid, 'pg_class') from pg_class where {where}"))
+
     def catalog(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]:
         names = ", ".join(self.text(schema.lower()) for schema in schemas)
         tables: dict[tuple[str, str], CatalogTable] = {}

@@ -287,6 +287,10 @@ class SnowflakeConnection(AutocommitConnection):
     def rewrite(self, relation: Relation, columns: Sequence[str], config: Json | None = None) -> None:
         super().rewrite(relation, columns, self.config | {"copy_grants": True})
 
+    def comments(self, relation: Relation) -> dict[str, str | None]:
+        schema = relation.replace(database=relation.database or self.engine.database).without_identifier()
+        return {each["name"]: each.get("comment") for each in self._show(f"objects in schema {schema}") or []}
+
     def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> None:
         super().comment_on(relation, comment, {})
         if columns:

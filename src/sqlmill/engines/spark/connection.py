@@ -300,6 +300,15 @@ class SparkConnection(AutocommitConnection):
         if not self.attempt(f"alter table {relation.render()} drop column {column.quoted}"):
             self.rewrite(relation, [each.quoted for each in self.columns(relation) if each.name != column.name])
 
+    def rename_column(self, relation: Relation, column: Column, name: str) -> None:
+        new = relation.quoted(name)
+        if not self.attempt(f"alter table {relation.render()} rename column {column.quoted} to {new}"):
+            columns = self.columns(relation)
+            self.rewrite(relation, [f"{c.quoted} as {new}" if c.name == column.name else c.quoted for c in columns])
+
+    def comments(self, relation: Relation) -> dict[str, str | None]:
+        return {relation.identifier or "": self.layout(relation.render()).details.get("Comment")}
+
     def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> None:
         name = relation.render()
         if comment is not None:

@@ -178,14 +178,14 @@ def get_incremental_default_sql(scope: Scope, arg_dict: Json) -> Any:
 
 @dispatched
 def get_incremental_microbatch_sql(scope: Scope, arg_dict: Json) -> str:
-    """Replace the batch's span whole, so that a batch run again equals its source."""
+    """Replace the batch's span whole, so that a batch run again equals its source, or else replace by key alone."""
     if scope.batch is None:
         raise TemplateError("The microbatch strategy runs only as part of a microbatch model.")
     target, source, unique_key, columns, _ = _unpacked(arg_dict)
     column, start, end = scope.settings["event_time"], scope.batch["event_time_start"], scope.batch["event_time_end"]
     # A key also removes the row's older copy from another batch. A predicate could only leave stale rows behind.
     removal = _removal(scope, unique_key, columns, None)
-    removal = removal._replace(
-        span=between(scope.dialect, column, start, end), span_column=qualify(column, removal.alias, columns)
-    )
+    if not (removal.match and (scope.batch.get("catches_up") or scope.engine.merges_batches)):
+        span, span_column = between(scope.dialect, column, start, end), qualify(column, removal.alias, columns)
+        removal = removal._replace(span=span, span_column=span_column)
     return scope.connection.writer(target).delete_insert(Rows(target, source, columns), removal)

@@ -13,7 +13,7 @@ from sqlmill.run.materializations.frame import Frame
 _TIMES = ("date", "timestamp", "datetime")
 
 
-def _family(column: Column) -> str:
+def family(column: Column) -> str:
     if column.is_number():
         return "number"
     if column.is_string():
@@ -61,7 +61,7 @@ def _is_same_value(dialect: Dialect, text: str, converted: str, kind: Column) ->
         is_code = f"{text} like '+%' or ({text} like '0_%' and {text} not like '0.%') or length({text}) > 15"
         return f"{dialect.try_cast(text, double)} = {dialect.try_cast(converted, double)} and not ({is_code})"
     name = kind.sql_type.lower()
-    if _family(kind) != "time" or "with time zone" in name or name.endswith("tz"):
+    if family(kind) != "time" or "with time zone" in name or name.endswith("tz"):
         return f"{converted} is not null"
     moment, has_offset = dialect.type_timestamp(), f"{text} like '%:%+%' or {text} like '%:%-%'"
     return f"{dialect.try_cast(text, moment)} = {dialect.try_cast(converted, moment)} and not ({has_offset})"
@@ -90,7 +90,7 @@ def _wider_types(frame: Frame, stored: Column, incoming: Column) -> Iterator[str
     dialect = frame.scope.dialect
     if stored.is_string():
         yield incoming.sql_type if incoming.is_string() else dialect.type_string()
-    elif _family(stored) != _family(incoming):
+    elif family(stored) != family(incoming):
         return
     elif not stored.is_number() or (stored.is_integer() and incoming.is_integer()):
         yield incoming.sql_type
@@ -110,7 +110,7 @@ def fit_column(frame: Frame, stored: Column, incoming: Column, rows: Relation, f
     With `follow_model` it also takes the model's type where that loses nothing and is no narrower.
     """
     target, describe = frame.target, frame.scope.engine.column.from_description
-    is_wider = _family(stored) != _family(incoming) or _always_holds(incoming, stored)
+    is_wider = family(stored) != family(incoming) or _always_holds(incoming, stored)
     is_new_type = stored.sql_type.lower() != incoming.sql_type.lower()
     if follow_model and is_new_type and is_wider and _values_survive(frame, target, stored, incoming):
         frame.connection.retype_column(target, stored, incoming.sql_type)

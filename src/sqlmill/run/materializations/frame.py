@@ -8,9 +8,12 @@ from contextlib import contextmanager
 
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
-from sqlmill.graph.nodes import Built, Code, Json, Source
+from sqlmill.graph.nodes import Built, Code, Json
 from sqlmill.jinja.builtins.statements import run_statement
+from sqlmill.jinja.partial_builds import MissingRows
 from sqlmill.jinja.scope import Scope
+from sqlmill.run.row_hooks import changes_rows
+from sqlmill.run.source_tables import refuse_to_replace_raw_table, refuse_to_write_own_source
 
 _CHANGES_RELATIONS = re.compile(r"\b(drop|rename|create)\b|\{\{(?! this \}\})", re.I)
 
@@ -26,20 +29,40 @@ class Frame:
         self.target = scope.invocation.relation_of(self.node).replace(type=kind)
         self.existing: Relation | None = scope.invocation.database.find(self.target)
         self.was_replaced = False
+        self.missing_rows: MissingRows | None = None  # of its parents, so that its own may only be added to
+        self.spared_by: str | None = None  # the flag under which its rows are left alone
+        self.renamed: dict[str, str] = {}  # each column's new name, and its old one
 
     @classmethod
-    def for_history(cls, scope: Scope) -> Frame:
-        """For a table whose rows cannot be rebuilt."""
+    def for_history(cls, scope: Scope, is_refresh: bool = False, can_add: bool = True, removes: bool = True) -> Frame:
+        """For a table whose rows cannot be rebuilt, and whose writing `removes` or changes stored rows."""
         frame = cls(scope, "table")
-        if frame.is_spared:  # hooks would see no rows in the parents, and may delete accordingly
+        if frame.existing and frame.existing.is_table:
+            if scope.invocation.options.empty:
+                frame.spared_by = "--empty"
+            elif not is_refresh:
+                frame._allow_for_missing_rows(can_add, removes)
+        if frame.spared_by:  # hooks would not see the parents' rows, and may delete accordingly
             scope.values |= {"pre_hooks": [], "post_hooks": []}
         if set(frame.node.parents) & set(scope.invocation.sources_at(frame.target)):
             frame.refuse_to_replace_own_source()
         return frame
 
-    @property
-    def is_spared(self) -> bool:
-        return bool(self.scope.invocation.options.empty and self.existing and self.existing.is_table)
+    def _allow_for_missing_rows(self, can_add: bool, removes: bool) -> None:
+        hooks = [*self.config["pre-hook"], *self.config["post-hook"]]
+        if (missing := self.scope.invocation.partial_builds.missing_from_inputs(self.node)) is None:
+            return
+        has_row_hooks = any(changes_rows(self.scope, hook) for hook in hooks)
+        if not (removes or has_row_hooks) or not self.connection.query(f"select 1 from {self.target} limit 1"):
+            return
+        if parent := missing.parent:
+            raise DataError(
+                f"The {parent.resource_type} {parent.name} was last built under {missing.flag}, so stored rows would "
+                f"be lost or changed to match it. Build it whole first: sqlmill build --select +{parent.name}"
+            )
+        self.missing_rows = missing
+        if has_row_hooks or not can_add:
+            self.spared_by = missing.flag
 
     def __enter__(self) -> Frame:
         hooks = self.scope.lookup("pre_hooks")
@@ -61,6 +84,8 @@ class Frame:
         if config["persist_docs"] or scope.invocation.macros.is_overridden("persist_docs", scope.package):
             scope.call("persist_docs", self.target, scope.lookup("model"))
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=True)
+        if not self.spared_by:
+            scope.invocation.partial_builds.record(self.node, self.target, self.was_replaced or not self.existing)
         if not (scope.batch and scope.batch["shares_transaction"]):
             self.connection.commit()
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=False)
@@ -107,20 +132,7 @@ class Frame:
 
     def refuse_to_replace_own_source(self) -> None:
         if sources := self.scope.invocation.sources_at(self.target):
-            self.refuse_to_write_source(str(self.target), lambda source: source.unique_id in sources)
-
-    def refuse_to_write_source(self, place: str, is_there: Callable[[Source], bool]) -> None:
-        pending = list(self.node.parents)
-        seen = set(pending)
-        for unique_id in pending:
-            parent = self.scope.invocation.manifest.nodes[unique_id]
-            if isinstance(parent, Source) and is_there(parent):
-                raise DataError(
-                    f"Building this would write over {place}, which is the source "
-                    f"'{parent.source_name}.{parent.name}' that it reads. Build it somewhere else."
-                )
-            pending += [above for above in parent.parents if above not in seen]
-            seen.update(parent.parents)
+            refuse_to_write_own_source(self.scope, str(self.target), lambda source: source.unique_id in sources)
 
     @contextmanager
     def query(self) -> Iterator[str]:
@@ -129,6 +141,7 @@ class Frame:
             from sqlmill.run.python_models import call_model
 
             with self.connection.python_result(lambda session: call_model(self.scope, session)) as sql:
+                refuse_to_replace_raw_table(self.scope, self.node, sql)
                 yield sql
         else:
             yield self.scope.lookup("sql")
@@ -145,11 +158,11 @@ class Frame:
             yield table
 
     def keeps_history_unchanged(self, sql: str) -> bool:
-        """--empty checks the SQL of a table that holds history, and leaves its rows alone."""
-        if not self.is_spared:
+        """The SQL of a table that is spared is only checked."""
+        if not self.spared_by:
             return False
         if header := self.config.get("sql_header"):
             self.connection.execute(header)
         self.connection.describe(sql)
-        self.report("OK, unchanged under --empty")
+        self.report(f"OK, unchanged under {self.spared_by}")
         return True

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError, TemplateError
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.builtins.contracts import is_enforced
-from sqlmill.jinja.builtins.incremental_sql import find_column
+from sqlmill.jinja.builtins.incremental_sql import find_column, key_parts
 from sqlmill.jinja.builtins.registry import dispatched, macro
 from sqlmill.jinja.event_time import between
 from sqlmill.jinja.scope import Scope
+from sqlmill.run.materializations.adding import missing_from_batch, not_superseded, with_new_keys
 from sqlmill.run.materializations.column_types import fit_column
 from sqlmill.run.materializations.frame import Frame
 from sqlmill.run.materializations.keys import inspect_keys
+from sqlmill.run.materializations.renames import check_renames, rename_declared_columns
 
 
 @macro
@@ -21,42 +25,73 @@ def materialization_incremental_default(scope: Scope) -> Json:
     config = scope.settings
     strategy = config["incremental_strategy"] or "default"
     strategy_sql = scope.adapter.get_incremental_strategy_macro(None, strategy)
-    merges = strategy in ("merge", "microbatch") or (strategy == "default" and scope.engine.default_strategy == "merge")
-    with Frame.for_history(scope) as frame, frame.query() as sql:
-        refreshing = scope.batch["replaces_table"] if scope.batch else scope.call("should_full_refresh")
+    has_key = bool(key_parts(config["unique_key"]))
+    if strategy == "default":
+        strategy = scope.engine.default_strategy if has_key else "append"
+    merges = strategy in ("merge", "microbatch")
+    is_plain = strategy in ("append", "delete+insert", "merge")  # without a key, these only add
+    is_refresh = scope.batch["replaces_table"] if scope.batch else scope.call("should_full_refresh")
+    removes = not is_plain or (has_key and strategy != "append")
+    with Frame.for_history(scope, is_refresh, is_plain or merges, removes) as frame, frame.query() as sql:
         if frame.keeps_history_unchanged(sql):
             return frame.made
-        if frame.existing is None or not frame.existing.is_table or refreshing:
-            _start(frame, sql)
+        if frame.existing is None or not frame.existing.is_table or is_refresh:
+            _start(frame, sql, has_unique_key=merges and has_key)
             return frame.made
-        with frame.staged(sql) as rows:
+        frame.renamed = rename_declared_columns(frame.connection, frame.node, frame.target)
+        with frame.staged(sql) as rows, ExitStack() as stack:
             _refuse_rows_outside_batch(frame, rows)
             if strategy not in ("append", "insert_overwrite"):
                 inspect_keys(frame, rows, config["unique_key"], must_be_unique=merges)
+            columns = reconcile_columns(frame, rows, config["on_schema_change"] or "ignore")
+            chosen, appends = _choose_rows(frame, rows, columns, has_key)
+            if chosen:
+                rows = stack.enter_context(frame.staged(chosen, with_model_settings=False))
             arguments = {
                 "target_relation": frame.target,
                 "temp_relation": rows,
                 "unique_key": config["unique_key"],
-                "dest_columns": reconcile_columns(frame, rows, config["on_schema_change"] or "ignore"),
+                "dest_columns": columns,
                 "incremental_predicates": config.get("predicates") or config.get("incremental_predicates"),
             }
-            frame.run_main(strategy_sql(arguments))
+            frame.run_main(scope.call("get_incremental_append_sql", arguments) if appends else strategy_sql(arguments))
     return frame.made
 
 
-def _start(frame: Frame, sql: str) -> None:
+def _choose_rows(frame: Frame, rows: Relation, columns: list[Column], has_key: bool) -> tuple[str | None, bool]:
+    """A query for the rows to write, unless that is all of them, and whether to append them whatever the strategy."""
+    batch = frame.scope.batch
+    if has_key and frame.missing_rows:
+        return with_new_keys(frame, rows, columns), True
+    if batch is None:
+        return None, False
+    catches_up = batch.get("catches_up")
+    if not has_key:
+        missing = missing_from_batch(frame, rows, columns) if catches_up or frame.missing_rows else None
+        return missing, missing is not None
+    if catches_up or batch.get("backfills_until"):
+        return not_superseded(frame, rows, columns, batch.get("backfills_until")), False
+    return None, False
+
+
+def _start(frame: Frame, sql: str, has_unique_key: bool) -> None:
     def create(table: Relation, sql: str) -> None:
         frame.run_main(frame.scope.call("get_create_table_as_sql", False, table, sql))
 
+    def check(rows: Relation) -> None:
+        _refuse_rows_outside_batch(frame, rows)
+        if has_unique_key:
+            inspect_keys(frame, rows, frame.config["unique_key"], must_be_unique=True)
+
     def create_and_check(table: Relation) -> None:
         create(table, sql)
-        _refuse_rows_outside_batch(frame, table)
+        check(table)
 
-    if frame.connection.has_transactions or frame.scope.batch is None:
+    if frame.connection.has_transactions or not (frame.scope.batch or has_unique_key):
         frame.replace_by(create_and_check)
         return
-    with frame.staged(sql) as rows:  # with no rollback, the check must come before the old table goes
-        _refuse_rows_outside_batch(frame, rows)
+    with frame.staged(sql) as rows:  # with no rollback, the check must come before the table is made
+        check(rows)
         frame.replace_by(lambda table: create(table, f"select * from {rows}"))
 
 
@@ -87,6 +122,7 @@ def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> li
     if is_enforced(frame.scope):  # the contract, not the query, says what the types are
         promised = connection.describe(frame.scope.call("get_empty_schema_sql", frame.node.columns))
         incoming = [find_column(promised, column.name) or column for column in incoming]
+    check_renames(frame, stored, incoming)
     pairs = [(column, find_column(incoming, column.name)) for column in stored]
     added = [column for column in incoming if not find_column(stored, column.name)]
     removed = [column for column, match in pairs if match is None]
@@ -135,4 +171,5 @@ def process_schema_changes(
 ) -> list[Column]:
     frame = Frame(scope, "table")
     frame.target = target_relation
+    frame.renamed = rename_declared_columns(frame.connection, frame.node, target_relation)
     return reconcile_columns(frame, source_relation, on_schema_change)

@@ -13,6 +13,7 @@ from sqlmill.jinja.builtins.registry import macro
 from sqlmill.jinja.builtins.statements import run_statement
 from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.frame import Frame
+from sqlmill.run.source_tables import refuse_to_write_own_source
 
 
 @macro
@@ -57,7 +58,7 @@ def materialization_materialized_view_default(scope: Scope) -> Json:
 def materialization_external_default(scope: Scope) -> Json:
     with Frame(scope, "view") as frame, frame.query() as sql, frame.staged(sql) as rows:
         if location := frame.config.get("location"):
-            frame.refuse_to_write_source(location, lambda source: _reads_file(scope, source, location))
+            refuse_to_write_own_source(scope, location, lambda source: _reads_file(scope, source, location))
         reading = frame.connection.export(rows, frame.target, frame.config)
         frame.replace(lambda view: frame.connection.create_view_sql(view, reading, frame.config))
     return frame.made

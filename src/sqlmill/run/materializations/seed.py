@@ -13,6 +13,7 @@ from sqlmill.jinja.builtins.registry import macro
 from sqlmill.jinja.results import open_seed
 from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.frame import Frame
+from sqlmill.run.source_tables import refuse_to_replace_raw_table
 
 if TYPE_CHECKING:
     from sqlmill import seeds
@@ -29,6 +30,7 @@ def materialization_seed_default(scope: Scope) -> Json:
         connection, config, existing = frame.connection, node.config, frame.existing
         if existing and not existing.is_table and not scope.call("should_full_refresh"):
             raise DataError(f"{frame.target} is a {existing.type}. Replace it with a seed by passing --full-refresh.")
+        refuse_to_replace_raw_table(scope, node, [column.name for column in seed.columns])
         for note in seed.notes:
             frame.note(note)
         # For keys in another case than their columns.

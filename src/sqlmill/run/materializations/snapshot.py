@@ -13,6 +13,7 @@ from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.column_types import fit_column
 from sqlmill.run.materializations.frame import Frame
 from sqlmill.run.materializations.keys import inspect_keys
+from sqlmill.run.materializations.renames import check_renames, rename_declared_columns
 
 # A custom strategy's SQL names the two sides by these aliases.
 STORED, INCOMING = "snapshotted_data", "source_data"
@@ -26,6 +27,8 @@ def materialization_snapshot_default(scope: Scope) -> Json:
             raise DataError(f"{frame.target} is a {frame.existing.type}, and a snapshot needs a table. Drop it first.")
         if frame.keeps_history_unchanged(sql):
             return frame.made
+        if exists:
+            frame.renamed = rename_declared_columns(frame.connection, frame.node, frame.target)
         choose = scope.call("strategy_dispatch", frame.config["strategy"])
         with frame.staged(sql) as rows:
             scope.values["sql"] = f"select * from {rows}"
@@ -49,7 +52,7 @@ class History:
             "invalidate" if strategy.get("invalidate_hard_deletes") else "ignore"
         )
         self.marks_deleted = self.hard_deletes == "new_record"
-        if self.scope.invocation.options.sample:  # a row outside the sample is not gone
+        if frame.missing_rows:  # a row outside the sample is not gone
             self.hard_deletes = "ignore"
         self.open_end = frame.config.get("dbt_valid_to_current")
         self.cast = self.scope.dialect.cast
@@ -111,6 +114,9 @@ class History:
                 f"The snapshot's table lacks the columns {', '.join(absent)}. "
                 "Add them to the table, or mend snapshot_meta_column_names."
             )
+        start = self.names["dbt_valid_from"]
+        own = [column for column in stored if column.name.lower() not in map(str.lower, self.names.values())]
+        check_renames(self.frame, own, self.columns, f"{start} = (select max({start}) from {target})")
         for column in self.columns:
             if old := find_column(stored, column.name):
                 fit_column(self.frame, old, column, self.rows, follow_model=False)
@@ -177,6 +183,8 @@ class History:
         was_deleted = f"{STORED}.{names['dbt_is_deleted']} = 'True'" if has_mark else "false"
         new_keys = [qualify(part, INCOMING, stored) for part in parts]
         late_id = scope.call("snapshot_hash_arguments", [*new_keys, now])
+        # A row that is computed from a sample may differ for that reason alone.
+        is_changed = "false" if self.frame.missing_rows else f"({strategy['row_changed']}) or {was_deleted}"
         sql = (
             f"select {', '.join(f'{INCOMING}.{column.quoted}' for column in self.columns)},\n"
             "  'insert' as dbt_change_kind,\n"
@@ -184,7 +192,7 @@ class History:
             f"  dbt_new_updated_at as dbt_change_updated_at, {moment} as dbt_change_moment\n"
             f"from {incoming}\nleft join {current} on {key_match(scope, key, stored, STORED, INCOMING)}\n"
             f"left join {ended} on {match_ended}\n"
-            f"where {STORED}.dbt_is_present is null or ({strategy['row_changed']}) or {was_deleted}"
+            f"where {STORED}.dbt_is_present is null or {is_changed}"
         )
         if self.hard_deletes == "ignore":
             return sql

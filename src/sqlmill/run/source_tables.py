@@ -1,0 +1,88 @@
+"""Keeping a node from writing over a raw table that is declared as a source.
+
+Some projects make a model a source on purpose, so a node stops only where the table is plainly not its earlier build.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DataError
+from sqlmill.files import write_atomically
+from sqlmill.graph.nodes import Built, Source
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.jinja.scope import Scope
+
+
+def refuse_to_write_own_source(scope: Scope, place: str, is_there: Callable[[Source], bool]) -> None:
+    """A node that reads a source, directly or through its parents, never replaces it."""
+    assert scope.node is not None
+    pending = list(scope.node.parents)
+    seen = set(pending)
+    for unique_id in pending:
+        parent = scope.invocation.manifest.nodes[unique_id]
+        if isinstance(parent, Source) and is_there(parent):
+            raise DataError(
+                f"Building this would write over {place}, which is the source "
+                f"'{parent.source_name}.{parent.name}' that it reads. Build it somewhere else."
+            )
+        pending += [above for above in parent.parents if above not in seen]
+        seen.update(parent.parents)
+
+
+def refuse_to_replace_raw_table(scope: Scope, node: Built, content: str | list[str]) -> None:
+    """`content` is the node's query, or the names of its columns."""
+    invocation = scope.invocation
+    target = invocation.published_relation_of(node)
+    sources = invocation.sources_at(target)
+    if not sources or (node.config.get("meta") or {}).get("replaces_source") is True:
+        return
+    if (existing := invocation.database.find(target)) is None:
+        return
+    stored = _columns(scope, existing)
+    record = _record_path(invocation, target)
+    if record.is_file() and record.read_bytes() == "\n".join(stored).encode():
+        return
+    if isinstance(content, str):
+        answer = scope.connection.attempt(f"select * from (\n{content}\n) as described limit 0")
+        if answer is None and not (node.config["pre-hook"] or node.config.get("sql_header")):
+            return  # the build reports the mistake
+        # One that needs its pre-hook cannot be run yet, so any word in it may be a column.
+        content = answer.columns if answer else re.findall(r"\w+", content)
+    new = {name.lower() for name in content}
+    lost = [name for name in stored if name not in new]
+    if existing.is_table and node.materialized == "view":
+        sign = "it is a table"
+    elif 2 * len(lost) >= len(stored) > 0:
+        sign = f"it has the columns {', '.join(lost)}"
+    else:
+        return
+    source = invocation.manifest.nodes[sources[0]]
+    assert isinstance(source, Source)
+    raise DataError(
+        f"Building this would write over {target}, which is the source '{source.source_name}.{source.name}'. "
+        f"That is not an earlier build of this {node.resource_type}: {sign}.\n"
+        f"Give the {node.resource_type} another name, alias or schema. If it is meant to replace the source, "
+        "give it the config meta: {replaces_source: true}."
+    )
+
+
+def record_build(scope: Scope, node: Built) -> None:
+    """Keep the columns of a relation that is a source too, so that any later edit of its node goes ahead."""
+    invocation = scope.invocation
+    target = invocation.relation_of(node)
+    if invocation.sources_at(target):
+        write_atomically(_record_path(invocation, target), "\n".join(_columns(scope, target)).encode())
+
+
+def _columns(scope: Scope, relation: Relation) -> list[str]:
+    return [column.name.lower() for column in scope.connection.columns(relation)]
+
+
+def _record_path(invocation: Invocation, relation: Relation) -> Path:
+    place = repr((invocation.engine.place(), invocation.database.key(relation)))
+    return invocation.target_dir / "built_sources" / hashlib.sha256(place.encode()).hexdigest()[:32]
