@@ -193,3 +193,13 @@ def test_a_view_that_is_ready_starts_before_longer_chains_of_tables(duckdb_proje
     )
     duckdb_project.run("run --threads 1")
     assert duckdb_project.column("select id from analytics.b") == [1]
+
+
+@pytest.mark.parametrize("setting", ["", "on_schema_change='ignore', "])
+def test_a_contract_that_would_be_ignored_stops_only_its_model(duckdb_project, setting):
+    project = duckdb_project
+    project.write(described("columns: [{name: id, data_type: int}]") | {"models/other.sql": "select 1 as id"})
+    project.write(configured(f"materialized='incremental', {setting}contract={{'enforced': true}}"))
+    assert "Set on_schema_change to" in project.run("run", 1).output
+    assert project.statuses() == {"m": "error", "other": "success"}
+    assert list(project.relations()) == ["other"]

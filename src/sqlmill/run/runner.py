@@ -12,6 +12,7 @@ from sqlmill.errors import SqlmillError, TemplateError, suggest
 from sqlmill.events import Note
 from sqlmill.graph.nodes import Built, Code, Model, Node, Source, UnitTest
 from sqlmill.graph.results import Result
+from sqlmill.jinja.builtins.contracts import refuse_ignored_schema_changes
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.macros import UserMacro
 from sqlmill.jinja.scope import Scope, scope_for
@@ -69,6 +70,7 @@ class Runner:
 
     def build(self, node: Built, stopwatch: Stopwatch) -> Result:
         """Compile and materialize. A lock must come first, since is_incremental() and run_query() read the relation."""
+        refuse_ignored_schema_changes(node)
         if (
             isinstance(node, Model)
             and node.materialized == "incremental"

@@ -8,13 +8,23 @@ from typing import TYPE_CHECKING
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.errors import TemplateError
-from sqlmill.graph.nodes import Json, Model
+from sqlmill.graph.nodes import Built, Json, Model
 from sqlmill.jinja.builtins.registry import add_dispatched, dispatched
 
 if TYPE_CHECKING:
     from sqlmill.jinja.scope import Scope
 
 _KEYWORDS = {"not_null": "not null", "unique": "unique", "primary_key": "primary key"}
+
+
+def refuse_ignored_schema_changes(node: Built) -> None:
+    if node.materialized != "incremental" or not node.config["contract"]["enforced"]:
+        return
+    if node.config["on_schema_change"] in ("ignore", None):
+        raise TemplateError(
+            "With on_schema_change 'ignore', which is the default, the table would not follow changes to its contract. "
+            "Set on_schema_change to 'append_new_columns' or 'fail'."
+        )
 
 
 def is_enforced(scope: Scope) -> bool:
