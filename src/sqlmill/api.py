@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sqlmill.commands.building import build, clone, retry, run, seed, snapshot, source_freshness, test
+    from sqlmill.commands.building import build, clone, run, seed, snapshot, source_freshness, test
     from sqlmill.commands.check import check
     from sqlmill.commands.ci import init_ci
     from sqlmill.commands.clean import clean
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sqlmill.commands.listing import ls, parse
     from sqlmill.commands.operation import run_operation
     from sqlmill.commands.prune import prune
+    from sqlmill.commands.retry import retry
     from sqlmill.commands.review import review
     from sqlmill.commands.session import Outcome
     from sqlmill.errors import SqlmillError
@@ -26,12 +27,13 @@ if TYPE_CHECKING:
 
 # Loaded on first use, so that one command does not wait for the imports of the others.
 _EXPORTS = {
-    "commands.building": ("build", "clone", "retry", "run", "seed", "snapshot", "source_freshness", "test"),
+    "commands.building": ("build", "clone", "run", "seed", "snapshot", "source_freshness", "test"),
     "commands.check": ("check",),
     "commands.ci": ("init_ci",),
     "commands.docs": ("docs_generate", "docs_serve"),
     "commands.lineage": ("lineage",),
     "commands.prune": ("prune",),
+    "commands.retry": ("retry",),
     "commands.review": ("review",),
     "commands.clean": ("clean",),
     "commands.compiling": ("compile", "show"),

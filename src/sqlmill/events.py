@@ -11,9 +11,12 @@ from msgspec import Struct
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
+from sqlmill.secrets import Secrets, is_distinctive
 
 Level = Literal["debug", "info", "warn", "error"]
 LEVELS = ("debug", "info", "warn", "error", "none")
+# The names of the notes that stand before and after the commit of rows that a second run would add again.
+COMMITTING, COMMITTED = "NodeCommitting", "NodeCommitted"
 
 
 class Note(Struct):
@@ -29,6 +32,7 @@ class CommandStarted(Note, kw_only=True):
     """A command's first event."""
 
     invocation_id: str
+    secrets: Secrets  # for a listener that prints nodes or rows. It is filled as the project loads.
 
 
 class Output(Struct):
@@ -84,32 +88,23 @@ Event = Note | Output | Statement | RunStarted | NodeStarted | NodeProgress | No
 Listener = Callable[[Event], None]
 
 
-def is_distinctive(secret: str) -> bool:
-    """Masking a word such as `postgres` wherever it occurs would garble SQL, and give the secret away."""
-    is_word = len(secret) <= 12 and secret.isalpha() and secret.islower()
-    return len(secret) >= 6 and not is_word and not secret.isdecimal()
-
-
 class Reporter:
     """Hands events to listeners, one at a time and with secrets masked."""
 
     def __init__(self, listeners: Iterable[Listener] = ()) -> None:
         self.listeners = list(listeners)
-        self._secrets: list[str] = []
-        self.distinctive_secrets: list[str] = []
+        self.secrets = Secrets()
         self._lock = threading.RLock()
         self._errors: Collection[str] = ()
         self._warnings: Collection[str] = ()
         self._silenced: Collection[str] = ()
 
     def keep_secret(self, values: Iterable[str]) -> None:
-        self._secrets = sorted({*self._secrets, *filter(str.strip, values)}, key=len, reverse=True)
-        self.distinctive_secrets = [secret for secret in self._secrets if is_distinctive(secret)]
+        """A profile's credentials."""
+        self.secrets.add(filter(is_distinctive, values))
 
     def mask(self, text: str, in_code: bool = False) -> str:
-        for secret in self.distinctive_secrets if in_code else self._secrets:
-            text = text.replace(secret, "*****")
-        return text
+        return self.secrets.mask_code(text) if in_code else self.secrets.mask_message(text)
 
     def treat_warnings(self, error: Collection[str], warn: Collection[str], silence: Collection[str]) -> None:
         self._errors, self._warnings, self._silenced = error, warn, silence
@@ -121,11 +116,10 @@ class Reporter:
         return name in self._errors or "all" in self._errors or "*" in self._errors
 
     def emit(self, event: Event) -> None:
-        if self._secrets:
-            if isinstance(event, Note | Output):
-                event.text = self.mask(event.text)
-            elif isinstance(event, Statement):
-                event.sql, event.outcome = self.mask(event.sql), self.mask(event.outcome)
+        if isinstance(event, Note | Output):
+            event.text = self.mask(event.text)
+        elif isinstance(event, Statement):
+            event.sql, event.outcome = self.mask(event.sql), self.mask(event.outcome)
         with self._lock:
             for listener in self.listeners:
                 listener(event)

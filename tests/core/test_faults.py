@@ -43,6 +43,38 @@ def test_a_signal_cancels_the_query_and_retry_finishes(request, engine, sent):
     assert project.statuses() == {"slow": "success", "last": "success"}
 
 
+APPENDS = "{{ config(materialized='incremental', post_hook=after_commit(\"{{ var('hook', '') }}\")) }} select 1 as n"
+
+
+def count(project, name="log"):
+    return project.column(f"select count(*) from analytics.{name}")[0]
+
+
+def test_after_a_kill_retry_runs_what_was_not_committed(project):
+    slow = "{{ config(materialized='incremental') }} -- {{ ref('log') }}\n"
+    project.write({"models/log.sql": APPENDS, "models/slow.sql": slow + "select 1 as n"})
+    project.run("build")
+    project.write({"models/slow.sql": slow + SLOW[project.engine].replace("600", "2")})
+    process = project.start("build")
+    wait_for(process, "START incremental analytics.slow")
+    process.kill()
+    process.communicate()
+    project.write({"models/slow.sql": slow + "select 1 as n"})
+    project.run("retry")
+    assert (project.statuses(), count(project), count(project, "slow")) == ({"slow": "success"}, 2, 2)
+
+
+def test_after_a_kill_past_the_commit_retry_does_not_append_again(project):
+    project.write({"models/log.sql": APPENDS})
+    project.run("build")
+    process = project.start(f"build --debug --vars '{{hook: \"{SLOW[project.engine].replace('600', '2')}\"}}'")
+    wait_for(process, "NodeCommitted")
+    process.kill()
+    process.communicate()
+    project.run("retry --vars '{hook: create table analytics.hooked as select 1 as n}'")
+    assert (count(project), count(project, "hooked")) == (2, 1)
+
+
 ROWS = 2000
 GENERATED = f"select id, {{{{ var('round') }}}} as round from generate_series(1, {ROWS}) as t (id)"
 WORKLOAD = {

@@ -14,6 +14,7 @@ from sqlmill.files import write_atomically
 from sqlmill.graph.manifest import SECTIONS, Manifest
 from sqlmill.graph.nodes import Built, Code, Json
 from sqlmill.graph.results import Result, now
+from sqlmill.secrets import Secrets
 from sqlmill.version import DBT_VERSION
 
 _CUSTOM_ENV = "DBT_ENV_CUSTOM_ENV_"
@@ -32,29 +33,27 @@ def metadata(schema: str, invocation_id: str, started_at: Any, environment: Iter
     }
 
 
-def write_json(path: Path, document: Json, secrets: Iterable[str]) -> None:
-    escaped = [msgspec.json.encode(secret)[1:-1] for secret in secrets]
+def encode(value: Any, secrets: Secrets, field: str = "") -> bytes:
+    """An artifact, or the value of one of its fields."""
+    try:
+        content = msgspec.json.encode(value, enc_hook=str)
+    except TypeError:  # YAML allows keys, such as true or null, that JSON does not
+        content = msgspec.json.encode(_with_text_keys(msgspec.to_builtins(value, enc_hook=str)))
+    return secrets.mask_json(content, field)
 
-    def encoded(value: Any) -> bytes:
-        try:
-            content = msgspec.json.encode(value, enc_hook=str)
-        except TypeError:  # YAML allows keys, such as true or null, that JSON does not
-            content = msgspec.json.encode(_with_text_keys(msgspec.to_builtins(value, enc_hook=str)))
-        for secret in escaped:
-            content = content.replace(secret, b"*****")
-        return content
 
+def write_json(path: Path, document: Json, secrets: Secrets) -> None:
     def pieces() -> Iterator[bytes]:
         """A large section goes a part at a time, so that the whole text is never in memory."""
         yield b"{"
         for number, (key, section) in enumerate(document.items()):
-            yield b"," * bool(number) + encoded(key) + b":"
+            yield b"," * bool(number) + msgspec.json.encode(key) + b":"
             if not isinstance(section, dict):
-                yield encoded(section)
+                yield encode(section, secrets, key)
                 continue
             items, opening = iter(section.items()), b"{"
             while part := dict(islice(items, _ENTRIES_AT_ONCE)):
-                yield opening + encoded(part)[1:-1]
+                yield opening + encode(part, secrets, key)[1:-1]
                 opening = b","
             yield b"}" if section else b"{}"
         yield b"}"

@@ -15,6 +15,7 @@ import click
 from sqlmill.cli import analysis_commands, core_commands, production_commands, review_commands
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import COMMON, spread_words
+from sqlmill.cli.masking import Masked, command_line
 from sqlmill.cli.terminal import Terminal
 from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Listener, Note
@@ -28,6 +29,7 @@ COMMANDS: dict[str, Command] = {
     **review_commands.COMMANDS,
     **production_commands.COMMANDS,
 }
+_PLACES = ("--project-dir", "--target-path")
 
 
 def run(args: Sequence[str]) -> int:
@@ -41,9 +43,13 @@ def run(args: Sequence[str]) -> int:
         name, rest = _split_command(args)
         if name is None:
             return _without_command(args)
-        values = _parse_flags(name, rest)
+        try:
+            values = _parse_flags(name, rest)
+        except (click.ClickException, SqlmillError):
+            _record_bad_flags(name, rest)
+            raise
         with _output(values) as listener:
-            return _call(name, values, listener, args)
+            return _call(name, values, Masked(listener), args)
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:
@@ -55,9 +61,9 @@ def run(args: Sequence[str]) -> int:
     return 2
 
 
-def _call(name: str, values: dict[str, Any], listener: Listener, args: Sequence[str]) -> int:
+def _call(name: str, values: dict[str, Any], listener: Masked, args: Sequence[str]) -> int:
     given = {key: value for key, value in values.items() if key in Options.__struct_fields__ and value is not None}
-    options = Options(**given, invocation_command=" ".join(["sqlmill", *args]))
+    options = Options(**given, invocation_command=command_line(args))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         outcome = COMMANDS[name].handler(Call(options, values, listener))
@@ -128,6 +134,16 @@ def _parse_flags(name: str, args: list[str]) -> dict[str, Any]:
         hint = f" Did you mean --select {extra}?" if "select" in context.params else ""
         raise UsageError(f"`{name}` takes no argument '{extra}'.{hint}")
     return context.params
+
+
+def _record_bad_flags(name: str, args: list[str]) -> None:
+    """Or `retry` would take an earlier run for the last."""
+    from sqlmill.commands.journal import RUNS, record_bad_flags
+
+    if name in RUNS:
+        places = click.Command(name, params=[flag.option() for flag in COMMON if flag.spellings[0] in _PLACES])
+        found = places.make_context(name, args, resilient_parsing=True, ignore_unknown_options=True).params
+        record_bad_flags(name, Options(**found))
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlmill.cli.flags import Flag
-from sqlmill.events import Listener
+from sqlmill.cli.masking import Masked
 from sqlmill.project.options import Options
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Call(NamedTuple):
     options: Options
     values: dict[str, Any]  # every flag and argument, by name
-    listener: Listener
+    listener: Masked
 
 
 class Command(NamedTuple):

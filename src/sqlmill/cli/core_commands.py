@@ -34,7 +34,8 @@ def _plain(name: str, help: str, *own: Flag) -> Command:
 
 def _ls(call: Call) -> None:
     for node in api.ls(call.options, listener=call.listener):
-        call.listener(Output(_listed(node, call.values["output"], call.values["output_keys"])))
+        shown = call.listener.node(node) if call.values["output"] == "json" else node
+        call.listener(Output(_listed(shown, call.values["output"], call.values["output_keys"])))
 
 
 def _listed(node: Node, form: str, keys: tuple[str, ...]) -> str:
@@ -177,7 +178,7 @@ COMMANDS = {
     "seed": _plain("seed", "Load CSV files.", *SELECTION, FULL_REFRESH, EMPTY, _SHOW_SEEDS),
     "snapshot": _plain("snapshot", "Record how rows have changed.", *SELECTION, EMPTY),
     "source freshness": _FRESHNESS,
-    "retry": _plain("retry", "Run again what failed or was skipped.", FULL_REFRESH),
+    "retry": _plain("retry", "Finish the last run: what failed, was skipped or was not reached.", FULL_REFRESH),
     "clone": _plain(
         "clone", "Make views of another environment's relations.", *SELECTION, *RESOURCE_TYPES, FULL_REFRESH
     ),

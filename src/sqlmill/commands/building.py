@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection
 from pathlib import Path
 
-from sqlmill.artifacts.reading import last_timings, read_artifact
+from sqlmill.artifacts.reading import last_timings
 from sqlmill.artifacts.writing import sources_document
 from sqlmill.commands.compiling import COMPILED_TYPES
-from sqlmill.commands.session import Outcome, Session, new_invocation, open_session
-from sqlmill.errors import UsageError, closest
-from sqlmill.events import Listener, Note
+from sqlmill.commands.journal import LastRun, recorded_session
+from sqlmill.commands.resuming import select_unfinished, without_appending_twice
+from sqlmill.commands.session import Outcome, Session, open_session
+from sqlmill.errors import closest
+from sqlmill.events import Listener
 from sqlmill.graph.manifest import BrokenTest
 from sqlmill.graph.nodes import Code, Node, Source
-from sqlmill.graph.results import FAILED, Result
+from sqlmill.graph.results import Result
 from sqlmill.jinja.scope import scope_for
 from sqlmill.project.options import Options
-from sqlmill.project.project import Project, find_project_dir
 from sqlmill.run.attempt import Stopwatch, attempt
-from sqlmill.run.execution import Execution, is_test_first
+from sqlmill.run.execution import Execution
 
 _TYPES = {
     "build": ("model", "seed", "snapshot", "test", "unit_test", "function", "exposure", "saved_query"),
@@ -29,11 +30,6 @@ _TYPES = {
     "clone": ("model", "seed", "snapshot"),
     "compile": COMPILED_TYPES,
 }
-# A retry does what the first run did, and only these may be given anew.
-_RETRY_OVERRIDES = (
-    *("project_dir", "profiles_dir", "profile", "target", "target_path", "log_path", "vars", "threads"),
-    *("full_refresh", "fail_fast", "warn_error", "warn_error_options", "debug", "quiet"),
-)
 
 
 def build(options: Options | None = None, *, listener: Listener | None = None) -> Outcome:
@@ -66,49 +62,29 @@ def clone(options: Options | None = None, *, listener: Listener | None = None) -
     return execute("clone", options, listener)
 
 
-def execute(
-    command: str,
-    options: Options | None,
-    listener: Listener | None,
-    only: Collection[str] | None = None,
-    passed: Collection[str] = (),
-) -> Outcome:
-    """A retry runs `only` some nodes, and says which tests `passed` the last time."""
-    with open_session(command, options, listener) as session:
+def execute(command: str, options: Options | None, listener: Listener | None, last: LastRun | None = None) -> Outcome:
+    """A retry gives the `last` run, and does only what that left undone."""
+    last = last or LastRun()
+    start = LastRun(target=last.target, schema=last.schema, statuses=last.statuses)
+    with recorded_session(command, options, listener, start) as (session, journal):
         invocation, types = session.invocation, _TYPES[command]
         types = tuple(session.resource_types(types)) if command in ("build", "test", "clone") else types
-        if only is None:
-            selected = session.select(types)
-        else:
-            selected = invocation.selected = {unique_id for unique_id in only if unique_id in session.manifest.nodes}
-            if is_test_first(invocation):
-                selected |= _tests_of(session, selected, passed)
-            if invocation.options.defer:
-                session.defer()
+        only = last.unfinished if last.statuses else None
+        selected = session.select(types) if only is None else select_unfinished(session, last, types)
         broken = _broken_tests(session, only) if "test" in types and command != "compile" else []
-        if not selected and not broken:
-            session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.")
         execution = Execution(invocation, selected, last_timings(invocation.target_dir / "run_results.json"))
+        execution.owes_hooks = bool(last.statuses)
+        if not selected and not broken and not execution.owes_hooks:
+            session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.")
+        journal.plan([*execution.selected, *(test.node.unique_id for test in broken)])
         if command == "clone":
             session.defer()
             results = execution.run(lambda node: _clone(session, node), with_hooks=False)
         elif command == "compile":
             results = execution.compile()
         else:
-            results = execution.run(broken_tests=broken)
-        return session.conclude(results, execution.was_interrupted)
-
-
-def _tests_of(session: Session, built: Collection[str], tests: Collection[str]) -> set[str]:
-    """Those of `tests` that read what is to be built. They passed on other rows, so they must run again."""
-    nodes, children = session.manifest.nodes, session.manifest.children()
-    reached, pending = set(built), list(built)
-    for unique_id in pending:
-        for child in set(children[unique_id]) - reached:
-            reached.add(child)
-            if nodes[child].config.get("materialized") == "ephemeral":
-                pending.append(child)
-    return reached & set(tests)
+            results = execution.run(without_appending_twice(execution.runner, last) if last.stored else None, broken)
+        return journal.end(session.conclude(results, execution.was_interrupted))
 
 
 def _broken_tests(session: Session, only: Collection[str] | None) -> list[BrokenTest]:
@@ -143,46 +119,6 @@ def _clone(session: Session, node: Node) -> Result:
         return Result(node=node, status="success", message=message)
 
     return attempt(session.invocation, node, work)
-
-
-def retry(options: Options | None = None, *, listener: Listener | None = None) -> Outcome:
-    """Run again what failed or was skipped in the last run."""
-    given, usual = options or Options(), Options()
-    invocation = new_invocation("retry", given, listener)
-    invocation.project = Project(find_project_dir(given.project_dir))
-    path = (invocation.project.root / given.state if given.state else invocation.target_dir) / "run_results.json"
-    if (last := read_artifact(path)) is None:
-        raise UsageError(f"There is no run to retry: {path} does not exist.")
-    arguments = last.get("args") or {}
-    command = arguments.get("which")
-    kept = {key: value for key, value in arguments.items() if key in Options.__struct_fields__ and value is not None}
-    if any(value == "*****" and name not in given.vars for name, value in kept.get("vars", {}).items()):
-        raise UsageError("The last run had secret vars, which are not stored. Give them again with --vars.")
-    for key in ("project_dir", "profiles_dir", "log_path", "warn_error_options"):
-        if key != "profiles_dir" or not Path(kept.get(key, "")).is_dir():  # it may have run on another machine
-            kept.pop(key, None)
-    changed = {key: value for key in _RETRY_OVERRIDES if (value := getattr(given, key)) != getattr(usual, key)}
-    changed["vars"] = {**kept.get("vars", {}), **given.vars}
-    again = Options(**kept | changed)
-    unfinished = [row["unique_id"] for row in last.get("results", []) if row["status"] in (*FAILED, "skipped")]
-    if not unfinished:
-        invocation.reporter.emit(Note("info", f"Nothing to retry: the last command, {command}, succeeded."))
-        return Outcome(success=True)
-    if command == "run-operation":
-        from sqlmill.commands.operation import run_operation
-
-        return run_operation(
-            arguments.get("macro"),
-            again,
-            args=arguments.get("args"),
-            sql=arguments.get("sql"),
-            listener=listener,
-        )
-    if command not in _TYPES:
-        raise UsageError(f"The last command was '{command}', which cannot be retried.")
-    nodes = [unique_id for unique_id in unfinished if not unique_id.startswith("operation.")]
-    passed = [row["unique_id"] for row in last["results"] if row["status"] in ("pass", "warn")]
-    return execute(command, again, listener, nodes, passed)
 
 
 def source_freshness(

@@ -11,6 +11,7 @@ import msgspec
 
 from sqlmill.artifacts.catalog import catalog_document
 from sqlmill.artifacts.reading import read_artifact
+from sqlmill.artifacts.writing import encode
 from sqlmill.commands.check import reading_session
 from sqlmill.commands.compiling import COMPILED_TYPES
 from sqlmill.commands.deps import open_without_database
@@ -47,14 +48,14 @@ def docs_generate(
         nodes = map(session.manifest.nodes.__getitem__, selected)
         tables, failures = ({}, []) if empty_catalog else stored_tables(invocation, nodes)
         counts = row_counts(invocation.database.connection(), tables) if tables else {}
-        catalog = _published(session, catalog_document(tables, session.header("catalog/v1"), failures))
+        catalog = catalog_document(tables, session.header("catalog/v1"), failures)
         session.write("catalog.json", catalog)
         found = study(invocation, selected, keep_sql=True) if compile else None
         target, project = invocation.target_dir, invocation.project
         page = write_site(
             target,
             manifest=_published(session, session.manifest_document()),
-            catalog=catalog,
+            catalog=_published(session, catalog),
             run_results=gather_results(target, invocation.engine.target.name),
             sources=read_artifact(target / "sources.json"),
             column_lineage=_published(session, _lineage(found)) if found else {},
@@ -111,10 +112,7 @@ def _summarise(session: Session, selected: set[str], stored: Collection[str] | N
 
 def _published(session: Session, document: Json) -> Json:
     """The document as plain JSON values, with secrets masked as they are in artifacts."""
-    content = msgspec.json.encode(document, enc_hook=str)
-    for secret in session.reporter.distinctive_secrets:
-        content = content.replace(msgspec.json.encode(secret)[1:-1], b"*****")
-    return msgspec.json.decode(content, type=Json)
+    return msgspec.json.decode(encode(document, session.reporter.secrets), type=Json)
 
 
 def docs_serve(

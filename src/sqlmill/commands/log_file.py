@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
@@ -13,9 +14,9 @@ FILES_KEPT = 5
 
 
 class LogFile:
-    def __init__(self, folder: Path, level: str, max_bytes: int, heading: str) -> None:
+    def __init__(self, folder: Path, level: str, max_bytes: int, heading: str, mask: Callable[[str], str]) -> None:
         path = folder / "dbt.log"
-        self._threshold = LEVELS.index(level)
+        self._threshold, self._mask = LEVELS.index(level), mask
         try:
             folder.mkdir(parents=True, exist_ok=True)
             if max_bytes and path.exists() and path.stat().st_size > max_bytes:
@@ -38,7 +39,7 @@ class LogFile:
             result = event.result
             self._write(
                 "error" if result.failed else "info",
-                f"{result.node.unique_id}: {result.status} {result.message or ''}",
+                f"{result.node.unique_id}: {result.status} {self._mask(result.message or '')}",
             )
             if result.failed or result.execution_time > 1:
                 self._file.flush()

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from sqlmill.commands.compiling import inline_node
-from sqlmill.commands.session import Outcome, open_session
+from sqlmill.commands.journal import LastRun, recorded_session
+from sqlmill.commands.session import Outcome
 from sqlmill.errors import UsageError, suggest
 from sqlmill.events import Listener, Note
 from sqlmill.graph.results import Result
@@ -28,7 +29,9 @@ def run_operation(
     """Call a macro, or run SQL. What it writes is committed if it succeeds."""
     if (macro is None) == (sql is None):
         raise UsageError("Give a macro's name, or --sql.")
-    with open_session("run-operation", options, listener) as session:
+    arguments = {"macro": macro, "args": dict(args or {}), "sql": sql}
+    with recorded_session("run-operation", options, listener, LastRun(args=arguments)) as (session, journal):
+        journal.plan([])
         invocation, node = session.invocation, inline_node(session, sql or "")
         macros = invocation.macros
         package, _, name = (macro or "").rpartition(".")
@@ -56,4 +59,4 @@ def run_operation(
         if result.error:
             result.failures = 1
             session.reporter.emit(Note("error", str(result.error), "RunningOperationCaughtError"))
-        return session.conclude([result], arguments={"macro": macro, "args": dict(args or {}), "sql": sql})
+        return journal.end(session.conclude([result], arguments=arguments))

@@ -6,7 +6,7 @@ import gc
 import sys
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ from msgspec import Struct
 from sqlmill.artifacts import writing
 from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.log_file import LogFile
+from sqlmill.commands.names import place_in, spare_names
 from sqlmill.commands.protection import guard_target
 from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import CommandStarted, Listener, Note, Reporter
@@ -52,7 +53,10 @@ def new_invocation(command: str, options: Options | None, listener: Listener | N
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     invocation = Invocation(command, options or Options(), Reporter([listener] if listener else []))
     greeting = f"Running with sqlmill {__version__}"
-    invocation.reporter.emit(CommandStarted("debug", greeting, "MainReportVersion", invocation_id=invocation.id))
+    reporter = invocation.reporter
+    reporter.emit(
+        CommandStarted("debug", greeting, "MainReportVersion", invocation_id=invocation.id, secrets=reporter.secrets)
+    )
     return invocation
 
 
@@ -66,18 +70,24 @@ def masking_errors(reporter: Reporter) -> Iterator[None]:
         raise
 
 
-@contextmanager
 def open_session(
     command: str, options: Options | None, listener: Listener | None, writes_manifest: bool = True
+) -> AbstractContextManager[Session]:
+    return session_of(new_invocation(command, options, listener), writes_manifest)
+
+
+@contextmanager
+def session_of(
+    invocation: Invocation, writes_manifest: bool = True, before_parsing: Callable[[], None] = lambda: None
 ) -> Iterator[Session]:
     """Parse the project. On the way out, close the database and write the manifest."""
-    invocation = new_invocation(command, options, listener)
     with masking_errors(invocation.reporter), ExitStack() as stack:
         loading.open_project(invocation)
         _start_log(invocation, stack)
         loading.load_engine(invocation)
         stack.callback(invocation.database.close)
         loading.render_project(invocation, invocation.project)
+        before_parsing()
         guard_target(invocation)
         loading.load_packages(invocation)
         parser = Parser(invocation)
@@ -85,6 +95,7 @@ def open_session(
         with _without_collection():
             parser.parse()
         stack.callback(gc.unfreeze)
+        spare_names(invocation)
         session = Session(invocation)
         if invocation.options.state or invocation.options.defer:
             _ = session.previous  # read before this run's own artifacts can replace it
@@ -114,7 +125,7 @@ def _start_log(invocation: Invocation, stack: ExitStack) -> None:
     heading = (
         f"{invocation.started_at:%Y-%m-%d %H:%M:%S} UTC sqlmill {__version__} {invocation.command} {invocation.id}"
     )
-    log = LogFile(folder, options.log_level_file, options.log_file_max_bytes, heading)
+    log = LogFile(folder, options.log_level_file, options.log_file_max_bytes, heading, invocation.reporter.mask)
     invocation.reporter.listeners.append(log)
     stack.callback(log.close)
 
@@ -208,8 +219,11 @@ class Session:
         kind, quoting = invocation.engine.relation, invocation.quoting
         for unique_id, node in {**manifest.get("nodes", {}), **manifest.get("functions", {})}.items():
             if node["resource_type"] != "test" and node.get("relation_name"):
-                invocation.deferred[unique_id] = kind(node["database"], node["schema"], node["alias"], None, quoting)
+                invocation.deferred[unique_id] = kind(*place_in(node, self.reporter.secrets), None, quoting)
         invocation.database.check = DeferredRelations(invocation).refuse_writes
+        self.reporter.secrets.spare(
+            name for found in invocation.deferred.values() for name in (found.database, found.schema, found.identifier)
+        )
 
     def header(self, schema: str) -> Json:
         invocation = self.invocation
@@ -217,7 +231,7 @@ class Session:
 
     def write(self, name: str | Path, document: Json) -> None:
         if self.invocation.flag("write_json", True):
-            writing.write_json(self.invocation.target_dir / name, document, self.reporter.distinctive_secrets)
+            writing.write_json(self.invocation.target_dir / name, document, self.reporter.secrets)
 
     def manifest_document(self) -> Json:
         engine, quoting = self.invocation.engine, self.invocation.quoting

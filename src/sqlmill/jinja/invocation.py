@@ -23,8 +23,7 @@ from sqlmill.jinja.macros import BUILTINS, MacroLibrary
 from sqlmill.jinja.partial_builds import PartialBuilds
 from sqlmill.project.options import Options
 from sqlmill.project.project import Project
-
-SECRET_PREFIX = "DBT_ENV_SECRET"
+from sqlmill.secrets import without_secrets
 
 
 def as_dict(value: Any) -> Any:
@@ -103,11 +102,10 @@ class Invocation:
     def arguments(self) -> Json:
         """`invocation_args_dict`, and `args` in run_results.json."""
         given = {key: value for key, value in as_dict(self.options).items() if value is not None}
-        given["vars"] = {
-            name: "*****" if name.startswith(SECRET_PREFIX) else value for name, value in given["vars"].items()
-        }
+        given["vars"] = without_secrets(given["vars"])
         given["invocation_command"] = self.reporter.mask(given["invocation_command"])
-        return given | {"which": self.command.split()[-1], "project_dir": str(self.project.root)}
+        place = {"project_dir": str(self.project.root)} if hasattr(self, "project") else {}
+        return given | place | {"which": self.command.split()[-1]}
 
     def vars_for(self, package: str) -> Json:
         if package not in self._vars:

@@ -14,7 +14,8 @@ from sqlmill.events import Note, Output
 from sqlmill.graph.nodes import Json, Node
 from sqlmill.jinja.environment import has_jinja, names_in, render, render_value
 from sqlmill.jinja.functions import FUNCTIONS, Modules
-from sqlmill.jinja.invocation import SECRET_PREFIX, Invocation
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.secrets import SECRET_PREFIX
 
 _FLAG_DEFAULTS: Json = {
     **dict.fromkeys(("full_refresh", "store_failures", "empty", "fail_fast", "debug", "quiet", "warn_error"), False),

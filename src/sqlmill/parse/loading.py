@@ -7,12 +7,12 @@ from typing import Any
 
 from sqlmill.engines import engine_for
 from sqlmill.errors import ProjectError, UsageError
-from sqlmill.events import is_distinctive
 from sqlmill.files import read_text
-from sqlmill.jinja.invocation import SECRET_PREFIX, Invocation
+from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.project.profile import load_target
 from sqlmill.project.project import Project, find_project_dir
+from sqlmill.secrets import SECRET_PREFIX, secrets_among
 from sqlmill.version import DBT_VERSION
 
 # dbt's other flags either are acted on, or change only its warnings and its speed.
@@ -47,15 +47,37 @@ def open_project(invocation: Invocation) -> None:
 
         found = dotenv_values(stream=io.StringIO(read_text(root / ".env", ".env")))
         invocation.environment = {k: v for k, v in found.items() if v is not None} | dict(invocation.environment)
-    named = {**invocation.environment, **invocation.options.vars}
-    invocation.reporter.keep_secret(str(value) for name, value in named.items() if name.startswith(SECRET_PREFIX))
+    secrets = invocation.reporter.secrets
+    secrets.add(value for _, value in secrets_among(invocation.environment))
+    secrets.add((value for _, value in secrets_among(invocation.options.vars)), readable=True)
     invocation.project = Project(root)
+    secrets.add((value for _, value in secrets_among(invocation.project.vars)), readable=True)
 
 
 def load_engine(invocation: Invocation) -> None:
     scope = SettingsScope(invocation, invocation.options.vars, allow_secrets=True)
-    invocation.use_engine(engine_for(load_target(invocation.options, invocation.project, scope.render_value)))
-    invocation.reporter.keep_secret(filter(is_distinctive, invocation.engine.secrets()))
+    settings: dict[bool, list[str]] = {True: [], False: []}  # by whether a secret went into them
+
+    def render(text: str) -> Any:
+        value = scope.render_value(text)
+        settings[SECRET_PREFIX in text].append(str(value))
+        return value
+
+    invocation.use_engine(engine_for(load_target(invocation.options, invocation.project, render)))
+    invocation.reporter.keep_secret(invocation.engine.secrets())
+    if settings[True]:
+        _note_secrets_in_target(invocation, settings[True], settings[False])
+
+
+def _note_secrets_in_target(invocation: Invocation, secret: list[str], plain: list[str]) -> None:
+    """Jinja's `target` has all settings but the credentials, so it can read a secret host, user or schema."""
+    engine = invocation.engine
+    for credential in set(engine.secrets()).intersection(secret):
+        secret.remove(credential)
+    for _, value in secrets_among({**invocation.environment, **invocation.options.vars}):
+        if any(value in setting for setting in secret):
+            is_place = any(value in name and name not in plain for name in (engine.database or "", engine.schema))
+            invocation.reporter.secrets.add([value], readable=True, in_places=is_place)
 
 
 def render_project(invocation: Invocation, project: Project) -> None:

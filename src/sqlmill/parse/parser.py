@@ -30,6 +30,7 @@ from sqlmill.parse.linking import check_graph, link
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
 from sqlmill.parse.relation_configs import name_relations
 from sqlmill.parse.sources import add_sources
+from sqlmill.secrets import secrets_among
 
 _PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
 _SEMANTIC = ("semantic_models", "metrics", "saved_queries")
@@ -58,7 +59,10 @@ class Parser:
         self.manifest = invocation.manifest = Manifest(invocation.project.name, own_first)
 
     def save_cache(self) -> None:
-        self.cache.save(self.invocation.reporter.distinctive_secrets)
+        invocation = self.invocation
+        # A render may hold a secret var in any form, such as a number, which no search would find.
+        if not any(secrets_among(invocation.project.vars | dict(invocation.options.vars))):
+            self.cache.save(invocation.reporter.secrets.in_files)
 
     def parse(self) -> None:
         invocation = self.invocation

@@ -10,7 +10,7 @@ import msgspec
 from sqlmill.engines import engine_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
-from sqlmill.events import Note, is_distinctive
+from sqlmill.events import Note
 from sqlmill.graph.nodes import Built, Hook, Node
 from sqlmill.graph.results import Result
 from sqlmill.jinja.invocation import Invocation
@@ -78,7 +78,7 @@ def _production(head: Invocation, base: Base, target: str) -> Invocation:
     scope = SettingsScope(head, head.options.vars, allow_secrets=True)
     options = msgspec.structs.replace(head.options, target=target)
     engine = engine_for(load_target(options, head.project, scope.render_value))
-    head.reporter.keep_secret(filter(is_distinctive, engine.secrets()))
+    head.reporter.keep_secret(engine.secrets())
     head.database.connection().reach(engine)
     return base.parse(engine)
 

@@ -47,6 +47,7 @@ class Execution:
         }
         self._ephemeral = set(selected) - self.selected
         self.was_interrupted = False
+        self.owes_hooks = False  # a retry runs them even if they are all that is left
 
     def compile(self) -> list[Result]:
         return self._schedule(self._scheduler(self.selected | self._ephemeral, self.runner.compile))
@@ -60,7 +61,7 @@ class Execution:
         invocation, started = self.invocation, time.perf_counter()
         reporter, target = invocation.reporter, invocation.engine.target
         results: list[Result] = []
-        if self.selected:
+        if self.selected or self.owes_hooks:
             reporter.emit(RunStarted(len(self.selected), target.threads, target.name))
             self._create_schemas()
             gated = self._gated_build() if is_test_first(invocation) else None

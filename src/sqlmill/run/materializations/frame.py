@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
+from sqlmill.events import COMMITTED, COMMITTING, Note
 from sqlmill.graph.nodes import Built, Code, Json
 from sqlmill.jinja.builtins.statements import run_statement
 from sqlmill.jinja.partial_builds import MissingRows
@@ -78,6 +79,8 @@ class Frame:
         if error is not None:
             return
         scope, config = self.scope, self.config
+        if not self.connection.has_transactions:
+            self._mark(COMMITTED)
         if config["grants"]:
             revokes = scope.call("should_revoke", self.existing, full_refresh_mode=self.was_replaced)
             scope.call("apply_grants", self.target, config["grants"], should_revoke=revokes)
@@ -87,8 +90,19 @@ class Frame:
         if not self.spared_by:
             scope.invocation.partial_builds.record(self.node, self.target, self.was_replaced or not self.existing)
         if not (scope.batch and scope.batch["shares_transaction"]):
+            if self.connection.in_transaction:
+                self._mark(COMMITTING)
             self.connection.commit()
+            self._mark(COMMITTED)
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=False)
+
+    def _mark(self, step: str) -> None:
+        """Tell the journal, so that a retry does not append the same rows again."""
+        if self.node.materialized != "incremental":
+            return
+        strategy = self.config["incremental_strategy"]
+        if strategy == "append" or not (self.config["unique_key"] or strategy in ("microbatch", "insert_overwrite")):
+            self.scope.invocation.reporter.emit(Note("debug", f"{step}: {self.node.unique_id}", step, self.node))
 
     def _run_hooks(self, hooks: list[Json], inside_transaction: bool) -> None:
         if hooks:

@@ -1,0 +1,167 @@
+"""target/last_run.jsonl: how far the last run got, which is what `retry` goes by.
+
+run_results.json cannot say. It is written only when a run ends, and `compile`, `show` and `docs generate` replace it.
+The journal is begun before the project is parsed and gains a line at each step, so it is true after a kill too.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sqlmill.artifacts.writing import encode
+from sqlmill.commands.deps import open_without_database
+from sqlmill.commands.session import Outcome, Session, new_invocation, session_of
+from sqlmill.errors import SqlmillError, UsageError
+from sqlmill.events import COMMITTED, COMMITTING, Event, Listener, NodeFinished, Note
+from sqlmill.files import write_atomically
+from sqlmill.graph.nodes import Json
+from sqlmill.graph.results import FAILED
+from sqlmill.jinja.environment import has_jinja
+from sqlmill.jinja.invocation import Invocation
+from sqlmill.project.options import Options
+from sqlmill.project.project import find_project_dir
+
+FILE = "last_run.jsonl"
+RUNS = ("build", "run", "test", "seed", "snapshot", "clone", "run-operation")
+PENDING = "pending"
+_UNFINISHED = frozenset({*FAILED, "skipped", PENDING, COMMITTING, COMMITTED})
+
+
+class LastRun(Struct, omit_defaults=True):
+    """A run, together with the runs that it retried. Each line of the journal holds some of these fields."""
+
+    args: Json = {}
+    started_at: datetime | None = None
+    invocation_id: str = ""
+    target: str | None = None
+    schema: str | None = None  # the target's, with its database
+    statuses: dict[str, str] = {}  # by unique_id. Empty until the nodes are selected.
+    succeeded: bool = False  # it reached its end with nothing failed, hooks included
+    has_bad_flags: bool = False
+
+    @property
+    def command(self) -> str:
+        return str(self.args.get("which"))
+
+    @property
+    def unfinished(self) -> set[str]:
+        return {unique_id for unique_id, status in self.statuses.items() if status in _UNFINISHED}
+
+    @property
+    def stored(self) -> dict[str, str]:
+        """The unfinished models whose new rows are, or may be, in their tables."""
+        return {unique_id: status for unique_id, status in self.statuses.items() if status in (COMMITTING, COMMITTED)}
+
+
+def read_journal(folder: Path) -> LastRun | None:
+    try:
+        lines = (folder / FILE).read_bytes().split(b"\n")[:-1]  # a kill may cut the last one short
+        fields: Json = {}
+        statuses: dict[str, str] = {}
+        for line in lines:
+            fields |= msgspec.json.decode(line, type=Json)
+            statuses |= fields.pop("statuses", {})
+        return msgspec.convert(fields | {"statuses": statuses}, LastRun)
+    except FileNotFoundError:
+        return None
+    except (OSError, msgspec.DecodeError) as error:
+        raise UsageError(f"The record of the last run cannot be read: {error}.", str(folder / FILE)) from None
+
+
+def schema_of(invocation: Invocation) -> str:
+    place = ".".join(filter(None, [invocation.engine.database, invocation.engine.schema]))
+    return str(invocation.reporter.secrets.mask_field("schema", place))
+
+
+def usual_folder(options: Options) -> Path:
+    """Where the journal goes if dbt_project.yml is too broken to say."""
+    return find_project_dir(options.project_dir) / (options.target_path or "target")
+
+
+class Journal:
+    def __init__(self, invocation: Invocation, start: LastRun) -> None:
+        self._invocation, self._start = invocation, start
+        self._descriptor: int | None = None
+        self._storing = set(start.stored)
+
+    def begin(self) -> None:
+        """As soon as the target folder is known, or it is known that the run cannot start."""
+        if self._descriptor is not None:
+            return
+        invocation = self._invocation
+        is_known = hasattr(invocation, "project") and not has_jinja(str(invocation.project.settings.get("target-path")))
+        folder = invocation.target_dir if is_known else usual_folder(invocation.options)
+        args = msgspec.json.decode(encode(invocation.arguments | self._start.args, invocation.reporter.secrets, "args"))
+        start = replace(self._start, args=args, started_at=invocation.started_at, invocation_id=invocation.id)
+        write_atomically(folder / FILE, msgspec.json.encode(start) + b"\n")
+        self._descriptor = os.open(folder / FILE, os.O_WRONLY | os.O_APPEND)
+
+    def plan(self, unique_ids: Collection[str]) -> None:
+        """A node whose rows are stored stays so, however often what follows fails."""
+        invocation = self._invocation
+        statuses = dict.fromkeys(set(unique_ids) - self._storing, PENDING)
+        statuses |= dict.fromkeys(self._start.unfinished - set(unique_ids), "gone")
+        self._add(LastRun(target=invocation.engine.target.name, schema=schema_of(invocation), statuses=statuses))
+        invocation.reporter.listeners.insert(0, self._follow)  # nothing is reported as done before it is recorded
+
+    def _follow(self, event: Event) -> None:
+        if isinstance(event, NodeFinished):
+            key, status = event.result.node.unique_id, event.result.status
+            if event.result.node.resource_type != "operation" and not (key in self._storing and status in _UNFINISHED):
+                self._add(LastRun(statuses={key: status}))
+        elif isinstance(event, Note) and event.name in (COMMITTING, COMMITTED) and event.node:
+            key = event.node.unique_id
+            if event.node is self._invocation.manifest.nodes.get(key):  # and not a copy that --test-first tries
+                self._storing.add(key)
+                self._add(LastRun(statuses={key: event.name}))
+
+    def end(self, outcome: Outcome) -> Outcome:
+        self._add(LastRun(succeeded=outcome.success))
+        return outcome
+
+    def _add(self, change: LastRun) -> None:
+        assert self._descriptor is not None
+        line = msgspec.json.encode(change) + b"\n"
+        while line:
+            line = line[os.write(self._descriptor, line) :]
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+
+@contextmanager
+def recorded_session(
+    command: str, options: Options | None, listener: Listener | None, start: LastRun
+) -> Iterator[tuple[Session, Journal]]:
+    """`start` holds the command's own arguments, and what the runs that it retries have done."""
+    invocation = new_invocation(command, options, listener)
+    journal = Journal(invocation, start)
+    try:
+        with session_of(invocation, before_parsing=journal.begin) as session:
+            yield session, journal
+    except BaseException:
+        with suppress(SqlmillError, OSError):  # the first error is the one to report
+            journal.begin()
+        raise
+    finally:
+        journal.close()
+
+
+def record_bad_flags(command: str, options: Options) -> None:
+    """A run that was asked for, and never got as far as its project."""
+    invocation = new_invocation(command, options, None)
+    journal = Journal(invocation, LastRun(has_bad_flags=True))
+    with suppress(SqlmillError):
+        open_without_database(invocation)
+    with suppress(SqlmillError, OSError):
+        journal.begin()
+    journal.close()

@@ -1,0 +1,81 @@
+"""Which nodes a retry runs, and how it finishes a model whose rows are already stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+
+from sqlmill.commands.journal import LastRun
+from sqlmill.commands.session import Session
+from sqlmill.errors import DataError
+from sqlmill.events import COMMITTING
+from sqlmill.graph.nodes import Model, Node
+from sqlmill.graph.results import Result
+from sqlmill.jinja.scope import scope_for
+from sqlmill.run.attempt import Stopwatch, attempt
+from sqlmill.run.execution import is_test_first
+from sqlmill.run.runner import Runner
+
+
+def select_unfinished(session: Session, last: LastRun, types: Collection[str]) -> set[str]:
+    invocation, nodes = session.invocation, session.manifest.nodes
+    selected = last.unfinished & nodes.keys()
+    if gone := last.unfinished - selected - {test.node.unique_id for test in session.manifest.broken_tests}:
+        # A renamed model, or a test with other arguments, has a new id, and must not go unrun for that.
+        selected |= session.select(types) - last.statuses.keys()
+        names = ", ".join(sorted(key.split(".")[2] for key in gone))
+        session.reporter.info(f"No longer in the project: {names}. Any node that is new to the selection is run.")
+    elif invocation.options.defer:
+        session.defer()
+    if is_test_first(invocation):
+        passed = [key for key, status in last.statuses.items() if status in ("pass", "warn")]
+        selected |= _tests_of(session, selected, passed)
+    invocation.selected = selected
+    return selected
+
+
+def _tests_of(session: Session, built: Collection[str], tests: Collection[str]) -> set[str]:
+    """Those of `tests` that read what is to be built. They passed on other rows, so they must run again."""
+    nodes, children = session.manifest.nodes, session.manifest.children()
+    reached, pending = set(built), list(built)
+    for unique_id in pending:
+        for child in set(children[unique_id]) - reached:
+            reached.add(child)
+            if nodes[child].config.get("materialized") == "ephemeral":
+                pending.append(child)
+    return reached & set(tests)
+
+
+def without_appending_twice(runner: Runner, last: LastRun) -> Callable[[Node], Result]:
+    """The work of a retry."""
+    invocation, stored = runner.invocation, last.stored
+    if invocation.options.full_refresh:  # a model that is made afresh holds its rows once
+        nodes = invocation.manifest.nodes
+        stored = {key: stored[key] for key in stored.keys() & nodes if nodes[key].config.get("full_refresh") is False}
+    for key in stored.keys() & invocation.selected if is_test_first(invocation) else ():
+        raise _would_append_twice(invocation.manifest.nodes[key], stored[key])
+
+    def run(node: Node) -> Result:
+        def finish(stopwatch: Stopwatch) -> Result:
+            if stored[node.unique_id] == COMMITTING or not isinstance(node, Model):
+                raise _would_append_twice(node, COMMITTING)
+            scope = scope_for(invocation, node)
+            hooks = scope.lookup("post_hooks")
+            with runner.holding(node):
+                for inside_transaction in (False,) if scope.connection.has_transactions else (True, False):
+                    scope.call("run_hooks", hooks, inside_transaction=inside_transaction)
+                runner.after_build(node, scope)
+                scope.connection.commit()
+            invocation.reporter.info(f"{node.name}: the last run stored its rows, so they are not added again.", node)
+            return Result(node=node, status="success", message="OK, rows stored by the last run")
+
+        return attempt(invocation, node, finish) if node.unique_id in stored else runner.run(node)
+
+    return run
+
+
+def _would_append_twice(node: Node, status: str) -> DataError:
+    when = "while it committed" if status == COMMITTING else "after it committed"
+    return DataError(
+        f"The last run stopped {when} the new rows of {node.name}, so a retry could add them twice. Look at the "
+        f"table, then build with --select {node.name}+, and with --exclude {node.name} if the rows are there."
+    )
