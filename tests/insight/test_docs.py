@@ -109,6 +109,80 @@ def test_no_row_value_or_secret_reaches_the_site(shop):
     assert not re.findall("zq@|xw@|7310942|t0p-Secret", json.dumps(published))
 
 
+def test_no_hook_var_or_environment_value_reaches_the_site(duckdb_project):
+    project = duckdb_project
+    project.configure("""
+        vars: {region: zqregion, limit: 4871, filter: "id != zqcolumn", marks: "#!?", nested: "{{ env_var('PLACE') }}"}
+        on-run-end: select 'zqhook'
+        models: {+meta: {team: "{{ env_var('PLACE') }}", kind: plain}, +post-hook: select 'zqhook'}
+    """)
+    project.write(
+        {
+            "macros/m.sql": """
+                {% macro place() %}{{ env_var('PLACE') | upper }}{% endmacro %}
+                {% macro configured() %}{{ config(tags=[var('region')], pre_hook="select 'zqhook'") }}{% endmacro %}
+            """,
+            "models/a.sql": """
+                {% set first %} select 'zqhook' {% endset %}{% set others = ["select '%} zqhook'"] %}
+                {% do others.append("select 'zqhook'") %}{% set all = [first] + others %}
+                {{ config(materialized='table', post_hook=["select ')zqhook', 1", {'sql': 'select 2 as zqhook'}],
+                          pre_hook=all, meta={'cap': var('limit')}, cluster_by=var('region'), own='zqcustom') }}
+                select 1 as id, 'written' as b, '{{ var('region') }}' as c, {{ var('limit') }} as d, '{{ place() }}' as e,
+                  '{{ var('nested') }}' as f, '{{ var('marks') }}' as g, '{{ var('given') }}' as h -- {{ var('region') }}
+            """,
+            "models/b.sql": """{{ config({'post-hook': "select 'zqhook'"}) }}{{ configured() }}
+                select id from {{ ref('a') }} as t_{{ var('region') }} where {{ var('filter') }}""",
+            "models/p.py": "def model(dbt, session):\n    dbt.config(post_hook='select 1 as zqhook')\n    return 1",
+            "models/schema.yml": """
+                models:
+                  - name: a
+                    description: "Sales in {{ var('region') }},\\nby day."
+                    columns:
+                      - name: id
+                        description: "From {{ env_var('PLACE') }}"
+                        data_tests:
+                          - unique: {config: {where: "c = '{{ env_var('PLACE') }}'"}}
+                          - accepted_values: {values: ["{{ var('region') }}", "env_var('PLACE')", open]}
+                          - relationships: {to: ref('b'), field: id, config: {where: "d = {{ var('limit') }}"}}
+                sources:
+                  - name: till
+                    loader: "{{ env_var('PLACE') }}"
+                    config: {freshness: {warn_after: {count: "{{ var('limit') | as_number }}", period: day}}}
+                    tables: [{name: sales, config: {meta: {bucket: "s3://{{ env_var('PLACE') }}"}}}]
+                exposures:
+                  - {name: board, type: dashboard, url: "https://{{ env_var('PLACE') }}/a", owner: {name: "{{ var('region') }}"}}
+            """,
+        }
+    )
+    project.run("docs generate --vars '{given: zqgiven}'", env={"PLACE": "zqplace"})
+    published = site(project)
+    del published["index"]["generatedAt"]
+    assert not re.findall(r"(?i).{0,40}(?:zq|4,?871|#!\?)", json.dumps(published))
+    details = published["details-0"]
+    a = details["model.trial.a"]
+    assert "materialized='table', post_hook=…" in a["code"] and "'written' as b, '…' as c, … as d" in a["compiled"]
+    assert (a["description"], a["meta"]["kind"]) == ("<p>Sales in …,\nby day.</p>\n", "plain")
+    tests = [node["compiled"] for key, node in details.items() if key.startswith("test.")]
+    assert sorted(sql.count("…") for sql in tests) == [1, 1, 2]  # and the built-in tests' own words stay
+
+
+def test_a_hidden_ephemeral_models_sql_is_not_in_its_childrens(duckdb_project):
+    project = duckdb_project
+    hidden = "{{ config(materialized='ephemeral', docs={'show': false}) }} select 1 as id, 'zqhidden' as mark"
+    project.write(
+        {
+            "models/hidden.sql": hidden,
+            "models/between.sql": "{{ config(materialized='ephemeral') }} select id, 'shown' as b from {{ ref('hidden') }}",
+            "models/child.sql": "select * from {{ ref('between') }}",
+            "tests/t.sql": "select * from {{ ref('hidden') }}, {{ ref('child') }}",
+        }
+    )
+    project.run("docs generate")
+    published = site(project)
+    assert "zqhidden" not in json.dumps(published)
+    assert "'shown'" in published["details-0"]["model.trial.child"]["compiled"]
+
+
 def test_a_mistake_in_one_model_still_gives_a_site(shop):
     shop.write({"models/broken.sql": "select {{ zzz() }}"})
     assert "models/broken.sql:1: 'zzz' is undefined" in shop.run("docs generate", code=1).stderr

@@ -59,12 +59,12 @@ def test_row_values_and_credentials_in_the_artifacts_stay_out(shop):
 def test_literals_that_a_template_queried_are_masked_in_compiled_sql(empty):
     empty.add("macro", "values_of", macro_sql="{% macro values_of() %}{{ run_query('x') }}{% endmacro %}")
     empty.add("model", "pivot", macros=["values_of"], raw_code="'open' 100", config={"materialized": "ephemeral"})
-    sql = """-- don't\nselect 'open', 'O''Hara', 100, 4711.5, t1."2024" /* Hara */ GROUP BY 1, 2"""
-    empty.add("model", "report", ["pivot"], raw_code="-- don't", compiled_code=sql)
-    empty.add("model", "plain", ["report"], raw_code="select {{ var('x') }}", compiled_code=sql)
+    sql = """-- don't\nselect 'open', 'O''Hara', 100, 4711.5, report."2024", "Ann", Bo /* Hara */ GROUP BY 1, 2"""
+    empty.add("model", "report", ["pivot"], raw_code="-- don't", compiled_code=sql, columns={"2024": ""})
+    empty.add("model", "plain", ["report"], raw_code="select {{ 1 + 1 }}", compiled_code=sql)
     assert (
         empty.details("report")["compiled"]
-        == """-- don't\nselect 'open', '…', 100, …, t1."2024" /* … */ GROUP BY 1, 2"""
+        == """-- don't\nselect 'open', '…', 100, …, report."2024", "…", … /* … */ GROUP BY 1, 2"""
     )
     assert empty.details("plain")["compiled"] == sql
 

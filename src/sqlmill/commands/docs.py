@@ -40,6 +40,7 @@ def docs_generate(
     from sqlmill.analysis.stored import row_counts, stored_tables
     from sqlmill.analysis.study import study
     from sqlmill.site import write_site
+    from sqlmill.site.properties import public_manifest
 
     with reading_session("docs generate", options, listener, writes_manifest=compile) as session:
         invocation, reporter = session.invocation, session.reporter
@@ -54,7 +55,7 @@ def docs_generate(
         target, project = invocation.target_dir, invocation.project
         page = write_site(
             target,
-            manifest=_published(session, session.manifest_document()),
+            manifest=public_manifest(_published(session, session.manifest_document()), invocation.packages),
             catalog=_published(session, catalog),
             run_results=gather_results(target, invocation.engine.target.name),
             sources=read_artifact(target / "sources.json"),

@@ -12,7 +12,7 @@ import yaml
 from sqlmill.errors import SqlmillError
 from sqlmill.files import load_yaml, read_text
 from sqlmill.packages.listing import OPTIONS, Render, Request, parse_listing, requests_in
-from sqlmill.packages.masking import secret_values
+from sqlmill.secrets import SECRET_PREFIX
 
 LOCK_FILE = "package-lock.yml"
 
@@ -51,7 +51,7 @@ def lock_entry(request: Request, name: str, version: str | None) -> dict[str, st
     for key in (request.kind, "subdirectory", "provider"):
         if value := request.values.get(key):
             # A URL stays a template whatever it reads, since any variable may hold a token.
-            keep_template = key in ("git", "tarball") or any(secret in value for secret in secret_values())
+            keep_template = key in ("git", "tarball") or SECRET_PREFIX in str(request.written[key])
             entry[key] = request.written[key] if keep_template else value
     if version:
         entry["version" if request.kind == "package" else "revision"] = version

@@ -13,35 +13,15 @@ from typing import Any
 
 from sqlmill.site import outcomes
 from sqlmill.site.columns import Column, join_columns, parents_of, respell
-from sqlmill.site.compiled import CompiledSql
+from sqlmill.site.compiled import CompiledSql, code_of
 from sqlmill.site.markdown import Markdown
+from sqlmill.site.properties import SECTIONS
+from sqlmill.site.source_code import SETTINGS, public_code
 
 Json = dict[str, Any]
 
 _NODES_PER_BLOCK = 200
-_SECTIONS = (
-    "nodes",
-    "sources",
-    "exposures",
-    "unit_tests",
-    "metrics",
-    "semantic_models",
-    "saved_queries",
-    "functions",
-    "macros",
-)
 _NODE_SETTINGS = ("version", "latest_version", "deprecation_date", "loader", "loaded_at_field", "maturity")
-_CONFIG_SETTINGS = (
-    "incremental_strategy",
-    "unique_key",
-    "strategy",
-    "updated_at",
-    "check_cols",
-    "event_time",
-    "partition_by",
-    "cluster_by",
-    "where",
-)
 _COLOR = re.compile(r"#(?:[0-9a-fA-F]{3}){1,2}|[a-zA-Z]+")
 
 
@@ -62,7 +42,8 @@ class Content:
         self.hidden = _hidden(self.nodes)
         self.tables = catalog.get("nodes", {}) | catalog.get("sources", {})
         self.columns = join_columns(self.nodes, self.tables, lineage, self.hidden)
-        self.compiled = CompiledSql(manifest, read_rows)
+        names = [name for columns in self.columns.values() for name in columns.by_name]
+        self.compiled = CompiledSql(manifest, read_rows, self.hidden, names)
         self.row_counts = row_counts
         self.run, ran = outcomes.last_run(run_results)
         self.outcomes = ran | outcomes.freshness(sources)
@@ -148,7 +129,7 @@ class Content:
             relation=node.get("relation_name") if is_stored else None,
             built=unique_id in self.tables or None,
             columns=[self._column(column) for column in self.columns[unique_id].by_name.values()],
-            code=node.get("raw_code") or node.get("macro_sql"),
+            code=public_code(code_of(node)),
             language=node.get("language"),
             compiled=compiled,
             masked=masked or None,
@@ -164,7 +145,7 @@ class Content:
             ],
             settings=_present(
                 **{key: node.get(key) for key in _NODE_SETTINGS},
-                **{key: config.get(key) for key in _CONFIG_SETTINGS},
+                **{key: config.get(key) for key in SETTINGS},
                 contract="enforced" if (config.get("contract") or {}).get("enforced") else None,
             ),
             freshness=_present(**{k: _period(node, k) for k in ("warn_after", "error_after")}),
@@ -217,7 +198,7 @@ def _documented_nodes(manifest: Json) -> dict[str, Json]:
     built_in = {"dbt", f"dbt_{metadata.get('adapter_type')}"} - {metadata.get("project_name")}
     return {
         unique_id: node
-        for section in _SECTIONS
+        for section in SECTIONS
         for unique_id, node in sorted((manifest.get(section) or {}).items())
         if node["resource_type"] != "operation" and not (section == "macros" and node["package_name"] in built_in)
     }

@@ -184,7 +184,7 @@ function codeSection(node, { code, compiled, language, masked }, chosen) {
         masked &&
         el(
           "p.code-note",
-          "This template reads query results, so literals that could be row values are shown as “…”.",
+          "“…” stands for a hidden model’s SQL, or for what may have come from a row, a var or the environment.",
         ),
       codeBlock(text, language),
     );

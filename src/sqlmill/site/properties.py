@@ -1,0 +1,119 @@
+"""Descriptions and settings, with only the words that the project's files hold.
+
+YAML and `config()` are rendered before they reach the manifest, so any of their values may be a var's or the
+environment's.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from sqlmill.files import load_yaml, read_text
+from sqlmill.jinja.environment import has_jinja
+from sqlmill.project.project import Project
+from sqlmill.site.compiled import code_of, reads_from_outside, templates_behind, words
+from sqlmill.site.source_code import HIDDEN, SETTINGS
+
+Json = dict[str, Any]
+
+SECTIONS = (
+    *("nodes", "sources", "exposures", "unit_tests", "metrics", "semantic_models", "saved_queries", "functions"),
+    "macros",
+)
+# These go in as they are: names, places in the graph, words of a fixed set, and code, which is seen to later.
+_NAMES = (
+    *("unique_id", "resource_type", "name", "package_name", "original_file_path", "fqn", "source_name", "version"),
+    *("latest_version", "alias", "relation_name", "depends_on", "attached_node", "column_name", "test_metadata"),
+    *("group", "access", "docs", "type", "maturity", "language", "deprecation_date"),
+    *("raw_code", "macro_sql", "compiled_code", "extra_ctes"),
+)
+_TEXTS = ("description", "source_description", "label", "tags", "meta", "owner", "url", "loader", "loaded_at_field")
+_CONFIG_NAMES = ("materialized", "group", "docs", "severity", "contract")
+_COLUMN_NAMES = ("name", "data_type", "constraints", "type")
+
+
+def public_manifest(manifest: Json, projects: Mapping[str, Project]) -> Json:
+    """All of a manifest that the site is made from. `projects` are by name."""
+    documented = words([doc["block_contents"] for doc in manifest["docs"].values()])
+
+    @cache
+    def held_by(package: str, path: str | None) -> tuple[set[str], bool]:
+        """A YAML file's words, and whether its Jinja may give others. With no path, the project file's."""
+        project = projects[package]
+        if path is None:
+            texts = list(_texts({key: value for key, value in project.raw.items() if key != "vars"}))
+        else:
+            texts = list(_texts(load_yaml(read_text(project.root / path, path), path)))
+        return words(" ".join(texts)), any(has_jinja(text) and reads_from_outside(text) for text in texts)
+
+    @cache
+    def has_tags(package: str, path: str | None) -> bool:
+        project = projects[package]
+        return has_jinja(project.text if path is None else read_text(project.root / path, path))
+
+    code_reads_from_outside = cache(reads_from_outside)
+
+    def public(node: Json) -> Json:
+        package, path = node["package_name"], node["original_file_path"]
+        files: list[tuple[str, str | None]] = [(name, None) for name in (package, manifest["metadata"]["project_name"])]
+        files += [(package, path)] if path.endswith((".yml", ".yaml")) else []
+        files += [tuple(node["patch_path"].split("://", 1))] if node.get("patch_path") else []
+        files = [file for file in files if file[0] in projects]
+        code = [code_of(each) for each in templates_behind(node, manifest)]
+        if not any(has_tags(*file) and held_by(*file)[1] for file in files) and not any(
+            map(code_reads_from_outside, code)
+        ):
+            return _public_node(node, None)
+        return _public_node(node, [documented, words(" ".join(code)), *(held_by(*file)[0] for file in files)])
+
+    sections = {section: {key: public(node) for key, node in manifest[section].items()} for section in SECTIONS}
+    return {"metadata": manifest["metadata"], "docs": manifest["docs"], **sections}
+
+
+def _public_node(node: Json, written: list[set[str]] | None) -> Json:
+    def keep(value: Any) -> Any:
+        if written is None or isinstance(value, bool | None):
+            return value
+        if isinstance(value, dict):
+            return {keep(key): keep(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [keep(item) for item in value]
+        kept = re.sub(r"[^\W_]+", lambda word: word[0] if is_written(word[0]) else HIDDEN, str(value))
+        return value if kept == str(value) else kept
+
+    def is_written(word: str) -> bool:
+        return any(word.lower() in held for held in written or ())
+
+    def picked(holder: Json, names: tuple[str, ...], texts: tuple[str, ...]) -> Json:
+        return {key: holder[key] for key in names if key in holder} | {
+            key: keep(holder[key]) for key in texts if key in holder
+        }
+
+    public = picked(node, _NAMES, _TEXTS)
+    public["config"] = picked(node.get("config") or {}, _CONFIG_NAMES, (*SETTINGS, "meta"))
+    public["columns"] = {key: picked(c, _COLUMN_NAMES, _TEXTS) for key, c in (node.get("columns") or {}).items()}
+    public["arguments"] = [picked(argument, _COLUMN_NAMES, _TEXTS) for argument in node.get("arguments") or ()]
+    public["owner"] = picked(node.get("owner") or {}, (), ("name", "email"))
+    public["freshness"] = {
+        key: limit
+        for key, limit in (node.get("freshness") or {}).items()
+        if isinstance(limit, dict) and keep(limit.get("count")) == limit.get("count")
+    }
+    if public.get("url") != node.get("url"):
+        del public["url"]
+    if node.get("test_metadata"):
+        public["unrendered_config"] = {"where": node["unrendered_config"].get("where")}
+    return public
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item)
+    else:
+        yield str(value)
