@@ -45,7 +45,17 @@ def test_a_naming_macro_sees_descriptions_and_columns_only_of_versions(duckdb_pr
     assert {name: node["schema"] for name, node in nodes(project).items()} == {"m": "s_0", "v.v1": "s_d1"}
 
 
-SEEN = """models: {+meta: {area: "{{ var('area', 'unseen') }}"}}\n"""
+def test_a_naming_macro_can_ask_for_the_latest_version(duckdb_project):
+    project = duckdb_project
+    project.write(
+        naming("alias", "{{ node.name }}{{ node.version if node.is_versioned and not node.is_latest_version }}")
+    )
+    project.write({f"models/{name}.sql": "select 1" for name in ("m", "v_v1", "v_v2")})
+    project.write({"models/s.yml": "models: [{name: v, versions: [{v: 1}, {v: 2}]}]"})
+    assert {name: node["alias"] for name, node in nodes(project).items()} == {"m": "m", "v.v1": "v1", "v.v2": "v"}
+
+
+SEEN = """{+meta: {area: "{{ var('area', 'unseen') }}"}}"""
 
 
 @pytest.mark.parametrize(
@@ -61,11 +71,11 @@ SEEN = """models: {+meta: {area: "{{ var('area', 'unseen') }}"}}\n"""
 )
 def test_the_vars_that_project_files_see(duckdb_project, own, in_file, flags, expected):
     project = duckdb_project
-    project.configure(SEEN.replace("{+meta", "{trial: {+meta").replace("}}\n", "}}}\n") + own)
+    project.configure(f"models: {{trial: {SEEN}}}\n{own}")
     project.write({"vars.yml": in_file, "models/m.sql": "select 1"})
     project.write(
         {
-            "dbt_packages/kit/dbt_project.yml": f"name: kit\nvars: {{area: kits}}\n{SEEN}",
+            "dbt_packages/kit/dbt_project.yml": f"name: kit\nvars: {{area: kits}}\nmodels: {SEEN}",
             "dbt_packages/kit/vars.yml": "vars: {extra: read}",
             "dbt_packages/kit/models/k.sql": "{{ config(alias=var('extra', 'unread')) }} select 1",
         }

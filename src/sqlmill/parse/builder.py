@@ -154,7 +154,8 @@ class Builder:
         def unpatched() -> Built:
             bare = as_in_own_file(node)
             bare.tags = own_tags
-            _take_config(bare, self.configure(section, bare.package_name, bare.fqn, _unchecked(layers))[0])
+            config, bare.unrendered_config = self.configure(section, bare.package_name, bare.fqn, _unchecked(layers))
+            _take_config(bare, config)
             return bare
 
         config, node.unrendered_config = self.configure(

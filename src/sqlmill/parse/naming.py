@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from msgspec.structs import replace
 
 from sqlmill.errors import SqlmillError, TemplateError
-from sqlmill.graph.nodes import Built, Model
+from sqlmill.graph.manifest import REFERABLE
+from sqlmill.graph.nodes import Built, Model, Version
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.macros import BUILTINS
@@ -18,6 +19,33 @@ _PARTS = ("database", "schema", "alias")
 _NAME_FIELDS = frozenset({*_PARTS, "identifier", "relation_name"})
 _PROPERTIES = frozenset({"description", "doc_blocks", "columns", "patch_path", "constraints", "deprecation_date"})
 _CODE_FIELDS = frozenset({"raw_code", "checksum"})
+
+
+class _ResourceType(str):
+    """dbt's is a member of an enum."""
+
+    @property
+    def value(self) -> str:
+        return str(self)
+
+
+# What dbt's nodes work out from their fields.
+_DERIVED: dict[str, Callable[[Built], object]] = {
+    "resource_type": lambda node: _ResourceType(node.resource_type),
+    "language": lambda node: getattr(node, "language", "sql"),
+    "is_versioned": lambda node: _version(node) is not None,
+    "is_latest_version": lambda node: (
+        _version(node) is not None and str(_version(node)) == str(getattr(node, "latest_version", None))
+    ),
+    "search_name": lambda node: node.name if _version(node) is None else f"{node.name}.v{_version(node)}",
+    "is_refable": lambda node: node.resource_type in REFERABLE,
+    "is_ephemeral_model": lambda node: node.is_ephemeral,
+    "get_materialization": lambda node: lambda: node.materialized,
+}
+
+
+def _version(node: Built) -> Version | None:
+    return node.version if isinstance(node, Model) else None
 
 
 class _MacroNode:
@@ -46,9 +74,9 @@ class _MacroNode:
             return self._chosen[field] if field in self._chosen else getattr(self._start, field)
         if field in _CODE_FIELDS:
             self._naming.has_read_code = True
-        elif field in _PROPERTIES and getattr(node, "version", None) is None:
+        elif field in _PROPERTIES and _version(node) is None:
             node = _bare(node)
-        return getattr(node, field)
+        return _DERIVED[field](node) if field in _DERIVED else getattr(node, field)
 
     def __repr__(self) -> str:
         return self._node.unique_id
