@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sqlmill.engines.statements import split_statements
+from sqlmill.sql.scripts import split_statements
 
 PROFILES = {
     "trino": {

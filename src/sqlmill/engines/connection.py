@@ -18,11 +18,11 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
-from sqlmill.engines.statements import split_statements
 from sqlmill.engines.writer import Writer
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.events import Note, Reporter, Statement
 from sqlmill.graph.nodes import Json, Node
+from sqlmill.sql.scripts import split_statements
 
 if TYPE_CHECKING:
     from datetime import datetime

@@ -10,8 +10,8 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from sqlmill.engines.engine import Engine
-from sqlmill.engines.statements import split_statements
 from sqlmill.errors import DatabaseError
+from sqlmill.sql.scripts import split_statements
 
 Name = tuple[str, ...]
 Kind = Literal["read", "begin", "commit", "rollback", "savepoint", "setting", "write", "unknown"]

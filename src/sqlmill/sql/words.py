@@ -1,14 +1,12 @@
-"""SQL as statements of words, and the dotted names among them."""
+"""A statement as words, and the dotted names among them."""
 
 from __future__ import annotations
 
 import re
-from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from sqlglot.tokenizer_core import Token
-    from sqlglot.tokens import Tokenizer
 
 _PART = re.compile(r'"(?:[^"]|"")+"|`[^`]+`|[\w$]+(?:-\w+)*')  # a BigQuery project's name may have dashes
 NAME = re.compile(rf"(?:{_PART.pattern})(?:\s*\.\s*(?:{_PART.pattern}))*")
@@ -68,28 +66,3 @@ class Words(list[str]):
         """Those of a list with commas."""
         name, end = self.name(self.skip(index, frozenset({"only"})))
         return [name, *self.names(end + 1)] if self.at(end) == "," else [name]
-
-
-@cache
-def _tokenizer_class(dialect: str) -> type[Tokenizer]:
-    from sqlglot import Dialect
-
-    # sqlglot would take all that follows a word such as `call` or `vacuum` for one string.
-    return type("Words", (Dialect.get_or_raise(dialect).tokenizer_class,), {"COMMANDS": set()})
-
-
-def statements(script: str, dialect: str) -> list[Words] | None:
-    """None if a quote or comment is never closed."""
-    from sqlglot.errors import TokenError
-
-    try:
-        tokens = _tokenizer_class(dialect)(dialect).tokenize(script)
-    except TokenError:
-        return None
-    groups: list[list[Token]] = [[]]
-    for token in tokens:
-        if token.token_type.name == "SEMICOLON":
-            groups.append([])
-        else:
-            groups[-1].append(token)
-    return [Words(script, group) for group in groups if group]

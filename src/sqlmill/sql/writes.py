@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from sqlmill.sql.words import NAME, Name, Words, parse_name, statements
+from sqlmill.sql.scripts import spans
+from sqlmill.sql.words import NAME, Name, Words, parse_name
 
 # "definition" is anything of a relation but its rows. "container" is what a schema or a database holds.
 # "search" writes nothing: it makes a schema or a database the place of later names that leave theirs out.
@@ -52,9 +53,9 @@ _RUNS_STRINGS = _set("execute call perform")
 
 def writes(script: str, dialect: str) -> Iterator[Write]:
     """In the order of the statements. Of a script that cannot be read, every name is given as unknown."""
-    if (found := statements(script, dialect)) is None:
+    if (found := spans(script, dialect)) is None:
         yield from (Write("unknown", parse_name(name)) for name in NAME.findall(script))
-    for words in found or ():
+    for words in (Words(script, span.tokens) for span in found or ()):
         yield from (write for write in _of_statement(words) if write.name)
         if words[0] == "do" or not _RUNS_STRINGS.isdisjoint(words) or _defines_routine(words):
             for text in words.strings.values():

@@ -13,9 +13,10 @@ from google.auth.exceptions import GoogleAuthError
 from google.cloud import bigquery
 
 from sqlmill.engines.bigquery.writer import BEGIN
-from sqlmill.engines.statements import offset_of, split_statements
+from sqlmill.engines.statements import offset_of
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
+from sqlmill.sql.scripts import split_statements
 
 _PASSING = {
     *("backendError", "internalError", "rateLimitExceeded"),

@@ -1,0 +1,53 @@
+"""Cutting a script into statements."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from sqlglot.tokenizer_core import Token
+    from sqlglot.tokens import Tokenizer
+
+
+class Span(NamedTuple):
+    """A statement, from after one semicolon to before the next."""
+
+    start: int
+    end: int
+    tokens: list[Token]
+
+
+@cache
+def _tokenizer_class(dialect: str) -> type[Tokenizer]:
+    from sqlglot import Dialect
+
+    # sqlglot would take all that follows a word such as `call` or `vacuum` for one string.
+    return type("Words", (Dialect.get_or_raise(dialect).tokenizer_class,), {"COMMANDS": set()})
+
+
+def spans(script: str, dialect: str) -> list[Span] | None:
+    """Comments alone are no statement. None if a quote or comment is never closed."""
+    from sqlglot.errors import TokenError
+
+    try:
+        tokens = _tokenizer_class(dialect)(dialect).tokenize(script)
+    except TokenError:
+        return None
+    found = [Span(0, len(script), [])]
+    for token in tokens:
+        if token.token_type.name == "SEMICOLON":
+            found[-1:] = found[-1]._replace(end=token.start), Span(token.end + 1, len(script), [])
+        else:
+            found[-1].tokens.append(token)
+    return [span for span in found if span.tokens]
+
+
+def split_statements(sql: str, dialect: str) -> list[tuple[int, str]]:
+    """Each statement without its semicolon, after its offset in the script."""
+    bare = sql.rstrip().removesuffix(";")
+    if ";" not in bare and bare.lstrip()[:1].isalpha():
+        return [(0, bare)]
+    if (found := spans(sql, dialect)) is None:
+        return [(0, bare)]  # the engine says better what is wrong with it
+    return [(start, sql[start:end]) for start, end, _ in found]
