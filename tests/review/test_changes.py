@@ -27,7 +27,7 @@ def test_a_changed_column_reaches_only_what_reads_it(repo, is_built):
     assert nodes["totals"]["diff"]["changed_rows"] == [{"key": ["ann"], "values": {"total": [30, 10]}}]
     total = nodes["totals"]["diff"]["columns"][1]
     assert (total["before"]["sum"], total["after"]["sum"]) == (60, 40)
-    assert [(each["name"], each["was_built"]) for each in report["inputs"]] == [("orders", not is_built)]
+    assert [(each["name"], each["was_built"]) for each in report["inputs"]] == [("orders", True)]
     assert [test["status"] for test in report["tests"]] == ["pass"] * 3
 
 
@@ -310,7 +310,7 @@ def test_names_in_mixed_case_and_models_of_one_name_in_two_schemas(repo, quoting
     repo.edit("models/a.sql", "1 as", "2 as")
     report = repo.review("--examples")
     assert report["nodes"]["c"]["diff"]["added_rows"] == {"columns": ['Größe "x" %', "five"], "rows": [[2, 5]]}
-    assert [each["was_built"] for each in report["inputs"]] == [False]
+    assert [each["was_built"] for each in report["inputs"]] == [True]
 
 
 def test_a_changed_function(repo):
@@ -332,7 +332,10 @@ def test_parents_can_be_deferred(repo):
     repo.commit_shop()
     repo.run("run --target prod --target-path target/prod")
     repo.zero_coupons()
-    assert [each["was_built"] for each in repo.review("--defer --state target/prod")["inputs"]] == [False]
+    repo.run("run --empty")
+    (parent,) = repo.review("--defer --state target/prod")["inputs"]
+    assert (parent["was_built"], parent["trusted"]) == (False, "prod.orders")
+    assert "Trusted as they are stored, and not built: prod.orders" in repo.run("review --against prod").stdout
 
 
 def test_a_view_that_becomes_ephemeral(repo):

@@ -49,7 +49,7 @@ def test_every_kind_of_node_under_a_schema_macro_that_ignores_the_target(repo):
     assert [diffs[name]["rows_after"] for name in ("log", "batches", "rates", "history")] == [3, 3, 1, 4]
     assert (diffs["history"]["added"], diffs["history"]["changed"]) == (1, 1)
     assert diffs["batches"]["changed"] == 1
-    assert any(note.startswith("Hooks and grants were not run") for note in report["notes"])
+    assert any(note.startswith("Hooks ran only where") for note in report["notes"])
 
 
 def test_a_new_snapshot_starts_at_one_moment_on_both_sides(repo):
@@ -58,7 +58,7 @@ def test_a_new_snapshot_starts_at_one_moment_on_both_sides(repo):
     repo.commit_shop({"snapshots/history.sql": snapshot})
     repo.zero_coupons()
     diff = review_leaving_all_alone(repo)["nodes"]["history"]["diff"]
-    assert (diff["added"], diff["removed"], diff["changed"]) == (0, 0, 1)
+    assert (diff["added"], diff["removed"], diff["changed"]) == (1, 0, 1)
 
 
 @pytest.mark.parametrize(

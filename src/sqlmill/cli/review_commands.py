@@ -11,7 +11,7 @@ import click
 
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import Flag
-from sqlmill.errors import UsageError, suggest
+from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Event, Note, Output
 
 if TYPE_CHECKING:
@@ -26,6 +26,8 @@ def _review(call: Call) -> Outcome:
     from sqlmill.commands.session import Outcome
 
     values, form = call.values, call.values["output"]
+    if values["output_path"]:  # whatever stops this review, the file must not hold an earlier one
+        _write(values["output_path"], form, _unfinished("it was stopped."))
     conditions = _conditions(values["fail_on"])
     wants_examples = form == "text" if values["examples"] is None else values["examples"]
     shows_progress = sys.stderr.isatty() and not call.options.quiet
@@ -48,6 +50,10 @@ def _review(call: Call) -> Outcome:
                 examples=EXAMPLE_ROWS if wants_examples else 0,
                 listener=listener,
             )
+    except SqlmillError as error:
+        if values["output_path"] or form != "text":
+            _deliver(call, _unfinished(str(error)))
+        raise
     finally:
         if shows_progress:
             print("\x1b[K", end="", file=sys.stderr, flush=True)
@@ -65,23 +71,32 @@ def _conditions(given: tuple[str, ...]) -> list[str]:
     return conditions
 
 
+def _unfinished(reason: str) -> Report:
+    from sqlmill.review.report import Report
+
+    return Report(project="", target="", base="", base_commit="", error=reason)
+
+
 def _deliver(call: Call, report: Report) -> None:
-    from pathlib import Path
-
-    from sqlmill.files import write_atomically
-
     form, path, is_terminal = call.values["output"], call.values["output_path"], sys.stdout.isatty()
     if path is None and form == "html" and is_terminal:
         import tempfile
 
         path = os.path.join(tempfile.mkdtemp(prefix="sqlmill-"), "review.html")
-    colours = is_terminal and not path and call.values["use_colors"] is not False and not os.environ.get("NO_COLOR")
-    text = _formatted(report, form, colours, os.get_terminal_size().columns if is_terminal and not path else 0)
     if path is None:
-        call.listener(Output(text))
+        colours = is_terminal and call.values["use_colors"] is not False and not os.environ.get("NO_COLOR")
+        call.listener(Output(_formatted(report, form, colours, os.get_terminal_size().columns if is_terminal else 0)))
         return
-    write_atomically(Path(path).expanduser(), f"{text}\n".encode())
+    _write(path, form, report)
     call.listener(Note("info", f"The review is in {path}"))
+
+
+def _write(path: str, form: str, report: Report) -> None:
+    from pathlib import Path
+
+    from sqlmill.files import write_atomically
+
+    write_atomically(Path(path).expanduser(), f"{_formatted(report, form, False, 0)}\n".encode())
 
 
 def _formatted(report: Report, form: str, colours: bool, width: int) -> str:

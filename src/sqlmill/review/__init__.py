@@ -3,8 +3,10 @@
 git, base          the project as it was at a commit
 edits, impact      which nodes changed, and how far each change reaches
 scratch, guard     where a review may write, and what keeps it there
-plan, building     both sides, built from the same inputs
+plan, runs         what each side builds, and from which earlier rows
+building           one side's build, with clock, data_files and hooks
 diff, profiles     two relations, compared in the database
+doubts, findings   what that shows, and what it leaves unknown
 reviewer           all of that in order, giving a `report.Report`
 wording, terminal, markdown, html    the report for people
 """

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
+import threading
 from collections.abc import Iterable
+from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,7 +29,7 @@ class Base:
     """A copy of the commit's files. What git does not hold comes from the working tree, as both sides share it."""
 
     def __init__(self, head: Invocation, repository: Repository, commit: Commit, folder: Path) -> None:
-        self._head, self._repository, self.commit, self._folder = head, repository, commit, folder.resolve()
+        self._head, self.repository, self.commit, self._folder = head, repository, commit, folder.resolve()
         inside = head.project.root.resolve().relative_to(repository.root)
         self.root = self._folder / inside
         self._exported: list[Path] = []
@@ -33,6 +37,27 @@ class Base:
         if not (self.root / PROJECT_FILE).is_file():
             raise UsageError(f"{commit.label} has no {inside / PROJECT_FILE}, so there is nothing to compare with.")
         self._is_complete = False
+        self._copying = threading.Lock()
+
+    @cached_property
+    def changed_files(self) -> list[str]:
+        return self.repository.changed_since(self.commit.id)
+
+    def copy_of(self, path: Path) -> Path:
+        """Where the commit's version is of a file, a folder or a pattern in the working tree."""
+        inside = path.relative_to(self.repository.root)
+        fixed = self._folder.joinpath(*takewhile(lambda part: not re.search(r"[*?\[]", part), inside.parts))
+        with self._copying:
+            self._export([fixed])
+            self._link_ignored([fixed])
+        return self._folder / inside
+
+    def changed_settings(self) -> list[str]:
+        """The committed files that both sides take from the working tree, where it has changed them."""
+        root = self._head.project.root
+        paths = [(root / name).resolve() for name in (self._head.engine.target.path, ".env")]
+        changed = {self.repository.root / name for name in self.changed_files}
+        return [path.name for path in paths if path in changed and self.copy_of(path).exists()]
 
     def parse(self, engine: Engine) -> Invocation:
         head = self._head
@@ -81,17 +106,17 @@ class Base:
         if not new:
             return
         self._exported += new
-        self._repository.export(self.commit.id, self._in_repository(new), self._folder)
+        self.repository.export(self.commit.id, self._in_repository(new), self._folder)
         links = [link for path in new for link in (path, *path.rglob("*")) if link.is_symlink()]
         self._export([Path(os.path.realpath(link)) for link in links])
 
     def _link_ignored(self, paths: list[Path]) -> None:
         inside = self._in_repository(paths)
-        for name in self._repository.ignored(inside) if inside else []:
+        for name in self.repository.ignored(inside) if inside else []:
             copy = self._folder / name
             if not os.path.lexists(copy) and copy.parent.resolve().is_relative_to(self._folder):
                 copy.parent.mkdir(parents=True, exist_ok=True)
-                copy.symlink_to(self._repository.root / name)
+                copy.symlink_to(self.repository.root / name)
 
     def _provide_packages(self, invocation: Invocation) -> None:
         project, current = invocation.project, self._head.project
@@ -118,8 +143,8 @@ class Base:
     def _version_of(self, installed: Path) -> Path:
         """A local package that lives in the repository has a version in the commit too."""
         source = installed.resolve()
-        if installed.is_symlink() and source.is_relative_to(self._repository.root):
-            copy = self._folder / source.relative_to(self._repository.root)
+        if installed.is_symlink() and source.is_relative_to(self.repository.root):
+            copy = self._folder / source.relative_to(self.repository.root)
             self._export([copy])
             if (copy / PROJECT_FILE).is_file():
                 return copy

@@ -9,15 +9,17 @@ from typing import TypeVar
 
 import sqlmill.run.materializations  # noqa: F401
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import SqlmillError, TemplateError
+from sqlmill.errors import DatabaseError, SqlmillError, TemplateError
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.graph.results import Result
-from sqlmill.jinja.event_time import as_utc
+from sqlmill.jinja.event_time import as_utc, shift, truncate
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.scope import Scope, scope_for
-from sqlmill.review.guard import GuardedDatabase, NotRun
+from sqlmill.review.clock import Clock
+from sqlmill.review.guard import GuardedDatabase, NotRun, Watch
+from sqlmill.review.hooks import HOOKS, run_on_own_rows
 from sqlmill.review.python_models import refuse_if_it_writes
-from sqlmill.review.sides import has_rows
+from sqlmill.review.sides import has_rows, keeps_rows
 from sqlmill.run.attempt import attempt
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.order import Edges
@@ -31,7 +33,6 @@ _WITHOUT_EFFECTS: Json = {
     "grants": {},
     "persist_docs": {},
     "indexes": [],
-    "full_refresh": None,
     "on_error": None,
 }
 # A table is computed once, however many queries compare it, and an external model would write a file.
@@ -66,49 +67,77 @@ def interruptibly(database: GuardedDatabase, work: Callable[[], T]) -> T:
 
 
 class Builder:
-    def __init__(
-        self, invocation: Invocation, database: GuardedDatabase, continued: Mapping[str, Relation | None]
-    ) -> None:
-        """`continued` are the nodes that are run on top of earlier rows, and where those are."""
-        self._invocation, self._database, self._continued = invocation, database, continued
-        self._compiler, self._runner = Compiler(invocation, write_files=False), Runner(invocation)
-        self.held_back: dict[str, list[str]] = {}
+    def __init__(self, invocation: Invocation, database: GuardedDatabase, adjust: Callable[[str], str] = str) -> None:
+        """`adjust` is applied to each node's compiled SQL."""
+        self._invocation, self._database, self._adjust = invocation, database, adjust
+        self._hooks: dict[str, list[list[Json]]] = {}
+        self.watches: dict[str, Watch] = {}
+        self.begin({}, Clock(database))
+
+    def begin(self, starts: Mapping[str, Relation], clock: Clock) -> None:
+        """Start another run. `starts` are the tables whose rows nodes begin with."""
+        self._starts, self._clock = starts, clock
+        self._compiler, self._runner = Compiler(self._invocation, write_files=False), Runner(self._invocation)
 
     def run(self, node: Node) -> Result:
         with self._database.watching() as watch:
             if isinstance(node, Built) and node.resource_type != "test":
-                result = attempt(self._invocation, node, lambda stopwatch: self._build(node))
+                result = attempt(self._invocation, node, lambda stopwatch: self._build(node, watch))
             else:
                 node.config = node.config | {"store_failures": False, "store_failures_as": None}
                 result = self._runner.run(node)
-        self.held_back[node.unique_id] = watch.held_back
+        self.watches[node.unique_id] = watch
         return result
 
-    def _build(self, node: Built) -> Result:
+    def _build(self, node: Built, watch: Watch) -> Result:
         if isinstance(node, Code) and node.language == "python":
             if not self._invocation.engine.runs_python:
                 raise NotRun(f"sqlmill does not run Python on {self._invocation.engine.name}.")
             refuse_if_it_writes(node.raw_code)
+        before, after = self._hooks.setdefault(node.unique_id, [node.config.get(key) or [] for key in HOOKS])
         _disarm(node, self._invocation.engine.configs)
         target = self._invocation.relation_of(node).replace(type="table")
         connection = self._database.connection()
-        if history := self._continued.get(node.unique_id):
-            connection.execute(connection.create_table_sql(target, f"select * from {history}", {}))
+        if has_rows(node) and (earlier := self._database.find(target)):
+            connection.drop(earlier)
+            self._database.dropped(earlier)
+        if keeps_rows(node) and (start := self._starts.get(node.unique_id)):
+            connection.execute(connection.create_table_sql(target, f"select * from {start}", {}))
             self._database.added(target)
-        elif node.unique_id in self._continued and node.materialized == "incremental":
-            self._materialize(node, "incremental")
-        self._materialize(node, "table" if node.materialized in _BUILT_AS_TABLES else node.materialized)
+        scope = self._compiled(node)
+        self._run_hooks(scope, watch, before, target)
+        self._materialize(scope, "table" if node.materialized in _BUILT_AS_TABLES else node.materialized)
         if has_rows(node) and not connection.columns(target):
-            self._materialize(node, "table")  # a custom materialization that puts its rows somewhere else
+            self._materialize(self._compiled(node), "table")  # a custom materialization puts its rows somewhere else
+        self._run_hooks(scope, watch, after, target)
         return Result(node=node, status="success")
 
-    def _materialize(self, node: Built, kind: str) -> None:
-        invocation, scope = self._invocation, self._scope(node)
-        if isinstance(node, Code):
-            self._compiler.compile(node, scope)
+    def _run_hooks(self, scope: Scope, watch: Watch, hooks: list[Json], table: Relation) -> None:
+        for hook in hooks:
+            try:
+                sql = scope.render(hook["sql"])
+            except DatabaseError:  # it asks about what only a real run has, such as an audit table
+                scope.connection.rollback()
+                raise NotRun("One of its hooks runs a query that fails in a review.") from None
             scope.connection.commit()
+            run_on_own_rows(scope, watch, self._settled(sql), table)
+
+    def _settled(self, sql: str) -> str:
+        return self._clock.pin(self._adjust(sql))
+
+    def _compiled(self, node: Built) -> Scope:
+        scope = self._scope(node)
+        if isinstance(node, Code):
+            sql = self._compiler.compile(node, scope)
+            scope.connection.commit()
+            if node.language == "sql" and node.resource_type != "function":
+                node.compiled_code = self._settled(sql)
             for name in ("model", "sql", "compiled_code"):  # they were read before there was compiled code
                 scope.values.pop(name, None)
+        return scope
+
+    def _materialize(self, scope: Scope, kind: str) -> None:
+        invocation = self._invocation
         macro = invocation.macros.materialization(kind, kind in invocation.engine.own_materializations, False)
         if macro is None:
             raise TemplateError(f"{invocation.engine.name} has no materialization '{kind}'.")
@@ -122,14 +151,17 @@ class Builder:
             self._database.added(relation if relation.type else relation.replace(type="table"))
 
     def _scope(self, node: Built) -> Scope:
-        scope, now = scope_for(self._invocation, node), self._invocation.started_at
+        scope, now = scope_for(self._invocation, node), self._clock.started_at
         # A snapshot's versions start at the same moment on both sides.
-        moment = scope.dialect.snapshot_string_as_time(f"{now:%Y-%m-%d %H:%M:%S}")
+        moment = scope.dialect.snapshot_string_as_time(f"{now:%Y-%m-%d %H:%M:%S.%f}"[:-3])
         scope.macro_overrides = {"snapshot_get_time": moment}
         if node.materialized == "incremental" and node.config["incremental_strategy"] == "microbatch":
-            start = as_utc(node.config["begin"])
+            start, grain = as_utc(node.config["begin"]), node.config["batch_size"]
+            is_first = node.unique_id not in self._starts or bool(node.config["full_refresh"])
+            if not is_first:
+                start = max(start, shift(truncate(now, grain), grain, -int(node.config["lookback"] or 0)))
             scope.batch = {"id": f"{start:%Y%m%d}", "event_time_start": start, "event_time_end": now}
-            scope.batch |= {"replaces_table": True, "shares_transaction": False}
+            scope.batch |= {"replaces_table": is_first, "shares_transaction": False}
         return scope
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import filecmp
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -11,11 +12,28 @@ from msgspec import Struct
 
 from sqlmill.analysis import fingerprint
 from sqlmill.graph.manifest import INPUTS_KEY
-from sqlmill.graph.nodes import Built, Code, Declared, Function, GenericTest, Json, Model, Node, Seed, Source, UnitTest
+from sqlmill.graph.nodes import (
+    Built,
+    Code,
+    Declared,
+    Function,
+    GenericTest,
+    Hook,
+    Json,
+    Model,
+    Node,
+    Seed,
+    Source,
+    UnitTest,
+)
+from sqlmill.jinja.builtins.incremental_sql import key_parts
 from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import UserMacro
+from sqlmill.jinja.macros import BUILTINS, UserMacro
+from sqlmill.review.clock import clock_calls
+from sqlmill.review.data_files import DataFiles
+from sqlmill.review.hooks import HOOKS, hook_text
 from sqlmill.review.rendering import Rendered, Renderer
-from sqlmill.review.sides import DATA_TYPES, TEST_TYPES, Sides, has_rows
+from sqlmill.review.sides import DATA_TYPES, REBUILT, TEST_TYPES, Sides, has_rows, keeps_rows
 
 # Configs by what they can change. Any other may change a node's rows.
 _DESCRIPTIVE = frozenset(
@@ -27,12 +45,18 @@ _PHYSICAL = frozenset(
     {"grants", "indexes", "unlogged", "quoting", "on_configuration_change", "concurrent_batches", "full_refresh"}
     | {"latest_version_pointer", "cluster_by", "sort", "dist", "transient", "labels", "location", "format"}
 )
-_OF_LATER_RUNS = frozenset(
-    {"unique_key", "incremental_strategy", "incremental_predicates", "predicates", "on_schema_change", "lookback"}
-    | {"merge_update_columns", "merge_exclude_columns"}
+# These decide what becomes of rows that arrive, change or go later, so today's rows need not show their effect.
+_OF_LATER_ROWS = frozenset(
+    {"unique_key", "incremental_strategy", "incremental_predicates", "predicates", "lookback", "batch_size"}
+    | {"merge_update_columns", "merge_exclude_columns", "event_time", "partition_by", "partitions", "full_refresh"}
+    | {"strategy", "updated_at", "check_cols", "hard_deletes", "invalidate_hard_deletes"}
 )
-HOOKS = ("pre-hook", "post-hook")
-_PLAIN_MATERIALIZATIONS = frozenset({"view", "table", "ephemeral", "materialized_view", "incremental", "external"})
+_OF_LATER_RUNS = frozenset({"unique_key", "incremental_strategy", "on_schema_change"})
+_PLAIN_MATERIALIZATIONS = frozenset({*REBUILT, "ephemeral", "incremental"})
+# Macros that materializations call, by the kind of node that they serve. Any other built-in may serve all.
+_SERVES = {"snapshot": "snapshot", "incremental": "incremental|merge|delete_insert", "seed": "csv|seed"}
+_STRATEGY = re.compile(r"get_incremental_\w+_sql|snapshot_\w+_strategy")
+_WRITES_NO_ROWS = re.compile(r"^generate_\w+_name$|test|grant|comment|persist_docs|catalog|freshness|^(ref|source)$")
 
 
 class Edit(Struct):
@@ -42,19 +66,17 @@ class Edit(Struct):
     changes_later_runs: bool = False
     changes_hooks: bool = False
     moves: bool = False
+    files: list[str] = []  # changed files that it reads
+    for_later_rows: list[str] = []  # those of the reasons that today's rows need not show
 
     @property
     def may_change_data(self) -> bool:
         return self.changes_sql or self.is_opaque or self.changes_later_runs
 
-    @property
-    def changes_only_later_runs(self) -> bool:
-        return self.changes_later_runs and not (self.changes_sql or self.is_opaque)
-
 
 class Edits:
-    def __init__(self, sides: Sides) -> None:
-        self.sides, self._dialect = sides, sides.head.engine.name
+    def __init__(self, sides: Sides, files: DataFiles) -> None:
+        self.sides, self.files, self._dialect = sides, files, sides.head.engine.name
         self.before, self.after = Renderer(sides, sides.base), Renderer(sides, sides.head)
 
     def find(self) -> dict[str, Edit]:
@@ -75,8 +97,34 @@ class Edits:
         assert isinstance(old, Code) and isinstance(test, Code)
         if isinstance(old, GenericTest) and isinstance(test, GenericTest) and old.test_metadata != test.test_metadata:
             return True
+        if self._changed_files(old, test):
+            return True
         is_same_text = old.raw_code == test.raw_code and self._shares_macros_and_vars
         return not is_same_text and self.before.template(old) != self.after.template(test)
+
+    def changes_branch(self, old: Code, new: Code) -> bool:
+        """Whether what is_incremental() does to the SQL has changed."""
+        was, now = self.before.of(old), self.after.of(new)
+        if None in (was.sql, now.sql, now.later_runs):
+            return "is_incremental" in "".join([new.raw_code, *self.after.macros(new).values()])
+        return self.before.branch(old) != self.after.branch(new)
+
+    def keeps_clock_calls(self, unique_id: str) -> bool:
+        """Whether both versions of a node read the time of day equally often."""
+        old, new = self.sides.old.get(unique_id), self.sides.new[unique_id]
+        if not (isinstance(old, Code) and isinstance(new, Code)):
+            return True
+        renders = self.before.of(old), self.after.of(new)
+        was, now = (len(list(clock_calls(render.sql or "", self._dialect))) for render in renders)
+        return was == now
+
+    def changes_run_hooks(self) -> bool:
+        was, now = (
+            [(sorted(hook.tags), side.meaning(hook.raw_code, hook.package_name)) for hook in hooks]
+            for side, nodes in ((self.before, self.sides.old), (self.after, self.sides.new))
+            for hooks in [[node for node in nodes.values() if isinstance(node, Hook)]]
+        )
+        return was != now
 
     @cached_property
     def _shares_macros_and_vars(self) -> bool:
@@ -95,10 +143,15 @@ class Edits:
             return edit
         if isinstance(old, Code) and isinstance(new, Code):
             self._compare_code(old, new, edit)
+            edit.files = self._changed_files(old, new)
+            edit.reasons += [f"file {name}" for name in edit.files]
+            edit.is_opaque |= bool(edit.files)
         if isinstance(old, Seed) and isinstance(new, Seed) and not self._has_same_file(old, new):
             edit.reasons.append("its rows")
             edit.is_opaque = True
         self._compare_configs(old, new, edit)
+        if isinstance(old, Built) and isinstance(new, Built):
+            self._compare_building(old, new, edit)
         was, now = sides.old_homes[new.unique_id], sides.new_homes[new.unique_id]
         if sides.database.key(was) != sides.database.key(now) or was.external != now.external:
             if isinstance(new, Source):
@@ -109,6 +162,15 @@ class Edits:
                 edit.moves = True
         return edit
 
+    def _changed_files(self, old: Code, new: Code) -> list[str]:
+        if not self.files.changed:
+            return []
+        written = f"{new.raw_code}\n{hook_text(new)}\n{new.config.get('sql_header') or ''}"
+        renders = [self.before.of(old), self.after.of(new)] if new.resource_type in DATA_TYPES else []
+        texts = [written, *(sql for render in renders for sql in (render.sql, render.later_runs))]
+        texts += [self.sides.name(key).external for key in new.parents if isinstance(self.sides.new[key], Source)]
+        return self.files.named_in([*texts, *self.after.sources(written, new.package_name).values()])
+
     def _has_same_file(self, old: Seed, new: Seed) -> bool:
         was = self.sides.base.packages[old.package_name].root / old.original_file_path
         now = self.sides.head.packages[new.package_name].root / new.original_file_path
@@ -116,24 +178,66 @@ class Edits:
 
     def _compare_configs(self, old: Node, new: Node, edit: Edit) -> None:
         kinds = {old.config.get("materialized"), new.config.get("materialized")}
-        for key in _differing(old.config, new.config):
+        is_continued = keeps_rows(old)
+        for key in _differing(self._effective(old), self._effective(new)):
             edit.reasons.append(f"config {key}")
             if key in HOOKS:
                 edit.changes_hooks = True
-            elif key in _OF_LATER_RUNS and "snapshot" not in kinds:
-                edit.changes_later_runs |= kinds == {"incremental"}
-            elif key not in _PHYSICAL and not (key == "materialized" and kinds <= _PLAIN_MATERIALIZATIONS):
+            elif key == "materialized" and kinds <= _PLAIN_MATERIALIZATIONS:
+                edit.changes_later_runs |= "incremental" in kinds
+                edit.is_opaque |= has_rows(new) and not has_rows(old)
+            elif key in _OF_LATER_RUNS and kinds <= _PLAIN_MATERIALIZATIONS:
+                edit.changes_later_runs |= "incremental" in kinds
+            elif key not in _PHYSICAL:
                 edit.is_opaque = True
-        if not (isinstance(old, Built) and isinstance(new, Built)):
-            return
+            if key == "event_time":  # it chooses the rows of each batch of the models that read this one
+                readers = [self.sides.new[child] for child in self.sides.children[new.unique_id]]
+                is_felt = any(each.config.get("incremental_strategy") == "microbatch" for each in (new, *readers))
+            else:
+                is_felt = is_continued and (key in _OF_LATER_ROWS or key == "materialized")
+            if is_felt:
+                edit.changes_later_runs = True
+                edit.for_later_rows.append(f"config {key}")
+
+    def _effective(self, node: Node) -> Json:
+        """The config, with one spelling for each meaning."""
+        config = node.config
+        if config.get("materialized") != "incremental":
+            return config | {"unique_key": key_parts(config.get("unique_key") or []), "full_refresh": False}
+        return config | {
+            "unique_key": sorted(key_parts(config["unique_key"] or [])),
+            "incremental_strategy": config["incremental_strategy"] or self.sides.head.engine.default_strategy,
+            "full_refresh": bool(config["full_refresh"]),
+        }
+
+    def _compare_building(self, old: Built, new: Built, edit: Edit) -> None:
         if _declaration(old) != _declaration(new) and "config contract" not in edit.reasons:
             edit.reasons.append("its signature" if isinstance(new, Function) else "its contract")
             edit.is_opaque = True
-        if len(kinds) == 1 and not self._shares_macros_and_vars:
-            was, now = _own_materialization(self.sides.base, old), _own_materialization(self.sides.head, new)
-            if self.before.gist(was) != self.after.gist(now):
-                edit.reasons.append(f"materialization {new.materialized}")
-                edit.is_opaque = True
+        if self._shares_macros_and_vars:
+            return
+        if not edit.changes_hooks and self._means_otherwise(hook_text(old), hook_text(new), new.package_name):
+            edit.reasons.append("its hooks")
+            edit.changes_hooks = True
+        if old.materialized != new.materialized or new.is_ephemeral:
+            return
+        was, now = _own_materialization(self.sides.base, old), _own_materialization(self.sides.head, new)
+        causes = [f"materialization {new.materialized}"] if self._means_otherwise(was, now, new.package_name) else []
+        causes += [f"macro {name}" for name in self._changed_overrides if _serves(name, new)]
+        edit.reasons += causes
+        edit.is_opaque |= bool(causes)
+        if new.materialized in ("incremental", "snapshot"):
+            edit.for_later_rows += causes
+
+    def _means_otherwise(self, was: str, now: str, package: str) -> bool:
+        return bool(was or now) and self.before.meaning(was, package) != self.after.meaning(now, package)
+
+    @cached_property
+    def _changed_overrides(self) -> list[str]:
+        """The project's versions of the macros that built-in materializations call, where they have changed."""
+        was, now = _overrides(self.sides.base), _overrides(self.sides.head)
+        package = self.sides.head.project.name
+        return [name for name in was | now if self._means_otherwise(was.get(name, ""), now.get(name, ""), package)]
 
     def _compare_code(self, old: Code, new: Code, edit: Edit) -> None:
         if "python" in (old.language, new.language):
@@ -144,12 +248,13 @@ class Edits:
         if not self._may_render_differently(old, new):
             return
         was, now = self.before.of(old), self.after.of(new)
-        is_trusted = None not in (was.sql, now.sql) and not self._asks_about_what_is_missing(new, was, now)
+        is_trusted = None not in (was.sql, now.sql) and not self._asks_about_what_is_built(new, was, now)
         if is_trusted and self._differ(was.sql, now.sql):
             # SQL that holds the time of day differs even from itself.
             is_trusted = not self._differ(was.sql, self.before.afresh(old).sql)
         if not is_trusted:
             edit.is_opaque = self.before.template(old) != self.after.template(new) or old.parents != new.parents
+            edit.is_opaque |= old.config.get("meta") != new.config.get("meta") or old.columns != new.columns
         else:
             edit.changes_sql = self._differ(was.sql, now.sql)
             edit.is_opaque = self._differ(";".join(was.held_back), ";".join(now.held_back))
@@ -168,11 +273,11 @@ class Edits:
             return True
         return any("graph" in text for text in (new.raw_code, *self.after.macros(new).values()))
 
-    def _asks_about_what_is_missing(self, node: Code, *renders: Rendered) -> bool:
-        """A macro that lists the columns of a parent that is not built gives the same nothing on both sides."""
+    def _asks_about_what_is_built(self, node: Code, *renders: Rendered) -> bool:
+        """A macro that queries a relation that is missing, stale or empty may give the same SQL on both sides."""
         sides = self.sides
-        return any(render.asked_database for render in renders) and any(
-            has_rows(sides.new[parent]) and sides.find(sides.name(parent)) is None for parent in node.parents
+        return any(render.asked_database for render in renders) and (
+            keeps_rows(node) or any(isinstance(sides.new[key], Built) or key in sides.mirrors for key in node.parents)
         )
 
     def _differ(self, before: str | None, after: str | None) -> bool:
@@ -209,6 +314,22 @@ def _declaration(node: Built) -> object:
         columns = [(name, each.get("data_type"), each.get("constraints")) for name, each in node.columns.items()]
         return columns, node.constraints
     return None
+
+
+def _overrides(invocation: Invocation) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for _, macro in sorted(invocation.manifest.macros.items()):
+        prefix, _, name = macro.name.rpartition("__")
+        is_used = macro.package_name == invocation.project.name and prefix in ("", "default", invocation.engine.name)
+        is_built_in = is_used and (name in BUILTINS or f"default__{name}" in BUILTINS)
+        if _STRATEGY.fullmatch(name) or (is_built_in and not _WRITES_NO_ROWS.search(name)):
+            found[name] = found.get(name, "") + macro.macro_sql
+    return found
+
+
+def _serves(macro: str, node: Built) -> bool:
+    kind = next((kind for kind, pattern in _SERVES.items() if re.search(pattern, macro)), node.materialized)
+    return kind == node.materialized and not macro.startswith("materialization_")
 
 
 def _own_materialization(invocation: Invocation, node: Built) -> str:

@@ -5,20 +5,36 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from sqlmill.engines.relation import Relation
-from sqlmill.graph.nodes import Built, Code, Declared, Source
+from msgspec import Struct
+
+from sqlmill.graph.nodes import Code, Declared, Source
 from sqlmill.graph.results import Result
+from sqlmill.review import wording
 from sqlmill.review.columns import Pair, plain
+from sqlmill.review.doubts import Doubts
 from sqlmill.review.edits import Edit, Edits
-from sqlmill.review.guard import NotRun
+from sqlmill.review.guard import NotRun, Watch
 from sqlmill.review.impact import Reach
 from sqlmill.review.plan import Plan
-from sqlmill.review.report import ColumnDiff, Impact, Input, NodeReview, Report, Status, Table, TestReview
-from sqlmill.review.sides import DATA_TYPES, TEST_TYPES, descendants, has_rows, label
+from sqlmill.review.redaction import fetches_rows
+from sqlmill.review.report import ColumnDiff, Diff, Impact, Input, NodeReview, Report, Status, Table, TestReview
+from sqlmill.review.runs import Kind, Run, Runs
+from sqlmill.review.sides import DATA_TYPES, TEST_TYPES, descendants, has_rows, keeps_rows, label, short
 from sqlmill.run.order import topological
 
-_SCRATCH = re.compile(r"sqlmill_review_[0-9a-f]{16}_(?:old|new)\d+")
+_SCRATCH = re.compile(r"sqlmill_review_[0-9a-f]{16}_(?:old|new|was)\d+")
 _QUOTED_STATEMENT = 80
+_VALUES_START = re.compile(r"['(=$]|\b(?:where|values|select|set)\b", re.I)
+_TEST_ORDER = ("error", "fail", "warn", "skipped", "pass")
+
+
+class Trial(Struct):
+    """How one run ended for one node."""
+
+    run: Run
+    diff: Diff | None = None
+    error: str | None = None
+    not_compared: str | None = None
 
 
 class Findings:
@@ -30,6 +46,9 @@ class Findings:
         self._builders = {sides.database.key(home): key for key, home in homes if has_rows(sides.new[key])}
         self.nodes: dict[str, NodeReview] = {}
         self._children = sides.children
+        self._trials: dict[str, dict[Kind, Trial]] = {}
+        self._tests: dict[str, TestReview] = {}
+        self._unseen: dict[str, str] = {}  # nodes that a build here does not give their real rows, and why
         for unique_id in [*topological(self._children), *(key for key in sides.old if key not in sides.new)]:
             node = sides.node(unique_id)
             if (isinstance(node, Source | Declared) or node.resource_type in DATA_TYPES) and (
@@ -84,14 +103,16 @@ class Findings:
         if has_rows(old) and not new and (heir := self._builders.get(sides.database.key(sides.old_homes[unique_id]))):
             review.not_compared = f"{heir} now builds its relation, and is reviewed as a new node."
         elif has_rows(old) and not has_rows(new):
-            review.breaking.append(f"{_short(sides.old_homes[unique_id])} is no longer built")
+            review.breaking.append(f"{short(sides.old_homes[unique_id])} is no longer built")
         if edit := self._edited.get(unique_id):
             review.reasons = edit.reasons
+            if isinstance(node, Source) and edit.for_later_rows:
+                review.not_compared = "Its event_time changed, which chooses the rows of each batch."
             if edit.moves and has_rows(new):
                 was, now = sides.old_homes[unique_id], sides.new_homes[unique_id]
-                review.breaking.append(f"it moves from {_short(was)} to {_short(now)}")
+                review.breaking.append(f"it moves from {short(was)} to {short(now)}")
             if edit.changes_hooks:
-                review.not_compared = "Its hooks changed, and a review does not run hooks."
+                review.not_compared = "Its hooks changed, and a review runs only a part of them."
         return review
 
     def _add_code(self, review: NodeReview, old: Code | None, new: Code | None) -> None:
@@ -100,68 +121,76 @@ class Findings:
         if old and new and edit and edit.may_change_data and not {"its SQL", "its code"} & {*edit.reasons}:
             was, now = self._edits.before.of(old), self._edits.after.of(new)
             before, after = (was.later_runs, now.later_runs) if edit.changes_later_runs else (was.sql, now.sql)
-            if before and after and before != after:
+            may_show = self._examples or not fetches_rows(self._edits.after, new)
+            if before and after and before != after and may_show:
                 review.code_before, review.code_after = before, after
                 return
         review.code_before, review.code_after = old.raw_code if old else None, new.raw_code if new else None
 
-    def add_plan(self, plan: Plan, continued: Mapping[str, Relation | None]) -> None:
+    def add_plan(self, plan: Plan) -> None:
         sides = self._sides
         for unique_id, relation in sorted(plan.inputs.items(), key=lambda item: item[0]):
-            if unique_id not in self.nodes:
+            if unique_id not in self.nodes or (relation and has_rows(sides.node(unique_id))):
                 node = sides.node(unique_id)
+                trusted = short(relation) if relation and has_rows(node) else None
                 self._report.inputs.append(
-                    Input(unique_id, label(node), node.resource_type, node.parents, not relation)
+                    Input(unique_id, label(node), node.resource_type, node.parents, not relation, trusted=trusted)
                 )
-        for unique_id in plan.head_builds & self.nodes.keys():
-            node, notes = sides.new[unique_id], self.nodes[unique_id].notes
-            if history := continued.get(unique_id):
-                notes.append(f"This shows its next run, on a copy of {_short(history)}.")
-            elif unique_id in continued:
-                notes.append("This shows a first run and then an incremental one.")
-            elif isinstance(node, Built) and node.materialized == "incremental" and unique_id in sides.old:
-                notes.append(
-                    "This shows a full refresh. Without one, the rows that it already holds keep their values."
-                )
+        inlined = [key for key in (*plan.inputs, *plan.compared) if key in sides.new and not has_rows(sides.new[key])]
+        for unique_id, read in self._reach.read_by_name([*plan.head_builds, *inlined], sides.old).items():
+            names = ", ".join(label(sides.node(key)) for key in read)
+            self._unseen[unique_id] = f"reads {names} by name, as it is stored, and that may be stale"
 
     def add_builds(
-        self, built: Mapping[str, Result], were_built: Mapping[str, Result], held_back: Mapping[str, list[str]]
-    ) -> list[str]:
+        self, run: Run, built: Mapping[str, Result], were_built: Mapping[str, Result], watches: Mapping[str, Watch]
+    ) -> dict[str, Trial]:
         """Returns the nodes that can be compared."""
-        sides, ready = self._sides, []
+        sides, ready = self._sides, {}
         inputs = {each.unique_id: each for each in self._report.inputs}
         for unique_id, result in built.items():
             if result.node.resource_type in TEST_TYPES:
                 continue
             review, before = self.nodes.get(unique_id), were_built.get(unique_id)
-            notes = [f"This statement of a macro was not run: {_quote(sql)}" for sql in held_back.get(unique_id, [])]
+            notes = self._note_what_is_not_run(unique_id, watches[unique_id]) if unique_id in watches else []
             if review is None or unique_id not in self._reach.to_compare:
-                self._report.notes += [f"{label(result.node)}: {note}" for note in dict.fromkeys(notes)]
-                if isinstance(result.error, NotRun):
-                    self._report.notes.append(f"{label(result.node)} was not built. {result.error.message}")
+                self._report.notes += [f"{label(result.node)}: {note}" for note in notes]
+                if result.error and (isinstance(result.error, NotRun) or run.kind != "first"):
+                    self._report.notes.append(f"{label(result.node)} was not built. {_problem(result)}")
                 elif result.error and (failed := review or inputs.get(unique_id)):
                     failed.error = _problem(result)
                 continue
-            review.notes += dict.fromkeys(notes)
+            review.notes += notes
+            trial = self._trials.setdefault(unique_id, {})[run.kind] = Trial(run)
             if isinstance(result.error, NotRun):
-                review.not_compared = result.error.message
+                trial.not_compared = result.error.message
+            elif result.error and before and before.error and run.kind != "first":
+                trial.not_compared = f"It fails on both sides in {self._named(unique_id, run)}. {_problem(result)}"
             elif result.error:
-                review.error = _problem(result)
+                trial.error = _problem(result)
                 if before and before.error:
                     review.notes.append("It does not build on the base either.")
             elif result.status != "success":
-                review.not_compared = _problem(result)
+                trial.not_compared = _problem(result)
             elif before and before.status != "success":
-                review.not_compared = f"It builds now, but not on the base. {_problem(before)}"
-            elif has_rows(result.node):
+                when = "" if run.kind == "first" else f" in {self._named(unique_id, run)}"
+                trial.not_compared = f"It builds now, but not on the base{when}. {_problem(before)}"
+            elif has_rows(result.node) and (run.kind == "first" or has_rows(sides.old.get(unique_id))):
                 production = (sides.production or {}).get(unique_id)
                 if production and has_rows(sides.old[unique_id]) and not sides.find(production):
-                    review.not_compared = f"{_short(production)} does not exist in {self._report.against}."
+                    trial.not_compared = f"{short(production)} does not exist in {self._report.against}."
                 else:
-                    ready.append(unique_id)
+                    ready[unique_id] = trial
         return ready
 
-    def add_tests(self, results: Iterable[Result], before: Mapping[str, Result]) -> None:
+    def _note_what_is_not_run(self, unique_id: str, watch: Watch) -> list[str]:
+        sides = self._sides
+        for key, home in sides.new_homes.items() if watch.not_written else ():
+            if sides.database.key(home)[2] in watch.not_written and (key == unique_id or self._children[key]):
+                self._unseen[key] = f"is written by a hook of {label(sides.new[unique_id])} that a review does not run"
+        return [f"This statement of a macro was not run: {_quote(sql, self._examples > 0)}" for sql in watch.held_back]
+
+    def add_tests(self, run: Run, results: Iterable[Result], before: Mapping[str, Result]) -> None:
+        """Each test keeps its worst result."""
         for result in results:
             node, earlier = result.node, before.get(result.node.unique_id)
             test = TestReview(
@@ -171,38 +200,75 @@ class Findings:
                 status="skipped" if isinstance(result.error, NotRun) else result.status,
                 failures=result.failures,
                 message=None if result.status == "pass" else _problem(result),
-                status_before=earlier.status if earlier and not earlier.error else None,
             )
+            if earlier and not earlier.error:
+                test.status_before, test.failures_before = earlier.status, earlier.failures
             if result.preview and (self._examples or node.resource_type == "unit_test"):  # whose rows are made up
                 test.rows = Table(result.preview.columns, [list(map(plain, row)) for row in result.preview.rows])
-            self._report.tests.append(test)
-        known = {test.node.unique_id for test in self._sides.base.manifest.broken_tests}
-        self._report.tests += [
-            TestReview(unique_id=node.unique_id, name=node.name, parents=[], status="error", message=str(error))
-            for node, error in self._sides.head.manifest.broken_tests
-            if node.unique_id not in known
-        ]
-        order = ("error", "fail", "warn", "skipped", "pass")
-        self._report.tests.sort(key=lambda test: (order.index(test.status), test.name))
+            known = self._tests.setdefault(node.unique_id, test)
+            # The second run starts from rows that no table really holds, so only what the change breaks counts there.
+            counts = test.status != "skipped" and (run.kind != "second" or test.status_before == "pass")
+            if counts and _severity(test) < _severity(known):
+                self._tests[node.unique_id] = test
 
-    def conclude(self) -> None:
+    def conclude(self, runs: Runs, doubts: Doubts) -> None:
+        report, sides = self._report, self._sides
+        for unique_id, trials in self._trials.items():
+            ordered = [trials[kind] for kind in runs.by_interest([unique_id]) if kind in trials]
+            self._settle(self.nodes[unique_id], ordered, doubts)
         for review in self.nodes.values():
             if review.diff and review.diff.rows_before is not None:
                 self._judge_columns(review)
+            review.notes = list(dict.fromkeys(review.notes))
         # What follows a node whose change no build shows may differ, whatever the two sides say.
-        unseen = [key for key, edit in self._edited.items() if edit.changes_hooks] + list(self._reach.unlinked)
-        for source in unseen:
+        hidden = [key for key, edit in self._edited.items() if edit.changes_hooks] + list(self._reach.unlinked)
+        for source, why in (self._unseen | dict.fromkeys(hidden, "has a change that no build here shows")).items():
             for unique_id in descendants(self._children, [source]) & self.nodes.keys():
                 review = self.nodes[unique_id]
-                if review.diff and not review.not_compared:
-                    review.not_compared = f"It follows {self.nodes[source].name}, whose change no build here shows."
+                if review.diff and review.diff.rows_before is not None and not review.not_compared:
+                    subject = "It" if unique_id == source else f"It follows {label(sides.node(source))}, which"
+                    review.not_compared = f"{subject} {why}."
         for review in self.nodes.values():  # parents come first
             if review.status == "affected" and review.impact is None:
                 parents = [self.nodes[key] for key in review.parents if self._passes_on(key)]
                 review.reads_changed_data = any(
                     each.may_differ or (each.diff is None and each.reads_changed_data is not False) for each in parents
                 )
-        self._report.nodes = sorted(self.nodes.values(), key=_urgency)
+        report.nodes, report.notes = sorted(self.nodes.values(), key=_urgency), list(dict.fromkeys(report.notes))
+        known = {test.node.unique_id for test in sides.base.manifest.broken_tests}
+        report.tests = list(self._tests.values()) + [
+            TestReview(unique_id=node.unique_id, name=node.name, parents=[], status="error", message=str(error))
+            for node, error in sides.head.manifest.broken_tests
+            if node.unique_id not in known
+        ]
+        report.tests.sort(key=lambda test: (_TEST_ORDER.index(test.status), test.name))
+
+    def _settle(self, review: NodeReview, trials: list[Trial], doubts: Doubts) -> None:
+        """A difference, an error or a doubt in any run is the node's."""
+        unique_id = review.unique_id
+        differing = [trial for trial in trials if trial.diff and trial.diff.differs]
+        failed = [trial for trial in trials if trial.error]
+        shown = next(iter(failed or differing or [trial for trial in trials if trial.diff]), trials[0])
+        review.diff, review.error = shown.diff, shown.error
+        reasons = [review.not_compared, *(trial.not_compared for trial in trials)]
+        if not (differing or failed):
+            reasons.append(doubts.about(unique_id))
+        review.not_compared = next(filter(None, reasons), None)
+        is_plain = shown.run.kind == "first" and not keeps_rows(self._sides.old.get(unique_id))
+        if not (differing or failed) or is_plain:
+            return
+        review.notes.append(f"This shows {self._named(unique_id, shown.run)}.")
+        for trial in trials if trials[0].run.kind != "second" else ():
+            if trial is not shown and trial.diff and trial.run.kind != "second":
+                outcome = wording.difference(trial.diff) or "no change"
+                review.notes.append(f"After {self._named(unique_id, trial.run)}: {outcome}.")
+
+    def _named(self, unique_id: str, run: Run) -> str:
+        if run.kind == "second":
+            return "a run that follows a first build of the base"
+        if start := run.starts.get(unique_id):
+            return f"its next run, on a copy of {short(start)}"
+        return "a full refresh" if run.kind == "first" else "the next run, on copies of the stored tables above it"
 
     def _is_same_kind(self, column: ColumnDiff) -> bool:
         """A number of another size, or text of another length, still suits whatever reads it."""
@@ -233,8 +299,9 @@ def _urgency(review: NodeReview) -> tuple[bool, ...]:
     return not review.error, not review.breaking, not differs, not may_differ, review.status == "affected"
 
 
-def _short(relation: Relation) -> str:
-    return f"{relation.schema}.{relation.identifier}"
+def _severity(test: TestReview) -> tuple[int, bool]:
+    """The least is the worst."""
+    return _TEST_ORDER.index(test.status), (test.status, test.failures) == (test.status_before, test.failures_before)
 
 
 def _problem(result: Result) -> str:
@@ -243,6 +310,7 @@ def _problem(result: Result) -> str:
     return _SCRATCH.sub("scratch", str(result.error or result.message))
 
 
-def _quote(sql: str) -> str:
+def _quote(sql: str, with_values: bool) -> str:
     text = _SCRATCH.sub("scratch", " ".join(sql.split()))
-    return text if len(text) <= _QUOTED_STATEMENT else f"{text[:_QUOTED_STATEMENT]}…"
+    start = text if with_values else _VALUES_START.split(text, 1)[0].strip()
+    return text if start == text and len(text) <= _QUOTED_STATEMENT else f"{start[:_QUOTED_STATEMENT]}…"

@@ -113,6 +113,13 @@ class Repository:
             if details.startswith(_SUBMODULE) and (self.root / path / ".git").exists():
                 Repository(self.root / path).export(details.split()[2], ["."], folder / path)
 
+    def changed_since(self, commit: str) -> list[str]:
+        """The files that later commits or the working tree add, edit or remove."""
+        # `git diff` would write the index.
+        status = self._git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        committed = self._git("diff-tree", "-r", "-z", "--name-only", "--no-renames", commit, "HEAD")
+        return sorted({*(entry[3:] for entry in status.split("\0")), *committed.split("\0")} - {""})
+
     def ignored(self, paths: Iterable[str]) -> list[str]:
         """The files under these paths that git is told to leave alone."""
         found = self._git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths)

@@ -27,6 +27,7 @@ class Watch:
     def __init__(self, scratch_prefix: str) -> None:
         self._prefix = scratch_prefix
         self.held_back: list[str] = []
+        self.not_written: set[str] = set()  # other tables whose rows its hooks would change
         self.asked_database = False
         self.temporaries: set[str] = set()
         self.changed_settings = False
@@ -35,6 +36,9 @@ class Watch:
     def owns(self, name: Name) -> bool:
         if len(name) > 1 and name[-2].lower().startswith(self._prefix):
             return True
+        return self.is_temporary(name)
+
+    def is_temporary(self, name: Name) -> bool:
         return bool(name) and name[-1] in self.temporaries and name[:-1] in ((), ("temp",), ("pg_temp",))
 
     def admits(self, statement: Statement) -> bool:

@@ -39,7 +39,7 @@ def as_html(report: Report) -> str:
         ],
         "notes": wording.footnotes(report),
     }
-    return assemble_page(f"Review of {report.project}", [*SHARED, *_PARTS], {"report": data})
+    return assemble_page(wording.title(report), [*SHARED, *_PARTS], {"report": data})
 
 
 def _node(node: NodeReview) -> Json:

@@ -6,13 +6,16 @@ import re
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
 
+import msgspec
+
 from sqlmill import analysis
 from sqlmill.analysis import Change, NodeAnalysis
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Code, Source
 from sqlmill.review.edits import Edit, Edits
+from sqlmill.review.hooks import CHANGES_ROWS, hook_text
 from sqlmill.review.rendering import Renderer
-from sqlmill.review.sides import DATA_TYPES, descendants, has_rows
+from sqlmill.review.sides import DATA_TYPES, descendants, has_rows, keeps_rows
 
 _UNKNOWN = Change("unknown")
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|\{#.*?#\}", re.S)
@@ -60,20 +63,25 @@ class Reach:
             own |= widened
 
     def _analyse(self, renderer: Renderer, within: Iterable[str]) -> dict[str, NodeAnalysis]:
-        """Parents outside the change are known by their columns in the database, or else by their SQL."""
+        """Parents outside the change are known by their SQL, or by their columns if they are not built here."""
         sides, nodes = self.sides, renderer.invocation.manifest.nodes
         pending = [key for key in within if key in nodes]
         inside, seen = set(pending), set(pending)
         queries, relations = [], []
         for unique_id in pending:
             node, name = nodes[unique_id], sides.name(unique_id).render()
-            is_known = unique_id not in inside and (isinstance(node, Source) or sides.existing(unique_id))
+            is_known = unique_id not in inside and (
+                unique_id not in sides.mirrors if isinstance(node, Source) else sides.trusted(unique_id)
+            )
             if is_known or not isinstance(node, Code):
                 relations.append(self._columns(unique_id) if is_known else analysis.Relation(unique_id, name))
                 continue
             sql = None if node.resource_type == "function" else renderer.of(node).sql
             has_more = node.resource_type == "snapshot" or bool(node.config.get("post-hook"))
-            queries.append(analysis.Query(unique_id, name, sql, node.parents, may_have_more=has_more))
+            asked = sql is not None and renderer.of(node).asked_database
+            queries.append(
+                analysis.Query(unique_id, name, sql, node.parents, may_have_more=has_more, provisional=asked)
+            )
             pending += [parent for parent in node.parents if parent not in seen and self._is_data(parent)]
             seen.update(node.parents)
         return analysis.analyze(self._dialect, queries, relations)
@@ -82,7 +90,7 @@ class Reach:
         if unique_id not in self._stored:
             sides = self.sides
             try:
-                columns = sides.database.connection().columns(sides.existing(unique_id) or sides.name(unique_id))
+                columns = sides.database.connection().columns(sides.trusted(unique_id) or sides.name(unique_id))
             except DatabaseError:  # the build says what is wrong with it
                 columns = []
             names = [column.name for column in columns]
@@ -111,8 +119,9 @@ class Reach:
         if not isinstance(node, Code) or unique_id not in after or (change and change.kind == "unknown"):
             return None
         parents = [self.changes[parent] for parent in node.parents if parent in self.changes]
-        if change and change.kind != "model-wide" and node.resource_type == "snapshot":
-            return Change("model-wide", change.changed, change.added, change.removed)  # a value makes a version
+        # A key, a strategy, an is_incremental() branch or a hook can read any column, and choose rows by it.
+        if (change.kind != "model-wide" if change else parents) and (keeps_rows(node) or self._has_row_hooks(node)):
+            return msgspec.structs.replace(change or _UNKNOWN, kind="model-wide")
         if parents and self._edits.after.of(node).asked_database:
             return _UNKNOWN  # its SQL is written from what a parent holds
         if change is None and parents:
@@ -123,23 +132,35 @@ class Reach:
                 return _UNKNOWN
         return None
 
+    def _has_row_hooks(self, node: Code) -> bool:
+        text = hook_text(node)
+        return any(map(CHANGES_ROWS.search, [text, *self._edits.after.sources(text, node.package_name).values()]))
+
     def _find_unlinked(self) -> list[str]:
         sides = self.sides
-        names: dict[tuple[str, str], str] = {}
         for unique_id in self.changes:
-            home = sides.old_homes.get(unique_id)
-            if home and has_rows(sides.old[unique_id]):
-                alias = str(home.identifier).lower()
-                names |= dict.fromkeys([(str(home.schema).lower(), alias), ("", alias)], unique_id)
-                for source in sides.head.sources_at(home):
+            if has_rows(sides.old.get(unique_id)):
+                for source in sides.head.sources_at(sides.old_homes[unique_id]):
                     if source not in sides.mirrors and unique_id not in descendants(self._children, [source]):
                         self.unlinked[source] = [unique_id]
-        for unique_id, node in sides.new.items() if names else ():
-            if isinstance(node, Code) and node.resource_type in DATA_TYPES:
+        self.unlinked |= self.read_by_name(sides.new, self.changes)
+        return list(self.unlinked)
+
+    def read_by_name(self, readers: Iterable[str], unique_ids: Iterable[str]) -> dict[str, list[str]]:
+        """Which of the nodes each reader names without ref()."""
+        sides, found = self.sides, {}
+        names: dict[tuple[str, str], str] = {}
+        for unique_id in unique_ids:
+            if has_rows(sides.old.get(unique_id)):
+                home = sides.old_homes[unique_id]
+                alias = str(home.identifier).lower()
+                names |= dict.fromkeys([(str(home.schema).lower(), alias), ("", alias)], unique_id)
+        for unique_id in readers if names else ():
+            if isinstance(node := sides.new[unique_id], Code) and node.resource_type in DATA_TYPES:
                 texts = [node.raw_code, *self._edits.after.macros(node).values()]
                 if read := {names[name] for text in texts for name in _names_in(text) if name in names} - {unique_id}:
-                    self.unlinked[unique_id] = sorted(read)
-        return list(self.unlinked)
+                    found[unique_id] = sorted(read)
+        return found
 
     @cached_property
     def to_compare(self) -> set[str]:

@@ -23,7 +23,7 @@ def text(value: str) -> str:
 
 
 def as_markdown(report: Report) -> str:
-    top = [f"## Review of {text(report.project)}", text(wording.heading(report)) + "."]
+    top = [f"## {text(wording.title(report))}", text(wording.heading(report)) + "."]
     top.append("\n".join(f"- {_line(verdict)}" for verdict in wording.verdicts(report)[:_NODES_SHOWN]))
     if report.nodes:
         rows = [[n.name, wording.outcome(n).text, wording.cause(n), wording.reach(n)] for n in report.nodes]

@@ -16,7 +16,7 @@ class Plan:
         self._sides, self.compared = sides, compared
         self.head_builds: set[str] = set()  # with the unchanged parents that are built once, for both sides
         self.base_builds: set[str] = set()
-        self.inputs: dict[str, Relation | None] = {}  # unchanged parents, and where each exists
+        self.inputs: dict[str, Relation | None] = {}  # unchanged parents, and where each is read if not built
         self._seen: set[tuple[str, bool]] = set()
 
     def need(self, unique_ids: Iterable[str], on_head: bool) -> None:
@@ -43,7 +43,7 @@ class Plan:
             elif is_shared and not is_head:
                 pending.append((unique_id, True))
                 continue
-            elif is_shared and (found := sides.existing(unique_id)):
+            elif is_shared and (found := sides.trusted(unique_id)):
                 self.inputs[unique_id] = found
                 continue
             elif is_head:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from sqlmill.errors import SqlmillError
+from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Code
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.references import find_target
@@ -12,6 +12,7 @@ from sqlmill.jinja.scope import scope_for
 from sqlmill.parse.queries import query_node
 from sqlmill.review.columns import plain
 from sqlmill.review.diff import Side, compare
+from sqlmill.review.redaction import arises_without_rows, kind_only
 from sqlmill.review.report import QueryReview, Table
 from sqlmill.review.sides import Sides
 from sqlmill.run.compiler import Compiler
@@ -34,10 +35,10 @@ def parents_of(invocation: Invocation, sql: str) -> Iterator[str]:
                 yield found.unique_id
 
 
-def run_query(sides: Sides, sql: str) -> QueryReview:
+def run_query(sides: Sides, sql: str, with_values: bool) -> QueryReview:
     review = QueryReview(sql=sql)
-    before, review.before, review.error_before = _run(sides, sides.base, sql)
-    after, review.after, review.error_after = _run(sides, sides.head, sql)
+    before, review.before, review.error_before = _run(sides, sides.base, sql, with_values)
+    after, review.after, review.error_after = _run(sides, sides.head, sql, with_values)
     for table in filter(None, (review.before, review.after)):
         review.is_cut_short |= len(table.rows) > ROWS_SHOWN
         del table.rows[ROWS_SHOWN:]
@@ -47,7 +48,10 @@ def run_query(sides: Sides, sql: str) -> QueryReview:
     return review
 
 
-def _run(sides: Sides, invocation: Invocation, sql: str) -> tuple[Side | None, Table | None, str | None]:
+def _run(
+    sides: Sides, invocation: Invocation, sql: str, with_values: bool
+) -> tuple[Side | None, Table | None, str | None]:
+    compiled = None
     try:
         with sides.database.watching() as watch:
             compiled = Compiler(invocation, write_files=False).compile(_node(invocation, sql))
@@ -56,7 +60,9 @@ def _run(sides: Sides, invocation: Invocation, sql: str) -> tuple[Side | None, T
     except SqlmillError as error:
         if sides.database.cancelled:
             raise
-        return None, None, error.message
+        if with_values or not isinstance(error, DatabaseError) or arises_without_rows(sides.database, compiled, error):
+            return None, None, error.message
+        return None, None, kind_only(error.message)
     table = Table(response.columns, [list(map(plain, row)) for row in response.rows])
     has_usable_names = len({column.name for column in columns}) == len(columns) and not watch.held_back
     return Side(f"(\n{compiled}\n)", columns) if has_usable_names else None, table, None

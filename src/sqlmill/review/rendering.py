@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
+from sqlglot.errors import TokenError
+
 from sqlmill.analysis import fingerprint
+from sqlmill.analysis.dialects import rules_for
+from sqlmill.analysis.parsing import significant_words
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code
@@ -42,10 +47,26 @@ class Renderer:
             return Rendered(None)
         with self._sides.database.watching() as watch:
             sql = self._render(node, is_incremental=False)
-            asked, held_back = watch.asked_database, tuple(watch.held_back)
-        with self._sides.database.watching():
+        with self._sides.database.watching() as later:
             later_runs = self._render(node, is_incremental=True) if node.materialized == "incremental" else None
-        return Rendered(sql, later_runs, asked, held_back)
+        asked = watch.asked_database or later.asked_database
+        return Rendered(sql, later_runs, asked, tuple(dict.fromkeys(watch.held_back + later.held_back)))
+
+    def branch(self, node: Code) -> Counter[str]:
+        """The words that is_incremental() adds to the SQL or takes away, less those that only fit them in."""
+        rendered = self.of(node)
+        if rendered.sql is None or rendered.later_runs is None:
+            return Counter()
+        first, later = (self._words(sql) for sql in (rendered.sql, rendered.later_runs))
+        return (later - first) + (first - later)
+
+    def _words(self, sql: str) -> Counter[str]:
+        try:
+            words = significant_words(sql, rules_for(self.invocation.engine.name))
+        except TokenError:
+            words = sql.split()
+        following = zip(words, [*words[1:], ""], strict=False)
+        return Counter(word for word, after in following if after != "." and word not in (".", "where", "and", "as"))
 
     def _render(self, node: Code, is_incremental: bool) -> str | None:
         sides, scope = self._sides, scope_for(self.invocation, node)
@@ -80,6 +101,24 @@ class Renderer:
         """All that goes into a render, for when its result cannot be trusted to show a change."""
         macros = {name: self.gist(text) for name, text in self.macros(node).items()}
         return self.gist(node.raw_code), macros, node.config.get(INPUTS_KEY)
+
+    def sources(self, text: str, package: str) -> dict[str, str]:
+        """The macros and vars that a text may use, by name, without rendering it."""
+        invocation, pending = self.invocation, [text]
+        found: dict[str, str] = {}
+        variables, macros = invocation.vars_for(package), invocation.manifest.macros
+        for each in pending:
+            called = invocation.macros.called_by(" ".join(_JINJA_TAG.findall(each)), package)
+            used = {name: macros[name].macro_sql for macro in called for name in self._reach(macro.node.unique_id)}
+            used |= {name: str(variables[name]) for name in variables if f"'{name}'" in each or f'"{name}"' in each}
+            pending += [value for name, value in used.items() if name not in found]
+            found |= used
+        return found
+
+    def meaning(self, text: str, package: str) -> object:
+        """Equal for two texts that must render alike."""
+        macros, sources = self.invocation.manifest.macros, self.sources(text, package)
+        return self.gist(text), {name: self.gist(each) if name in macros else each for name, each in sources.items()}
 
     def gist(self, template: str) -> tuple[str, list[str]]:
         """Jinja and SQL without their comments and layout. A tag counts even inside a SQL comment."""

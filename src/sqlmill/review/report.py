@@ -122,6 +122,7 @@ class Input(Struct):
     parents: list[str]
     was_built: bool
     error: str | None = None
+    trusted: str | None = None  # the relation that --defer or --against said to read instead
 
 
 class TestReview(Struct, kw_only=True):
@@ -132,6 +133,7 @@ class TestReview(Struct, kw_only=True):
     failures: int | None = None
     message: str | None = None
     status_before: str | None = None  # of a test that does not pass, if the base could run it
+    failures_before: int | None = None
     rows: Table | None = None
 
     @property
@@ -160,12 +162,14 @@ class Report(Struct, kw_only=True):
     tests: list[TestReview] = []
     removed_tests: list[str] = []
     queries: list[QueryReview] = []
+    unknown: list[str] = []  # changes to the whole project whose effect no build shows
+    error: str | None = None  # why there is no review
     notes: list[str] = []
     has_examples: bool = False
 
     @property
     def has_errors(self) -> bool:
-        errors = [*(node.error for node in self.nodes), *(each.error for each in self.inputs)]
+        errors = [self.error, *(node.error for node in self.nodes), *(each.error for each in self.inputs)]
         return any(errors) or any(query.error_after for query in self.queries)
 
     def meets(self, condition: str) -> bool:
@@ -174,4 +178,4 @@ class Report(Struct, kw_only=True):
             return any(test.failed for test in self.tests)
         if condition == "breaking":
             return any(node.breaking or node.error for node in self.nodes)
-        return any(node.may_differ for node in self.nodes)
+        return bool(self.unknown) or any(node.may_differ for node in self.nodes)

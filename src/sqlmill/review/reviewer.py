@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from sqlmill.engines import engine_for
-from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.events import Note
-from sqlmill.graph.nodes import Built, Hook, Node
+from sqlmill.graph.nodes import Built, Node
 from sqlmill.graph.results import Result
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.settings_scope import SettingsScope
@@ -19,18 +18,26 @@ from sqlmill.project.profile import load_target
 from sqlmill.review import queries
 from sqlmill.review.base import Base
 from sqlmill.review.building import Builder, in_parallel, interruptibly
+from sqlmill.review.clock import Clock
+from sqlmill.review.data_files import DataFiles
 from sqlmill.review.diff import Side, compare
-from sqlmill.review.edits import HOOKS, Edits
-from sqlmill.review.findings import Findings
+from sqlmill.review.doubts import Doubts
+from sqlmill.review.edits import Edits
+from sqlmill.review.findings import Findings, Trial
 from sqlmill.review.git import Repository
 from sqlmill.review.guard import GuardedDatabase
+from sqlmill.review.hooks import hook_text
 from sqlmill.review.impact import Reach
 from sqlmill.review.keys import Keys
 from sqlmill.review.plan import Plan
 from sqlmill.review.profiles import add_profiles
-from sqlmill.review.report import Report
+from sqlmill.review.redaction import kind_only, redact
+from sqlmill.review.rendering import Renderer
+from sqlmill.review.report import QueryReview, Report
+from sqlmill.review.runs import Kind, Run, Runs
 from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import TEST_TYPES, Sides, has_rows
+from sqlmill.review.wording import listed
 
 PROGRESS = "ReviewProgress"  # the name of the notes that say what a review is busy with
 
@@ -53,9 +60,11 @@ def review_project(
             base_commit=commit.id,
             against=against,
             has_examples=examples > 0,
+            unknown=[f"{name} changed, and both sides use the new one." for name in base.changed_settings()],
         )
         try:
-            _Reviewer(Sides(old, head, production, database), scratch, report, examples).run(sql)
+            edits = Edits(Sides(old, head, production, database), DataFiles(base))
+            _Reviewer(edits, scratch, report, examples).run(sql)
         finally:
             scratch.drop_schemas(database)
     finally:
@@ -84,82 +93,100 @@ def _production(head: Invocation, base: Base, target: str) -> Invocation:
 
 
 class _Reviewer:
-    def __init__(self, sides: Sides, scratch: Scratch, report: Report, examples: int) -> None:
-        self.sides, self.scratch, self.report, self.examples = sides, scratch, report, examples
+    def __init__(self, edits: Edits, scratch: Scratch, report: Report, examples: int) -> None:
+        self.edits, self.scratch, self.report, self.examples = edits, scratch, report, examples
+        sides = self.sides = edits.sides
+        self._new = Builder(sides.head, sides.database)
+        self._old = Builder(sides.base, sides.database, edits.files.as_on_the_base)
+        self._keys = Keys(sides.head.manifest, sides.base.manifest)
 
     def _say(self, text: str) -> None:
         self.sides.head.reporter.emit(Note("info", text, PROGRESS))
 
     def run(self, sql: Sequence[str]) -> None:
-        sides, report = self.sides, self.report
+        sides, edits = self.sides, self.edits
         self._say("Finding what changed")
-        edits = Edits(sides)
         edited = interruptibly(sides.database, edits.find)
         reach = interruptibly(sides.database, lambda: Reach(edits, edited))
-        findings = self.findings = Findings(edits, edited, reach, report, self.examples)
+        self.findings = Findings(edits, edited, reach, self.report, self.examples)
+        self.doubts = Doubts(edits, edited, reach)
         compared = reach.to_compare
+        # With --against, the base was built at another moment.
+        self._leaves_out_clocks = sides.production is not None and all(map(edits.keeps_clock_calls, edited))
         tests = [
             key
             for key, node in sides.new.items()
             if node.resource_type in TEST_TYPES and (compared.intersection(node.parents) or edits.changes_test(node))
         ]
-        plan = Plan(sides, compared)
+        plan = self.plan = Plan(sides, compared)
         plan.need([*compared, *tests], on_head=True)
         plan.need([key for key in plan.head_builds & compared if has_rows(sides.old.get(key))], on_head=False)
+        parents = {query: list(queries.parents_of(sides.head, query)) for query in sql}
         for query in sql:
-            plan.need(queries.parents_of(sides.head, query), on_head=True)
+            plan.need(parents[query], on_head=True)
             plan.need(queries.parents_of(sides.base, query), on_head=False)
-        continued = self._continued(plan, {key for key, edit in edited.items() if edit.changes_only_later_runs})
-        self._note_what_is_not_run(plan)
-        findings.add_plan(plan, continued)
+        runs = interruptibly(sides.database, lambda: Runs(edits, edited, plan, self.scratch))
+        self._note_hooks()
+        self.findings.add_plan(plan)
         plan.relocate(self.scratch)
 
-        self._say(f"Building {len(plan.head_builds) + len(plan.base_builds)} relations in scratch schemas")
-        new, old = Builder(sides.head, sides.database, continued), Builder(sides.base, sides.database, continued)
-        built = in_parallel(sides.head, sides.children, plan.head_builds | set(tests), new.run)
+        answers: dict[str, dict[Kind, QueryReview]] = {query: {} for query in sql}
+
+        def ask(run: Run) -> None:
+            for query, found in answers.items():
+                if run.kind == "first" or runs.by_interest(parents[query])[0] == run.kind:
+                    found[run.kind] = queries.run_query(sides, query, self.examples > 0)
+
+        failed = self._make(runs.first(), tests, ask)
+        for run in interruptibly(sides.database, lambda: runs.later(failed)):
+            self._make(run, [key for key in tests if self._can_run_again(key, run, failed)], ask)
+        self.report.queries = [[*answers[query].values()][-1] for query in sql]
+        self.findings.conclude(runs, self.doubts)
+
+    def _can_run_again(self, unique_id: str, run: Run, failed: set[str]) -> bool:
+        test = self.sides.new[unique_id]
+        return test.resource_type == "test" and bool(run.builds & {*test.parents}) and failed.isdisjoint(test.parents)
+
+    def _make(self, run: Run, tests: Collection[str], ask: Callable[[Run], None]) -> set[str]:
+        """Build, compare and test both sides. Returns the nodes that either could not build."""
+        sides, plan, clock = self.sides, self.plan, Clock(self.sides.database)
+        head_builds, base_builds = plan.head_builds & run.builds, plan.base_builds & run.builds
+        self._say(f"Building {len(head_builds) + len(base_builds)} relations in scratch schemas")
+        self._new.begin(run.starts, clock)
+        self._old.begin(run.starts, clock)
+        new, old = self._work(self._new, self.edits.after), self._work(self._old, self.edits.before)
+        built = in_parallel(sides.head, sides.children, head_builds | set(tests), new)
         base_order = sides.order(sides.base)
         unavailable = {key for key in plan.inputs if key in built and built[key].status != "success"}
         were_built = in_parallel(
             sides.base,
             base_order,
-            plan.base_builds | (unavailable & sides.old.keys()),
-            lambda node: built[node.unique_id] if node.unique_id in unavailable else old.run(node),
+            base_builds | (unavailable & sides.old.keys()),
+            lambda node: built[node.unique_id] if node.unique_id in unavailable else old(node),
         )
-        to_diff = findings.add_builds(built, were_built, new.held_back)
-        self._say(f"Comparing {len(to_diff)} relations")
-        self._keys = Keys(sides.head.manifest, sides.base.manifest)
-        in_parallel(sides.head, {key: [] for key in to_diff}, to_diff, self._compare)
+        trials = self.findings.add_builds(run, built, were_built, self._new.watches)
+        self._say(f"Comparing {len(trials)} relations")
+        in_parallel(sides.head, {key: [] for key in trials}, trials, lambda node: self._compare(node, trials, clock))
         retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key, plan)]
-        findings.add_tests([built[key] for key in tests], in_parallel(sides.base, base_order, retried, old.run))
-        report.queries = interruptibly(sides.database, lambda: [queries.run_query(sides, query) for query in sql])
-        findings.conclude()
+        self.findings.add_tests(run, [built[key] for key in tests], in_parallel(sides.base, base_order, retried, old))
+        interruptibly(sides.database, lambda: ask(run))
+        return {key for results in (built, were_built) for key in results if results[key].status != "success"}
 
-    def _continued(self, plan: Plan, edited_for_later_runs: set[str]) -> dict[str, Relation | None]:
-        """The nodes whose rows depend on those that they already hold, and the table that holds them."""
-        continued = {}
-        for unique_id in plan.head_builds & plan.compared:
-            node = self.sides.new[unique_id]
-            assert isinstance(node, Built)
-            is_incremental = node.materialized == "incremental" and node.config["incremental_strategy"] != "microbatch"
-            keeps_history = node.resource_type == "snapshot" or (
-                is_incremental and node.config["full_refresh"] is False
-            )
-            found = self.sides.existing(unique_id) if unique_id in self.sides.old else None
-            table = found if found and found.is_table else None
-            if (keeps_history and table) or (is_incremental and unique_id in edited_for_later_runs):
-                continued[unique_id] = table
-        return continued
+    def _work(self, builder: Builder, renderer: Renderer) -> Callable[[Node], Result]:
+        def work(node: Node) -> Result:
+            result = builder.run(node)
+            if not self.examples:
+                redact(self.sides.database, renderer, result)
+            return result
 
-    def _note_what_is_not_run(self, plan: Plan) -> None:
+        return work
+
+    def _note_hooks(self) -> None:
         sides = self.sides
-        old, new = (
-            [node.raw_code for node in nodes.values() if isinstance(node, Hook)] for nodes in (sides.old, sides.new)
-        )
-        if old != new:
-            self.report.notes.append("The on-run-start or on-run-end hooks changed. What they do is not reviewed.")
-        hooked = [key for key in plan.head_builds if any(map(sides.new[key].config.get, HOOKS))]
-        names = ", ".join(sorted(sides.new[key].name for key in hooked)[:5]) + (" and more" if len(hooked) > 5 else "")
-        self.report.notes.append(f"Hooks and grants were not run{f' (there are hooks on {names})' if hooked else ''}.")
+        if self.edits.changes_run_hooks():
+            self.report.unknown.append("the on-run-start or on-run-end hooks changed, and a review does not run them.")
+        if hooked := sorted(sides.new[key].name for key in self.plan.head_builds if hook_text(sides.new[key])):
+            self.report.notes.append(f"Hooks ran only where they change their own node's rows: {listed(hooked)}.")
 
     def _ran_before(self, unique_id: str, plan: Plan) -> bool:
         """Whether the base has the test, and all that it reads."""
@@ -167,8 +194,18 @@ class _Reviewer:
         ready = plan.base_builds | plan.inputs.keys() | (self.sides.production or {}).keys()
         return test is not None and ready.issuperset(test.parents)
 
-    def _compare(self, node: Node) -> Result:
-        sides, review = self.sides, self.findings.nodes[node.unique_id]
+    def _without_clocks(self, node: Built, before: Side, after: Side, clock: Clock) -> tuple[Side, Side]:
+        stamps = clock.columns_of(self.sides.head.relation_of(node), after.columns)
+        left_out = {(each.name, each.sql_type) for each in stamps} & {(c.name, c.sql_type) for c in before.columns}
+        if not left_out or len(left_out) == len(after.columns):
+            return before, after
+        names = [name for name, _ in sorted(left_out)]
+        self.findings.nodes[node.unique_id].notes.append(f"Left out, as the time of the build: {listed(names)}.")
+        old, new = (Side(side.source, [c for c in side.columns if c.name not in names]) for side in (before, after))
+        return old, new
+
+    def _compare(self, node: Node, trials: Mapping[str, Trial], clock: Clock) -> Result:
+        sides, trial = self.sides, trials[node.unique_id]
         connection = sides.database.connection()
 
         def side(invocation: Invocation) -> Side | None:
@@ -180,9 +217,14 @@ class _Reviewer:
 
         try:
             before, after = side(sides.base), side(sides.head)
-            assert after is not None
-            review.diff = compare(connection, before, after, self._keys.of(node.unique_id), self.examples)
-            add_profiles(connection, review.diff, before, after, with_values=self.examples > 0)
+            assert after is not None and isinstance(node, Built)
+            if before and self._leaves_out_clocks:
+                before, after = self._without_clocks(node, before, after, clock)
+            diff = trial.diff = compare(connection, before, after, self._keys.of(node.unique_id), self.examples)
+            add_profiles(connection, diff, before, after, with_values=self.examples > 0)
+            if not diff.differs:
+                self.doubts.observe(trial.run, node, diff.rows_after)
         except DatabaseError as error:
-            review.not_compared = f"The database could not compare the two sides: {error.message}"
+            message = error.message if self.examples else kind_only(error.message)
+            trial.not_compared = f"The database could not compare the two sides: {message}"
         return Result(node=node, status="success")

@@ -12,6 +12,7 @@ from sqlmill.review.guard import GuardedDatabase
 
 DATA_TYPES = ("model", "seed", "snapshot", "function")
 TEST_TYPES = ("test", "unit_test")
+REBUILT = ("table", "view", "materialized_view", "external")
 
 
 def has_rows(node: Node | None) -> bool:
@@ -23,11 +24,20 @@ def has_rows(node: Node | None) -> bool:
     )
 
 
+def keeps_rows(node: Node | None) -> bool:
+    """Whether a run may build on the rows that it already holds, as a custom materialization may too."""
+    return isinstance(node, Built) and has_rows(node) and node.materialized not in (*REBUILT, "seed")
+
+
 def label(node: Node) -> str:
     if isinstance(node, Source):
         return f"{node.source_name}.{node.name}"
     version = getattr(node, "version", None)
     return node.name if version is None else f"{node.name}.v{version}"
+
+
+def short(relation: Relation) -> str:
+    return f"{relation.schema}.{relation.identifier}"
 
 
 def descendants(children: Mapping[str, list[str]], unique_ids: Iterable[str]) -> set[str]:
@@ -93,12 +103,24 @@ class Sides:
                 raise
             return None
 
-    def existing(self, unique_id: str) -> Relation | None:
-        """Where a node has been built, if anywhere."""
+    def trusted(self, unique_id: str) -> Relation | None:
+        """The relation that --against or --defer says to read for a node, if it exists.
+
+        Nothing in a warehouse shows which code built a table, from which rows, so no other stands in for a build.
+        """
         if not has_rows(self.node(unique_id)):
             return None
-        places = (self.production or {}, self.new_homes, self._deferred, self.old_homes)
+        places = (self.production or {}, self._deferred)
         return next(filter(None, (self.find(place.get(unique_id)) for place in places)), None)
+
+    def stored(self, unique_id: str) -> Relation | None:
+        """The table that a node's next run would build on."""
+        if not has_rows(self.old.get(unique_id)):
+            return None
+        found = self.trusted(unique_id)
+        if found is None and self.production is None:
+            found = self.find(self.old_homes[unique_id])
+        return found if found and found.is_table else None
 
     def name(self, unique_id: str) -> Relation:
         """One name for both versions of a node, so that their children's SQL can be compared."""

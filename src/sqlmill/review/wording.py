@@ -69,7 +69,13 @@ def shift(before: Value, after: Value, with_share: bool = False) -> str:
     return text
 
 
+def title(report: Report) -> str:
+    return f"Review of {report.project}" if report.project else "Review"
+
+
 def heading(report: Report) -> str:
+    if report.error:
+        return "Nothing was compared"
     commit = report.base_commit[:7]
     base = commit if report.base_commit.startswith(report.base) else f"{report.base} ({commit})"
     data = f", with the data of {report.against} as the base" if report.against else ""
@@ -78,6 +84,8 @@ def heading(report: Report) -> str:
 
 def verdicts(report: Report) -> list[Line]:
     """What matters most, first."""
+    if report.error:
+        return [Line("bad", f"The review did not finish: {' '.join(report.error.split())}")]
     lines = []
 
     def say(tone: Tone, template: str, nodes: Sequence[NodeReview]) -> None:
@@ -97,10 +105,11 @@ def verdicts(report: Report) -> list[Line]:
     say("warn", "Data changes in {}: {}", [node for node, diff in compared if diff.rows_differ])
     say("warn", "Columns change in {}: {}", [n for n, d in compared if d.differs and not (d.rows_differ or n.breaking)])
     say("warn", "The effect is unknown in {}: {}", [node for node in nodes if node.not_compared])
+    lines += [Line("warn", f"The effect is unknown: {text}") for text in report.unknown]
     say("warn", "It reaches {}: {}", [node for node in report.nodes if node.reads_changed_data])
     say("none", "It adds {}: {}", [node for node in report.nodes if node.status == "added"])
     say("none", "It removes {}: {}", [node for node in report.nodes if node.status == "removed" and not node.breaking])
-    if not report.nodes:
+    if not (report.nodes or report.unknown):
         lines.append(Line("good", "No changes: every model, seed, snapshot and source is as it was"))
     elif not report.meets("change"):
         lines.append(
@@ -147,7 +156,7 @@ def outcome(node: NodeReview) -> Line:
     if diff and diff.differs:
         return Line(tone, difference(diff))
     if node.not_compared:
-        return Line(tone, "not compared")
+        return Line(tone, "unknown" if diff else "not compared")
     if node.breaking:
         return Line(tone, "moved" if node.status == "changed" and "moves" in node.breaking[0] else "no longer built")
     if diff:
@@ -249,8 +258,13 @@ def examples(diff: Diff) -> list[Grid]:
 def test_outcome(test: TestReview) -> Line:
     word = {"fail": "fails", "warn": "warns", "pass": "passes", "error": "cannot run"}.get(test.status, "skipped")
     text = f"{word} on {plural(test.failures, 'row')}" if test.failures and test.status != "error" else word
-    if test.status_before:
-        text += ", and passed on the base" if test.status_before == "pass" else ", as it did on the base"
+    if test.status_before == "pass":
+        text += ", and passed on the base"
+    elif (test.status_before, test.failures_before) == (test.status, test.failures):
+        text += ", as it did on the base"
+    elif test.status_before:
+        verb = "warned" if test.status_before == "warn" else "failed"
+        text += f", and {verb} on {plural(test.failures_before or 0, 'row')} on the base"
     return Line("bad" if test.failed else "good" if test.status == "pass" else "warn", text)
 
 
@@ -271,6 +285,8 @@ def footnotes(report: Report) -> list[str]:
     notes += [f"{each.name} does not build. {each.error}" for each in report.inputs if each.error]
     if built := [each.name for each in report.inputs if each.was_built and not each.error]:
         notes.append(f"Unchanged parents built once for both sides: {listed(built)}.")
+    if trusted := [each.trusted for each in report.inputs if each.trusted]:
+        notes.append(f"Trusted as they are stored, and not built: {listed(trusted, 20)}.")
     if not report.has_examples and any(node.diff and node.diff.rows_differ for node in report.nodes):
         notes.append("Example rows and top values are left out; --examples adds them.")
     return notes + report.notes

@@ -1,0 +1,72 @@
+"""Error messages without the values of rows, for a report that shows no examples.
+
+An error can quote a value in any form. So a message is kept only if it is known not to come from rows.
+"""
+
+from __future__ import annotations
+
+import re
+from itertools import takewhile
+
+from sqlmill.errors import DatabaseError, TemplateError
+from sqlmill.graph.nodes import Code, Node
+from sqlmill.graph.results import Result
+from sqlmill.review.guard import GuardedDatabase, NotRun
+from sqlmill.review.rendering import Renderer
+
+_FETCHES_ROWS = re.compile(r"\b(run_query|statement|execute|load_agate_table)\b\s*\(")
+_WORD = re.compile(r"\S+\s*")
+_PLAIN_WORDS = frozenset(
+    """
+    a an the of in by to for with as is not no than one more out too that has could cannot failed
+    error conversion constraint input invalid binder catalog parser io syntax range overflow division zero
+    convert cast parse violates violated duplicate key keys null unique check primary value values string type long
+    integer bigint smallint numeric double precision boolean date time timestamp json uuid field format
+    new row rows column columns relation table query subquery model returned used expression gives longer
+    addition subtraction multiplication valueerror keyerror typeerror nameerror zerodivisionerror
+    """.split()  # noqa: SIM905
+)
+
+
+def kind_only(message: str) -> str:
+    """The first words of a message, as far as they are those that errors are made of."""
+    words = _WORD.findall(message.partition("\n")[0])
+    kept = "".join(takewhile(lambda word: word.strip().rstrip(":").lower() in _PLAIN_WORDS, words)).rstrip(": ")
+    return f"{kept or 'An error'}… The rest may quote a row, and --examples shows it."
+
+
+def arises_without_rows(database: GuardedDatabase, sql: str | None, error: DatabaseError) -> bool:
+    """Whether the database says the same when it is asked only for the query's columns."""
+    if not sql:
+        return False
+    try:
+        with database.watching():
+            database.connection().describe(sql)
+    except (DatabaseError, NotRun) as again:
+        return again.message.partition("\n")[0] == error.message.partition("\n")[0]
+    return False
+
+
+def fetches_rows(renderer: Renderer, node: Node) -> bool:
+    """Whether its Jinja or Python may hold rows' values, and so put them in its SQL or in an error."""
+    if not isinstance(node, Code):
+        return False
+    nodes = renderer.invocation.manifest.nodes
+    inlined = [found for key in node.parents if isinstance(found := nodes[key], Code) and found.is_ephemeral]
+    return (
+        node.language != "sql"
+        or any(map(_FETCHES_ROWS.search, [node.raw_code, *renderer.macros(node).values()]))
+        or any(fetches_rows(renderer, each) for each in inlined)
+    )
+
+
+def redact(database: GuardedDatabase, renderer: Renderer, result: Result) -> None:
+    error, node = result.error, result.node
+    if error is None or isinstance(error, NotRun) or node.resource_type == "unit_test":  # whose rows are made up
+        return
+    if isinstance(node, Code) and not fetches_rows(renderer, node):
+        if isinstance(error, TemplateError):
+            return
+        if isinstance(error, DatabaseError) and arises_without_rows(database, node.compiled_code or None, error):
+            return
+    error.message = kind_only(error.message)
