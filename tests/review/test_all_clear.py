@@ -253,7 +253,7 @@ def test_a_side_that_does_not_parse_replaces_the_report(duckdb_repo, form):
 def test_without_examples_no_error_holds_a_rows_value(repo, model):
     repo.query("create table people as select 'jane@private.example' as email, 7654321 as big")
     repo.commit({"models/m.sql": "select 1 as id"})
-    failing = "select cast(email as integer) from people"
+    failing = "select * from people where cast(email as integer) > 0"
     repo.write({"models/n.sql": model, "tests/t.sql": failing})
     # Every form of output is made from what the JSON holds.
     report = repo.review(f"--query '{failing}'", 1)

@@ -99,7 +99,7 @@ class Sequence:
         self.repo, self.rng, self.day = repo, random.Random(number), 0
         rng = self.rng
         self.base = {name: rng.choice(values) for name, values in CHOICES.items()}
-        self.risky = rng.sample(list(RISKY), rng.choice([0, 0, 1, 1, 1, 1, 2]))
+        self.risky = rng.sample(list(RISKY), rng.choice([0, 0, 0, 1, 1, 1, 1, 2]))
         harmless = rng.sample(list(HARMLESS), rng.choice([0, 1, 2] if self.risky else [1, 2]))
         self.edit, self.state = edited(rng, self.base, self.risky + harmless), rng.choice(STATES)
         changes = {name: value for name, value in self.edit.items() if value != self.base[name]}
@@ -137,6 +137,8 @@ class Sequence:
         ran = self.repo.run("review --fail-on change", None)
         assert ran.code in (0, 1), f"{self.story}\n{ran.output}"
         assert (ran.code == 0) == ("No data changes" in ran.stdout or "No changes" in ran.stdout), ran.output
+        # Or a review that never gave one would pass.
+        assert ran.code == 0 or self.risky or "met no rows" in ran.stdout, f"{self.story}\n{ran.output}"
         return ran.code == 0
 
     def data_after(self, choices, start):
@@ -177,9 +179,5 @@ def test_an_all_clear_means_that_building_changes_nothing(repo):
         if is_all_clear:
             sequence.check()
         tally["risky" if sequence.risky else "harmless", is_all_clear] += 1
-        if not (is_all_clear or sequence.risky):
-            print("No all-clear for", sequence.story)
     print(f"{repo.engine}: (kind of edit, all-clear) {dict(tally)}")
-    # Or a review that never gave one would pass.
     assert tally["harmless", True] + tally["risky", True] >= len(numbers) // 4
-    assert tally["harmless", False] <= tally["harmless", True] // 10
