@@ -15,6 +15,7 @@ import msgspec
 
 SECRET_PREFIX = "DBT_ENV_SECRET"
 MASK = "*****"
+PLACE = ("database", "schema", "alias")
 _SHORT = 4  # anything shorter is part of too many words and numbers
 
 # The fields of nodes and artifacts, by what they hold. Those of no list hold what a project's files say.
@@ -23,7 +24,7 @@ _IDENTITIES = frozenset(
     | {"group_map", "path", "original_file_path", "patch_path", "compiled_path", "build_path", "checksum"}
     | {"select", "exclude", "selector", "target", "profile", "which", "macro", "dbt_schema_version", "dbt_version"}
 )
-_PLACES = frozenset({"database", "schema", "alias", "identifier", "relation_name"})
+_PLACES = frozenset({*PLACE, "identifier", "relation_name"})
 _CONFIGS = frozenset({"config", "unrendered_config"})
 _RENDERED = frozenset(
     {"compiled_code", "sql", "description", "source_description", "meta", "source_meta", "tags", "label", "url"}
@@ -100,16 +101,17 @@ class _Finder:
             return text
         if self._pattern is None:
             names = "|".join(map(re.escape, _longest_first(self._names))) or "(?!)"
-            secrets = "|".join(map(self._whole, self.spellings))
+            secrets = "|".join(map(_whole, self.spellings))
             self._pattern = re.compile(rf"(?<!\w)(?:{names})(?![\w-])|({secrets})", re.IGNORECASE)
         return self._pattern.sub(lambda found: MASK if found[1] else found[0], text)
 
-    @staticmethod
-    def _whole(secret: str) -> str:
-        if len(secret) >= _SHORT:
-            return re.escape(secret)
-        alike = r"\d" if secret.isdecimal() else r"[^\W_]"
-        return f"(?<!{alike}){re.escape(secret)}(?!{alike})"
+
+def _whole(secret: str) -> str:
+    """A pattern that finds a short secret only where it is no part of a longer word or number."""
+    if len(secret) >= _SHORT:
+        return re.escape(secret)
+    alike = r"\d" if secret.isdecimal() else r"[^\W_]"
+    return f"(?<!{alike}){re.escape(secret)}(?!{alike})"
 
 
 class Secrets:
@@ -118,22 +120,26 @@ class Secrets:
     def __init__(self) -> None:
         self._all: set[str] = set()
         self.readable: set[str] = set()  # by Jinja: secret vars, and what the profile puts in `target`
-        self._in_places: set[str] = set()  # those that a relation's name is made from
+        self._in_places: dict[str, set[str]] = {part: set() for part in PLACE}  # what relations' names are made from
         self._names: set[str] = set()
         self._prepare()
 
-    def add(self, values: Iterable[str], readable: bool = False, in_places: bool = False) -> None:
+    def add(self, values: Iterable[str], readable: bool = False, places: Iterable[str] = ()) -> None:
+        """`places` are the parts of a relation's name that they go into."""
         if new := set(filter(str.strip, values)):
             self._all |= new
             self.readable |= new if readable else set()
-            self._in_places |= new if in_places else set()
+            for part in places:
+                self._in_places[part] |= new
             self._prepare()
 
-    def spare(self, names: Iterable[str | None]) -> None:
-        """These are the project's own, so a secret that is like one is so by chance."""
+    def spare(self, names: Iterable[tuple[str, str | None]]) -> None:
+        """The project's names, each after its field. A secret that did not go into one is like it by chance."""
         if spellings := self._rendered.spellings:
-            alike = {name for name in set(names) if name and any(map(name.lower().__contains__, spellings))}
-            self._names |= {name for name in alike if self._place(name) == name}
+            alike = {
+                (part, name) for part, name in set(names) if name and any(map(name.lower().__contains__, spellings))
+            }
+            self._names |= {name for part, name in alike if self._place(part, name) == name}
             self._prepare()
 
     def _prepare(self) -> None:
@@ -167,7 +173,7 @@ class Secrets:
         if field in _RENDERED:
             return self.mask_value(value)
         if isinstance(value, str):
-            return self._place(value) if field in _PLACES else self._written.mask(value)
+            return self._place(field, value) if field in _PLACES else self._written.mask(value)
         if isinstance(value, list):
             return [self.mask_field(field, item) for item in value]
         if not isinstance(value, dict):
@@ -198,17 +204,20 @@ class Secrets:
             return self.mask_code(value)
         return MASK if not isinstance(value, bool | None) and str(value) in self.readable else value
 
-    def _place(self, name: str) -> str:
-        for secret in _longest_first(self._in_places):
-            name = re.sub(_Finder._whole(secret), _stand_in(secret), name, flags=re.IGNORECASE)
+    def _place(self, field: str, name: str) -> str:
+        if field == "relation_name":
+            parts = name.rsplit(".", 2)
+            return ".".join(map(self._place, PLACE[-len(parts) :], parts))
+        for secret in _longest_first(self._in_places.get(field, ())):
+            name = re.sub(_whole(secret), _stand_in(secret), name, flags=re.IGNORECASE)
         return name
 
-    def restore_place(self, name: str) -> str:
+    def restore_place(self, part: str, name: str) -> str:
         """A name from an earlier manifest. It keeps a mask if this command lacks the secret."""
         for secret in list(self._all) if MASK in name else ():
             if _stand_in(secret) in name:
                 name = name.replace(_stand_in(secret), secret)
-                self.add({secret} - self._in_places, readable=True, in_places=True)
+                self.add({secret} - self._in_places[part], readable=True, places=[part])
         return name
 
 

@@ -198,3 +198,22 @@ def test_the_longest_chain_starts_first_by_the_last_runs_timings(duckdb_project)
     project.write({"target/run_results.json": json.dumps(results)})
     project.run("run --threads 1")
     assert list(project.statuses()) == ["a", "y", "z"]
+
+
+def test_a_misspelt_exclusion_does_not_let_a_full_refresh_take_history(duckdb_project):
+    project = duckdb_project
+    project.write({"models/history.sql": "{{ config(materialized='incremental', tags=['precious']) }} select 1 as n"})
+    project.run("run")
+    project.run("run --exclude histroy")
+    for slip in ("histroy", "tag:precius", "models/histroy.sql"):
+        assert "Did you mean" in project.run(f"run --full-refresh --exclude {slip}", code=2).output
+    assert project.column("select count(*) from analytics.history") == [2]
+    project.run("run --full-refresh --exclude long_gone")
+
+
+def test_a_run_from_another_folder_makes_no_second_database(duckdb_project):
+    project = duckdb_project
+    project.run("init shop")
+    (project.root / "shop/dev.duckdb").touch()
+    assert "second database" in project.run("build --project-dir shop", code=2).output
+    assert not (project.root / "dev.duckdb").exists()

@@ -54,9 +54,10 @@ def test_after_a_kill_retry_runs_what_was_not_committed(project):
     slow = "{{ config(materialized='incremental') }} -- {{ ref('log') }}\n"
     project.write({"models/log.sql": APPENDS, "models/slow.sql": slow + "select 1 as n"})
     project.run("build")
-    project.write({"models/slow.sql": slow + SLOW[project.engine].replace("600", "2")})
+    project.write({"models/slow.sql": slow + SLOW[project.engine].replace("600", "5")})
     process = project.start("build")
     wait_for(process, "START incremental analytics.slow")
+    assert "still going on" in project.run("retry", code=2).output
     process.kill()
     process.communicate()
     project.write({"models/slow.sql": slow + "select 1 as n"})

@@ -107,3 +107,13 @@ def test_a_secret_that_jinja_reads_from_the_target_is_masked(duckdb_project):
     project.write({"models/a.sql": "select '{{ target.external_root }}' as root"})
     project.run("build", env={"DBT_ENV_SECRET_ROOT": "quokka"})
     assert "quokka" not in everything_written(project)
+
+
+def test_a_secret_schema_is_not_masked_in_a_models_name(duckdb_project):
+    project = duckdb_project
+    project.write_profile(schema="{{ env_var('DBT_ENV_SECRET_SCHEMA') }}")
+    project.write({"models/shop_a.sql": "select 1 as n", "models/b.sql": "select * from {{ ref('shop_a') }}"})
+    project.run("build", env={"DBT_ENV_SECRET_SCHEMA": "shop"})
+    a, b = (project.artifact("manifest.json")["nodes"][f"model.trial.{name}"] for name in ("shop_a", "b"))
+    assert a["alias"] == "shop_a" and a["relation_name"].endswith(f'"{a["schema"]}"."shop_a"')
+    assert "shop" not in a["schema"] and b["compiled_code"].endswith('"*****"."shop_a"')

@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from sqlmill.artifacts.writing import encode
 from sqlmill.commands.deps import open_without_database
+from sqlmill.commands.protection import refuse_second_database_file
 from sqlmill.commands.session import Outcome, Session, new_invocation, session_of
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import COMMITTED, COMMITTING, Event, Listener, NodeFinished, Note
@@ -76,9 +77,19 @@ def read_journal(folder: Path) -> LastRun | None:
         raise UsageError(f"The record of the last run cannot be read: {error}.", str(folder / FILE)) from None
 
 
+def is_going_on(folder: Path) -> bool:
+    """A run holds a lock on its journal, which a kill releases too."""
+    with suppress(OSError, AttributeError), (folder / FILE).open("rb") as file:
+        try:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False
+
+
 def schema_of(invocation: Invocation) -> str:
-    place = ".".join(filter(None, [invocation.engine.database, invocation.engine.schema]))
-    return str(invocation.reporter.secrets.mask_field("schema", place))
+    engine, mask = invocation.engine, invocation.reporter.secrets.mask_field
+    return ".".join(filter(None, [mask("database", engine.database), mask("schema", engine.schema)]))
 
 
 def usual_folder(options: Options) -> Path:
@@ -103,6 +114,8 @@ class Journal:
         start = replace(self._start, args=args, started_at=invocation.started_at, invocation_id=invocation.id)
         write_atomically(folder / FILE, msgspec.json.encode(start) + b"\n")
         self._descriptor = os.open(folder / FILE, os.O_WRONLY | os.O_APPEND)
+        with suppress(OSError, AttributeError):  # not every system or file system has locks
+            os.lockf(self._descriptor, os.F_TLOCK, 0)
 
     def plan(self, unique_ids: Collection[str]) -> None:
         """A node whose rows are stored stays so, however often what follows fails."""
@@ -147,6 +160,7 @@ def recorded_session(
     journal = Journal(invocation, start)
     try:
         with session_of(invocation, before_parsing=journal.begin) as session:
+            refuse_second_database_file(invocation)
             yield session, journal
     except BaseException:
         with suppress(SqlmillError, OSError):  # the first error is the one to report

@@ -7,41 +7,40 @@ from collections.abc import Iterator
 from sqlmill.errors import UsageError
 from sqlmill.graph.nodes import Built, Json, Source
 from sqlmill.jinja.invocation import Invocation
-from sqlmill.secrets import MASK, Secrets, secrets_among
-
-_PLACE = ("database", "schema", "alias")
+from sqlmill.secrets import MASK, PLACE, Secrets, secrets_among
 
 
 def spare_names(invocation: Invocation) -> None:
     """After the parse, so that a secret that happens to be like a name leaves the name alone."""
     secrets = invocation.reporter.secrets
-    if secret_vars := list(secrets_among(invocation.vars_for(invocation.project.name))):
-        naming = " ".join(_naming_code(invocation))
-        secrets.add((value for name, value in secret_vars if name in naming), in_places=True)
+    secret_vars = list(secrets_among(invocation.vars_for(invocation.project.name)))
+    for part in PLACE if secret_vars else ():
+        naming = " ".join(_naming_code(invocation, part))
+        secrets.add((value for name, value in secret_vars if name in naming), places=[part])
     secrets.spare(_names(invocation))
 
 
-def _naming_code(invocation: Invocation) -> Iterator[str]:
-    yield from (macro.macro_sql for macro in invocation.manifest.macros.values() if "generate_" in macro.name)
-    for node in invocation.manifest.nodes.values():
-        if isinstance(node, Source):
-            yield f"{node.unrendered_database} {node.unrendered_schema}"
-        elif isinstance(node, Built):
-            yield str([node.unrendered_config.get(key) for key in _PLACE])
-
-
-def _names(invocation: Invocation) -> Iterator[str | None]:
-    yield from (invocation.engine.database, invocation.engine.schema, invocation.engine.target.name)
-    yield from (macro.name for macro in invocation.manifest.macros.values())
-    for node in invocation.manifest.nodes.values():
-        yield from node.fqn
+def _naming_code(invocation: Invocation, part: str) -> Iterator[str]:
+    manifest = invocation.manifest
+    yield from (macro.macro_sql for macro in manifest.macros.values() if f"generate_{part}_name" in macro.name)
+    for node in manifest.nodes.values():
         if isinstance(node, Built | Source):
-            yield from (node.database, node.schema, node.identifier, *node.columns)
+            yield str(getattr(node, f"unrendered_{part}", None) or node.unrendered_config.get(part))
+
+
+def _names(invocation: Invocation) -> Iterator[tuple[str, str | None]]:
+    engine, manifest = invocation.engine, invocation.manifest
+    yield from (("database", engine.database), ("schema", engine.schema), ("name", engine.target.name))
+    yield from (("name", macro.name) for macro in manifest.macros.values())
+    for node in manifest.nodes.values():
+        yield from (("name", name) for name in (*node.fqn, *getattr(node, "columns", ())))
+        if isinstance(node, Built | Source):
+            yield from zip(PLACE, (node.database, node.schema, node.identifier), strict=True)
 
 
 def place_in(node: Json, secrets: Secrets) -> tuple[str | None, str, str]:
     """The database, schema and alias of a node of an earlier manifest."""
-    database, schema, alias = (node[key] and secrets.restore_place(node[key]) for key in _PLACE)
+    database, schema, alias = (node[part] and secrets.restore_place(part, node[part]) for part in PLACE)
     if MASK in f"{database}{schema}{alias}":
         raise UsageError(
             f"The earlier manifest does not say where {node['name']} is, as a secret is part of its name. "

@@ -1,4 +1,4 @@
-"""Protected targets: those that may be written only from certain git branches, with nothing uncommitted."""
+"""Where a command may write. A protected target is written only from certain branches, with nothing uncommitted."""
 
 from __future__ import annotations
 
@@ -20,6 +20,16 @@ def guard_target(invocation: Invocation) -> None:
     """Refuse a command that could write to a protected target from the wrong checkout."""
     if invocation.command not in _HARMLESS:
         require_right_to_write(invocation)
+
+
+def refuse_second_database_file(invocation: Invocation) -> None:
+    """A profile's relative path starts at the working directory, where a run would begin its tables' history anew."""
+    path, root = invocation.engine.target.settings.get("path"), invocation.project.root
+    if isinstance(path, str) and not os.path.exists(path) and os.path.isfile(root / path):
+        raise UsageError(
+            f"The profile's path '{path}' starts at the working directory, so this would make a second database "
+            f"beside the one in {root}. Run from that folder, or give the profile an absolute path."
+        )
 
 
 def require_right_to_write(invocation: Invocation) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlmill.artifacts.reading import read_artifact
 from sqlmill.commands.building import execute
 from sqlmill.commands.deps import open_without_database
-from sqlmill.commands.journal import RUNS, LastRun, read_journal, schema_of, usual_folder
+from sqlmill.commands.journal import RUNS, LastRun, is_going_on, read_journal, schema_of, usual_folder
 from sqlmill.commands.session import Outcome, masking_errors, new_invocation
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Listener
@@ -59,6 +59,8 @@ def _last_run(invocation: Invocation) -> LastRun:
     """By the journal, unless run_results.json tells of a later run, such as one by dbt."""
     state = invocation.options.state
     folders = [invocation.project.root / state] if state else [invocation.target_dir, usual_folder(invocation.options)]
+    if any(map(is_going_on, folders)):
+        raise UsageError("The last run is still going on. Wait for it to end, or stop it.")
     journals = filter(None, map(read_journal, dict.fromkeys(folders)))
     journal, ended = max(journals, key=_start, default=None), _from_results(folders[0] / "run_results.json")
     if ended and (not journal or (ended.invocation_id != journal.invocation_id and _start(ended) > _start(journal))):
@@ -83,7 +85,7 @@ def _from_results(path: Path) -> LastRun | None:
         run.started_at = datetime.fromisoformat(moment).replace(tzinfo=UTC)
     run.target, run.statuses = run.args.get("target"), {row["unique_id"]: row["status"] for row in rows}
     run.succeeded = not run.unfinished
-    run.statuses = {key: status for key, status in run.statuses.items() if not key.startswith("operation.")}
+    run.statuses |= {key: "hook" for key in run.statuses if key.startswith("operation.")}  # every retry runs them
     return run
 
 

@@ -18,7 +18,7 @@ from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.log_file import LogFile
 from sqlmill.commands.names import place_in, spare_names
 from sqlmill.commands.protection import guard_target
-from sqlmill.errors import SqlmillError, UsageError, suggest
+from sqlmill.errors import SqlmillError, UsageError, closest, suggest
 from sqlmill.events import CommandStarted, Listener, Note, Reporter
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Json
@@ -27,6 +27,7 @@ from sqlmill.jinja.invocation import Invocation
 from sqlmill.parse import loading
 from sqlmill.parse.parser import Parser
 from sqlmill.project.options import Options
+from sqlmill.secrets import PLACE
 from sqlmill.version import __version__
 
 if TYPE_CHECKING:
@@ -160,6 +161,7 @@ class Session:
         from sqlmill.graph.selection import Selection, select_nodes
 
         invocation, options = self.invocation, self.options
+        missed: list[tuple[str, str]] = []
         selection = Selection(
             select=options.select,
             exclude=options.exclude,
@@ -168,11 +170,33 @@ class Session:
             project_dir=invocation.project.root,
             include_empty=include_empty,
             on_unmatched=self._warn_unmatched,
+            on_excluded_nothing=lambda method, value: missed.append((method, value)),
         )
         invocation.selected = select_nodes(self.manifest, selection, resource_types, lambda: self.previous)
+        for method, value in missed if options.full_refresh else ():
+            self._refuse_misspelt_exclusion(method, value)
         if options.defer:
             self.defer()
         return invocation.selected
+
+    def _refuse_misspelt_exclusion(self, method: str, value: str) -> None:
+        """An exclusion may match nothing, unless it was meant to keep a full refresh from a table's history."""
+        if any(node.name == value for same in self.manifest.disabled.values() for node in same):
+            return
+        nodes = map(self.manifest.nodes.__getitem__, self.invocation.selected)
+        at_risk = [
+            n
+            for n in nodes
+            if n.config.get("materialized") == "incremental" and n.config.get("full_refresh") is not False
+        ]
+        if method == "tag":
+            known = [tag for node in at_risk for tag in node.all_tags]
+        else:
+            known = [name for node in at_risk for name in (*node.fqn, node.original_file_path)]
+        if meant := closest(value, known, 0.8):
+            raise UsageError(
+                f"The excluded '{value}' matches no node. Did you mean '{meant}'? --full-refresh would rebuild it."
+            )
 
     @cached_property
     def _warn_unmatched(self) -> Callable[[str], None]:
@@ -222,7 +246,9 @@ class Session:
                 invocation.deferred[unique_id] = kind(*place_in(node, self.reporter.secrets), None, quoting)
         invocation.database.check = DeferredRelations(invocation).refuse_writes
         self.reporter.secrets.spare(
-            name for found in invocation.deferred.values() for name in (found.database, found.schema, found.identifier)
+            name
+            for found in invocation.deferred.values()
+            for name in zip(PLACE, (found.database, found.schema, found.identifier), strict=True)
         )
 
     def header(self, schema: str) -> Json:

@@ -45,6 +45,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     project_dir: Path
     include_empty: bool = False  # `ls` shows a node whose file is empty; nothing runs it
     on_unmatched: Callable[[str], None] | None = None  # told of each selected filter that matches nothing
+    on_excluded_nothing: Callable[[str, str], None] | None = None  # told the method and value of each excluded one
 
 
 def select_nodes(
@@ -139,6 +140,8 @@ class _Evaluator:
             self._matcher.refuse_slip(criterion.method, criterion.value)
             if self.selection.on_unmatched:
                 self.selection.on_unmatched(f"{criterion.method}:{criterion.value}")
+        elif not matched and self.selection.on_excluded_nothing:
+            self.selection.on_excluded_nothing(criterion.method, criterion.value)
         mode = criterion.indirect_selection or self.selection.indirect_selection
         return self._with_tests(self._with_relatives(matched, criterion), mode)
 

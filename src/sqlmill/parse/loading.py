@@ -76,8 +76,9 @@ def _note_secrets_in_target(invocation: Invocation, secret: list[str], plain: li
         secret.remove(credential)
     for _, value in secrets_among({**invocation.environment, **invocation.options.vars}):
         if any(value in setting for setting in secret):
-            is_place = any(value in name and name not in plain for name in (engine.database or "", engine.schema))
-            invocation.reporter.secrets.add([value], readable=True, in_places=is_place)
+            names = {"database": engine.database or "", "schema": engine.schema}
+            places = [part for part, name in names.items() if value in name and name not in plain]
+            invocation.reporter.secrets.add([value], readable=True, places=places)
 
 
 def render_project(invocation: Invocation, project: Project) -> None:
