@@ -225,6 +225,10 @@ class Connection(ABC):
         """Take a lock for as long as this connection lasts, without waiting. None: the engine has no locks."""
         return None
 
+    def schemas_written(self) -> list[str]:
+        """Those whose lasting tables the open transaction has written, where a query's function can write."""
+        return []
+
     def reach(self, other: Engine) -> None:
         """Make another target's relations readable from here."""
         if other.name != self.engine.name or other.place() != self.engine.place():

@@ -214,6 +214,15 @@ class PostgresConnection(Connection):
     def claim(self, name: str) -> bool:
         return bool(self.query(f"select pg_try_advisory_lock({_lock_key(name)})")[0][0])
 
+    def schemas_written(self) -> list[str]:
+        rows = self.query(
+            "select distinct nspname from pg_locks\n"
+            "join pg_class on pg_class.oid = relation join pg_namespace on pg_namespace.oid = relnamespace\n"
+            "where pid = pg_backend_pid() and mode in ('RowExclusiveLock', 'AccessExclusiveLock')\n"
+            "and left(nspname, 3) <> 'pg_'"
+        )
+        return [name for (name,) in rows]
+
     def kind_of(self, relation: Relation) -> str | None:
         return KINDS.get(
             self.query(f"select (select relkind from pg_class where oid = {self.regclass(relation)})")[0][0]
