@@ -260,3 +260,39 @@ def test_without_examples_no_error_holds_a_rows_value(repo, model):
     assert "--examples shows it" in report["nodes"]["n"]["error"]
     assert "private" not in str(report) and "7654321" not in str(report)
     assert "private" in repo.review("--examples", 1)["tests"][0]["message"]
+
+
+def test_a_clock_in_jinja_is_no_change(duckdb_repo):
+    stamps = "'{{ modules.datetime.datetime.now() }}' as a, '{{ modules.datetime.datetime.utcnow().isoformat() }}' as b"
+    reviewed(duckdb_repo, f"select 2 as n, {stamps}", f"select 1 + 1 as n, {stamps}", None, 0)
+
+
+@pytest.mark.parametrize(
+    "guarded",
+    [
+        "{% if target.name == 'prod' %} where id > 1 {% endif %}",
+        "{% set live = target.name == 'prod' %}{% if false %}{% elif live %} where id > 1 {% endif %}",
+        "{% if is_live() %}{% if true %} where true {% endif %} and id > 1 {% endif %}",
+        "{{ 'where id > 1' if env_var('LIVE', '') }}",
+    ],
+)
+def test_logic_that_only_another_target_reaches_is_unknown(duckdb_repo, guarded):
+    macro = {"macros/m.sql": "{% macro is_live() %}{{ return(target.name == 'prod') }}{% endmacro %}"}
+    model = f"{ROWS} {guarded}"
+    reviewed(duckdb_repo, macro | {"models/m.sql": model}, model.replace(" n,", " n + 0 as n,"), None, 0)
+    duckdb_repo.write({"models/m.sql": model.replace("> 1", "> 2")})
+    assert "depends on the target" in duckdb_repo.review("--fail-on change", 1)["nodes"]["m"]["not_compared"]
+
+
+def test_a_materialization_that_only_another_target_gets_is_unknown(duckdb_repo):
+    duckdb_repo.configure("""models: {+materialized: "{{ 'incremental' if target.name == 'prod' else 'view' }}"}""")
+    after = (duckdb_repo.root / "dbt_project.yml").read_text().replace("incremental", "table")
+    assert "depends on the target" in reviewed(duckdb_repo, ROWS, {"dbt_project.yml": after}, None)["m"]["not_compared"]
+
+
+@pytest.mark.parametrize("built", [None, "build"])
+def test_a_branch_that_queries_its_own_table(duckdb_repo, built):
+    model = incremental(branch="id > {{ run_query('select max(id) from ' ~ this)[0][0] }}")
+    reviewed(duckdb_repo, model, model.replace(" n,", " n + 0 as n,"), built, 0)
+    duckdb_repo.write({"models/m.sql": model.replace("max(id)", "max(day)")})
+    assert "met no rows" in duckdb_repo.review("--fail-on change", 1)["nodes"]["m"]["not_compared"]

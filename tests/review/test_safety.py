@@ -105,6 +105,7 @@ def test_queries_that_write(postgres_repo):
             "models/a.sql": "select 1 as id",
             "models/by_function.sql": "{% call statement('x') %}select wipe(){% endcall %}{{ adapter.commit() }}"
             + reads,
+            "models/by_own_sql.sql": "select wipe() as n, id from {{ ref('a') }}",
             "models/by_cte.sql": "with gone as (delete from t returning id) " + reads,
             "models/by_into.sql": "{% do run_query('select 1 as id into made') %}" + reads,
             "models/by_sequence.sql": "select nextval('s') as n, id from {{ ref('a') }}",
@@ -114,6 +115,7 @@ def test_queries_that_write(postgres_repo):
     nodes = review_leaving_all_alone(repo, "--query 'select wipe()'")["nodes"]
     assert nodes["by_function"]["diff"]["added"] == 1
     assert all("also writes" in nodes[name]["not_compared"] for name in ("by_cte", "by_into", "by_sequence"))
+    assert "function that writes" in nodes["by_own_sql"]["not_compared"]
     assert repo.column("select is_called from s") == [False]
 
 

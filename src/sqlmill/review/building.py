@@ -15,7 +15,7 @@ from sqlmill.graph.results import Result
 from sqlmill.jinja.event_time import as_utc, shift, truncate
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.scope import Scope, scope_for
-from sqlmill.review.clock import Clock
+from sqlmill.review.clock import Clock, pin_jinja_clock
 from sqlmill.review.guard import GuardedDatabase, NotRun, Watch
 from sqlmill.review.hooks import HOOKS, run_on_own_rows
 from sqlmill.review.python_models import refuse_if_it_writes
@@ -152,6 +152,7 @@ class Builder:
 
     def _scope(self, node: Built) -> Scope:
         scope, now = scope_for(self._invocation, node), self._clock.started_at
+        pin_jinja_clock(scope)
         # A snapshot's versions start at the same moment on both sides.
         moment = scope.dialect.snapshot_string_as_time(f"{now:%Y-%m-%d %H:%M:%S.%f}"[:-3])
         scope.macro_overrides = {"snapshot_get_time": moment}

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
 from itertools import compress
+from typing import Self
 
 from sqlglot import tokenize
 from sqlglot.errors import TokenError
@@ -13,6 +15,7 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.results import now
+from sqlmill.jinja.scope import Scope
 from sqlmill.review.columns import family_of
 from sqlmill.review.guard import GuardedDatabase
 
@@ -43,6 +46,26 @@ def clock_calls(sql: str, dialect: str) -> Iterator[tuple[int, int]]:
             yield tokens[at].start, tokens[at + 3].end + 1
         elif word in _KEYWORDS and after[:1] != ["("]:
             yield tokens[at].start, tokens[at].end + 1
+
+
+def pin_jinja_clock(scope: Scope) -> None:
+    """Have `modules.datetime.datetime.now()` give the review's start, as `run_started_at` does."""
+    moment = scope.invocation.started_at
+
+    class Pinned(datetime):
+        @classmethod
+        def now(cls, tz: tzinfo | None = None) -> Self:
+            return cls.fromtimestamp(moment.timestamp(), tz)
+
+        @classmethod
+        def utcnow(cls) -> Self:
+            return cls.now(UTC).replace(tzinfo=None)
+
+        @classmethod
+        def today(cls) -> Self:
+            return cls.now()
+
+    scope.values["modules"] = {**scope.modules, "datetime": scope.modules["datetime"] | {"datetime": Pinned}}
 
 
 class Clock:

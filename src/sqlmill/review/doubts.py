@@ -39,6 +39,8 @@ class Doubts:
             return self._unmet.get(unique_id)
         if edit.files:
             return f"It may read {', '.join(edit.files)}, which changed, in a way that no build here shows."
+        if edit.depends_on_target:
+            return "What changed depends on the target or the environment, so another may get other data."
         if edit.for_later_rows:
             return f"No row here shows what the change of {', '.join(edit.for_later_rows)} does to later runs."
         if edit.may_change_data and not self._later_runs_are_shown(unique_id):
@@ -90,8 +92,10 @@ class Doubts:
         if not (isinstance(old, Code) and isinstance(new, Code) and new.materialized == "incremental"):
             return True
         grew = self._grew.get(unique_id, set())
-        if "next" in grew or new.language != "sql":
+        if "next" in grew:
             return True
+        if new.language != "sql":
+            return "is_incremental" not in old.raw_code + new.raw_code
         if edits.changes_branch(old, new):
             return False
         texts = (edits.before.of(old).sql, edits.after.of(new).sql)

@@ -30,6 +30,7 @@ from sqlmill.jinja.builtins.incremental_sql import key_parts
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.macros import BUILTINS, UserMacro
 from sqlmill.review.clock import clock_calls
+from sqlmill.review.conditions import LATER_RUNS, OTHER_TARGETS
 from sqlmill.review.data_files import DataFiles
 from sqlmill.review.hooks import HOOKS, hook_text
 from sqlmill.review.rendering import Rendered, Renderer
@@ -66,6 +67,7 @@ class Edit(Struct):
     changes_later_runs: bool = False
     changes_hooks: bool = False
     moves: bool = False
+    depends_on_target: bool = False  # it edits logic that another target or environment may reach
     files: list[str] = []  # changed files that it reads
     for_later_rows: list[str] = []  # those of the reasons that today's rows need not show
 
@@ -105,8 +107,9 @@ class Edits:
     def changes_branch(self, old: Code, new: Code) -> bool:
         """Whether what is_incremental() does to the SQL has changed."""
         was, now = self.before.of(old), self.after.of(new)
-        if None in (was.sql, now.sql, now.later_runs):
-            return "is_incremental" in "".join([new.raw_code, *self.after.macros(new).values()])
+        is_unseen = None in (was.sql, now.sql, now.later_runs) or was.asked_database or now.asked_database
+        if is_unseen and self.before.guarded(old, LATER_RUNS) != self.after.guarded(new, LATER_RUNS):
+            return True
         return self.before.branch(old) != self.after.branch(new)
 
     def keeps_clock_calls(self, unique_id: str) -> bool:
@@ -143,6 +146,9 @@ class Edits:
             return edit
         if isinstance(old, Code) and isinstance(new, Code):
             self._compare_code(old, new, edit)
+            if self.before.guarded(old, OTHER_TARGETS) != self.after.guarded(new, OTHER_TARGETS):
+                edit.reasons = edit.reasons or ["its Jinja"]
+                edit.depends_on_target = True
             edit.files = self._changed_files(old, new)
             edit.reasons += [f"file {name}" for name in edit.files]
             edit.is_opaque |= bool(edit.files)
@@ -250,7 +256,7 @@ class Edits:
         was, now = self.before.of(old), self.after.of(new)
         is_trusted = None not in (was.sql, now.sql) and not self._asks_about_what_is_built(new, was, now)
         if is_trusted and self._differ(was.sql, now.sql):
-            # SQL that holds the time of day differs even from itself.
+            # SQL that holds a random value differs even from itself.
             is_trusted = not self._differ(was.sql, self.before.afresh(old).sql)
         if not is_trusted:
             edit.is_opaque = self.before.template(old) != self.after.template(new) or old.parents != new.parents

@@ -106,8 +106,6 @@ class Findings:
             review.breaking.append(f"{short(sides.old_homes[unique_id])} is no longer built")
         if edit := self._edited.get(unique_id):
             review.reasons = edit.reasons
-            if isinstance(node, Source) and edit.for_later_rows:
-                review.not_compared = "Its event_time changed, which chooses the rows of each batch."
             if edit.moves and has_rows(new):
                 was, now = sides.old_homes[unique_id], sides.new_homes[unique_id]
                 review.breaking.append(f"it moves from {short(was)} to {short(now)}")
@@ -184,9 +182,14 @@ class Findings:
 
     def _note_what_is_not_run(self, unique_id: str, watch: Watch) -> list[str]:
         sides = self._sides
+        node = sides.new[unique_id]
+        hook = f"a hook of {label(node)} that a review does not run"
         for key, home in sides.new_homes.items() if watch.not_written else ():
-            if sides.database.key(home)[2] in watch.not_written and (key == unique_id or self._children[key]):
-                self._unseen[key] = f"is written by a hook of {label(sides.new[unique_id])} that a review does not run"
+            if sides.database.key(home)[2] in watch.not_written:
+                self._unseen[key] = f"may be written by {hook}"
+        sql = (node.compiled_code or "") if isinstance(node, Code) and watch.not_written else ""
+        if read := sorted({name.lower() for name in watch.not_written} & {*re.findall(r"\w+", sql.lower())}):
+            self._unseen.setdefault(unique_id, f"reads {read[0]}, which is written by {hook}")
         return [f"This statement of a macro was not run: {_quote(sql, self._examples > 0)}" for sql in watch.held_back]
 
     def add_tests(self, run: Run, results: Iterable[Result], before: Mapping[str, Result]) -> None:
@@ -216,6 +219,10 @@ class Findings:
         for unique_id, trials in self._trials.items():
             ordered = [trials[kind] for kind in runs.by_interest([unique_id]) if kind in trials]
             self._settle(self.nodes[unique_id], ordered, doubts)
+        differing = {key for key, review in self.nodes.items() if review.diff and review.diff.differs}
+        for unique_id in self._edited.keys() - self._trials.keys():  # what is not built shows through its readers
+            if (review := self.nodes.get(unique_id)) and not differing & descendants(self._children, [unique_id]):
+                review.not_compared = review.not_compared or doubts.about(unique_id)
         for review in self.nodes.values():
             if review.diff and review.diff.rows_before is not None:
                 self._judge_columns(review)

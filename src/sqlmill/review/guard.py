@@ -27,7 +27,7 @@ class Watch:
     def __init__(self, scratch_prefix: str) -> None:
         self._prefix = scratch_prefix
         self.held_back: list[str] = []
-        self.not_written: set[str] = set()  # other tables whose rows its hooks would change
+        self.not_written: set[str] = set()  # tables that its hooks may change in a real run
         self.asked_database = False
         self.temporaries: set[str] = set()
         self.changed_settings = False
@@ -59,7 +59,8 @@ class Watch:
 class GuardedDatabase(Database):
     """Inside `watching`, a statement that writes elsewhere is held back.
 
-    A query can also write, through a function. So queries run in transactions that are rolled back.
+    A query can also write, through a function. So queries run in transactions that are rolled back, and so
+    is a build that turns out to have written elsewhere.
     """
 
     def __init__(self, engine: Engine, reporter: Reporter, scratch_prefix: str) -> None:
@@ -130,6 +131,8 @@ def _run(connection: Connection, watch: Watch, kind: str, sql: str, send: Send) 
         return send(sql)
     if kind in ("commit", "rollback"):
         keeps = kind == "commit" and watch.has_written
+        if keeps and not all(watch.owns((schema, "")) for schema in connection.schemas_written()):
+            raise NotRun("Its SQL calls a function that writes to a table, which a review must leave as it is.")
         if watch.has_written and not keeps:  # a temporary table's name may now mean a stored one
             watch.temporaries, watch.changed_settings = set(), True
         watch.has_read = watch.has_written = False

@@ -12,10 +12,12 @@ from sqlmill.review.statements import read_statements
 
 HOOKS = ("pre-hook", "post-hook")
 CHANGES_ROWS = re.compile(
-    r"\b(insert|update|delete|merge|truncate)\b"
-    r"|\balter\s+table\b.*\b(column|add(?!\s+(constraint|primary|foreign|unique|check|row)\b))\b",
+    r"\b(insert|update|delete|merge|truncate|(create|drop|replace)\s+table)\b"
+    r"|\balter\s+table\b.*\b(column|(add|drop|rename)(?!\s+(constraint|primary|foreign|unique|check|row|to)\b))\b",
     re.I | re.S,
 )
+_CALLS_PROCEDURE = re.compile(r"^\s*(call|do|exec|execute)\b", re.I | re.M)
+_DESCRIBES_OR_LINKS = re.compile(r"\b(comment\s+on|references)\b", re.I)
 
 
 def hook_text(node: Node) -> str:
@@ -23,15 +25,17 @@ def hook_text(node: Node) -> str:
 
 
 def run_on_own_rows(scope: Scope, watch: Watch, sql: str, table: Relation) -> None:
-    """Grants, indexes and queries are left out. What would change another table's rows is noted in `watch`."""
+    """Grants, indexes and queries are left out. Tables that the rest may change are noted in `watch`."""
     connection, own = scope.connection, scope.invocation.database.key(table)[1:]
     for statement in read_statements(sql, scope.engine):
         if statement.kind == "setting" or statement.makes_temporary or watch.is_temporary(statement.target):
             connection.execute(statement.text)
+        elif statement.kind == "unknown" and _CALLS_PROCEDURE.search(statement.text):
+            watch.not_written.add(own[-1])
         elif statement.kind != "write" or not CHANGES_ROWS.search(statement.text):
             continue
         elif statement.target[-2:] != own:
             watch.not_written.update(statement.target[-1:])
-        elif connection.columns(table) and not re.search(r"\breferences\b", statement.text, re.I):
+        elif connection.columns(table) and not _DESCRIBES_OR_LINKS.search(statement.text):
             connection.execute(statement.text)
     connection.commit()

@@ -16,6 +16,8 @@ from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.scope import scope_for
+from sqlmill.review.clock import pin_jinja_clock
+from sqlmill.review.conditions import guarded_by
 from sqlmill.review.sides import Sides
 from sqlmill.run.compiler import Compiler
 
@@ -73,13 +75,15 @@ class Renderer:
         scope.stand_ins = lambda parent: sides.name(parent.unique_id).replace()
         scope.values["this"] = sides.name(node.unique_id).replace()
         scope.macro_overrides = {"is_incremental": is_incremental, "dbt.is_incremental": is_incremental}
+        pin_jinja_clock(scope)
         try:
             return self._compiler.render(scope, node)
         except SqlmillError:  # as when it queries a parent that is not built; a real mistake shows in the build
             if sides.database.cancelled:
                 raise
-            sides.database.finish_work(succeeded=False)
             return None
+        finally:
+            sides.database.finish_work(succeeded=False)
 
     def macros(self, node: Code) -> dict[str, str]:
         """The text of each macro that the node can reach, by unique_id."""
@@ -118,7 +122,16 @@ class Renderer:
     def meaning(self, text: str, package: str) -> object:
         """Equal for two texts that must render alike."""
         macros, sources = self.invocation.manifest.macros, self.sources(text, package)
-        return self.gist(text), {name: self.gist(each) if name in macros else each for name, each in sources.items()}
+        return self.gist(text), [
+            (name, self.gist(each) if name in macros else each) for name, each in sorted(sources.items())
+        ]
+
+    def guarded(self, node: Code, pattern: str) -> set[str]:
+        """The meaning of each part of the node's Jinja and config that depends on what the pattern matches."""
+        texts = [f"{node.raw_code}\n{node.unrendered_config}", *self.macros(node).values()]
+        if not any(re.search(pattern, text) for text in texts):
+            return set()
+        return {repr(self.meaning(part, node.package_name)) for part in guarded_by(pattern, texts)}
 
     def gist(self, template: str) -> tuple[str, list[str]]:
         """Jinja and SQL without their comments and layout. A tag counts even inside a SQL comment."""
