@@ -15,8 +15,8 @@ from sqlmill.secrets import Secrets, is_distinctive
 
 Level = Literal["debug", "info", "warn", "error"]
 LEVELS = ("debug", "info", "warn", "error", "none")
-# The names of the notes that stand before and after the commit of rows that a second run would add again.
-COMMITTING, COMMITTED = "NodeCommitting", "NodeCommitted"
+# The names of the notes that stand before and after the storing of rows that a second run would add again.
+COMMITTING, COMMITTED, REFUSED = "NodeCommitting", "NodeCommitted", "NodeRefused"
 
 
 class Note(Struct):

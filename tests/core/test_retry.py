@@ -157,3 +157,18 @@ def test_an_operation_that_could_not_start_is_retried(duckdb_project):
     )
     project.run("retry")
     assert "made" in project.relations()
+
+
+def test_without_transactions_only_a_refused_insert_is_sent_again(duckdb_project):
+    project = duckdb_project
+    project.write_profile(disable_transactions=True)
+    model = (
+        "{{ config(materialized='incremental', post_hook=\"{{ var('hook', '') }}\") }} select {{ var('n', 1) }} as n"
+    )
+    project.write({"models/log.sql": model})
+    project.run("build")
+    project.query("create unique index only_once on analytics.log (n)")
+    project.run("build", code=1)
+    project.run("retry --vars '{n: 2, hook: select nothing_here}'", code=1)
+    project.run("retry --vars '{n: 3, hook: select 1}'")
+    assert project.column("select n from analytics.log order by n") == [1, 2]

@@ -132,6 +132,9 @@ def test_no_hook_var_or_environment_value_reaches_the_site(duckdb_project):
             """,
             "models/b.sql": """{{ config({'post-hook': "select 'zqhook'"}) }}{{ configured() }}
                 select id from {{ ref('a') }} as t_{{ var('region') }} where {{ var('filter') }}""",
+            "models/c.sql": "select * from {{ source('till', 'sales') }}",
+            "models/docs.md": "{% docs __overview__ %}In {{ env_var('PLACE') }}.{% enddocs %}",
+            "models/more.yml": "models: [{name: c, description: \"{{ doc('__overview__') }}\"}]",
             "models/p.py": "def model(dbt, session):\n    dbt.config(post_hook='select 1 as zqhook')\n    return 1",
             "models/schema.yml": """
                 models:
@@ -148,7 +151,7 @@ def test_no_hook_var_or_environment_value_reaches_the_site(duckdb_project):
                   - name: till
                     loader: "{{ env_var('PLACE') }}"
                     config: {freshness: {warn_after: {count: "{{ var('limit') | as_number }}", period: day}}}
-                    tables: [{name: sales, config: {meta: {bucket: "s3://{{ env_var('PLACE') }}"}}}]
+                    tables: [{name: sales, config: {meta: {external_location: "{{ env_var('PLACE') }}/{name}.csv"}}}]
                 exposures:
                   - {name: board, type: dashboard, url: "https://{{ env_var('PLACE') }}/a", owner: {name: "{{ var('region') }}"}}
             """,

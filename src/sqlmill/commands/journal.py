@@ -21,7 +21,7 @@ from sqlmill.commands.deps import open_without_database
 from sqlmill.commands.protection import refuse_second_database_file
 from sqlmill.commands.session import Outcome, Session, new_invocation, session_of
 from sqlmill.errors import SqlmillError, UsageError
-from sqlmill.events import COMMITTED, COMMITTING, Event, Listener, NodeFinished, Note
+from sqlmill.events import COMMITTED, COMMITTING, REFUSED, Event, Listener, NodeFinished, Note
 from sqlmill.files import write_atomically
 from sqlmill.graph.nodes import Json
 from sqlmill.graph.results import FAILED
@@ -130,6 +130,8 @@ class Journal:
             key, status = event.result.node.unique_id, event.result.status
             if event.result.node.resource_type != "operation" and not (key in self._storing and status in _UNFINISHED):
                 self._add(LastRun(statuses={key: status}))
+        elif isinstance(event, Note) and event.name == REFUSED and event.node:
+            self._storing.discard(event.node.unique_id)
         elif isinstance(event, Note) and event.name in (COMMITTING, COMMITTED) and event.node:
             key = event.node.unique_id
             if event.node is self._invocation.manifest.nodes.get(key):  # and not a copy that --test-first tries

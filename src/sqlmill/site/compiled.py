@@ -23,7 +23,7 @@ _BUILT_IN = (
     "dbt cte subquery field n records found children parents to nulls last "
     "year quarter month week day hour minute second millisecond microsecond epoch dow at zone utc"
 )
-_WORD = re.compile(r"[^\W_]+")
+WORD = re.compile(r"[^\W_]+")
 _TOKEN = re.compile(
     r"""(?P<comment>--[^\n]*|/\*.*?\*/) | (?P<quoted>"[^"]*" | `[^`]*`)
       | \b(?i:by)\s+\d+(?:\s*,\s*\d+)*  # positions in GROUP BY and ORDER BY are not values
@@ -36,7 +36,7 @@ _MASKS = {"comment": f"/* {HIDDEN} */", "string": f"'{HIDDEN}'", "quoted": f'"{H
 
 
 def words(text: object) -> set[str]:
-    return set(_WORD.findall(str(text).lower()))
+    return set(WORD.findall(str(text).lower()))
 
 
 def reads_from_outside(template: str) -> bool:
@@ -79,7 +79,13 @@ class CompiledSql:
         for cte in node.get("extra_ctes") or ():
             if cte["id"] in self._hidden:
                 sql = sql.replace(cte["sql"], f"{cte['sql'].partition('(')[0]}(\n{HIDDEN}\n)")
-        templates = list(map(self._template, templates_behind(node, self._manifest)))
+        behind, sources = templates_behind(node, self._manifest), self._manifest.get("sources", {})
+        templates = list(map(self._template, behind))
+        # A source that is a file puts its address in the SQL.
+        places = [
+            sources[key].get("relation_name") or "" for each in behind for key in parents_of(each) if key in sources
+        ]
+        templates += [(place, HIDDEN in place) for place in places]
         if any(is_open for _, is_open in templates):
             sql = self._masked(sql, [text for text, _ in templates])
         return sql, sql != whole

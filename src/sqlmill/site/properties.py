@@ -6,15 +6,14 @@ environment's.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from sqlmill.files import load_yaml, read_text
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.project.project import Project
-from sqlmill.site.compiled import code_of, reads_from_outside, templates_behind, words
+from sqlmill.site.compiled import WORD, code_of, reads_from_outside, templates_behind, words
 from sqlmill.site.source_code import HIDDEN, SETTINGS
 
 Json = dict[str, Any]
@@ -37,24 +36,30 @@ _COLUMN_NAMES = ("name", "data_type", "constraints", "type")
 
 def public_manifest(manifest: Json, projects: Mapping[str, Project]) -> Json:
     """All of a manifest that the site is made from. `projects` are by name."""
-    documented = words([doc["block_contents"] for doc in manifest["docs"].values()])
+
+    @cache
+    def text_of(package: str, path: str | None) -> str:
+        project = projects[package]
+        return project.text if path is None else read_text(project.root / path, path)
 
     @cache
     def held_by(package: str, path: str | None) -> tuple[set[str], bool]:
         """A YAML file's words, and whether its Jinja may give others. With no path, the project file's."""
-        project = projects[package]
         if path is None:
-            texts = list(_texts({key: value for key, value in project.raw.items() if key != "vars"}))
+            texts = list(_texts({key: value for key, value in projects[package].raw.items() if key != "vars"}))
         else:
-            texts = list(_texts(load_yaml(read_text(project.root / path, path), path)))
+            texts = list(_texts(load_yaml(text_of(package, path), path)))
         return words(" ".join(texts)), any(has_jinja(text) and reads_from_outside(text) for text in texts)
 
-    @cache
-    def has_tags(package: str, path: str | None) -> bool:
-        project = projects[package]
-        return has_jinja(project.text if path is None else read_text(project.root / path, path))
+    is_open, words_of = cache(lambda text: has_jinja(text) and reads_from_outside(text)), cache(words)
 
-    code_reads_from_outside = cache(reads_from_outside)
+    def public_doc(doc: Json) -> Json:
+        text = text_of(doc["package_name"], doc["original_file_path"]) if doc["package_name"] in projects else ""
+        return doc | {"block_contents": _kept(doc["block_contents"], [words_of(text)] if is_open(text) else None)}
+
+    docs = {key: public_doc(doc) for key, doc in manifest["docs"].items()}
+    documented = words(" ".join(doc["block_contents"] for doc in docs.values()))
+    are_docs_whole = docs == manifest["docs"]
 
     def public(node: Json) -> Json:
         package, path = node["package_name"], node["original_file_path"]
@@ -63,29 +68,29 @@ def public_manifest(manifest: Json, projects: Mapping[str, Project]) -> Json:
         files += [tuple(node["patch_path"].split("://", 1))] if node.get("patch_path") else []
         files = [file for file in files if file[0] in projects]
         code = [code_of(each) for each in templates_behind(node, manifest)]
-        if not any(has_tags(*file) and held_by(*file)[1] for file in files) and not any(
-            map(code_reads_from_outside, code)
-        ):
+        has_open_file = any(is_open(text_of(*file)) and held_by(*file)[1] for file in files)
+        if are_docs_whole and not has_open_file and not any(map(is_open, code)):
             return _public_node(node, None)
         return _public_node(node, [documented, words(" ".join(code)), *(held_by(*file)[0] for file in files)])
 
     sections = {section: {key: public(node) for key, node in manifest[section].items()} for section in SECTIONS}
-    return {"metadata": manifest["metadata"], "docs": manifest["docs"], **sections}
+    return {"metadata": manifest["metadata"], "docs": docs, **sections}
+
+
+def _kept(value: Any, written: list[set[str]] | None) -> Any:
+    """The value with only the `written` words. None stands for all."""
+    if written is None or isinstance(value, bool | None):
+        return value
+    if isinstance(value, dict):
+        return {_kept(key, written): _kept(item, written) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_kept(item, written) for item in value]
+    kept = WORD.sub(lambda word: word[0] if any(word[0].lower() in held for held in written) else HIDDEN, str(value))
+    return value if kept == str(value) else kept
 
 
 def _public_node(node: Json, written: list[set[str]] | None) -> Json:
-    def keep(value: Any) -> Any:
-        if written is None or isinstance(value, bool | None):
-            return value
-        if isinstance(value, dict):
-            return {keep(key): keep(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [keep(item) for item in value]
-        kept = re.sub(r"[^\W_]+", lambda word: word[0] if is_written(word[0]) else HIDDEN, str(value))
-        return value if kept == str(value) else kept
-
-    def is_written(word: str) -> bool:
-        return any(word.lower() in held for held in written or ())
+    keep = partial(_kept, written=written)
 
     def picked(holder: Json, names: tuple[str, ...], texts: tuple[str, ...]) -> Json:
         return {key: holder[key] for key in names if key in holder} | {
@@ -104,6 +109,12 @@ def _public_node(node: Json, written: list[set[str]] | None) -> Json:
     }
     if public.get("url") != node.get("url"):
         del public["url"]
+    if (
+        (place := node.get("relation_name"))
+        and "identifier" in node
+        and not place.rstrip('"`').endswith(node["identifier"])
+    ):
+        public["relation_name"] = keep(place)  # a source that is a file or a query
     if node.get("test_metadata"):
         public["unrendered_config"] = {"where": node["unrendered_config"].get("where")}
     return public

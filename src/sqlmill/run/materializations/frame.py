@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import DataError
-from sqlmill.events import COMMITTED, COMMITTING, Note
+from sqlmill.errors import DatabaseError, DataError
+from sqlmill.events import COMMITTED, COMMITTING, REFUSED, Note
 from sqlmill.graph.nodes import Built, Code, Json
 from sqlmill.jinja.builtins.statements import run_statement
 from sqlmill.jinja.partial_builds import MissingRows
@@ -117,7 +117,16 @@ class Frame:
         self.scope.invocation.reporter.info(f"{self.node.name}: {text}", self.node)
 
     def run_main(self, sql: object) -> None:
-        run_statement(self.scope, "main", str(sql))
+        if self.connection.has_transactions or not self.existing:
+            run_statement(self.scope, "main", str(sql))
+            return
+        self._mark(COMMITTING)  # the statement is its own commit, and may outlive this process
+        try:
+            run_statement(self.scope, "main", str(sql))
+        except DatabaseError:
+            if not self.connection.cancelled:
+                self._mark(REFUSED)
+            raise
 
     def report(self, message: str, rows: int | None = None) -> None:
         self.scope.store_raw_result("main", message, message.split()[0], rows)
