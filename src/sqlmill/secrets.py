@@ -49,17 +49,17 @@ def _is_unlikely(secret: str) -> bool:
     return is_distinctive(secret) and not re.fullmatch(r"[a-z_]{,24}|[A-Z_]{,24}", secret)
 
 
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, Mapping | list | tuple):
+        return [text for item in (value.values() if isinstance(value, Mapping) else value) for text in _texts(item)]
+    return [] if isinstance(value, bool | None) or not str(value).strip() else [str(value).strip()]
+
+
 def secrets_among(named: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The names and values of the secrets among variables. A list or a mapping is secret in each of its values."""
-
-    def texts(value: Any) -> list[str]:
-        if isinstance(value, Mapping | list | tuple):
-            return [text for item in (value.values() if isinstance(value, Mapping) else value) for text in texts(item)]
-        return [] if isinstance(value, bool | None) or not str(value).strip() else [str(value).strip()]
-
     for name, value in named.items():
         if str(name).startswith(SECRET_PREFIX):
-            yield from ((name, text) for text in texts(value))
+            yield from ((name, text) for text in _texts(value))
         elif isinstance(value, Mapping):  # a package's own vars
             yield from secrets_among(value)
 
@@ -133,6 +133,12 @@ class Secrets:
                 self._in_places[part] |= new
             self._prepare()
 
+    def notice_copies(self, values: Iterable[Any]) -> None:
+        """Jinja is given these. Since it may not read a secret variable, people pass its value on by another name."""
+        if candidates := [secret for secret in self._all - self.readable if len(secret) >= _SHORT]:
+            given = "\n".join(_texts(list(values)))
+            self.add((s for s in candidates if re.search(rf"(?<!\w){re.escape(s)}(?!\w)", given)), readable=True)
+
     def spare(self, names: Iterable[tuple[str, str | None]]) -> None:
         """The project's names, each after its field. A secret that did not go into one is like it by chance."""
         if spellings := self._rendered.spellings:
@@ -172,6 +178,10 @@ class Secrets:
             return value
         if field in _RENDERED:
             return self.mask_value(value)
+        if field == "vars" and isinstance(
+            value, dict
+        ):  # a short one that is like a secret is so by chance, and a retry needs it
+            return {key: self.mask_value(item) if len(str(item)) >= _SHORT else item for key, item in value.items()}
         if isinstance(value, str):
             return self._place(field, value) if field in _PLACES else self._written.mask(value)
         if isinstance(value, list):
@@ -180,8 +190,6 @@ class Secrets:
             return value
         if field in _CONFIGS:
             return {key: self._config(key, item) for key, item in value.items()}
-        if field == "vars":  # the user chose these keys, so they say nothing of the values
-            return {key: self.mask_field("vars", item) for key, item in value.items()}
         if field == "columns":
             return {key: self.mask_field("", item) for key, item in value.items()}
         return {key: self.mask_field("vars" if key == field == "args" else key, item) for key, item in value.items()}

@@ -117,3 +117,18 @@ def test_a_secret_schema_is_not_masked_in_a_models_name(duckdb_project):
     a, b = (project.artifact("manifest.json")["nodes"][f"model.trial.{name}"] for name in ("shop_a", "b"))
     assert a["alias"] == "shop_a" and a["relation_name"].endswith(f'"{a["schema"]}"."shop_a"')
     assert "shop" not in a["schema"] and b["compiled_code"].endswith('"*****"."shop_a"')
+
+
+@pytest.mark.parametrize("secret", ["quokka", "839201"])
+def test_a_secret_that_is_passed_on_by_another_name_is_nowhere(duckdb_project, tmp_path, secret):
+    project, env = duckdb_project, {"DBT_ENV_SECRET_SALT": secret, "XDG_CACHE_HOME": str(tmp_path)}
+    project.write({"models/a.sql": "{{ config(meta={'s': var('salt', 0)}) }} select '{{ var('salt', 0) }}' as a"})
+    project.run(f"build --vars '{{salt: {secret}}}'", env=env)
+    seen = everything_written(project, tmp_path)
+    project.run(f"run-operation --sql \"select '{secret}'\"", env=env)
+    seen += everything_written(project, tmp_path)
+    project.write({"models/a.sql": "{{ config(meta={'s': env_var('SALT')}) }} select '{{ env_var('SALT') }}' as a"})
+    for _ in range(2):
+        project.run("build", env=env | {"SALT": secret})
+        seen += everything_written(project, tmp_path)
+    assert secret not in seen

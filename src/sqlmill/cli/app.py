@@ -21,6 +21,7 @@ from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Listener, Note
 from sqlmill.files import read_text
 from sqlmill.project.options import Options
+from sqlmill.secrets import SECRET_PREFIX
 from sqlmill.version import DBT_VERSION, __version__
 
 COMMANDS: dict[str, Command] = {
@@ -131,6 +132,8 @@ def _parse_flags(name: str, args: list[str]) -> dict[str, Any]:
         f"sqlmill {name}", spread_words(args, flags), help_option_names=["-h", "--help"], allow_extra_args=True
     )
     if extra := " ".join(context.args):
+        if SECRET_PREFIX in extra:
+            raise UsageError(f"`{name}` takes no such argument. Vars go after --vars, in quotes.")
         hint = f" Did you mean --select {extra}?" if "select" in context.params else ""
         raise UsageError(f"`{name}` takes no argument '{extra}'.{hint}")
     return context.params

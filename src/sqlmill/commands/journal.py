@@ -110,6 +110,7 @@ class Journal:
         invocation = self._invocation
         is_known = hasattr(invocation, "project") and not has_jinja(str(invocation.project.settings.get("target-path")))
         folder = invocation.target_dir if is_known else usual_folder(invocation.options)
+        invocation.reporter.secrets.notice_copies([self._start.args.get("args"), self._start.args.get("sql")])
         args = msgspec.json.decode(encode(invocation.arguments | self._start.args, invocation.reporter.secrets, "args"))
         start = replace(self._start, args=args, started_at=invocation.started_at, invocation_id=invocation.id)
         write_atomically(folder / FILE, msgspec.json.encode(start) + b"\n")

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from sqlmill.errors import UsageError
 from sqlmill.graph.nodes import Built, Json, Source
 from sqlmill.jinja.invocation import Invocation
-from sqlmill.secrets import MASK, PLACE, Secrets, secrets_among
+from sqlmill.secrets import MASK, PLACE, SECRET_PREFIX, Secrets, secrets_among
 
 
-def spare_names(invocation: Invocation) -> None:
-    """After the parse, so that a secret that happens to be like a name leaves the name alone."""
+def settle_secrets(invocation: Invocation, variables_read: Iterable[str]) -> None:
+    """The parse shows which secrets Jinja can read, and which are only like one of the project's names."""
     secrets = invocation.reporter.secrets
+    values = {invocation.environment.get(name) for name in variables_read if not name.startswith(SECRET_PREFIX)}
+    secrets.notice_copies(values - set(map(str, invocation.target_fields.values())))
     secret_vars = list(secrets_among(invocation.vars_for(invocation.project.name)))
     for part in PLACE if secret_vars else ():
         naming = " ".join(_naming_code(invocation, part))

@@ -16,7 +16,7 @@ from msgspec import Struct
 from sqlmill.artifacts import writing
 from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.log_file import LogFile
-from sqlmill.commands.names import place_in, spare_names
+from sqlmill.commands.names import place_in, settle_secrets
 from sqlmill.commands.protection import guard_target
 from sqlmill.errors import SqlmillError, UsageError, closest, suggest
 from sqlmill.events import CommandStarted, Listener, Note, Reporter
@@ -91,12 +91,13 @@ def session_of(
         before_parsing()
         guard_target(invocation)
         loading.load_packages(invocation)
+        read_by_settings = set(invocation.reads.environment)
         parser = Parser(invocation)
         stack.callback(parser.save_cache)
         with _without_collection():
             parser.parse()
         stack.callback(gc.unfreeze)
-        spare_names(invocation)
+        settle_secrets(invocation, read_by_settings | invocation.reads.environment)
         session = Session(invocation)
         if invocation.options.state or invocation.options.defer:
             _ = session.previous  # read before this run's own artifacts can replace it

@@ -50,6 +50,7 @@ def open_project(invocation: Invocation) -> None:
     secrets = invocation.reporter.secrets
     secrets.add(value for _, value in secrets_among(invocation.environment))
     secrets.add((value for _, value in secrets_among(invocation.options.vars)), readable=True)
+    secrets.notice_copies(invocation.options.vars.values())
     invocation.project = Project(root)
     secrets.add((value for _, value in secrets_among(invocation.project.vars)), readable=True)
 

@@ -60,9 +60,10 @@ class Parser:
 
     def save_cache(self) -> None:
         invocation = self.invocation
-        # A render may hold a secret var in any form, such as a number, which no search would find.
-        if not any(secrets_among(invocation.project.vars | dict(invocation.options.vars))):
-            self.cache.save(invocation.reporter.secrets.in_files)
+        secrets, variables = invocation.reporter.secrets, invocation.project.vars | dict(invocation.options.vars)
+        # A render may hold a var in any form, such as a number, which no search would find.
+        if not any(secrets_among(variables)) and secrets.readable.isdisjoint(map(str, variables.values())):
+            self.cache.save(secrets.in_files)
 
     def parse(self) -> None:
         invocation = self.invocation
