@@ -91,3 +91,79 @@ def test_a_database_in_memory_finds_unselected_external_parents(project):
     project.run("run --select a")
     project.run("run --select b")
     assert project.column(f"select n from '{project.root}/b.parquet'") == [2]
+
+
+def with_profile(project, settings):
+    profile = f"trial: {{target: dev, outputs: {{dev: {{type: duckdb, {settings}}}}}}}"
+    project.write({"profiles.yml": profile, "models/m.sql": "select 1 as id"})
+    return project
+
+
+@pytest.mark.parametrize(
+    "settings",
+    ["file: dev.duckdb", "paht: data", "db_path: x", "database: dev.duckdb", "path: ''", "settings: {path: dev.db}"],
+)
+def test_a_profile_that_meant_to_name_a_file_is_refused(project, settings):
+    assert "'path'" in with_profile(project, settings).run("run", code=2).output
+
+
+@pytest.mark.parametrize("settings", ["threads: 1", "keep_open: true, user: me", "path: ':memory:', file: x.duckdb"])
+def test_a_profile_in_memory_builds_and_says_so_unless_it_was_asked_for(project, settings):
+    assert ("in memory" in with_profile(project, settings).run("run").output) == ("path" not in settings)
+
+
+def indexes(project):
+    return project.query("select is_unique, expressions from duckdb_indexes() order by 1, 2")
+
+
+@pytest.mark.parametrize("transactions", [True, False])
+@pytest.mark.parametrize("command", ["build", "build --test-first"])
+def test_columns_of_an_indexed_table_are_widened_and_dropped(project, command, transactions):
+    config = """{{ config(materialized='incremental', unique_key='id', on_schema_change='sync_all_columns',
+        indexes=[{'columns': ['id'], 'unique': true}, {'columns': ['old']}]) }}"""
+    project.write_profile(disable_transactions=not transactions)
+    project.write({"models/m.sql": config + "select 0 as old, 1 as id, 1 as v"})
+    project.write({"tests/t.sql": "select * from {{ ref('m') }} where false"})
+    project.run(command)
+    project.query(
+        """create index by_hand on analytics.m ((v + 1)); comment on column analytics.m.v is 'it''s v';
+        comment on table analytics.m is 'all'"""
+    )
+    project.write({"models/m.sql": config + "select 5000000000 as id, 2.5 as v"})
+    project.run(command)
+    assert project.query("select * from analytics.m order by id") == [(1, 1), (5000000000, 2.5)]
+    assert indexes(project) == [(False, "['((v + 1))']"), (True, "[id]")]
+    assert project.column("select comment from duckdb_columns() where table_name = 'm'") == [None, "it's v"]
+    assert project.query("select table_name, comment from duckdb_tables()") == [("m", "all")]
+
+
+def test_an_index_follows_a_renamed_column(project):
+    config = "materialized='incremental', meta={'renamed_columns': {'v': var('name')}}"
+    project.write({"models/m.sql": f"{{{{ config({config}) }}}} select {{{{ var('n') }}}} as {{{{ var('name') }}}}"})
+    project.run("run --vars '{name: v, n: 1}'")
+    project.query("create unique index by_hand on analytics.m (v)")
+    project.run("run --vars '{name: w, n: 2}'")
+    assert (project.column("select w from analytics.m order by 1"), indexes(project)) == ([1, 2], [(True, "[w]")])
+
+
+def test_a_key_is_widened_and_a_failure_undoes_it(project):
+    project.query(
+        """create schema analytics; create table analytics.m (s struct(id int, "a b" int), id int primary key,
+        "a b" int default 3 check ("a b" > 0)); insert into analytics.m (id) values (1)"""
+    )
+    select = 'select null::struct(id int, "a b" int) as s, 5000000000 as id, {{ var(\'n\') }} as "a b"'
+    project.write({"models/m.sql": "{{ config(materialized='incremental') }}" + select})
+    assert "CHECK" in project.run("run --vars 'n: -0.5'", code=1).output
+    assert project.column("select typeof(id) from analytics.m") == ["INTEGER"]
+    project.run("run --vars 'n: 0.5'")
+    assert project.query('select id, "a b" from analytics.m order by 1') == [(1, 3), (5000000000, 0.5)]
+    assert "Duplicate key" in project.run("run --vars 'n: 0.5'", code=1).output
+
+
+def test_a_rebuild_names_the_indexes_that_it_drops(project):
+    config = "materialized='table', indexes=[{'columns': ['id']}], post_hook='create index hooked on {{ this }} (id)'"
+    project.write({"models/m.sql": f"{{{{ config({config}) }}}} select 1 as id"})
+    project.run("run")
+    project.query("create unique index by_hand on analytics.m (id)")
+    output = project.run("run").output
+    assert (output.count("INDEX"), "by_hand" in output) == (1, True)

@@ -149,7 +149,7 @@ def test_round_trips_for_each_kind_of_node(project):
         "a_view": 6,
         "a_table": 6,
         "an_incremental": 10,
-        "a_seed": 9,
+        "a_seed": 10,
         "a_snapshot": 16,
     }
 
@@ -162,13 +162,16 @@ def test_a_server_that_is_down_is_one_error(project):
 
 
 @pytest.mark.parametrize("engine", ["duckdb", "postgres"])
-def test_contracts_with_keys_build_again(request, engine):
+@pytest.mark.parametrize("command", ["run", "build --test-first"])
+def test_contracts_with_keys_build_again(request, engine, command):
     project = request.getfixturevalue(f"{engine}_project")
     project.configure("models: {+materialized: table, +contract: {enforced: true}}")
     project.write(
         {
             "models/parent.sql": "select 1 as id",
             "models/child.sql": "select 1 as id",
+            "tests/t.sql": "select id from {{ ref('parent') }} except select id from {{ ref('child') }}",
+            "tests/u.sql": "select id from {{ ref('parent') }} where id < 0",
             "models/s.yml": """
                 models:
                   - name: parent
@@ -180,6 +183,10 @@ def test_contracts_with_keys_build_again(request, engine):
         }
     )
     for _ in range(3):
-        project.run("run")
+        project.run(command)
     with pytest.raises(Exception, match="foreign key"):
         project.query("insert into analytics.child values (2)")
+    if engine == "postgres":
+        assert project.column("select conrelid::regclass::text from pg_constraint where conname = 'parent_key'") == [
+            "analytics.parent"
+        ]

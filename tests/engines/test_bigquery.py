@@ -49,6 +49,51 @@ def test_insert_overwrite_replaces_the_partitions_that_have_new_rows(project):
     assert ids(project) == [5, 6, 7]
 
 
+def test_insert_overwrite_replaces_whole_partitions_whatever_the_predicates(project):
+    for _ in range(2):
+        build(project, f"{OVERWRITE}, {BY_DAY}, incremental_predicates=['DBT_INTERNAL_DEST.id > 1']", (1, 1), (2, 1))
+    assert ids(project) == [1, 2]
+
+
+def tag_column(project, name):
+    table = project.warehouse.client.get_table("analytics.m")
+    tags = {"policyTags": {"names": ["secret"]}}
+    table.schema = [field.to_api_repr() | (tags if field.name == name else {}) for field in table.schema]
+    project.warehouse.client.update_table(table, ["schema"])
+
+
+def test_a_seed_keeps_its_policy_tags(project):
+    for id in (1, 2):
+        project.write({"seeds/m.csv": f"id\n{id}\n"})
+        project.run("seed")
+        if id == 1:
+            tag_column(project, "id")
+    assert ids(project) == [2]
+    assert project.warehouse.client.get_table("analytics.m").schema[0].policy_tags.names == ("secret",)
+
+
+def test_a_table_with_row_access_policies_is_never_copied(project, monkeypatch):
+    build(project, "materialized='incremental'", (1, 1))
+    project.write({"tests/t.sql": "select * from {{ ref('m') }} where false"})
+    query = Jobs.query
+
+    def with_statistics(*arguments):  # the emulator keeps none
+        job, rows = query(*arguments)
+        job._properties["statistics"]["rowLevelSecurityStatistics"] = {"rowLevelSecurityApplied": True}
+        return job, rows
+
+    monkeypatch.setattr(Jobs, "query", with_statistics)
+    assert "row access policies" in project.run("build --test-first", code=1).output
+    assert ids(project) == [1]
+
+
+def test_a_job_that_cannot_be_followed_is_cancelled():
+    client = failing_client(None, InternalServerError(""))
+    with pytest.raises(InternalServerError):
+        Jobs(client, {"job_retries": 1}).query("insert into t select 1", {}, None, lambda: False)
+    client.cancel_job.assert_called_once()
+
+
 def test_insert_overwrite_by_a_range_of_numbers(project):
     by_tens = "partition_by={'field': 'id', 'data_type': 'int64', 'range': {'start': 0, 'end': 30, 'interval': 10}}"
     build(project, f"{OVERWRITE}, {by_tens}", (1, 1), (11, 1), (12, 1), (99, 1))

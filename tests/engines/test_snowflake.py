@@ -1,4 +1,5 @@
 import base64
+import contextlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -14,7 +15,7 @@ from engines.unit_tests import pass_row_through
 from sqlmill.engines.snowflake import Snowflake
 from sqlmill.engines.snowflake.connection import PAGE_ROWS, SnowflakeConnection
 from sqlmill.engines.snowflake.signing_in import driver_arguments
-from sqlmill.errors import DatabaseError
+from sqlmill.errors import DatabaseError, DataError
 from sqlmill.project.profile import Target
 
 
@@ -99,6 +100,40 @@ def test_fixtures_of_nested_types(project):
     assert "PASS=3" in pass_row_through(project, parent, row)
 
 
+@pytest.mark.parametrize(("copies", "revoked"), [(False, []), (True, ["FUTURE"])])
+def test_future_grants_are_revoked_only_from_a_table_that_copies_grants(project, monkeypatch, copies, revoked):
+    names = []
+    monkeypatch.setattr(SnowflakeConnection, "grants", lambda *_: {"select": ["FUTURE"]})  # the emulator has no GRANT
+    monkeypatch.setattr(SnowflakeConnection, "grant_sql", lambda *_: "select 1")
+    monkeypatch.setattr(SnowflakeConnection, "revoke_sql", lambda *given: names.extend(given[-1]) or "select 1")
+    config = f"materialized='table', copy_grants={copies}, grants={{'select': ['bi']}}"
+    project.write({"models/m.sql": f"{{{{ config({config}) }}}} select 1 as id"})
+    for _ in range(2):
+        project.run("run")
+    assert [name.strip('"') for name in names] == revoked
+
+
+def test_a_seed_with_policies_is_refilled_and_not_replaced(project, monkeypatch, statements):
+    project.write({"seeds/m.csv": "id,pay\n1,5\n"})
+    project.run("seed")
+    monkeypatch.setattr(SnowflakeConnection, "policies", lambda *_: ["masking policy"])  # the emulator has none
+    statements.clear()
+    for text, code in (("id,pay,team\n2,6,x\n", 0), ("id,wage,team\n3,7,y\n", 1)):
+        project.write({"seeds/m.csv": text})
+        project.run("seed", code=code)
+        assert project.query("select * from analytics.m") == [(2, 6, "x")]
+    assert not [sql for sql in sent(statements) if sql.startswith("create or replace transient")]
+    assert "dropped its masking policy" in project.run("seed --full-refresh").output
+    assert not [sql for sql in sent(statements) if "copy grants" in sql]
+
+
+def test_a_float_holds_what_a_double_does(project):
+    for value in ("cast(0.5 as float)", "123456789"):
+        project.write({"models/m.sql": f"{{{{ config(materialized='incremental') }}}} select {value} as v"})
+        assert "widened" not in project.run("run").output
+    assert project.column("select v from analytics.m order by v") == [0.5, 123456789]
+
+
 @pytest.fixture
 def mocked():
     engine = Snowflake(Target("dev", "trial", "snowflake", 1, {"account": "a", "database": "d", "schema": "s"}, "", 1))
@@ -135,6 +170,24 @@ def test_a_new_or_wider_column_keeps_its_collation(mocked):
         """alter table d.s.t add column "V" VARCHAR(5) collate 'en-ci'""",
         """alter table d.s.t alter column "V" set data type VARCHAR(9) collate 'en-ci'""",
     ]
+
+
+@pytest.mark.parametrize(
+    ("definition", "referenced", "named"),
+    [
+        ("(V NUMBER(5,0)) WITH ROW ACCESS POLICY #unknown_policy", [], "row access policy"),
+        ("(V NUMBER(5,0) WITH MASKING POLICY D.S.P)", [("MASKING_POLICY",)], "masking policy"),
+        ("(V NUMBER(5,0) WITH TAG (D.S.PII='yes'))", [], "tag"),
+        ("(V NUMBER(5,0))", [("MASKING_POLICY",)], "masking policy"),
+        ("(V NUMBER(5,0) COMMENT 'has no masking policy', TAG VARCHAR(5))", [], None),
+    ],
+)
+def test_a_table_with_policies_is_never_written_anew(mocked, definition, referenced, named):
+    connection, cursor = mocked
+    cursor.fetchall.side_effect = [[(f"create or replace TABLE T {definition};",)], referenced]
+    with pytest.raises(DataError, match=f"lose its {named}, and") if named else contextlib.nullcontext():
+        connection.rewrite(connection.engine.relation("d", "s", "t", "table"), ["cast(v as float) as v"])
+    assert cursor.execute.call_args.args[0].startswith("create") == (named is None)
 
 
 def test_the_account_and_a_private_stage_reach_the_driver():

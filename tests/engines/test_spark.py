@@ -139,3 +139,14 @@ def test_a_session_in_the_process_keeps_its_tables_between_runs(project):
         project.write({"seeds/s.csv": f"id,v\n{rows}\n"})
         process = project.start(f"build --vars '{{total: {total}}}'", ENVIRONMENT)
         assert "PASS=3" in process.communicate()[0]
+
+
+def test_a_macro_can_ask_for_a_tables_format(project, monkeypatch):
+    project.query("create schema analytics; create table analytics.t using parquet as select 1 as id")
+    asking = (
+        "{% set t = adapter.get_relation(none, 'analytics', 't') %} select {{ t.is_delta }} as a, {{ t.is_hudi }} as b"
+    )
+    project.write({"models/m.sql": "{% if execute %}" + asking + "{% endif %}"})
+    monkeypatch.setattr(Layout, "provider", "delta")  # the server has no Delta
+    project.run("run")
+    assert project.query("select * from analytics.m") == [(True, False)]

@@ -144,3 +144,15 @@ def test_credentials_go_only_over_verified_tls(settings, kind):
         "https",
         True,
     )
+
+
+@pytest.mark.parametrize(("schema", "named"), [("filtered", "row filter"), ("masked", "column mask")])
+def test_a_table_whose_rows_or_values_are_hidden_is_never_copied_over_itself(project, schema, named):
+    project.write_profile(catalog="guarded", schema=schema)
+    model = "{{ config(materialized='incremental') }} select 1 as id, {{ var('v', 1) }} as v"
+    project.write({"models/m.sql": model, "tests/t.sql": "select * from {{ ref('m') }} where false"})
+    project.run("run")
+    assert named in project.run("run --vars 'v: 1.5'", code=1).output
+    assert named in project.run("build --test-first", code=1).output
+    project.warehouse.run(f"alter table guarded.{schema}.m rename to guarded.{schema}.whole")
+    assert project.query(f"select * from guarded.{schema}.whole") == [(1, 1)]

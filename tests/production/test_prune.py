@@ -87,3 +87,11 @@ def test_a_sources_partitions_are_not_offered_and_sizes_are_given(postgres_proje
     listed = used.run("prune").stdout
     assert "feed_part" not in listed and "KiB" in listed
     used.run("prune --drop feed_part", code=2)
+
+
+def test_without_transactions_a_views_text_shows_what_it_needs(duckdb_project):
+    duckdb_project.write_profile(disable_transactions=True)
+    used = with_leftovers(duckdb_project)
+    assert "analytics.on_old would stop working" in used.run("prune --drop old", code=2).output
+    used.run("prune --drop old on_old retired")
+    assert api.prune(used.options()) == []

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from sqlmill import api
-from sqlmill.events import NodeFinished, Statement
+from sqlmill.events import NodeFinished, NodeStarted, Statement
 
 BUILD = "build --test-first"
 SOURCE = "sources: [{name: raw, schema: raw, tables: [{name: events}, {name: people}]}]"
@@ -399,6 +399,82 @@ def test_a_stop_half_way_leaves_the_published_rows(shop, stop):
     assert amounts(shop, "m") == [10]
     left = [leftover.remark for leftover in api.prune(shop.options())]
     assert left == ["from a --test-first build that was killed, or is still running"] * (stop == signal.SIGKILL)
+    shop.write({"models/other.sql": "select 1 as id"})
+    for _ in range(50):  # PostgreSQL takes a moment to notice that its client has gone
+        shop.run("run --select other")
+        if not api.prune(shop.options()):
+            break
+    assert shop.relations() == {"m": "table", "other": "view"}
+
+
+def test_a_live_runs_candidate_is_left_alone(shop):
+    shop.write({"models/m.sql": model(materialized="table"), "models/other.sql": "select 1 as id"} | positive("m"))
+    others = []
+
+    def run_another(event):
+        if isinstance(event, NodeStarted) and event.node.name == "m_positive":
+            others.append(api.run(shop.options(select=["other"])).success)
+
+    assert api.build(shop.options(test_first=True, select=["m"]), listener=run_another).success
+    assert (others, shop.relations()) == ([True], {"m": "table", "other": "view"})
+
+
+def test_only_sqlmills_own_working_relations_are_cleared(shop):
+    digits, theirs = (
+        "0123456789abcdef012345",
+        ["m__dbt_tmp", "m__dbt_tmp_2024010112", "m__dbt_backup_20240101", "m__untested"],
+    )
+    shop.query("create schema analytics")
+    for name in (*theirs, f"a__untested_{digits}", f"gone__dbt_tmp_{digits}", f"m__dbt_backup_{digits}"):
+        shop.query(f"create table analytics.{name} as select 1 as id")
+    shop.query(f"create view analytics.b__untested_{digits} as select * from analytics.a__untested_{digits}")
+    shop.write({"models/m.sql": model(materialized="table")})
+    assert shop.run("run").output.count("a stopped run had left") == 4
+    assert shop.relations().keys() == {"m", *theirs}
+
+
+def test_a_change_in_the_number_of_duplicates_is_noticed(shop):
+    swap = "delete from analytics.m where id = 1; insert into analytics.m values (1, 10), (2, 20)"
+    meddling = "{% if execute and var('meddle', 0) %}{% do run_query('" + swap + "') %}{% endif %}"
+    shop.query("insert into raw.events values (1, 10), (2, 20)")
+    shop.write(KINDS["append"] | {"tests/t.sql": meddling + "select * from {{ ref('m') }} where false"})
+    shop.run(BUILD)
+    assert "Something else changed" in shop.run(f"{BUILD} --vars 'meddle: 1'", code=1).output
+    assert amounts(shop, "m") == [10, 20, 20]
+
+
+@pytest.mark.parametrize("kind", ["table", "incremental"])
+def test_a_write_that_a_macro_hides_is_refused(shop, kind):
+    macro = "{% macro spoil() %}{% if execute %}{% do run_query(var('q', 'select 1')) %}{% endif %}{% endmacro %}"
+    shop.write({"macros/m.sql": macro, "models/m.sql": model(NEW_EVENTS, materialized=kind, post_hook="{{ spoil() }}")})
+    shop.write(positive("m"))
+    shop.run(BUILD)
+    assert "behind its tests" in shop.run(f"{BUILD} --vars 'q: update analytics.m set amount = -1'", code=1).output
+    assert amounts(shop, "m") == [10]
+
+
+@pytest.mark.parametrize("kind", ["table", "incremental"])
+def test_indexes_are_published_and_enforced(shop, kind):
+    indexes = [{"columns": ["id"], "unique": True}, {"columns": ["amount", "id"]}]
+    shop.write({"models/m.sql": model(materialized=kind, unique_key="id", indexes=indexes)} | positive("m"))
+    for amount, flags in ((11, ""), (12, ""), (13, "--full-refresh")):
+        shop.query(f"update raw.events set amount = {amount}")
+        shop.run(f"{BUILD} {flags}")
+        assert (amounts(shop, "m"), shop.relations()) == ([amount], {"m": "table"})
+        with pytest.raises(Exception, match=r"(?i)duplicate key"):
+            shop.query("insert into analytics.m values (1, 1)")
+
+
+@pytest.mark.parametrize("kind", ["table", "append"])
+def test_default_privileges_do_not_show_a_candidate(postgres_project, kind):
+    shop = with_source(postgres_project)
+    shop.query("alter default privileges grant select on tables to pg_monitor")
+    readable = "select 1 from {{ ref('m') }} where has_table_privilege('pg_monitor', '{{ ref('m') }}', 'select')"
+    shop.write(KINDS[kind] | {"tests/hidden.sql": readable})
+    shop.run("run")
+    shop.query("revoke select on analytics.m from pg_monitor")
+    shop.run(BUILD)
+    assert shop.statuses() == {"m": "success", "hidden": "pass"}
 
 
 @pytest.mark.parametrize("seed", range(6))

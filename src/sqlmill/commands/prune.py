@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from sqlmill.commands.protection import require_right_to_write
 from sqlmill.commands.session import open_session
+from sqlmill.engines.autocommit import COPIED, RENAMED
 from sqlmill.engines.connection import CatalogTable, Connection
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.runs import UNTESTED, token_in
 from sqlmill.errors import DatabaseError, DataError, UsageError, suggest
 from sqlmill.events import Listener
 from sqlmill.graph.nodes import Built, Model, Node, Source
 from sqlmill.jinja.invocation import Invocation
 from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.project.options import Options
-from sqlmill.run.candidates import SUFFIX
 
 Place = tuple[str, str, str]
 
@@ -48,7 +50,7 @@ def prune(
             return [survey.measured(relation) for relation in survey.unaccounted]
         chosen = [survey.measured(relation) for relation in dict.fromkeys(map(survey.named, drop))]
         doomed = [leftover.relation for leftover in chosen]
-        _drop(survey.connection, doomed, [found for found in survey.tables if found.is_view and found not in doomed])
+        _drop(survey.connection, doomed, [view for view in survey.views if view not in doomed])
         return chosen
 
 
@@ -77,6 +79,9 @@ class Survey:
             elif isinstance(node, Built) and node.unique_id not in manifest.nodes:
                 self._disabled[_place(invocation, invocation.relation_of(node))] = node
         self.tables = self._catalog(schemas)
+        self.views = [
+            found for each in schemas.values() for found in invocation.database.relations(each) if found.is_view
+        ]
         self.unaccounted = [found for found in self.tables if _place(invocation, found) not in self._owners]
 
     def _relations_of(self, node: Built) -> list[Relation]:
@@ -117,8 +122,11 @@ class Survey:
             rows = counted.rows[0][0]
         if node := self._disabled.get(_place(self.invocation, relation)):
             remark = f"the {node.resource_type} {node.name} is disabled"
-        elif SUFFIX in table.name.lower():
-            remark = "from a --test-first build that was killed, or is still running"
+        elif table.name.lower().endswith((RENAMED, COPIED)):
+            remark = "may be the only copy of a table's rows, which that table's next run puts back"
+        elif token_in(table.name):
+            maker = "--test-first build" if UNTESTED in table.name.lower() else "run"
+            remark = f"from a {maker} that was killed, or is still running"
         return Leftover(relation, rows, table.byte_count, remark)
 
     def named(self, name: str) -> Relation:
@@ -140,10 +148,19 @@ class Survey:
         return matches[0]
 
 
+def _reads(sql: str, relation: Relation) -> bool:
+    schema, name = (re.escape(part or "") for part in (relation.schema, relation.identifier))
+    return bool(re.search(rf"(\b{schema}\.|\b(from|join)\s+){name}(?![\w.$])", re.sub('["`]', "", sql), re.I))
+
+
 def _drop(connection: Connection, doomed: list[Relation], other_views: list[Relation]) -> None:
     def works(view: Relation) -> bool:
         return connection.attempt(f"select * from {view} where 1 = 0") is not None
 
+    for view in [] if connection.has_transactions else other_views:  # with no rollback, their text must tell
+        sql = connection.view_sql(view)
+        if any(_reads(sql, relation) for relation in doomed) and works(view):
+            raise DataError(f"The view {view.schema}.{view.identifier} would stop working.\nNothing was dropped.")
     # Some engines drop a table from under its views, so the views are tried before and after.
     working = [view for view in other_views if connection.has_transactions and works(view)]
     pending = sorted(doomed, key=lambda relation: relation.is_table)

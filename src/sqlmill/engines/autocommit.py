@@ -7,25 +7,25 @@ follows from the relation's own, until the new ones are in place. Whoever finds 
 from __future__ import annotations
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Literal
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection, Response
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import DatabaseError
+from sqlmill.engines.runs import SCRATCH, SERIAL_DIGITS, TOKEN_DIGITS, token_in
+from sqlmill.errors import DatabaseError, DataError
 from sqlmill.graph.nodes import Json
 
 Way = Literal["statement", "rename", "copy"]
-SCRATCH, RENAMED, COPIED = "__dbt_tmp", "__sqlmill_old", "__sqlmill_copy"
-_RANDOM_DIGITS = 10
+RENAMED, COPIED = "__sqlmill_old", "__sqlmill_copy"
 
 
 class AutocommitConnection(Connection):
     has_transactions = False
+    changes_rows_atomically = False
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
@@ -90,7 +90,12 @@ class AutocommitConnection(Connection):
     @contextmanager
     def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
         """These engines have no lock to take. This is the moment to finish what a killed run left."""
-        if self._leftovers(relation, [each.identifier or "" for each in self.listed(relation)]):
+        names, run = [each.identifier or "" for each in self.listed(relation)], self.engine.run
+        if self._leftovers(relation, names):
+            if any(
+                token != run.token and run.is_alive_here(token) for token in self._scratch(relation, names).values()
+            ):
+                raise DataError(f"Another run is replacing {relation.render()}. Run again when it has ended.")
             known = self._settle(relation)
         with self._settling(relation):
             yield known
@@ -101,15 +106,24 @@ class AutocommitConnection(Connection):
             yield
         except Exception:
             if self._may_have_leftovers:
-                with self.cleaning_up(), suppress(DatabaseError):  # if the server is gone, the next run does it
-                    self._settle(relation)
+                try:
+                    with self.cleaning_up():
+                        self._settle(relation)
+                except DatabaseError:  # the server is gone, so the next run does it
+                    self.engine.run.has_left_something = True
             raise
 
+    def _scratch(self, relation: Relation, names: Sequence[str]) -> dict[str, str]:
+        """The relation's scratch tables, each with its run's token."""
+        digits = TOKEN_DIGITS + SERIAL_DIGITS
+        stem = self._stored_name(self._beside(relation, f"{SCRATCH}_{'0' * digits}"))[:-digits]
+        return {name: token for name in names if name[:-digits] == stem and (token := token_in(name))}
+
     def _leftovers(self, relation: Relation, names: Sequence[str]) -> list[str]:
-        scratch = self._stored_name(self._beside(relation, f"{SCRATCH}_{'0' * _RANDOM_DIGITS}"))
+        """Where its old rows wait, and this run's scratch tables. Another run may still need its own."""
         kept = [self._stored_name(self._beside(relation, suffix)) for suffix in (RENAMED, COPIED)]
-        stem = scratch[:-_RANDOM_DIGITS]
-        return [name for name in names if name in kept or name[:-_RANDOM_DIGITS] == stem]
+        scratch = self._scratch(relation, names)
+        return [name for name in names if name in kept or scratch.get(name) == self.engine.run.token]
 
     def _settle(self, relation: Relation) -> Relation | None:
         """Bring back the old rows if a replacement stopped half-way, and drop what is left over."""
@@ -150,7 +164,8 @@ class AutocommitConnection(Connection):
 
     def aside(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
         self._may_have_leftovers = True
-        return self._beside(relation, f"{suffix}_{os.urandom(_RANDOM_DIGITS // 2).hex()}")
+        self.show_run_alive()
+        return self._beside(relation, f"{suffix}_{self.engine.run.digits()}")
 
     def temporary(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
         """A scratch table beside the relation."""
@@ -187,6 +202,12 @@ class AutocommitConnection(Connection):
     def rewrite(self, relation: Relation, columns: Sequence[str], config: Json | None = None) -> None:
         """Replace a table by some expressions of its own rows."""
         table, settings = relation.replace(type="table"), config or self.config
+        if policies := self.policies(table):
+            raise DataError(
+                f"{self.engine.name} cannot change this column of {table.render()} in place. Writing the table anew "
+                f"would lose its {', '.join(policies)}, and any rows or values that are hidden from this run. "
+                "Cast the column to its stored type in the query, or have the table's columns changed by hand."
+            )
         sql = f"select {', '.join(columns)} from {table.render()}"
         if self.way_to_replace(table, table) != "copy":
             self.replace(table, table, lambda new: self.execute(self.create_table_sql(new, sql, settings)))

@@ -30,6 +30,7 @@ class Column:
         "float8",
         "float64",
     )
+    SINGLES: ClassVar[tuple[str, ...]] = ("real", "float4", "float")  # those that have 32 bits
     DECIMALS: ClassVar[tuple[str, ...]] = ("numeric", "decimal")
     STRINGS: ClassVar[tuple[str, ...]] = ("text", "character varying", "character", "varchar", "string")
 

@@ -18,6 +18,7 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.runs import SCRATCH
 from sqlmill.engines.writer import Writer
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.events import Note, Reporter, Statement
@@ -54,6 +55,7 @@ class CatalogTable(Struct):
 
 class Connection(ABC):
     has_transactions = True
+    changes_rows_atomically = True  # whether `Writer.together` makes one change of a DELETE and an INSERT
     takes_scripts = True  # whether `send` can be given several statements at once
     renames_with_indexes = False
 
@@ -196,6 +198,11 @@ class Connection(ABC):
             with suppress(DatabaseError):  # a lost connection has rolled back already
                 self.execute_cleanup("rollback")
 
+    @contextmanager
+    def atomically(self) -> Iterator[None]:
+        """For steps between which rows would be lost, where the profile has turned transactions off."""
+        yield
+
     def execute_cleanup(self, sql: str) -> None:
         """Run a statement that must go out even after a cancellation."""
         with self.cleaning_up():
@@ -276,16 +283,25 @@ class Connection(ABC):
     def truncate(self, relation: Relation) -> None:
         self.execute(f"delete from {relation.render()}")
 
-    def aside(self, relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
-        """A name beside a relation that collides with nothing, however long the relation's own is."""
-        suffix = f"{suffix}_{os.urandom(5).hex()}"
+    def show_run_alive(self) -> None:
+        """Keep other runs from clearing away this one's working relations."""
+        self.engine.run.hold()
+
+    def aside(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
+        """A name for a working relation, which collides with nothing, however long the relation's own is."""
+        if not self.in_transaction:  # others may come to see it
+            self.show_run_alive()
+        return self._suffixed(relation, suffix)
+
+    def _suffixed(self, relation: Relation, suffix: str) -> Relation:
+        suffix = f"{suffix}_{self.engine.run.digits()}"
         room = relation.max_name_length - len(suffix.encode())
         stem = (relation.identifier or "").encode()[:room].decode(errors="ignore")
         return relation.replace(identifier=stem + suffix, limit=None, row_filter=None)
 
-    def temporary(self, relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
+    def temporary(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
         """A name for a table that only this connection needs."""
-        return self.aside(relation, suffix).replace(database=None, schema=None, type="table")
+        return self._suffixed(relation, suffix).replace(database=None, schema=None, type="table")
 
     @contextmanager
     def discarding(self, temporary: Relation) -> Iterator[None]:
@@ -352,6 +368,17 @@ class Connection(ABC):
         """Drop `old`, and give `built` the name `new`."""
         self.execute(f"{self.drop_sql(old)};\n{self.rename_sql(built, new)}")
 
+    def publish(self, old: Relation | None, built: Relation, new: Relation) -> None:
+        """As `swap`, for a relation that is finished, and so may have indexes."""
+        if old is None:
+            self.rename(built, new)
+        else:
+            self.swap(old, built, new)
+
+    def policies(self, table: Relation) -> list[str]:
+        """What may hide a table's rows or values from this connection, and would not protect a copy of it."""
+        return []
+
     def add_column(self, relation: Relation, column: Column) -> None:
         self.execute(f"alter table {relation.render()} add column {column.quoted} {column.sql_type}")
 
@@ -405,6 +432,19 @@ class Connection(ABC):
     def indexes_sql(self, relation: Relation) -> str:
         """A query for each index's name, method, unique and column_names."""
         raise self.unsupported("get_show_indexes_sql")
+
+    def view_sql(self, view: Relation) -> str:
+        """The stored text of a view."""
+        schema, name = (self.text((part or "").lower()) for part in (view.schema, view.identifier))
+        found = self.query(
+            f"select view_definition from {view.information_schema('views').render()}\n"
+            f"where lower(table_schema) = {schema} and lower(table_name) = {name}"
+        )
+        return "\n".join(text or "" for (text,) in found)
+
+    def detailed(self, listed: Relation) -> Relation:
+        """A relation of a schema's listing, with whatever else macros may ask of one."""
+        return listed
 
     def is_defined_as(self, materialized_view: Relation, sql: str) -> bool:
         """Whether refreshing it would run this query. When in doubt it is rebuilt."""

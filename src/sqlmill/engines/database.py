@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.runs import BACKUP, token_in
 from sqlmill.errors import DatabaseError
 from sqlmill.events import Reporter
 
@@ -76,6 +77,7 @@ class Database:
         while self._connections:
             self._connections.popitem()[1].close()
         self.engine.close()
+        self.engine.run.close()
 
     def key(self, relation: Relation) -> Key:
         """Equal for any two spellings of one relation."""
@@ -95,11 +97,15 @@ class Database:
             return self._schemas[key]
 
     def _list(self, schema: Relation) -> dict[str, Relation] | None:
-        found = self.connection().list_relations(schema)
+        connection = self.connection()
+        found = connection.list_relations(schema)
         if found is None:
             return None
         named = schema.quote(identifier=True).include(identifier=True)
-        return {self.engine.fold(name, True): named.replace(identifier=name, type=found[name]) for name in found}
+        return {
+            self.engine.fold(name, True): connection.detailed(named.replace(identifier=name, type=kind))
+            for name, kind in found.items()
+        }
 
     def relations(self, schema: Relation) -> list[Relation]:
         return list((self._listed(schema) or {}).values())
@@ -112,6 +118,23 @@ class Database:
 
     def has_schema(self, relation: Relation) -> bool:
         return self._listed(relation) is not None
+
+    def clear_leftovers(self, schema: Relation) -> None:
+        """Drop the working relations of runs that were killed."""
+        connection, pending = self.connection(), []
+        for relation in self.relations(schema):
+            name = relation.identifier or ""
+            # With no transaction around its renames, a custom materialization's backup may be the only copy.
+            is_needed = BACKUP in name.lower() and not connection.has_transactions
+            if (token := token_in(name)) is None or is_needed or self._is_projects(relation):
+                continue
+            if self.engine.run.has_ended(token, connection.claim):
+                pending.append(relation)
+        while dropped := [relation for relation in pending if connection.attempt(connection.drop_sql(relation))]:
+            for relation in dropped:  # in rounds, since one may be a view of another
+                pending.remove(relation)
+                self.dropped(relation)
+                self._reporter.info(f"Dropped {relation.schema}.{relation.identifier}, which a stopped run had left.")
 
     def schema_created(self, relation: Relation) -> None:
         self._schemas[self.key(relation.without_identifier())] = {}

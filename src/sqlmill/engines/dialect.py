@@ -189,6 +189,10 @@ class Dialect(CrossDatabase):
         """A value of any type as text that is equal for equal values."""
         return self.cast(value, self.type_string())
 
+    def identity(self, value: str, sql_type: str) -> str:
+        """Text that differs for any two values of a type."""
+        return self.as_text(value, sql_type)
+
     def type_double(self) -> str:
         return self.seed_type("float", 0, 0)
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Dialect
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.runs import Run
 from sqlmill.errors import closest, suggest
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.project.profile import Target
@@ -60,10 +61,11 @@ class Engine(ABC):
 
     database: str | None
     schema: str
+    remark = ""  # about the target, for the start of a run
     read_only = False  # set before the first connection, by commands that promise to write nothing
 
     def __init__(self, target: Target) -> None:
-        self.target = target
+        self.target, self.run = target, Run()
 
     @abstractmethod
     def connect(self) -> Connection:

@@ -85,6 +85,10 @@ class Writer:
         ]
         return self.together([*deletes, self.append(rows)])
 
+    def refill(self, rows: Rows) -> str:
+        """Replace every row, even those that a policy hides from a DELETE."""
+        return self.together([f"truncate table {rows.target}", self.append(rows)])
+
     def merge(self, rows: Rows, condition: str, updated: Sequence[str]) -> str:
         assignments = ", ".join(f"{name} = {INCOMING}.{name}" for name in updated)
         return (
@@ -93,7 +97,8 @@ class Writer:
             + f"when not matched then insert ({rows.names()}) values ({rows.names(f'{INCOMING}.')})"
         )
 
-    def insert_overwrite(self, rows: Rows, config: Json, predicates: Sequence[str]) -> str:
+    def insert_overwrite(self, rows: Rows, config: Json) -> str:
+        """It takes no predicates, as in dbt: a row that one spared would be there twice."""
         raise self.connection.unsupported("insert_overwrite")
 
     def add_versions(self, versions: Versions) -> str:

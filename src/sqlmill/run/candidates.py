@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
+
 from msgspec.structs import replace
 
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.runs import UNTESTED
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Built, Code, Json, Source
 from sqlmill.graph.results import Result
@@ -18,8 +21,12 @@ from sqlmill.run.row_hooks import changes_rows, guard_hooks
 from sqlmill.run.runner import Runner
 from sqlmill.run.table_copies import checksum, copy_changes, copy_defaults
 
-SUFFIX = "__untested"
 MATERIALIZATIONS = ("table", "view", "incremental", "materialized_view", "seed", "snapshot")
+# One statement that can write no rows, with no Jinja but `this`.
+_HARMLESS_HOOK = re.compile(
+    r"\s*(?:grant|revoke|analyze|vacuum|comment|create (?:unique )?index)\b(?:[^;{]|\{\{ *this[\w.]* *\}\})*;?\s*", re.I
+)
+_TO_EXEMPT = "To publish it before its tests run, give it the config meta: {test_first: false}."
 
 
 class Rehearsal(Invocation):
@@ -85,7 +92,7 @@ class Candidate:
             for wanted in (True, False)
         )
         connection = scope.connection
-        aside = self._rehearsal.asides[node.unique_id] = connection.aside(self._target, SUFFIX)
+        aside = self._rehearsal.asides[node.unique_id] = connection.aside(self._target, UNTESTED)
         with self._runner.holding(node) as existing:
             pass  # another run may have made it since its schema was listed
         refreshing = scope.call("should_full_refresh") and not self._invocation.options.empty
@@ -93,12 +100,22 @@ class Candidate:
         self._starts_history = keeps_rows and existing is None
         if existing and not existing.is_table and node.materialized == "snapshot":
             raise DataError(f"{existing} is a {existing.type}, and a snapshot needs a table. Drop it first.")
+        # Default privileges must not show the rows to those from whom the published ones are kept.
+        withholding = connection.withhold_sql(existing, aside) if existing else ""
         if existing and existing.is_table and (keeps_rows or self._changing["pre-hook"]):
+            if policies := connection.policies(existing):
+                raise DataError(
+                    f"{existing} cannot be tested as a copy, which would lack its {', '.join(policies)}, and any "
+                    f"rows or values that are hidden from this run. {_TO_EXEMPT}"
+                )
             copy = aside.replace(type="table")
-            connection.execute(connection.create_table_sql(copy, f"select * from {existing}", node.config))
+            connection.execute(
+                connection.create_table_sql(copy, f"select * from {existing}", node.config) + withholding
+            )
             self._database.added(copy)
-            if keeps_rows and connection.has_transactions:
-                copy_defaults(connection, existing, copy)
+            if keeps_rows:
+                if connection.has_transactions:
+                    copy_defaults(connection, existing, copy)
                 self._original_checksum = checksum(connection, copy)
         is_batched = node.config.get("incremental_strategy") == "microbatch"
         if not (self._changing["pre-hook"] or is_batched or (keeps_rows and any(declared_renames(node).values()))):
@@ -108,6 +125,9 @@ class Candidate:
             scope.call("run_hooks", hooks, inside_transaction=False)
             scope.call("run_hooks", hooks, inside_transaction=True)
         double = replace(node, config=node.config | self._changing | {"grants": {}, "persist_docs": {}})
+        if withholding:
+            hook = {"sql": f"{{% raw %}}{withholding}{{% endraw %}}", "transaction": True}
+            double.config["post-hook"] = [hook, *self._changing["post-hook"]]
         try:
             result = self._aside_runner.build(double, stopwatch)
         finally:
@@ -130,6 +150,8 @@ class Candidate:
         node, scope = self.node, scope_for(self._invocation, self.node)
         connection = scope.connection
         guard_hooks(scope, self._target, [*self._changing["pre-hook"], *self._changing["post-hook"]])
+        if node.materialized != "view":
+            self._watch_post_hooks(scope)
         with self._runner.holding(node):
             if self.is_rebuilt:
                 scope.values["pre_hooks"] = self._changing["pre-hook"]
@@ -139,6 +161,24 @@ class Candidate:
             self._runner.after_build(node, scope)
             connection.commit()
 
+    def _watch_post_hooks(self, scope: Scope) -> None:
+        """A procedure, or a macro's own query, can write the table where no hook's text shows it."""
+        run_hooks = scope.lookup("run_hooks")
+        doubtful = [hook for hook in self._others["post-hook"] if not _HARMLESS_HOOK.fullmatch(hook["sql"])]
+
+        def watched(hooks: list[Json], inside_transaction: bool = True) -> str:
+            before = None
+            for hook in (hook for hook in hooks if hook.get("transaction", True) == inside_transaction):
+                before = (before or checksum(scope.connection, self._target)) if hook in doubtful else None
+                run_hooks([hook], inside_transaction=inside_transaction)
+                if before and checksum(scope.connection, self._target) != before:
+                    raise DataError(
+                        f"A hook wrote {self._target} behind its tests. {_TO_EXEMPT}\n{hook['sql'].strip()}"
+                    )
+            return ""
+
+        scope.values["run_hooks"] = watched
+
     def _take_place(self, scope: Scope) -> None:
         connection, aside = scope.connection, self._rehearsal.asides[self.node.unique_id]
         if (kind := connection.kind_of(aside)) is None:
@@ -146,21 +186,32 @@ class Candidate:
         built = aside.replace(type=kind)
         scope.values |= {"pre_hooks": [], "post_hooks": self._others["post-hook"]}
         with Frame(scope, kind) as frame:
-            if frame.existing is None:
-                connection.rename(built, frame.target)
-            elif self._original_checksum is None and not self._starts_history:
-                frame.refuse_to_replace_own_source()
-                connection.swap(frame.existing, built, frame.target)
+            if frame.existing is None or (self._original_checksum is None and not self._starts_history):
+                if frame.existing is not None:
+                    frame.refuse_to_replace_own_source()
+                connection.publish(frame.existing, built, frame.target)
                 frame.was_replaced = True
-            elif self._starts_history or checksum(connection, frame.existing) != self._original_checksum:
-                raise DataError(f"Something else changed {frame.target} while its new rows were tested. Run again.")
             else:
-                rename_declared_columns(connection, self.node, frame.target)
-                copy_changes(connection, built, frame.target)
-                connection.drop(built)
+                self._carry_changes(scope, frame.existing, built, frame.target)
         self._database.dropped(built)
         self._database.added(frame.target)
         del self._rehearsal.asides[self.node.unique_id]
+
+    def _carry_changes(self, scope: Scope, existing: Relation, built: Relation, target: Relation) -> None:
+        connection = scope.connection
+        connection.stop_writers(existing)
+        if self._starts_history or checksum(connection, existing) != self._original_checksum:
+            raise DataError(f"Something else changed {target} while its new rows were tested. Run again.")
+        if connection.changes_rows_atomically:
+            with connection.atomically():
+                rename_declared_columns(connection, self.node, target)
+                copy_changes(connection, built, target)
+            connection.drop(built)
+            return
+        grants = connection.grants(existing) if scope.engine.has_grants else {}
+        connection.publish(existing, built, target)
+        for privilege, names in grants.items():
+            connection.execute(connection.grant_sql(target, privilege, list(map(connection.grantee, names))))
 
     def discard(self) -> None:
         if (aside := self._rehearsal.asides.get(self.node.unique_id)) is None:

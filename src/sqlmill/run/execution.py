@@ -63,6 +63,8 @@ class Execution:
         results: list[Result] = []
         if self.selected or self.owes_hooks:
             reporter.emit(RunStarted(len(self.selected), target.threads, target.name))
+            if invocation.engine.remark:
+                reporter.info(invocation.engine.remark)
             self._create_schemas()
             gated = self._gated_build() if is_test_first(invocation) else None
             results += run_hooks(self.runner.compiler, hooks_of(invocation, "on-run-start") if with_hooks else [], {})
@@ -111,4 +113,5 @@ class Execution:
             if not invocation.database.has_schema(relation):
                 scope.call("create_schema", relation.without_identifier())
                 invocation.database.schema_created(relation)
+            invocation.database.clear_leftovers(relation)
         invocation.database.finish_work(succeeded=True)

@@ -101,7 +101,8 @@ class Trial:
                     candidate.discard()
                 except SqlmillError as error:
                     self._invocation.database.finish_work(succeeded=False)
-                    text = f"The untested copy of {candidate.node.name} is left for `sqlmill prune`: {error}"
+                    text = f"The untested copy of {candidate.node.name} is left for the next run to drop: {error}"
+                    self._invocation.engine.run.has_left_something = True
                     self._invocation.reporter.emit(Note("warn", text))
 
     def conclude(self) -> list[Result]:

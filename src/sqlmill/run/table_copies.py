@@ -16,7 +16,7 @@ def fingerprint(connection: Connection, table: Relation, alias: str) -> str:
     dialect = connection.engine.dialect
 
     def term(column: Column) -> str:
-        text = dialect.cast(f"{alias}.{column.quoted}", dialect.type_string())
+        text = dialect.identity(f"{alias}.{column.quoted}", column.sql_type)
         # Doubled commas cannot be taken for a value's end, so different rows never give the same text.
         escaped = dialect.replace(text, "','", "',,'")
         return "coalesce({}, ',-')".format(dialect.concat([escaped, "',;'"]))
@@ -30,7 +30,9 @@ def fingerprint(connection: Connection, table: Relation, alias: str) -> str:
 
 def checksum(connection: Connection, table: Relation) -> object:
     """A value that changes when any of the table's rows does."""
-    sums = ", ".join(f"sum(ascii(substr(fingerprint, {place}, 1)))" for place in range(1, 9))
+    position = connection.engine.dialect.position
+    digits = (position(f"substr(fingerprint, {place}, 1)", "'0123456789abcdef'") for place in range(1, 9))
+    sums = ", ".join(f"sum(copies * {digit})" for digit in digits)
     rows = f"select {fingerprint(connection, table, 'held')} as fingerprint from {table} as held"
     # Grouping has each hash worked out once, rather than once for each sum.
     grouped = f"select fingerprint, count(*) as copies from ({rows}) as hashed group by fingerprint"
@@ -47,7 +49,7 @@ def copy_defaults(connection: Connection, table: Relation, copy: Relation) -> No
 
 
 def copy_changes(connection: Connection, copy: Relation, table: Relation) -> None:
-    """Make `table` hold exactly what `copy` does, writing only the rows that differ. It needs a transaction."""
+    """Make `table` hold exactly what `copy` does, writing only the rows that differ, all as one change."""
     wanted = {column.name: column for column in connection.columns(copy)}
     stored = {column.name: column for column in connection.columns(table)}
     for name, column in wanted.items():
@@ -67,7 +69,8 @@ def copy_changes(connection: Connection, copy: Relation, table: Relation) -> Non
         differs = f"{row} in (select fingerprint from {differing})"
         names = ", ".join(column.quoted for column in wanted.values())
         count, lowest = connection.query(f"select count(*), min(side) from {differing}")[0]
+        statements = [f"insert into {table} ({names}) select {names} from {copy} as held where {differs}"]
         if lowest == -1:  # a run that only adds rows is spared this pass over the table
-            connection.execute(f"delete from {table} as held where {differs}")
+            statements.insert(0, f"delete from {table} as held where {differs}")
         if count:
-            connection.execute(f"insert into {table} ({names}) select {names} from {copy} as held where {differs}")
+            connection.execute(connection.writer(table).together(statements))

@@ -14,6 +14,8 @@ from snowflake.connector.errors import ProgrammingError
 STAND_INS = {
     r"create or replace temporary table": "create or replace table",  # it has none with a schema in the name
     r" clone (\S+)": r" as select * from \1",  # its clone forgets OR REPLACE
+    r"select get_ddl\(.*": "select 'create or replace TABLE T (ID NUMBER(38,0))'",  # and it has no policies
+    r"select policy_kind from .*": "select 1 where false",
     r"alter session (un)?set query_tag.*|use warehouse .*": "select 1",
 }
 execute = FakeSnowflakeCursor.execute

@@ -1,18 +1,31 @@
-"""Trino with two catalogs: `iceberg`, which has MERGE and CREATE OR REPLACE, and `memory`, which has neither."""
+"""Trino with the catalogs: `iceberg`, which has MERGE and CREATE OR REPLACE, and `memory`, which has neither.
+
+A third, `guarded`, has access rules: the schema `filtered` has a row filter and the schema `masked` a column mask.
+"""
 
 import contextlib
+import json
 
 import trino
 from engines.servers import INSTALLED, Process, RemoteWarehouse
 from warehouses import free_port
 
 HOME = INSTALLED / "opt/trino-server"
+ALL = {"privileges": ["SELECT", "INSERT", "UPDATE", "DELETE", "OWNERSHIP"]}
+RULES = {
+    "tables": [
+        {"schema": "filtered", "table": "m", "filter": "id>1", **ALL},
+        {"schema": "masked", "table": "m", "columns": [{"name": "id", "mask": "0"}], **ALL},
+        ALL,
+    ]
+}
 
 
 class Server:
     def __init__(self, folder, with_worker=False):
         self.folder, self.port, self.data = folder, free_port(), folder / "iceberg"
         self.data.mkdir()
+        (folder / "guarded").mkdir()
         (folder / "plugin").mkdir()
         for plugin in ("iceberg", "memory"):
             (folder / "plugin" / plugin).symlink_to(HOME / "plugin" / plugin)
@@ -41,6 +54,11 @@ class Server:
                 hive.metastore.catalog.dir=file://{self.data} iceberg.extended-statistics.collect-on-write=false
                 iceberg.table-statistics-enabled=false""",
             "catalog/memory.properties": "connector.name=memory",
+            "catalog/guarded.properties": f"""
+                connector.name=iceberg iceberg.catalog.type=TESTING_FILE_METASTORE
+                hive.metastore.catalog.dir=file://{self.folder}/guarded
+                iceberg.security=FILE security.config-file=etc/rules.json""",
+            "rules.json": json.dumps(RULES),
         }
         for name, text in files.items():
             (home / "etc" / name).write_text("\n".join(text.split()).replace("True", "true").replace("False", "false"))

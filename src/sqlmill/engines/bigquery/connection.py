@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -64,7 +64,15 @@ def _document(fields: list[Json], documented: Json, prefix: str = "") -> None:
         _document(field.get("fields") or [], documented, f"{name}.")
 
 
+def _tagged(fields: Sequence[Any], prefix: str = "") -> Iterator[str]:
+    for field in fields:
+        if field.policy_tags and field.policy_tags.names:
+            yield prefix + field.name
+        yield from _tagged(field.fields, f"{prefix}{field.name}.")
+
+
 class BigQueryConnection(AutocommitConnection):
+    changes_rows_atomically = True
     engine: BigQuery
 
     def __init__(self, engine: BigQuery, client: Any) -> None:
@@ -202,6 +210,32 @@ class BigQueryConnection(AutocommitConnection):
         if old and new.is_table and way == "statement" and (table := self._table(old)):
             return "statement" if _is_laid_out_as(table, self.config) else "rename"
         return way
+
+    def policies(self, table: Relation) -> list[str]:
+        """A query's statistics tell of row access policies, which an editor of the table may not list.
+
+        https://cloud.google.com/bigquery/docs/using-row-level-security-with-features
+        https://cloud.google.com/bigquery/docs/reference/rest/v2/Job#rowlevelsecuritystatistics
+        """
+        stored = self._table(table)
+        found = [f"policy tag on {name}" for name in _tagged(stored.schema)]
+
+        def count(text: str) -> Response:
+            with translating(text):
+                job = self._jobs.query(text, self.config, None, lambda: self.cancelled)[0]
+            if job._properties["statistics"].get("rowLevelSecurityStatistics", {}).get("rowLevelSecurityApplied"):
+                found.append("row access policies")
+            return Response()
+
+        where = ""
+        if stored.require_partition_filter:
+            field = table.quoted((stored.time_partitioning or stored.range_partitioning).field or "_PARTITIONTIME")
+            where = f" where {field} is null or {field} is not null"
+        self.execute(f"select count(*) from {table.render()}{where}", send=count)
+        return found
+
+    def view_sql(self, view: Relation) -> str:
+        return str(self._table(view).view_query)
 
     def create_table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
         return f"create or replace table {relation.render()}"

@@ -96,6 +96,10 @@ class Jobs:
             if is_cancelled():  # while the job was being made
                 self.cancel()
             return job.result(retry=self.retry, **arguments)
+        except Exception:
+            if job.state != "DONE":  # it must not write its rows after its node has been reported as failed
+                self.cancel()
+            raise
         finally:
             self._running = None
 

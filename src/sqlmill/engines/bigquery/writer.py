@@ -37,7 +37,8 @@ class BigQueryWriter(Writer):
         predicates = [*removal.predicates, self._any_partition(removal.alias)]
         return self._after_header(super().delete_insert(rows, removal._replace(predicates=predicates)))
 
-    def insert_overwrite(self, rows: Rows, config: Json, predicates: Sequence[str]) -> str:
+    def insert_overwrite(self, rows: Rows, config: Json) -> str:
+        """https://docs.getdbt.com/reference/resource-configs/bigquery-configs#the-insert_overwrite-strategy"""
         partitioning = Partitioning.of(config)
         if partitioning is None:
             raise SqlmillError("The insert_overwrite strategy needs 'partition_by' on BigQuery.")
@@ -50,7 +51,7 @@ class BigQueryWriter(Writer):
             starts = [kind + self.dialect.text(text) if kind else text for text in sorted(filter(None, found))]
         tests = [f"{stored} in ({', '.join(starts)})"] if starts else []
         tests += [f"{STORED}.{partitioning.field} is null"] if has_null else []
-        is_replaced = all_of([" or ".join(tests) or "false", *predicates, "" if tests else self._any_partition()])
+        is_replaced = all_of([" or ".join(tests) or "false", "" if tests else self._any_partition()])
         return self._after_header(
             f"merge into {rows.target} as {STORED}\nusing {rows.source} as {INCOMING}\non false\n"
             f"when not matched by source and {is_replaced} then delete\n"

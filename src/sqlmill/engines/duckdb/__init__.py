@@ -12,7 +12,7 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Dialect, Sql
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import ProjectError
+from sqlmill.errors import ProjectError, closest
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.project.profile import Target
 
@@ -33,6 +33,8 @@ KEYS = (
     "external_root",
     "retries",
 )
+_PATH_KEY = re.compile(r"path|file|location|database|^db|ur[il]$|dsn", re.I)
+_PATH_VALUE = re.compile(r"\.(duckdb|ddb|db)$|^(md|motherduck|ducklake):", re.I)
 _CREDENTIAL = re.compile(r"secret|token|passw|key|connection_string", re.I)
 _CREDENTIAL_IN_PATH = re.compile(r"(?:password|token)=([^\s&;]+)|://[^:/@\s]+:([^@\s]+)@", re.I)
 
@@ -104,12 +106,33 @@ class DuckDB(Engine):
         self.settings = self.read_settings(KEYS, ())
         if refused := [key for key in REFUSED_KEYS if self.settings.get(key)]:
             raise target.error(f"sqlmill does not support '{refused[0]}' on DuckDB.")
+        if not self.settings.get("path"):
+            self._refuse_lost_path()
+            if not self.settings.get("attach"):
+                self.remark = "The target has no 'path', so its tables are in memory and go when this command ends."
         self.path = str(self.settings.get("path") or ":memory:")
         stem = PurePath(self.path.partition("?")[0].removeprefix("md:")).name.lstrip(".").partition(".")[0]
         self.database = self.settings.get("database") or ("memory" if self.path == ":memory:" else stem)
         self.schema = str(self.settings.get("schema") or "main")
+        self.added_indexes: dict[tuple[str, ...], dict[str, str]] | None = None  # as the run first found them
         self._shared: Any = None
         self._opening = threading.Lock()
+
+    def _refuse_lost_path(self) -> None:
+        """A profile that meant to name a file would build in memory, and keep nothing."""
+        hint = "For a database in memory, set path: ':memory:'."
+        if "path" in self.settings:
+            raise self.target.error(f"'path' is empty, so nothing that is built would be kept. {hint}")
+        nested = [
+            (key, value) for each in self.settings.values() if isinstance(each, dict) for key, value in each.items()
+        ]
+        for key, value in (*self.settings.items(), *(pair for pair in nested if pair[0] == "path")):
+            is_like_path = key not in KEYS and (_PATH_KEY.search(str(key)) or closest(str(key), ["path"], 0.7))
+            if isinstance(value, str) and value != ":memory:" and (is_like_path or _PATH_VALUE.search(value)):
+                raise self.target.error(
+                    f"the target has no 'path', so nothing that is built would be kept. Put the value of '{key}' "
+                    f"under 'path', beside 'type'. {hint}"
+                )
 
     def public_settings(self) -> Json:
         public = {key: self._without_credentials(self.settings.get(key)) for key in ("path", *PUBLIC_KEYS)}

@@ -13,6 +13,8 @@ import duckdb
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import CatalogTable, Connection, Response
 from sqlmill.engines.dialect import Dialect
+from sqlmill.engines.duckdb import DuckDB
+from sqlmill.engines.duckdb.tables import Definition
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, DataError, SqlmillError
@@ -103,7 +105,9 @@ def _translate(error: duckdb.Error, sql: str) -> DatabaseError:
 
 
 class DuckDBConnection(Connection):
-    def __init__(self, engine: Engine, cursor: duckdb.DuckDBPyConnection, settings: Json, external_root: str) -> None:
+    engine: DuckDB
+
+    def __init__(self, engine: DuckDB, cursor: duckdb.DuckDBPyConnection, settings: Json, external_root: str) -> None:
         super().__init__(engine)
         self._cursor, self._external_root = cursor, external_root
         self.has_transactions = not settings.get("disable_transactions")
@@ -140,6 +144,39 @@ class DuckDBConnection(Connection):
     def rollback(self) -> None:
         if self.in_transaction:
             self.execute_cleanup("rollback")
+
+    @contextmanager
+    def atomically(self) -> Iterator[None]:
+        if self.in_transaction:
+            yield
+            return
+        self.execute("begin")
+        try:
+            yield
+            self.commit()
+        finally:
+            self.rollback()
+
+    @contextmanager
+    def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
+        """The file is locked already. Indexes that the node drops, and no hook makes again, are named."""
+        if known and known.is_table and self.engine.added_indexes is None:
+            self.engine.added_indexes = self._added_indexes()
+        yield known
+        key = tuple(str(part).lower() for part in relation.path)
+        if before := (self.engine.added_indexes or {}).get(key):
+            after = self._added_indexes().get(key, {})
+            self.warn_of_dropped(relation, [sql for name, sql in before.items() if name not in after])
+
+    def _added_indexes(self) -> dict[tuple[str, ...], dict[str, str]]:
+        """By table and name, without those of the `indexes` config, which are named by 32 hexadecimal digits."""
+        found: dict[tuple[str, ...], dict[str, str]] = {}
+        for *table, name, sql in self.query(
+            "select lower(database_name), lower(schema_name), lower(table_name), index_name, sql\n"
+            "from duckdb_indexes() where index_name !~ '[0-9a-f]{32}'"
+        ):
+            found.setdefault(tuple(table), {})[name] = sql
+        return found
 
     def interrupt(self) -> None:
         self._cursor.interrupt()
@@ -179,6 +216,11 @@ class DuckDBConnection(Connection):
         database = database or self.engine.database or ""
         return f"lower(database_name) = {self.text(database.lower())} and lower(schema_name) in ({names})"
 
+    def is_table(self, relation: Relation) -> str:
+        """The condition that finds a table in DuckDB's listings."""
+        name = self.text((relation.identifier or "").lower())
+        return f"{self._in_schemas(relation.database, [relation.schema or ''])} and lower(table_name) = {name}"
+
     def list_relations(self, schema: Relation) -> dict[str, str] | None:
         where = self._in_schemas(schema.database, [schema.schema or ""])
         rows = self.query(
@@ -205,6 +247,10 @@ class DuckDBConnection(Connection):
         options = "header, auto_detect false, delim ',', quote '\"', escape '\"', allow_quoted_nulls false"
         options += f", max_line_size {max(2_000_000, seed.max_row_bytes)}"
         self.execute(f"copy {relation.render()} from {self.text(seed.csv_path)} ({options})")
+
+    def view_sql(self, view: Relation) -> str:
+        views = "(select *, view_name as table_name from duckdb_views())"
+        return str(self.query(f"select sql from {views} where {self.is_table(view)}")[0][0])
 
     def comments(self, relation: Relation) -> dict[str, str | None]:
         where = self._in_schemas(relation.database, [relation.schema or ""])
@@ -239,6 +285,28 @@ class DuckDBConnection(Connection):
             self.drop(old)
             old = None
         super().replace(old, new, create)
+
+    def publish(self, old: Relation | None, built: Relation, new: Relation) -> None:
+        with self.atomically():
+            if old is not None:
+                self._detach_children(old)
+                self.drop(old)
+            if (definition := Definition(self, built)).stops_renaming:
+                definition.move(new)
+            else:
+                self.rename(built, new)
+
+    def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
+        alter = super().retype_column
+        Definition(self, relation).retype(column, sql_type, lambda table: alter(table, column, sql_type))
+
+    def rename_column(self, relation: Relation, column: Column, name: str) -> None:
+        alter = super().rename_column
+        Definition(self, relation).rename(column, name, lambda table: alter(table, column, name))
+
+    def drop_column(self, relation: Relation, column: Column) -> None:
+        alter = super().drop_column
+        Definition(self, relation).rename(column, None, lambda table: alter(table, column))
 
     def _detach_children(self, parent: Relation) -> None:
         beside = self._in_schemas(parent.database, [parent.schema or ""])

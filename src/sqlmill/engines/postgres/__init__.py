@@ -89,6 +89,7 @@ class Postgres(Engine):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
+        self.key_names: dict[str, dict[str, str]] = {}  # for each untested table, its keys' names once it is published
         required = ("host", "user", "database", "schema", "password")
         aliases = {"dbname": "database", "pass": "password"}
         self.settings = DEFAULTS | self.read_settings([*DEFAULTS, "password", "autocommit"], required, **aliases)

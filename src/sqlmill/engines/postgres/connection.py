@@ -17,10 +17,11 @@ from psycopg.pq import TransactionStatus
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import CatalogTable, Connection, Grants, Response
 from sqlmill.engines.dialect import Sql
-from sqlmill.engines.engine import Engine
+from sqlmill.engines.postgres import Postgres
 from sqlmill.engines.postgres.dependents import KINDS, Dependents
 from sqlmill.engines.postgres.privileges import ACCESS, Access, revoke_sql
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.runs import UNTESTED
 from sqlmill.engines.writer import Removal, Rows, Writer
 from sqlmill.errors import DatabaseError, DataError, SqlmillError
 from sqlmill.graph.nodes import Json
@@ -33,6 +34,7 @@ LIBPQ_KEYS = (
     *("sslmode", "sslcert", "sslkey", "sslrootcert"),
 )
 _RELKINDS = "('r', 'p', 'f', 'v', 'm')"
+_KEY_NAME = re.compile(r'(?<=\bconstraint )(?:"[^"]+"|\w+)(?= (?:primary key|unique)\b)', re.I)
 _COPY_CHUNK = 1 << 20
 
 
@@ -86,8 +88,9 @@ class _CarefulWriter(Writer):
 class PostgresConnection(Connection):
     renames_with_indexes = True
     copies_grants = False  # `Handover` has left only those that should stay
+    engine: Postgres
 
-    def __init__(self, engine: Engine, settings: Json) -> None:
+    def __init__(self, engine: Postgres, settings: Json) -> None:
         super().__init__(engine)
         self._connection = _open(settings)
         self._cursor = self._connection.cursor()
@@ -97,6 +100,11 @@ class PostgresConnection(Connection):
         self._former_names: dict[str, Relation] = {}
         if role := settings.get("role"):
             self.send(f"set role {role}", None)
+        self.send(f"select pg_advisory_lock_shared({_lock_key(engine.run.token)})", None)
+        # Otherwise a killed run's query goes on, and keeps its locks. Not every server has the setting.
+        with suppress(DatabaseError):
+            if self._connection.info.server_version >= 140000:
+                self.send("set client_connection_check_interval = 200", None)
         if engine.read_only:
             self.send("set default_transaction_read_only = on", None)
 
@@ -223,6 +231,9 @@ class PostgresConnection(Connection):
         )
         return [name for (name,) in rows]
 
+    def show_run_alive(self) -> None:
+        """Each connection has held the run's lock since it was opened."""
+
     def kind_of(self, relation: Relation) -> str | None:
         return KINDS.get(
             self.query(f"select (select relkind from pg_class where oid = {self.regclass(relation)})")[0][0]
@@ -326,6 +337,23 @@ class PostgresConnection(Connection):
         if config.get("unlogged") and not temporary:
             return f"create unlogged table {relation.render()}"
         return super().create_table_head(relation, config, temporary)
+
+    def create_constrained_table_sql(
+        self, relation: Relation, definition: str, names: str, sql: str, config: Json
+    ) -> str:
+        def stand_in(key: re.Match[str]) -> str:
+            name = relation.quoted(os.urandom(16).hex())
+            self.engine.key_names.setdefault(relation.render(), {})[name] = key[0]
+            return name
+
+        if UNTESTED in (relation.identifier or ""):  # the published table's keys keep their names for now
+            definition = _KEY_NAME.sub(stand_in, definition)
+        return super().create_constrained_table_sql(relation, definition, names, sql, config)
+
+    def publish(self, old: Relation | None, built: Relation, new: Relation) -> None:
+        super().publish(old, built, new)
+        for stand_in, name in self.engine.key_names.pop(built.render(), {}).items():
+            self.execute(f"alter table {new.render()} rename constraint {stand_in} to {name}")
 
     def truncate(self, relation: Relation) -> None:
         if not self.attempt(f"truncate table {relation.render()}"):  # it is refused while a foreign key points here

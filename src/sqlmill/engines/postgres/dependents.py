@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from sqlmill.engines.postgres.additions import ADDITIONS
 from sqlmill.engines.postgres.privileges import ACCESS, Access, Handover
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.runs import BACKUP
 from sqlmill.errors import DataError
 
 if TYPE_CHECKING:
@@ -130,7 +131,7 @@ class Dependents:
         own = self._own()
         views = self._views(own.oid) if own.has_views else []
         self._refuse_to_mislead(views, built)
-        retired = connection.aside(old, "__dbt_backup")
+        retired = connection.aside(old, BACKUP)
         statements = [*self._without_keys(own), connection.rename_sql(old, retired), connection.rename_sql(built, new)]
         if own.row_security and new.is_table:
             statements.append(f"alter table {new.render()} {own.row_security}")

@@ -37,6 +37,7 @@ class SnowflakeRelation(Relation):
 class SnowflakeColumn(Column):
     DECIMALS = ("number", "numeric", "decimal")
     FLOATS = (*Column.FLOATS, "decfloat")
+    SINGLES = ()  # https://docs.snowflake.com/en/sql-reference/data-types-numeric#float-float4-float8
     collation: str | None = None
 
     @classmethod

@@ -29,6 +29,8 @@ PAGE_ROWS = 10_000  # the most that SHOW gives
 _ABSENT = (2003, 2043)  # "does not exist or not authorized", from a query and from SHOW
 _PLACE = re.compile(r"(?:error )?line (\d+) at position (\d+)\s*")
 _FIRST_WORD = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+(\w*)", re.S)
+_TEXT = re.compile(r"""'(?:[^'\\]|\\.)*'|"[^"]*\"""", re.S)
+_GUARD = re.compile(r"\b(?:row access|masking|projection|aggregation|join|privacy) policy\b|\btag(?= \()", re.I)
 _CSV = (
     "type = csv skip_header = 1 field_optionally_enclosed_by = '\"' escape_unenclosed_field = none "
     "empty_field_as_null = true null_if = ('')"
@@ -75,13 +77,18 @@ class SnowflakeWriter(Writer):
     def together(self, statements: Sequence[str]) -> str:
         return super().together(["begin", *statements, "commit"])
 
-    def insert_overwrite(self, rows: Rows, config: Json, predicates: Sequence[str]) -> str:
+    def refill(self, rows: Rows) -> str:
+        """It truncates and inserts in one transaction: https://docs.snowflake.com/en/sql-reference/sql/insert"""
+        return self.insert_overwrite(rows, {})
+
+    def insert_overwrite(self, rows: Rows, config: Json) -> str:
         """As in dbt, it replaces all of the rows: Snowflake has no partitions to name."""
         names = _listed(config.get("overwrite_columns") or rows.names())
         return f"insert overwrite into {rows.target} ({names})\nselect {names} from {rows.source}"
 
 
 class SnowflakeConnection(AutocommitConnection):
+    changes_rows_atomically = True
     takes_scripts = False
     engine: Snowflake
 
@@ -242,8 +249,7 @@ class SnowflakeConnection(AutocommitConnection):
         return f"create or replace {kind}table {relation.render()}"
 
     def _clauses(self, config: Json) -> str:
-        # dbt empties a seed's table and fills it again, so people rely on its grants staying.
-        clauses = " copy grants" if config.get("copy_grants") or config.get("materialized") == "seed" else ""
+        clauses = " copy grants" if config.get("copy_grants") else ""
         if policy := config.get("row_access_policy"):
             clauses += f"\nwith row access policy {policy}"
         return clauses + (f"\nwith tag ({config['table_tag']})" if config.get("table_tag") else "")
@@ -284,7 +290,25 @@ class SnowflakeConnection(AutocommitConnection):
     def alter_type_sql(self, relation: Relation, column: Column, sql_type: str) -> str:
         return super().alter_type_sql(relation, column, _collated(column, sql_type))
 
+    def policies(self, table: Relation) -> list[str]:
+        """They bind even the table's owner: https://docs.snowflake.com/en/user-guide/security-row-intro
+
+        GET_DDL shows those that the role may not name, and only POLICY_REFERENCES those that come with a schema's tag.
+        """
+        name = self.text(table.render())
+        definition = _TEXT.sub("", self.query(f"select get_ddl('table', {name})")[0][0])
+        found = [guard.lower() for guard in _GUARD.findall(definition)]
+        if self.config.get("table_tag") and "tag" in found:
+            found.remove("tag")  # the config gives it to each table
+        function = table.information_schema("policy_references").render()
+        if referenced := self.attempt(
+            f"select policy_kind from table({function}(ref_entity_name => {name}, ref_entity_domain => 'table'))"
+        ):
+            found += [kind.lower().replace("_", " ") for (kind,) in referenced.rows]
+        return list(dict.fromkeys(found))
+
     def rewrite(self, relation: Relation, columns: Sequence[str], config: Json | None = None) -> None:
+        """ALTER changes only a length or a precision: https://docs.snowflake.com/en/sql-reference/sql/alter-table-column"""
         super().rewrite(relation, columns, self.config | {"copy_grants": True})
 
     def comments(self, relation: Relation) -> dict[str, str | None]:
@@ -303,7 +327,7 @@ class SnowflakeConnection(AutocommitConnection):
 
         https://docs.snowflake.com/en/sql-reference/sql/create-table#label-create-table-copy-grants
         """
-        return bool(self.config.get("copy_grants")) or self.config.get("materialized") == "seed"
+        return bool(self.config.get("copy_grants"))
 
     def grants(self, relation: Relation) -> Grants:
         grants: Grants = {}

@@ -74,6 +74,10 @@ class SnowflakeDialect(Dialect):
             return f"st_aswkt({value})"
         return f"to_json({value})" if kind in _SEMI_STRUCTURED else super().as_text(value, sql_type)
 
+    def identity(self, value: str, sql_type: str) -> str:
+        # As text, a timestamp or a float would lose its last digits.
+        return self.as_text(value, sql_type) if sql_type.lower() in _SPATIAL else self.cast(f"hash({value})", "text")
+
     def from_text(self, value: str, sql_type: str) -> str:
         return self.cast(f"parse_json({value})" if sql_type.lower() in _SEMI_STRUCTURED else value, sql_type)
 

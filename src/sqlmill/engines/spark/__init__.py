@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sqlmill.engines.column import Column
@@ -32,6 +33,15 @@ class SparkRelation(Relation):
     default_inclusion = Policy(database=False)
     subquery_needs_alias = False
     max_name_length = 128  # the Hive metastore's
+    # As in dbt, only a relation from the database's listing knows its format. It is read when a macro asks.
+    read_provider: Callable[[], str] | None = None
+
+    def _is_stored_as(self, provider: str) -> bool:
+        return self.read_provider is not None and self.read_provider() == provider
+
+    is_delta = property(lambda self: self._is_stored_as("delta"))
+    is_iceberg = property(lambda self: self._is_stored_as("iceberg"))
+    is_hudi = property(lambda self: self._is_stored_as("hudi"))
 
 
 class SparkColumn(Column):

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 TABLE_FORMATS = ("delta", "iceberg", "hudi")
 _REPLACEABLE_FORMATS = ("delta", "iceberg")
 _TAKES_OVER_FOLDERS = "spark.sql.legacy.allowNonEmptyLocationInCTAS"
+_HUDIS_OWN = {f"_hoodie_{n}" for n in ("commit_time", "commit_seqno", "record_key", "partition_path", "file_name")}
 _PLACE = re.compile(r"[;(] ?line (\d+),? pos (\d+)\)?")
 _DETAIL = re.compile(r"\n+(?:== SQL|JVM stacktrace|\tat )")
 
@@ -137,6 +138,12 @@ class SparkConnection(AutocommitConnection):
         views = self.attempt(f"show views in {name}") if kinds else None  # not every catalog has views
         return kinds | {row[1]: "view" for row in (views.rows if views else []) if not row[2]}
 
+    def detailed(self, listed: Relation) -> Relation:
+        return listed.replace(read_provider=lambda: self.layout(listed.render()).provider)
+
+    def view_sql(self, view: Relation) -> str:
+        return self.layout(view.render()).details.get("View Text", "")
+
     def list_schemas(self, database: str | None) -> list[str]:
         return [name for (name,) in self.query("show schemas")]
 
@@ -147,7 +154,9 @@ class SparkConnection(AutocommitConnection):
             if error.is_absence:
                 return []
             raise
-        return [self.engine.column.from_description(name, kind) for name, kind, _ in described]
+        return [
+            self.engine.column.from_description(name, kind) for name, kind, _ in described if name not in _HUDIS_OWN
+        ]
 
     def describe(self, sql: str) -> list[Column]:
         def analyse(text: str) -> Response:

@@ -26,7 +26,7 @@ class _Overwriting(Writer):
         super().__init__(connection)
         self.layout = layout
 
-    def insert_overwrite(self, rows: Rows, config: Json, predicates: Sequence[str]) -> str:
+    def insert_overwrite(self, rows: Rows, config: Json) -> str:
         wanted = [name.strip("`").lower() for name in listed(config.get("partition_by"))]
         if set(wanted) != set(self.layout.partitions) and not any("(" in name for name in wanted):
             raise DataError(
@@ -124,9 +124,9 @@ class FileWriter(_Overwriting):
         new = f"{versions.changes} where {versions.begins}"
         return self._rewrite(versions.target, kept, added, new, {_bare(end): "dbt_new_end"})
 
-    def insert_overwrite(self, rows: Rows, config: Json, predicates: Sequence[str]) -> str:
+    def insert_overwrite(self, rows: Rows, config: Json) -> str:
         if self.layout.partitions or config.get("partition_by"):
-            return super().insert_overwrite(rows, config, predicates)
+            return super().insert_overwrite(rows, config)
         # Overwriting a whole table deletes its files first, so a failure would leave it empty.
         if self.layout.is_external:
             return self.connection.keeping_a_copy_sql(rows.target, [self._overwrite_partitions(rows)])

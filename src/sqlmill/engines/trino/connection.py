@@ -247,6 +247,18 @@ class TrinoConnection(AutocommitConnection):
         self.engine.cannot_replace.add(new.database or "")
         return super().replace(old, new, create)
 
+    def policies(self, table: Relation) -> list[str]:
+        """Access control lists them nowhere, but Trino refuses to plan an UPDATE of a table that has one.
+
+        https://trino.io/docs/current/security/file-system-access-control.html#table-rules
+        """
+        column = self.columns(table)[0].quoted
+        try:
+            self.execute(f"explain (type validate) update {table.render()} set {column} = {column}")
+        except TrinoError as error:
+            return re.findall("row filter|column mask", error.message)
+        return []
+
     def _properties(self, config: Json) -> str:
         given = config.get("properties") or {}
         if not isinstance(given, dict):

@@ -165,9 +165,8 @@ def get_incremental_merge_sql(scope: Scope, arg_dict: Json) -> Any:
 
 @dispatched
 def get_incremental_insert_overwrite_sql(scope: Scope, arg_dict: Json) -> str:
-    target, source, _, columns, predicates = _unpacked(arg_dict)
-    writer = scope.connection.writer(target)
-    return writer.insert_overwrite(Rows(target, source, columns), scope.settings, as_list(predicates))
+    target, source, _, columns, _ = _unpacked(arg_dict)
+    return scope.connection.writer(target).insert_overwrite(Rows(target, source, columns), scope.settings)
 
 
 @dispatched

@@ -51,7 +51,7 @@ def _always_holds(stored: Column, incoming: Column) -> bool:
 
 
 def _is_single(column: Column) -> bool:
-    return column.sql_type.lower() in ("real", "float4", "float")
+    return column.sql_type.lower() in column.SINGLES
 
 
 def _is_same_value(dialect: Dialect, text: str, converted: str, kind: Column) -> str:

@@ -6,12 +6,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.writer import Rows
 from sqlmill.errors import DatabaseError, DataError
 from sqlmill.events import NodeProgress
 from sqlmill.graph.nodes import Json, Seed
+from sqlmill.jinja.builtins.incremental_sql import find_column
 from sqlmill.jinja.builtins.registry import macro
 from sqlmill.jinja.results import open_seed
 from sqlmill.jinja.scope import Scope
+from sqlmill.run.materializations.column_types import fit_column
 from sqlmill.run.materializations.frame import Frame
 from sqlmill.run.source_tables import refuse_to_replace_raw_table
 
@@ -86,8 +89,48 @@ def _load_beside(frame: Frame, seed: seeds.Seed | None, columns: Columns, progre
     """With no transaction, the table is made in one statement from rows that have all arrived."""
     connection, from_text = frame.connection, frame.scope.dialect.from_text
     if seed is None:
-        frame.replace(lambda table: connection.create_table_sql(table, _no_rows(frame, columns), frame.config))
+        _fill(frame, _no_rows(frame, columns))
         return
     values = ", ".join(f"{from_text(f'c{number}', kind)} as {name}" for number, (name, kind) in enumerate(columns))
     with connection.seed_texts(frame.target, seed, progress) as texts:
-        frame.replace(lambda table: connection.create_table_sql(table, f"select {values} from {texts}", frame.config))
+        _fill(frame, f"select {values} from {texts}")
+
+
+def _fill(frame: Frame, sql: str) -> None:
+    """dbt empties a seed's table and fills it again, so people rely on its grants and policies staying."""
+    connection, existing = frame.connection, frame.existing
+    policies = (
+        connection.policies(existing) if existing and existing.is_table and connection.changes_rows_atomically else []
+    )
+    is_afresh = frame.scope.call("should_full_refresh")
+    if policies and not is_afresh:
+        _refill(frame, sql, policies)
+        return
+    config = frame.config if is_afresh else frame.config | {"copy_grants": True}
+    frame.replace(lambda table: connection.create_table_sql(table, sql, config))
+    frame.was_replaced = is_afresh
+    if policies:
+        connection.warn(f"The full refresh of {frame.target} dropped its {', '.join(policies)}.")
+
+
+def _refill(frame: Frame, sql: str, policies: list[str]) -> None:
+    connection, table = frame.connection, frame.target
+    frame.refuse_to_replace_own_source()
+    with frame.staged(sql, with_model_settings=False) as rows:
+        stored, incoming = connection.columns(table), connection.columns(rows)
+        pairs = [(column, find_column(incoming, column.name)) for column in stored]
+        added = [column for column in incoming if not find_column(stored, column.name)]
+        removed = [old for old, new in pairs if new is None]
+        if added and removed:
+            raise DataError(
+                f"The column {added[0].name} may be {removed[0].name} under a new name, and would escape the table's "
+                f"{', '.join(policies)}. Rename it in the table, or make the table afresh with --full-refresh."
+            )
+        for old, new in pairs:
+            if new:
+                fit_column(frame, old, new, rows, follow_model=False)
+        for column in added:
+            connection.add_column(table, column)
+        for column in removed:
+            connection.drop_column(table, column)
+        frame.run_main(connection.writer(table).refill(Rows(table, rows, incoming)))
