@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import codecs
-import io
 import os
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from sqlmill.errors import ProjectError
 
 MAX_YAML_DEPTH = 100
 MAX_YAML_ALIASED_VALUES = 1_000_000
-_SAMPLE_LINES = 1_000
-# A few accented words score much the same in several encodings, and this one is by far the commonest.
-_WEIGHTS: dict[str | None, float] = {"Windows-1252": 1.25}
 
 KeyPath = Sequence[str | int]
 _COMMON_MISTAKES = (
@@ -30,19 +25,12 @@ _COMMON_MISTAKES = (
 _MERGE, _NO_KEY = object(), object()
 
 
-def guess_encoding(file: BinaryIO) -> str:
-    """The encoding of a file that is not valid UTF-8. If none fits, it is UTF-8, so that decoding names the fault."""
-    import chardet  # slow to import, and UTF-8 files never need it
+def guess_encoding(content: bytes) -> str:
+    """The encoding of a file that is not UTF-8."""
+    import chardet  # slow to import
 
-    # chardet scores only the start of what it is given, as prose: ASCII lines and separators mislead it.
-    lines = islice((line for line in file if not line.isascii() or b"\0" in line), _SAMPLE_LINES)
-    sample = re.sub(rb'[,;"]', b" ", b"".join([file.readline(), *lines]))
-    valid = sample.decode("utf-8", "ignore").encode()
-    if sum(byte > 127 for byte in valid) > len(sample) - len(valid):
-        return "utf-8"  # with a few stray bytes; any other encoding would garble all the valid text
-    found = chardet.detect_all(sample, True, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
-    best = max(found, key=lambda each: each["confidence"] * _WEIGHTS.get(each["encoding"], 1))
-    return codecs.lookup(best["encoding"] or "utf-8").name
+    found = chardet.detect(content, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    return codecs.lookup(found["encoding"] or "utf-8").name
 
 
 def read_text(path: Path | str, shown_as: str, guesses: dict[str, str] | None = None) -> str:
@@ -55,7 +43,7 @@ def read_text(path: Path | str, shown_as: str, guesses: dict[str, str] | None = 
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        encoding = guess_encoding(io.BytesIO(content))
+        encoding = guess_encoding(content)
         try:
             text = content.decode(encoding)
         except UnicodeDecodeError:

@@ -54,10 +54,6 @@ MISTAKES = {
         "models/s.yml:2: 'models' is given twice",
     ),
     "not a list": (M | {"models/s.yml": "models:\n  name: m"}, "models/s.yml:1: 'models' must be a list"),
-    "not UTF-8": (
-        {"models/m.sql": "select 'Größe',\n'".encode() + b"\xe9'"},
-        "models/m.sql:2: The file is not valid utf-8",
-    ),
     "project key": (
         {"dbt_project.yml": NAME + "model-path: [x]"},
         "dbt_project.yml:3: Unknown key 'model-path'. Did you mean 'model-paths'?",

@@ -55,8 +55,7 @@ def _scan(path: Path, delimiter: str | None, encoding: str | None, column_types:
     except UnicodeError:
         if encoding is not None:
             raise _undecodable(path, codec) from None
-    with path.open("rb") as content:
-        return _scan(path, delimiter, guess_encoding(content), column_types)
+    return _scan(path, delimiter, guess_encoding(path.read_bytes()), column_types)
 
 
 def _codec_name(encoding: str) -> str:
