@@ -150,3 +150,29 @@ def test_what_is_dropped_is_named_unless_it_is_made_again(project, command):
         *("unique index by_hand", "constraint paid", "not null on pay", "default of pay"),
         *("trigger audited", "rule frozen", "place in the publication feed"),
     ]
+
+
+def test_a_models_grants_leave_the_view_of_its_latest_version_alone(project):
+    config = "{latest_version_pointer: {enabled: true}, grants: {select: [reader]}}"
+    project.write({"models/m_v1.sql": "select 1 as id"})
+    project.write({"models/m.yml": f"models: [{{name: m, versions: [{{v: 1}}], config: {config}}}]"})
+    project.run("run")
+    project.query("grant select on analytics.m, analytics.m_v1 to guest")
+    project.run("run")
+    assert (readers(project), readers(project, "m_v1")) == (["guest"], ["reader"])
+
+
+def test_a_custom_materialization_that_renames_keeps_them_too(project):
+    macro = """{% materialization mine, default %}
+        {% set old, target = load_cached_relation(this), this.incorporate(type='table') %}
+        {% set backup = make_backup_relation(target, 'table') %}
+        {% if old %}{% do adapter.rename_relation(old, backup) %}{% endif %}
+        {% call statement('main') %} create table {{ target }} as {{ sql }} {% endcall %}
+        {% do adapter.commit() %}{% if old %}{% do adapter.drop_relation(backup) %}{% endif %}
+        {{ return({'relations': [target]}) }}{% endmaterialization %}"""
+    project.query("alter default privileges grant select on tables to guest")
+    project.write(model("mine") | {"macros/mine.sql": macro})
+    project.run("run")
+    before = customise(project, "m")
+    project.run("run")
+    assert access(project) == before

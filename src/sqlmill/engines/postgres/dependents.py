@@ -145,7 +145,8 @@ class Dependents:
                 f"{new.schema}.{new.identifier} is no longer a {old.type}, and cannot hide rows as it did. "
                 "So others' privileges on it were not kept."
             )
-        Handover(connection, access, new, connection.config.get("grants") or {}).complete()
+        is_nodes_own = new.identifier == getattr(connection.node, "alias", None)  # not its latest version's view
+        Handover(connection, access, new, (connection.config.get("grants") or {}) if is_nodes_own else {}).complete()
         if views:
             remade = self._with_descendants(
                 [view for view in views if view.is_direct and not self._repoint(view)], views
