@@ -162,7 +162,7 @@ class Builder:
             section, node.package_name, node.fqn, [*from_properties, *layers]
         )
         _take_config(node, config)
-        is_patched = any(layer.rendered for layer in from_properties) or getattr(node, "version", None) is not None
+        is_patched = from_properties or (isinstance(node, Model) and node.version is not None)
         self.naming.name(node, unpatched if is_patched else None)
 
     def configure_again_later(

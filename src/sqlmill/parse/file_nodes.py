@@ -251,7 +251,7 @@ class FileNodes:
         configured = [
             entry for entry in (patch.entry, patch.version) if entry and entry.data.keys() & {"config", *at_top}
         ]
-        return [entry_layer(entry, *at_top) for entry in configured]
+        return [layer for entry in configured if (layer := entry_layer(entry, *at_top)).rendered]
 
     def _calls(self, node: Code, section: str, lines_above: int = 0) -> Calls:
         builder = self.builder
