@@ -296,3 +296,9 @@ def test_a_branch_that_queries_its_own_table(duckdb_repo, built):
     reviewed(duckdb_repo, model, model.replace(" n,", " n + 0 as n,"), built, 0)
     duckdb_repo.write({"models/m.sql": model.replace("max(id)", "max(day)")})
     assert "met no rows" in duckdb_repo.review("--fail-on change", 1)["nodes"]["m"]["not_compared"]
+
+
+@pytest.mark.parametrize(("columns", "why"), [("id, n", "no longer gives: day"), ("id, n, day as d", "a rename")])
+def test_columns_that_the_next_run_refuses(duckdb_repo, columns, why):
+    after = incremental(ROWS.replace("id, n, day", columns))
+    assert why in reviewed(duckdb_repo, incremental(), after, None)["m"]["error"]

@@ -27,23 +27,25 @@ HARMLESS = {
 # Whether these change data depends on the rows and on each other.
 RISKY = {
     "stg_kind": ["table", "table", "view", "ephemeral", "incremental"],
-    "stg_filter": ["true", "true", "kind <> 'coupon'", "n < 45"],
+    "stg_filter": ["true", "true", "true", "kind <> 'coupon'", "n < 45"],
     "stg_hook": ["", "", "update {{ this }} set n = n + {{ bonus() }} where kind = 'card'", "{{ add_gift(this) }}"],
     "bonus": [0, 7],
     "facts_kind": ["incremental", "incremental", "incremental", "table"],
     "facts_key": ["id", "id", None],
-    "facts_branch": ["true", "id > LAST(id)", "day > LAST(day)", "day >= LAST(day)", "day > LAST(day) + 1"],
-    "facts_filter": ["true", "kind <> 'coupon'", "kind <> 'gift'", "kind <> 'cheque'"],
+    "facts_branch": ["true", "true", "id > LAST(id)", "day > LAST(day)", "day >= LAST(day)", "day > LAST(day) + 1"],
+    "facts_filter": ["true", "true", "true", "kind <> 'coupon'", "kind <> 'gift'", "kind <> 'cheque'"],
     "factor": [1, 3],
     "extra": [0, 5],
     "rate": [1, 2],
     "check_cols": ["all", ["n"], ["kind"]],
     "hard_deletes": ["ignore", "invalidate"],
-    "history_filter": ["true", "kind <> 'coupon'", "kind <> 'gift'"],
-    "totals_filter": ["true", "kind <> 'coupon'", "kind <> 'gift'", "n < 45"],
+    "history_filter": ["true", "true", "kind <> 'coupon'", "kind <> 'gift'"],
+    "totals_filter": ["true", "true", "kind <> 'coupon'", "kind <> 'gift'", "n < 45"],
 }
 CHOICES = HARMLESS | RISKY
-STATES = ["nothing", "current", "stale", "stale", "emptied", "sampled", "other code", "the change"]
+# A stale parent or a full refresh can hide these, so they are drawn more often.
+SUBTLE = ["facts_key", "facts_branch", "facts_filter", "history_filter", "totals_filter"]
+STATES = ["nothing", "current", "stale", "stale", "stale", "emptied", "sampled", "other code", "the change"]
 # Their values tell when a build ran.
 CLOCKS = {"loaded_at", "dbt_scd_id", "dbt_updated_at", "dbt_valid_from"}
 
@@ -99,17 +101,17 @@ class Sequence:
         self.repo, self.rng, self.day = repo, random.Random(number), 0
         rng = self.rng
         self.base = {name: rng.choice(values) for name, values in CHOICES.items()}
-        self.risky = rng.sample(list(RISKY), rng.choice([0, 0, 0, 1, 1, 1, 1, 2]))
-        harmless = rng.sample(list(HARMLESS), rng.choice([0, 1, 2] if self.risky else [1, 2]))
+        self.risky = [rng.choice([*RISKY, *SUBTLE * 4]) for _ in range(rng.choice([0, 0, 0, 1, 1, 1, 1, 1, 2]))]
+        harmless = rng.sample(list(HARMLESS), rng.choice([0, 0, 1] if self.risky else [1, 2]))
         self.edit, self.state = edited(rng, self.base, self.risky + harmless), rng.choice(STATES)
         changes = {name: value for name, value in self.edit.items() if value != self.base[name]}
         self.story = f"SQLMILL_SEED={number}: the warehouse holds {self.state}; {changes} edits {self.base}"
 
-    def new_rows(self, count):
+    def new_rows(self, kinds):
         rows = []
-        for _ in range(count):
+        for kind in kinds:
             self.day += 1
-            n, kind = self.rng.randrange(1, 60), self.rng.choice(["card", "card", "coupon"])
+            n = self.rng.randrange(1, 60)
             rows.append(f"({self.day}, {n}, '{kind}', {self.day}, date '2024-01-01' + {self.day})")
         return f"insert into raw.events values {', '.join(rows)}"
 
@@ -119,7 +121,8 @@ class Sequence:
 
     def prepare(self):
         rng, repo = self.rng, self.repo
-        repo.query(f"drop schema if exists analytics cascade; delete from raw.events; {self.new_rows(5)}")
+        rows = self.new_rows(["card"] * 4 + [rng.choice(["card", "card", "coupon"])])
+        repo.query(f"drop schema if exists analytics cascade; delete from raw.events; {rows}")
         if self.state != "nothing":
             other = edited(rng, self.base, rng.sample(["stg_filter", "stg_hook", "facts_filter", "factor", "rate"], 3))
             sample = """--sample "{'start': '2024-01-01', 'end': '2024-01-03'}" """
@@ -127,7 +130,11 @@ class Sequence:
             self.build({"other code": other, "the change": self.edit}.get(self.state, self.base), flags)
         if self.state == "stale" or (self.state != "current" and rng.random() < 0.4):
             update = f"update raw.events set n = n + 20, kind = 'coupon', day = 6 where id = {rng.randint(1, 5)}"
-            changes = [self.new_rows(2), update, f"delete from raw.events where id = {rng.randint(1, 5)}"]
+            changes = [
+                self.new_rows(["card", "coupon"]),
+                update,
+                f"delete from raw.events where id = {rng.randint(1, 5)}",
+            ]
             repo.query("; ".join(rng.sample(changes, rng.randint(1, 3))))
         repo.write(files(self.base))
         repo.git("commit", "-qam", "Base", "--allow-empty")

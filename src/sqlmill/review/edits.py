@@ -28,11 +28,11 @@ from sqlmill.graph.nodes import (
 )
 from sqlmill.jinja.builtins.incremental_sql import key_parts
 from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import BUILTINS, UserMacro
 from sqlmill.review.clock import clock_calls
 from sqlmill.review.conditions import LATER_RUNS, OTHER_TARGETS
 from sqlmill.review.data_files import DataFiles
 from sqlmill.review.hooks import HOOKS, hook_text
+from sqlmill.review.overrides import overrides, own_materialization, serves
 from sqlmill.review.rendering import Rendered, Renderer
 from sqlmill.review.sides import DATA_TYPES, REBUILT, TEST_TYPES, Sides, has_rows, keeps_rows
 
@@ -53,11 +53,8 @@ _OF_LATER_ROWS = frozenset(
     | {"strategy", "updated_at", "check_cols", "hard_deletes", "invalidate_hard_deletes"}
 )
 _OF_LATER_RUNS = frozenset({"unique_key", "incremental_strategy", "on_schema_change"})
+_READS_PROPERTIES = re.compile(r"\bmeta|\bmodel\W+(get\W+)?columns\b|\bgraph\b")
 _PLAIN_MATERIALIZATIONS = frozenset({*REBUILT, "ephemeral", "incremental"})
-# Macros that materializations call, by the kind of node that they serve. Any other built-in may serve all.
-_SERVES = {"snapshot": "snapshot", "incremental": "incremental|merge|delete_insert", "seed": "csv|seed"}
-_STRATEGY = re.compile(r"get_incremental_\w+_sql|snapshot_\w+_strategy")
-_WRITES_NO_ROWS = re.compile(r"^generate_\w+_name$|test|grant|comment|persist_docs|catalog|freshness|^(ref|source)$")
 
 
 class Edit(Struct):
@@ -122,12 +119,11 @@ class Edits:
         return was == now
 
     def changes_run_hooks(self) -> bool:
-        was, now = (
-            [(sorted(hook.tags), side.meaning(hook.raw_code, hook.package_name)) for hook in hooks]
-            for side, nodes in ((self.before, self.sides.old), (self.after, self.sides.new))
-            for hooks in [[node for node in nodes.values() if isinstance(node, Hook)]]
-        )
-        return was != now
+        def hooks(renderer: Renderer) -> list[object]:
+            found = [node for node in renderer.invocation.manifest.nodes.values() if isinstance(node, Hook)]
+            return [(sorted(hook.tags), renderer.meaning(hook.raw_code, hook.package_name)) for hook in found]
+
+        return hooks(self.before) != hooks(self.after)
 
     @cached_property
     def _shares_macros_and_vars(self) -> bool:
@@ -227,9 +223,9 @@ class Edits:
             edit.changes_hooks = True
         if old.materialized != new.materialized or new.is_ephemeral:
             return
-        was, now = _own_materialization(self.sides.base, old), _own_materialization(self.sides.head, new)
+        was, now = own_materialization(self.sides.base, old), own_materialization(self.sides.head, new)
         causes = [f"materialization {new.materialized}"] if self._means_otherwise(was, now, new.package_name) else []
-        causes += [f"macro {name}" for name in self._changed_overrides if _serves(name, new)]
+        causes += [f"macro {name}" for name in self._changed_overrides if serves(name, new)]
         edit.reasons += causes
         edit.is_opaque |= bool(causes)
         if new.materialized in ("incremental", "snapshot"):
@@ -241,7 +237,7 @@ class Edits:
     @cached_property
     def _changed_overrides(self) -> list[str]:
         """The project's versions of the macros that built-in materializations call, where they have changed."""
-        was, now = _overrides(self.sides.base), _overrides(self.sides.head)
+        was, now = overrides(self.sides.base), overrides(self.sides.head)
         package = self.sides.head.project.name
         return [name for name in was | now if self._means_otherwise(was.get(name, ""), now.get(name, ""), package)]
 
@@ -260,7 +256,9 @@ class Edits:
             is_trusted = not self._differ(was.sql, self.before.afresh(old).sql)
         if not is_trusted:
             edit.is_opaque = self.before.template(old) != self.after.template(new) or old.parents != new.parents
-            edit.is_opaque |= old.config.get("meta") != new.config.get("meta") or old.columns != new.columns
+            is_described_otherwise = old.config.get("meta") != new.config.get("meta") or old.columns != new.columns
+            texts = [new.raw_code, *self.after.macros(new).values()]
+            edit.is_opaque |= is_described_otherwise and any(map(_READS_PROPERTIES.search, texts))
         else:
             edit.changes_sql = self._differ(was.sql, now.sql)
             edit.is_opaque = self._differ(";".join(was.held_back), ";".join(now.held_back))
@@ -320,25 +318,3 @@ def _declaration(node: Built) -> object:
         columns = [(name, each.get("data_type"), each.get("constraints")) for name, each in node.columns.items()]
         return columns, node.constraints
     return None
-
-
-def _overrides(invocation: Invocation) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for _, macro in sorted(invocation.manifest.macros.items()):
-        prefix, _, name = macro.name.rpartition("__")
-        is_used = macro.package_name == invocation.project.name and prefix in ("", "default", invocation.engine.name)
-        is_built_in = is_used and (name in BUILTINS or f"default__{name}" in BUILTINS)
-        if _STRATEGY.fullmatch(name) or (is_built_in and not _WRITES_NO_ROWS.search(name)):
-            found[name] = found.get(name, "") + macro.macro_sql
-    return found
-
-
-def _serves(macro: str, node: Built) -> bool:
-    kind = next((kind for kind, pattern in _SERVES.items() if re.search(pattern, macro)), node.materialized)
-    return kind == node.materialized and not macro.startswith("materialization_")
-
-
-def _own_materialization(invocation: Invocation, node: Built) -> str:
-    name = node.materialized
-    macro = invocation.macros.materialization(name, name in invocation.engine.own_materializations, False)
-    return macro.node.macro_sql if isinstance(macro, UserMacro) else ""

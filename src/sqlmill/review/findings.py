@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct
 
 from sqlmill.graph.nodes import Code, Declared, Source
 from sqlmill.graph.results import Result
 from sqlmill.review import wording
-from sqlmill.review.columns import Pair, plain
+from sqlmill.review.columns import Pair
 from sqlmill.review.doubts import Doubts
 from sqlmill.review.edits import Edit, Edits
 from sqlmill.review.guard import NotRun, Watch
 from sqlmill.review.impact import Reach
 from sqlmill.review.plan import Plan
-from sqlmill.review.redaction import fetches_rows
-from sqlmill.review.report import ColumnDiff, Diff, Impact, Input, NodeReview, Report, Status, Table, TestReview
+from sqlmill.review.redaction import fetches_rows, problem, quoted
+from sqlmill.review.report import ColumnDiff, Diff, Impact, Input, NodeReview, Report, Status
 from sqlmill.review.runs import Kind, Run, Runs
 from sqlmill.review.sides import DATA_TYPES, TEST_TYPES, descendants, has_rows, keeps_rows, label, short
 from sqlmill.run.order import topological
-
-_SCRATCH = re.compile(r"sqlmill_review_[0-9a-f]{16}_(?:old|new|was)\d+")
-_QUOTED_STATEMENT = 80
-_VALUES_START = re.compile(r"['(=$]|\b(?:where|values|select|set)\b", re.I)
-_TEST_ORDER = ("error", "fail", "warn", "skipped", "pass")
 
 
 class Trial(Struct):
@@ -47,7 +42,6 @@ class Findings:
         self.nodes: dict[str, NodeReview] = {}
         self._children = sides.children
         self._trials: dict[str, dict[Kind, Trial]] = {}
-        self._tests: dict[str, TestReview] = {}
         self._unseen: dict[str, str] = {}  # nodes that a build here does not give their real rows, and why
         for unique_id in [*topological(self._children), *(key for key in sides.old if key not in sides.new)]:
             node = sides.node(unique_id)
@@ -153,25 +147,25 @@ class Findings:
             if review is None or unique_id not in self._reach.to_compare:
                 self._report.notes += [f"{label(result.node)}: {note}" for note in notes]
                 if result.error and (isinstance(result.error, NotRun) or run.kind != "first"):
-                    self._report.notes.append(f"{label(result.node)} was not built. {_problem(result)}")
+                    self._report.notes.append(f"{label(result.node)} was not built. {problem(result)}")
                 elif result.error and (failed := review or inputs.get(unique_id)):
-                    failed.error = _problem(result)
+                    failed.error = problem(result)
                 continue
             review.notes += notes
             trial = self._trials.setdefault(unique_id, {})[run.kind] = Trial(run)
             if isinstance(result.error, NotRun):
                 trial.not_compared = result.error.message
             elif result.error and before and before.error and run.kind != "first":
-                trial.not_compared = f"It fails on both sides in {self._named(unique_id, run)}. {_problem(result)}"
+                trial.not_compared = f"It fails on both sides in {self._named(unique_id, run)}. {problem(result)}"
             elif result.error:
-                trial.error = _problem(result)
+                trial.error = problem(result)
                 if before and before.error:
                     review.notes.append("It does not build on the base either.")
             elif result.status != "success":
-                trial.not_compared = _problem(result)
+                trial.not_compared = problem(result)
             elif before and before.status != "success":
                 when = "" if run.kind == "first" else f" in {self._named(unique_id, run)}"
-                trial.not_compared = f"It builds now, but not on the base{when}. {_problem(before)}"
+                trial.not_compared = f"It builds now, but not on the base{when}. {problem(before)}"
             elif has_rows(result.node) and (run.kind == "first" or has_rows(sides.old.get(unique_id))):
                 production = (sides.production or {}).get(unique_id)
                 if production and has_rows(sides.old[unique_id]) and not sides.find(production):
@@ -190,29 +184,7 @@ class Findings:
         sql = (node.compiled_code or "") if isinstance(node, Code) and watch.not_written else ""
         if read := sorted({name.lower() for name in watch.not_written} & {*re.findall(r"\w+", sql.lower())}):
             self._unseen.setdefault(unique_id, f"reads {read[0]}, which is written by {hook}")
-        return [f"This statement of a macro was not run: {_quote(sql, self._examples > 0)}" for sql in watch.held_back]
-
-    def add_tests(self, run: Run, results: Iterable[Result], before: Mapping[str, Result]) -> None:
-        """Each test keeps its worst result."""
-        for result in results:
-            node, earlier = result.node, before.get(result.node.unique_id)
-            test = TestReview(
-                unique_id=node.unique_id,
-                name=node.name,
-                parents=node.parents,
-                status="skipped" if isinstance(result.error, NotRun) else result.status,
-                failures=result.failures,
-                message=None if result.status == "pass" else _problem(result),
-            )
-            if earlier and not earlier.error:
-                test.status_before, test.failures_before = earlier.status, earlier.failures
-            if result.preview and (self._examples or node.resource_type == "unit_test"):  # whose rows are made up
-                test.rows = Table(result.preview.columns, [list(map(plain, row)) for row in result.preview.rows])
-            known = self._tests.setdefault(node.unique_id, test)
-            # The second run starts from rows that no table really holds, so only what the change breaks counts there.
-            counts = test.status != "skipped" and (run.kind != "second" or test.status_before == "pass")
-            if counts and _severity(test) < _severity(known):
-                self._tests[node.unique_id] = test
+        return [f"This statement of a macro was not run: {quoted(sql, self._examples > 0)}" for sql in watch.held_back]
 
     def conclude(self, runs: Runs, doubts: Doubts) -> None:
         report, sides = self._report, self._sides
@@ -242,13 +214,6 @@ class Findings:
                     each.may_differ or (each.diff is None and each.reads_changed_data is not False) for each in parents
                 )
         report.nodes, report.notes = sorted(self.nodes.values(), key=_urgency), list(dict.fromkeys(report.notes))
-        known = {test.node.unique_id for test in sides.base.manifest.broken_tests}
-        report.tests = list(self._tests.values()) + [
-            TestReview(unique_id=node.unique_id, name=node.name, parents=[], status="error", message=str(error))
-            for node, error in sides.head.manifest.broken_tests
-            if node.unique_id not in known
-        ]
-        report.tests.sort(key=lambda test: (_TEST_ORDER.index(test.status), test.name))
 
     def _settle(self, review: NodeReview, trials: list[Trial], doubts: Doubts) -> None:
         """A difference, an error or a doubt in any run is the node's."""
@@ -304,20 +269,3 @@ def _urgency(review: NodeReview) -> tuple[bool, ...]:
     differs = bool(review.diff and review.diff.differs and review.status != "added")
     may_differ = review.may_differ or review.reads_changed_data
     return not review.error, not review.breaking, not differs, not may_differ, review.status == "affected"
-
-
-def _severity(test: TestReview) -> tuple[int, bool]:
-    """The least is the worst."""
-    return _TEST_ORDER.index(test.status), (test.status, test.failures) == (test.status_before, test.failures_before)
-
-
-def _problem(result: Result) -> str:
-    if result.blocked_by:
-        return f"It needs {label(result.blocked_by)}, which was not built."
-    return _SCRATCH.sub("scratch", str(result.error or result.message))
-
-
-def _quote(sql: str, with_values: bool) -> str:
-    text = _SCRATCH.sub("scratch", " ".join(sql.split()))
-    start = text if with_values else _VALUES_START.split(text, 1)[0].strip()
-    return text if start == text and len(text) <= _QUOTED_STATEMENT else f"{start[:_QUOTED_STATEMENT]}…"

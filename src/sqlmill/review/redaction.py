@@ -1,4 +1,4 @@
-"""Error messages without the values of rows, for a report that shows no examples.
+"""Errors and statements as a report shows them: without scratch names, and without rows' values unless asked.
 
 An error can quote a value in any form. So a message is kept only if it is known not to come from rows.
 """
@@ -8,13 +8,18 @@ from __future__ import annotations
 import re
 from itertools import takewhile
 
-from sqlmill.errors import DatabaseError, TemplateError
+from sqlmill.errors import DatabaseError, DataError, TemplateError
 from sqlmill.graph.nodes import Code, Node
 from sqlmill.graph.results import Result
 from sqlmill.review.guard import GuardedDatabase, NotRun
 from sqlmill.review.rendering import Renderer
+from sqlmill.review.sides import label
 
+_SCRATCH = re.compile(r"sqlmill_review_[0-9a-f]{16}_(?:old|new|was)\d+")
+_QUOTED_STATEMENT = 80
+_VALUES_START = re.compile(r"['(=$]|\b(?:where|values|select|set)\b", re.I)
 _FETCHES_ROWS = re.compile(r"\b(run_query|statement|execute|load_agate_table)\b\s*\(")
+_ABOUT_COLUMNS = ("The query no longer gives ", "The table has columns ", "The column ", "renamed_columns ")
 _WORD = re.compile(r"\S+\s*")
 _PLAIN_WORDS = frozenset(
     """
@@ -26,6 +31,18 @@ _PLAIN_WORDS = frozenset(
     addition subtraction multiplication valueerror keyerror typeerror nameerror zerodivisionerror
     """.split()  # noqa: SIM905
 )
+
+
+def problem(result: Result) -> str:
+    if result.blocked_by:
+        return f"It needs {label(result.blocked_by)}, which was not built."
+    return _SCRATCH.sub("scratch", str(result.error or result.message))
+
+
+def quoted(sql: str, with_values: bool) -> str:
+    text = _SCRATCH.sub("scratch", " ".join(sql.split()))
+    start = text if with_values else _VALUES_START.split(text, 1)[0].strip()
+    return text if start == text and len(text) <= _QUOTED_STATEMENT else f"{start[:_QUOTED_STATEMENT]}…"
 
 
 def kind_only(message: str) -> str:
@@ -63,6 +80,8 @@ def fetches_rows(renderer: Renderer, node: Node) -> bool:
 def redact(database: GuardedDatabase, renderer: Renderer, result: Result) -> None:
     error, node = result.error, result.node
     if error is None or isinstance(error, NotRun) or node.resource_type == "unit_test":  # whose rows are made up
+        return
+    if isinstance(error, DataError) and error.message.startswith(_ABOUT_COLUMNS):
         return
     if isinstance(node, Code) and not fetches_rows(renderer, node):
         if isinstance(error, TemplateError):

@@ -37,6 +37,7 @@ from sqlmill.review.report import QueryReview, Report
 from sqlmill.review.runs import Kind, Run, Runs
 from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import TEST_TYPES, Sides, has_rows
+from sqlmill.review.tested import Tested
 from sqlmill.review.wording import listed
 
 PROGRESS = "ReviewProgress"  # the name of the notes that say what a review is busy with
@@ -109,7 +110,7 @@ class _Reviewer:
         edited = interruptibly(sides.database, edits.find)
         reach = interruptibly(sides.database, lambda: Reach(edits, edited))
         self.findings = Findings(edits, edited, reach, self.report, self.examples)
-        self.doubts = Doubts(edits, edited, reach)
+        self.doubts, self.tested = Doubts(edits, edited, reach), Tested(sides, self.examples)
         compared = reach.to_compare
         # With --against, the base was built at another moment.
         self._leaves_out_clocks = sides.production is not None and all(map(edits.keeps_clock_calls, edited))
@@ -141,6 +142,7 @@ class _Reviewer:
         for run in interruptibly(sides.database, lambda: runs.later(failed)):
             self._make(run, [key for key in tests if self._can_run_again(key, run, failed)], ask)
         self.report.queries = [[*answers[query].values()][-1] for query in sql]
+        self.report.tests = self.tested.worst_first()
         self.findings.conclude(runs, self.doubts)
 
     def _can_run_again(self, unique_id: str, run: Run, failed: set[str]) -> bool:
@@ -168,7 +170,7 @@ class _Reviewer:
         self._say(f"Comparing {len(trials)} relations")
         in_parallel(sides.head, {key: [] for key in trials}, trials, lambda node: self._compare(node, trials, clock))
         retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key, plan)]
-        self.findings.add_tests(run, [built[key] for key in tests], in_parallel(sides.base, base_order, retried, old))
+        self.tested.add(run, [built[key] for key in tests], in_parallel(sides.base, base_order, retried, old))
         interruptibly(sides.database, lambda: ask(run))
         return {key for results in (built, were_built) for key in results if results[key].status != "success"}
 
