@@ -189,16 +189,23 @@ def test_a_committed_env_file_that_changes_is_unknown(duckdb_repo):
 
 
 @pytest.mark.parametrize(
-    "read", ["read_csv('data/a.csv')", "'./data/*.csv'", "'{{ \"data\" }}/**/a.csv'", "{{ source('files', 'a') }}"]
+    "read",
+    [
+        "read_csv('data/a.csv')",
+        "read_csv(['data/a.csv'])",
+        "'./data/*.csv'",
+        "'{{ \"data\" }}/**/a.csv'",
+        "{{ source('files', 'a') }}",
+    ],
 )
 def test_a_data_file_counts_as_an_edit(duckdb_repo, read):
     before = {
-        "data/a.csv": "id,rate\n1,5\n",
+        "data/a.csv": "id,rate\n1,5\n2,6\n",
         "models/s.yml": "sources: [{name: files, meta: {external_location: 'data/{name}.csv'}, tables: [{name: a}]}]",
-        "models/m.sql": f"-- it's a file\nselect * from {read}",
+        "models/m.sql": f"-- it's a file\nselect *, 'data/a.csv' as file from {read}",
         "models/other.sql": "select 'data' as word, 'a/b' as path",
     }
-    nodes = reviewed(duckdb_repo, before, {"data/a.csv": "id,rate\n1,500\n", "README.md": "Hello."})
+    nodes = reviewed(duckdb_repo, before, {"data/a.csv": "id,rate\n1,500\n2,6\n", "README.md": "Hello."})
     assert (list(nodes), nodes["m"]["reasons"], counts(nodes["m"])) == (["m"], ["file data/a.csv"], (1, 1, 0))
 
 

@@ -12,6 +12,11 @@ from sqlmill.review.base import Base
 
 # Whatever lies between two quotes, so that an apostrophe in a comment hides nothing.
 _QUOTED = re.compile(r"""(?<=['"])[^'"\n]*[./][^'"\n]*(?=['"])""")
+# Anywhere else, a path may be a value.
+_READ = re.compile(
+    r"""\b(?:from|join)\s+['"][^'"\n]*['"]|\b(?:read_\w+|\w+_scan|st_read)\s*\(\s*(?:\[[^\]]*\]|['"][^'"\n]*['"])""",
+    re.I,
+)
 _CODE = (".sql", ".yml", ".yaml")
 
 
@@ -30,11 +35,12 @@ class DataFiles:
 
         def moved(found: re.Match[str]) -> str:
             path = Path(os.path.abspath(found[0]))
-            if not path.is_relative_to(self._root) or not any(_covers(path, each) for each in self.changed):
+            is_changed = _is_path(found[0]) and any(_covers(path, each) for each in self.changed)
+            if not (is_changed and path.is_relative_to(self._root)):
                 return found[0]
             return self._base.copy_of(path).as_posix() + "/" * found[0].endswith("/")
 
-        return _QUOTED.sub(lambda found: moved(found) if _is_path(found[0]) else found[0], sql) if self.changed else sql
+        return _READ.sub(lambda read: _QUOTED.sub(moved, read[0]), sql) if self.changed else sql
 
     def _matching(self, text: str) -> list[Path]:
         if not _is_path(text):
