@@ -3,7 +3,7 @@ import shutil
 import signal
 
 import pytest
-from harness import Project
+from harness import Project, Repository
 from warehouses import DuckDBWarehouse, PostgresServer, postgres_programs
 
 
@@ -66,3 +66,9 @@ def postgres_project(tmp_path_factory, postgres_server):
 def project(request):
     """The same test on each engine."""
     return request.getfixturevalue(f"{request.param}_project")
+
+
+@pytest.fixture
+def repository():
+    """Makes a folder a git repository, on the branch main."""
+    return Repository

@@ -106,3 +106,18 @@ class Project:
     def statuses(self):
         """The last run's statuses, by node name."""
         return {row["unique_id"].split(".")[2]: row["status"] for row in self.artifact("run_results.json")["results"]}
+
+
+class Repository:
+    def __init__(self, folder):
+        self.folder = folder
+        self("init", "-q", "-b", "main")
+
+    def __call__(self, *args):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+        return subprocess.check_output(["git", *identity, *args], cwd=self.folder, text=True).strip()
+
+    def commit(self):
+        self("add", "--all", "--", ".", ":!:*target/*", ":!:*logs/*")
+        self("commit", "-q", "--allow-empty", "-m", "A change")
+        return self("rev-parse", "HEAD")

@@ -11,12 +11,12 @@ from sqlmill.commands.compiling import COMPILED_TYPES
 from sqlmill.commands.journal import LastRun, recorded_session
 from sqlmill.commands.resuming import select_unfinished, without_appending_twice
 from sqlmill.commands.session import Outcome, Session, open_session
+from sqlmill.context.scope import scope_for
 from sqlmill.errors import closest
 from sqlmill.events import Listener
 from sqlmill.graph.manifest import BrokenTest
 from sqlmill.graph.nodes import Code, Node, Source
 from sqlmill.graph.results import Result
-from sqlmill.jinja.scope import scope_for
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.execution import Execution

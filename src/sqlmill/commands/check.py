@@ -13,7 +13,7 @@ from sqlmill.events import Listener
 from sqlmill.project.options import Options
 
 if TYPE_CHECKING:
-    from sqlmill.analysis.problems import Problem
+    from sqlmill.check.problems import Problem
 
 CHECKED_TYPES = ("model", "snapshot", "seed", "source", "test")
 
@@ -48,8 +48,8 @@ def reading_session(
 
 def check(options: Options | None = None, *, listener: Listener | None = None) -> CheckReport:
     """With `introspect=False`, no connection is made."""
-    from sqlmill.analysis.problems import Problem, Problems
-    from sqlmill.analysis.study import study
+    from sqlmill.check.analysis import study
+    from sqlmill.check.problems import Problem, Problems
 
     with reading_session("check", options, listener) as session:
         invocation, mask = session.invocation, session.reporter.mask

@@ -8,8 +8,8 @@ from pathlib import Path
 from sqlmill.commands.deps import open_without_database
 from sqlmill.commands.session import Outcome, masking_errors, new_invocation
 from sqlmill.events import Listener
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.project.options import Options
+from sqlmill.workspace.invocation import Invocation
 
 _PROJECT_FILES = (
     *("dbt_project.yml", "profiles.yml", "packages.yml", "dependencies.yml", "selectors.yml", "vars.yml"),

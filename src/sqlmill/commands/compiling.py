@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from sqlmill.commands.session import Outcome, Session, open_session
+from sqlmill.context.results import open_seed
+from sqlmill.context.scope import scope_for
 from sqlmill.errors import UsageError
 from sqlmill.events import Listener, NodeShown
 from sqlmill.graph.nodes import Code, Node, Seed
 from sqlmill.graph.results import Result, Rows
-from sqlmill.jinja.results import open_seed
-from sqlmill.jinja.scope import scope_for
 from sqlmill.parse.queries import query_node
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import attempt
@@ -91,7 +91,7 @@ def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -
         scope = scope_for(invocation, node)
         sql = Compiler(invocation, write_files=node.resource_type != "sql_operation").compile(node, scope)
         if cte:
-            from sqlmill.analysis import select_cte
+            from sqlmill.sql.analysis import select_cte
 
             sql = select_cte(sql, cte, invocation.engine.name)
         if header := node.config.get("sql_header"):

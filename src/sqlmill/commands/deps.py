@@ -5,12 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 
 from sqlmill.commands.session import Outcome, masking_errors, new_invocation
+from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.errors import SqlmillError
 from sqlmill.events import Listener
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse import loading
 from sqlmill.project.options import Options
+from sqlmill.workspace.invocation import Invocation
 
 
 def open_without_database(invocation: Invocation) -> None:

@@ -23,7 +23,7 @@ from sqlmill.graph.results import Result
 from sqlmill.project.options import Options
 
 if TYPE_CHECKING:
-    from sqlmill.analysis.study import Study
+    from sqlmill.check.analysis import Study
 
 _MOST_NAMES = 5
 
@@ -37,8 +37,8 @@ def docs_generate(
     listener: Listener | None = None,
 ) -> Outcome:
     """Write catalog.json and the site."""
-    from sqlmill.analysis.stored import row_counts, stored_tables
-    from sqlmill.analysis.study import study
+    from sqlmill.check.analysis import study
+    from sqlmill.check.stored import row_counts, stored_tables
     from sqlmill.site import write_site
     from sqlmill.site.properties import public_manifest
 
@@ -84,7 +84,7 @@ def _compiled(node: Node, found: Study) -> Result:
 
 def _lineage(found: Study) -> Json:
     """The site shows what is built, so columns that the next run might change are complete if the table agrees."""
-    from sqlmill.analysis import column_lineage
+    from sqlmill.sql.analysis import column_lineage
 
     lineage = column_lineage(found.analysis)
     for unique_id, table in found.stored.items():

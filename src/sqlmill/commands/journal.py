@@ -26,9 +26,9 @@ from sqlmill.files import write_atomically
 from sqlmill.graph.nodes import Json
 from sqlmill.graph.results import FAILED
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.project.options import Options
 from sqlmill.project.project import find_project_dir
+from sqlmill.workspace.invocation import Invocation
 
 FILE = "last_run.jsonl"
 RUNS = ("build", "run", "test", "seed", "snapshot", "clone", "run-operation")

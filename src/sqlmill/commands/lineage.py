@@ -12,11 +12,11 @@ from sqlmill.errors import UsageError, suggest
 from sqlmill.events import Listener
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Model, Node, Ref, Source
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.project.options import Options
+from sqlmill.workspace.invocation import Invocation
 
 if TYPE_CHECKING:
-    from sqlmill.analysis import ColumnRef, NodeAnalysis
+    from sqlmill.sql.analysis import ColumnRef, NodeAnalysis
 
 _LEFT_OUT = ("test", "unit_test", "operation")
 
@@ -106,8 +106,8 @@ def _node_steps(nodes: dict[str, Node], start: str, neighbours: Callable[[str], 
 
 
 def _of_column(invocation: Invocation, node: Node, name: str, descendants: Iterable[str]) -> Lineage:
-    from sqlmill.analysis import ColumnRef, downstream, upstream
-    from sqlmill.analysis.study import study
+    from sqlmill.check.analysis import study
+    from sqlmill.sql.analysis import ColumnRef, downstream, upstream
 
     found = study(invocation, descendants, connect=invocation.options.introspect)
     analysis, nodes = found.analysis, invocation.manifest.nodes

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from sqlmill.errors import UsageError
 from sqlmill.graph.nodes import Built, Json, Source
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.secrets import MASK, PLACE, SECRET_PREFIX, Secrets, secrets_among
+from sqlmill.workspace.invocation import Invocation
 
 
 def settle_secrets(invocation: Invocation, variables_read: Iterable[str]) -> None:

@@ -8,14 +8,14 @@ from typing import Any
 from sqlmill.commands.compiling import inline_node
 from sqlmill.commands.journal import LastRun, recorded_session
 from sqlmill.commands.session import Outcome
+from sqlmill.context.scope import Scope
 from sqlmill.errors import UsageError, suggest
 from sqlmill.events import Listener, Note
 from sqlmill.graph.results import Result
-from sqlmill.jinja.macros import BUILTINS, UserMacro
-from sqlmill.jinja.scope import Scope
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
+from sqlmill.workspace.macros import BUILTINS, UserMacro
 
 
 def run_operation(

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sqlmill.errors import UsageError, closest
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.project.project import PROJECT_FILE, Project
+from sqlmill.workspace.invocation import Invocation
 
 SETTING = "protected_targets"
 # These send the database nothing that the project wrote. Any other command may, if only through run_query().

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sqlmill.commands.protection import require_right_to_write
 from sqlmill.commands.session import open_session
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.autocommit import COPIED, RENAMED
 from sqlmill.engines.connection import CatalogTable, Connection
 from sqlmill.engines.relation import Relation
@@ -16,9 +17,8 @@ from sqlmill.engines.runs import UNTESTED, token_in
 from sqlmill.errors import DatabaseError, DataError, UsageError, suggest
 from sqlmill.events import Listener
 from sqlmill.graph.nodes import Built, Model, Node, Source
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.project.options import Options
+from sqlmill.workspace.invocation import Invocation
 
 Place = tuple[str, str, str]
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection
 
 from sqlmill.commands.journal import LastRun
 from sqlmill.commands.session import Session
+from sqlmill.context.scope import scope_for
 from sqlmill.errors import DataError
 from sqlmill.events import COMMITTING
 from sqlmill.graph.nodes import Model, Node
 from sqlmill.graph.results import Result
-from sqlmill.jinja.scope import scope_for
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.execution import is_test_first
 from sqlmill.run.runner import Runner

@@ -13,9 +13,9 @@ from sqlmill.commands.journal import RUNS, LastRun, is_going_on, read_journal, s
 from sqlmill.commands.session import Outcome, masking_errors, new_invocation
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Listener
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.project.options import Options
 from sqlmill.secrets import MASK
+from sqlmill.workspace.invocation import Invocation
 
 # A retry does what the first run did, and only these may be given anew.
 _OVERRIDES = (

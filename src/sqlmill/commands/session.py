@@ -23,12 +23,12 @@ from sqlmill.events import CommandStarted, Listener, Note, Reporter
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Json
 from sqlmill.graph.results import Result
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.parse import loading
 from sqlmill.parse.parser import Parser
 from sqlmill.project.options import Options
 from sqlmill.secrets import PLACE
 from sqlmill.version import __version__
+from sqlmill.workspace.invocation import Invocation
 
 if TYPE_CHECKING:
     from sqlmill.graph.state import PreviousState

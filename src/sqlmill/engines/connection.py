@@ -40,6 +40,10 @@ class Response(Struct):
     rows: list[tuple[Any, ...]] = []
 
 
+# Decides what becomes of SQL. It is told whether the engine's own code sends it, and how to send a text on.
+Gate = Callable[["Connection", str, bool, Callable[[str], Response]], Response]
+
+
 class CatalogTable(Struct):
     database: str | None
     schema: str
@@ -67,6 +71,7 @@ class Connection(ABC):
         self.comment: tuple[str, str] = ("", "")  # what goes before and after each statement
         self.in_transaction = False
         self.cancelled = False
+        self.gate: Gate | None = None
         # Whether a relation is built by the project, and so can be rebuilt if it has to be dropped.
         self.is_projects: Callable[[Relation], bool] = lambda relation: False
         self.check: Callable[[str], None] = lambda sql: None  # raises if the SQL must not be sent
@@ -130,6 +135,11 @@ class Connection(ABC):
 
     def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
         """Run SQL. A script gives its last statement's rows, and the last count of rows that any changed."""
+        if self.gate:
+            return self.gate(self, sql, send is not None, lambda text: self._execute(text, limit, send))
+        return self._execute(sql, limit, send)
+
+    def _execute(self, sql: str, limit: int | None, send: Callable[[str], Response] | None) -> Response:
         self.check(sql)
         if self.takes_scripts or send:
             return self._dispatch(sql, limit, send)

@@ -7,20 +7,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sqlmill.engines.engine import Engine
+from sqlmill.engines.engine import Engine, Key
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import BACKUP, token_in
 from sqlmill.errors import DatabaseError
 from sqlmill.events import Reporter
 
 if TYPE_CHECKING:
-    from sqlmill.engines.connection import Connection
-
-Key = tuple[str, str, str]
+    from sqlmill.engines.connection import Connection, Gate
 
 
 class Database:
-    def __init__(self, engine: Engine, reporter: Reporter, is_projects: Callable[[Relation], bool]) -> None:
+    def __init__(
+        self, engine: Engine, reporter: Reporter, is_projects: Callable[[Relation], bool], gate: Gate | None = None
+    ) -> None:
+        self.key, self._gate = engine.key, gate
         self.engine, self._reporter, self._is_projects = engine, reporter, is_projects
         self._connections: dict[int, Connection] = {}
         self._schemas: dict[Key, dict[str, Relation] | None] = {}
@@ -38,7 +39,7 @@ class Database:
                 connection = self._connections[threading.get_ident()] = self._connect()
             connection.reporter, connection.is_projects = self._reporter, self._is_projects
             connection.on_dropped, connection.cancelled = self.dropped, self.cancelled
-            connection.listed = self.relations
+            connection.listed, connection.gate = self.relations, self._gate
             connection.check = lambda sql: self.check(sql)  # it may be replaced later
         return connection
 
@@ -78,15 +79,6 @@ class Database:
             self._connections.popitem()[1].close()
         self.engine.close()
         self.engine.run.close()
-
-    def key(self, relation: Relation) -> Key:
-        """Equal for any two spellings of one relation."""
-        fold, quoted = self.engine.fold, relation.quote_policy
-        return (
-            fold(relation.database or self.engine.database or "", quoted.database),
-            fold(relation.schema or "", quoted.schema),
-            fold(relation.identifier or "", quoted.identifier),
-        )
 
     def _listed(self, relation: Relation) -> dict[str, Relation] | None:
         schema = relation.replace(identifier=None, limit=None, row_filter=None)

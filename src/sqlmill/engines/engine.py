@@ -20,6 +20,8 @@ from sqlmill.project.profile import Target
 if TYPE_CHECKING:
     from sqlmill.engines.connection import Connection
 
+Key = tuple[str, str, str]
+
 
 class Engine(ABC):
     """A subclass imports its driver only in `connect`, so that `parse` and `ls` never load it."""
@@ -110,6 +112,15 @@ class Engine(ABC):
     def fold(self, name: str, quoted: bool) -> str:
         """A name as the engine compares it."""
         return name if quoted else name.lower()
+
+    def key(self, relation: Relation) -> Key:
+        """Equal for any two spellings of one relation."""
+        fold, quoted = self.fold, relation.quote_policy
+        return (
+            fold(relation.database or self.database or "", quoted.database),
+            fold(relation.schema or "", quoted.schema),
+            fold(relation.identifier or "", quoted.identifier),
+        )
 
     def fold_column(self, stored: str) -> str:
         """A column's stored name as the engine compares it."""

@@ -1,1 +1,1 @@
-"""dbt's Jinja: the sandbox, the context, macro lookup and the built-in macros."""
+"""Running templates. It knows nothing of dbt."""

@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from sqlmill.context.references import Calls
+from sqlmill.context.scope import Scope
 from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.graph.manifest import Declaration, RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.references import Calls
-from sqlmill.jinja.scope import Scope
 from sqlmill.parse.cache import Shelf
 from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, is_stray, merge, own_settings, slips
 from sqlmill.parse.naming import Naming, as_in_own_file
 from sqlmill.parse.properties import Entry
 from sqlmill.parse.renders import Renders
+from sqlmill.workspace.invocation import Invocation
 
 
 class Layer(NamedTuple):

@@ -26,7 +26,7 @@ from sqlmill.files import write_atomically
 from sqlmill.version import __version__
 
 UNUSED_DAYS_KEPT = 30
-_PARSING_CODE = ("", "engines", "graph", "jinja", "jinja/builtins", "parse", "project")
+_PARSING_CODE = ("", "builtins", "context", "engines", "graph", "jinja", "parse", "project", "workspace")
 
 
 def digest(*parts: str) -> bytes:

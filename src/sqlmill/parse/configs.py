@@ -10,9 +10,9 @@ from typing import Any
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, closest, suggest
 from sqlmill.graph.nodes import Json
-from sqlmill.jinja.macros import MacroLibrary
 from sqlmill.project.project import CONFIG_TREES, Project
 from sqlmill.project.shapes import SHAPES, Shape, problems
+from sqlmill.workspace.macros import MacroLibrary
 
 _COMMON: Json = {
     "enabled": True,

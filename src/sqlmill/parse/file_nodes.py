@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any, NamedTuple
 
+from sqlmill.context.event_time import GRAINS, as_utc
+from sqlmill.context.references import Calls
 from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Resource, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.jinja.event_time import GRAINS, as_utc
-from sqlmill.jinja.references import Calls
 from sqlmill.parse.builder import Builder, Layer, entry_layer
 from sqlmill.parse.configs import as_hook
 from sqlmill.parse.discovery import File, Files

@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sqlmill.context.functions import local_md5
+from sqlmill.context.generic_tests import KWARGS_NAME, plain_ref
+from sqlmill.context.references import Calls
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.jinja.functions import local_md5
-from sqlmill.jinja.generic_tests import KWARGS_NAME, plain_ref
-from sqlmill.jinja.macros import UserMacro
-from sqlmill.jinja.references import Calls
 from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.properties import Entry, Keys
+from sqlmill.workspace.macros import UserMacro
 
 CONFIG_KEYS = frozenset(
     {"severity", "tags", "enabled", "where", "limit", "warn_if", "error_if", "fail_calc", "store_failures"}

@@ -10,10 +10,10 @@ from functools import cache
 
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code, GenericTest
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import UserMacro
 from sqlmill.parse.cache import Shelf, digest
 from sqlmill.secrets import SECRET_PREFIX
+from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.macros import UserMacro
 
 Input = tuple[str, str]  # "var" or "env_var", and a name
 # With no name caught, the name is computed, and any var may be meant.

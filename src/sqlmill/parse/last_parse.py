@@ -22,13 +22,13 @@ from sqlmill.events import Event, Listener, Note, Output, Reporter
 from sqlmill.files import read_text
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import GenericTest, Model, Node
-from sqlmill.jinja.invocation import Invocation, Reads
 from sqlmill.parse.builder import Builder
 from sqlmill.parse.cache import Cache, Shelf, digest
 from sqlmill.parse.discovery import Files
 from sqlmill.parse.file_nodes import FileNodes, trimmed
 from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.renders import Surroundings, Unrepeatable, still_hold, surroundings
+from sqlmill.workspace.invocation import Invocation, Reads
 
 # How the names begin of events that an edit to a model may end: those of templates, and of its file's encoding.
 _NOT_REPEATED = ("Jinja", "EncodingGuessed")

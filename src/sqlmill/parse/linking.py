@@ -5,10 +5,10 @@ from __future__ import annotations
 import graphlib
 from typing import Any
 
+from sqlmill.context.references import find_target, missing_target
 from sqlmill.errors import SqlmillError, closest
 from sqlmill.graph.manifest import REFERABLE, BrokenTest
 from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node, Ref
-from sqlmill.jinja.references import find_target, missing_target
 from sqlmill.parse.builder import Builder
 
 _KEY_TESTS = {"unique": "unique", "unique_combination_of_columns": "unique", "not_null": "not_null"}

@@ -5,15 +5,15 @@ from __future__ import annotations
 import io
 from typing import Any
 
+from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.engines import engine_for
 from sqlmill.errors import ProjectError, UsageError
 from sqlmill.files import read_text
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.project.profile import load_target
 from sqlmill.project.project import Project, find_project_dir
 from sqlmill.secrets import SECRET_PREFIX, secrets_among
 from sqlmill.version import DBT_VERSION
+from sqlmill.workspace.invocation import Invocation
 
 # dbt's other flags either are acted on, or change only its warnings and its speed.
 _UNSUPPORTED_FLAGS = (

@@ -7,13 +7,13 @@ from functools import cached_property, partial
 
 from msgspec.structs import replace
 
+from sqlmill.context.scope import Scope
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.manifest import REFERABLE
 from sqlmill.graph.nodes import Built, Model, Version
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import BUILTINS
-from sqlmill.jinja.scope import Scope
+from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.macros import BUILTINS
 
 _PARTS = ("database", "schema", "alias")
 _NAME_FIELDS = frozenset({*_PARTS, "identifier", "relation_name"})

@@ -7,16 +7,14 @@ from functools import cache
 from types import CodeType
 from typing import Any
 
-import sqlmill.jinja.builtins  # noqa: F401
+import sqlmill.builtins  # noqa: F401
+from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.files import load_yaml, read_text
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Doc, Json
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import compile_source
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import MacroLibrary
-from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse import declared
 from sqlmill.parse.ahead import working_ahead
 from sqlmill.parse.builder import Builder, Layer
@@ -31,6 +29,8 @@ from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
 from sqlmill.parse.relation_configs import name_relations
 from sqlmill.parse.sources import add_sources
 from sqlmill.secrets import secrets_among
+from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.macros import MacroLibrary
 
 _PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
 _SEMANTIC = ("semantic_models", "metrics", "saved_queries")

@@ -6,16 +6,16 @@ import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.errors import ProjectError, SqlmillError, TemplateError, suggest
 from sqlmill.files import yaml_line
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.discovery import File
 from sqlmill.project.project import HOOK_KEYS
 from sqlmill.project.shapes import problems
+from sqlmill.workspace.invocation import Invocation
 
 Keys = tuple[str | int, ...]
 

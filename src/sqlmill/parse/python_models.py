@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
+from sqlmill.context.references import Calls
 from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Ref
-from sqlmill.jinja.references import Calls
 
 
 def python_calls(source: str, path: str, lines_above: int) -> Calls:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from sqlmill.graph.nodes import Code
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.parse.configs import DEFAULTS
+from sqlmill.workspace.invocation import Invocation
 
 
 def query_node(invocation: Invocation, sql: str, name: str, flag: str) -> Code:

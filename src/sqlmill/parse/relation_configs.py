@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from sqlmill.context.references import find_target, relation_for, wanted_by
 from sqlmill.errors import ProjectError
 from sqlmill.graph.manifest import RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Source
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.references import find_target, relation_for, wanted_by
 from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.cache import Shelf
+from sqlmill.workspace.invocation import Invocation
 
 _HOOKS = ("pre-hook", "post-hook")
 # These decide whether and where the node is built. They stay as dbt has them, or the table would move.

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import msgspec
 
+from sqlmill.context.generic_tests import render_test, test_arguments
+from sqlmill.context.references import Calls, relation_for, wanted_by
+from sqlmill.context.scope import Scope
+from sqlmill.context.settings_scope import read_flag
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Built, Code, GenericTest, Json
-from sqlmill.jinja.generic_tests import render_test, test_arguments
-from sqlmill.jinja.invocation import Invocation, Reads
-from sqlmill.jinja.references import Calls, relation_for, wanted_by
-from sqlmill.jinja.scope import Scope
-from sqlmill.jinja.settings_scope import read_flag
-from sqlmill.jinja.written_config import written_config
 from sqlmill.parse.cache import Shelf, digest
+from sqlmill.parse.written_config import written_config
+from sqlmill.workspace.invocation import Invocation, Reads
 
 Surroundings = tuple[dict[str, bytes | None], Json]  # digests of environment variables, and the values of flags
 

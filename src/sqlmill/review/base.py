@@ -12,17 +12,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Reporter
 from sqlmill.files import load_yaml, read_text
 from sqlmill.graph.nodes import Json
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.parse import loading
 from sqlmill.parse.parser import Parser
 from sqlmill.project.project import PROJECT_FILE, Project
 from sqlmill.review.git import Commit, Repository
+from sqlmill.workspace.invocation import Invocation
 
 
 class Base:

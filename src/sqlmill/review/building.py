@@ -8,13 +8,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import sqlmill.run.materializations  # noqa: F401
+from sqlmill.context.event_time import as_utc, shift, truncate
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, SqlmillError, TemplateError
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.graph.results import Result
-from sqlmill.jinja.event_time import as_utc, shift, truncate
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.review.clock import Clock, pin_jinja_clock
 from sqlmill.review.guard import GuardedDatabase, NotRun, Watch
 from sqlmill.review.hooks import HOOKS, run_on_own_rows
@@ -25,6 +24,7 @@ from sqlmill.run.compiler import Compiler
 from sqlmill.run.order import Edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
+from sqlmill.workspace.invocation import Invocation
 
 T = TypeVar("T")
 _WITHOUT_EFFECTS: Json = {

@@ -11,11 +11,11 @@ from typing import Self
 from sqlglot import tokenize
 from sqlglot.errors import TokenError
 
+from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.results import now
-from sqlmill.jinja.scope import Scope
 from sqlmill.review.columns import family_of
 from sqlmill.review.guard import GuardedDatabase
 

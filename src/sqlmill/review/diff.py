@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection
-from sqlmill.jinja.builtins.incremental_sql import find_column
 from sqlmill.review.columns import Pair, plain, shown
 from sqlmill.review.report import ChangedRow, ColumnDiff, Diff, Table
 

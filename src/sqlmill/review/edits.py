@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from sqlmill.analysis import fingerprint
+from sqlmill.builtins.incremental_sql import key_parts
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import (
     Built,
@@ -26,8 +26,6 @@ from sqlmill.graph.nodes import (
     Source,
     UnitTest,
 )
-from sqlmill.jinja.builtins.incremental_sql import key_parts
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.review.clock import clock_calls
 from sqlmill.review.conditions import LATER_RUNS, OTHER_TARGETS
 from sqlmill.review.data_files import DataFiles
@@ -35,6 +33,8 @@ from sqlmill.review.hooks import HOOKS, hook_text
 from sqlmill.review.overrides import overrides, own_materialization, serves
 from sqlmill.review.rendering import Rendered, Renderer
 from sqlmill.review.sides import DATA_TYPES, REBUILT, TEST_TYPES, Sides, has_rows, keeps_rows
+from sqlmill.sql.analysis import fingerprint
+from sqlmill.workspace.invocation import Invocation
 
 # Configs by what they can change. Any other may change a node's rows.
 _DESCRIPTIVE = frozenset(

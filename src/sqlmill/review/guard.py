@@ -64,7 +64,7 @@ class GuardedDatabase(Database):
     """
 
     def __init__(self, engine: Engine, reporter: Reporter, scratch_prefix: str) -> None:
-        super().__init__(engine, reporter, lambda relation: False)
+        super().__init__(engine, reporter, lambda relation: False, self._filter)
         self._prefix, self._local = scratch_prefix, threading.local()
 
     @property
@@ -85,12 +85,8 @@ class GuardedDatabase(Database):
                 self._connections.pop(threading.get_ident()).close()
 
     def connection(self) -> Connection:
-        is_new = threading.get_ident() not in self._connections
-        connection = super().connection()
-        if is_new:
-            self._guard(connection)
         self._note_question()
-        return connection
+        return super().connection()
 
     def relations(self, schema: Relation) -> list[Relation]:
         self._note_question()
@@ -104,26 +100,18 @@ class GuardedDatabase(Database):
         if self._watch:
             self._watch.asked_database = True
 
-    def _guard(self, connection: Connection) -> None:
-        unguarded = connection.execute
-
-        def execute(sql: str, limit: int | None = None, send: Send | None = None) -> Response:
-            if (watch := self._watch) is None:
-                return unguarded(sql, limit, send)
-            statements = list(read_statements(sql, self.engine))
-            # Only an engine's own code gives `send`, as when it uploads a seed.
-            is_engines = send is not None and [statement.kind for statement in statements] == ["unknown"]
-            admitted = [statement for statement in statements if is_engines or watch.admits(statement)]
-            if admitted and not connection.has_transactions:  # a script stays whole, as its parts may share a session
-                is_whole = len(admitted) == len(statements)
-                return unguarded(sql if is_whole else "\n;".join(each.text for each in admitted), limit, send)
-            response = Response()
-            for statement in admitted:
-                text = sql if len(statements) == 1 else statement.text
-                response = _run(connection, watch, statement.kind, text, lambda text: unguarded(text, limit, send))
-            return response
-
-        connection.execute = execute  # type: ignore[method-assign]
+    def _filter(self, connection: Connection, sql: str, is_engines: bool, send: Send) -> Response:
+        if (watch := self._watch) is None:
+            return send(sql)
+        statements = list(read_statements(sql, self.engine))
+        is_upload = is_engines and [statement.kind for statement in statements] == ["unknown"]
+        admitted = [statement for statement in statements if is_upload or watch.admits(statement)]
+        if admitted and not connection.has_transactions:  # a script stays whole, as its parts may share a session
+            return send(sql if len(admitted) == len(statements) else "\n;".join(each.text for each in admitted))
+        response = Response()
+        for statement in admitted:
+            response = _run(connection, watch, statement.kind, sql if len(statements) == 1 else statement.text, send)
+        return response
 
 
 def _run(connection: Connection, watch: Watch, kind: str, sql: str, send: Send) -> Response:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
+from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Node
-from sqlmill.jinja.scope import Scope
 from sqlmill.review.guard import Watch
 from sqlmill.review.statements import read_statements
 

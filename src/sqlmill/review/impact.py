@@ -8,14 +8,14 @@ from functools import cached_property, lru_cache
 
 import msgspec
 
-from sqlmill import analysis
-from sqlmill.analysis import Change, NodeAnalysis
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Code, Source
 from sqlmill.review.edits import Edit, Edits
 from sqlmill.review.hooks import CHANGES_ROWS, hook_text
 from sqlmill.review.rendering import Renderer
 from sqlmill.review.sides import DATA_TYPES, descendants, has_rows, keeps_rows
+from sqlmill.sql import analysis
+from sqlmill.sql.analysis import Change, NodeAnalysis
 
 _UNKNOWN = Change("unknown")
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|\{#.*?#\}", re.S)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sqlmill.builtins.incremental_sql import key_parts
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Built, GenericTest, Model
-from sqlmill.jinja.builtins.incremental_sql import key_parts
 
 _UNIQUE = ("primary_key", "unique")
 _KEY_TESTS = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from sqlmill.graph.nodes import Built
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import BUILTINS, UserMacro
+from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.macros import BUILTINS, UserMacro
 
 # Macros that materializations call, by the kind of node that they serve. Any other built-in may serve all.
 _SERVES = {"snapshot": "snapshot", "incremental": "incremental|merge|delete_insert", "seed": "csv|seed"}

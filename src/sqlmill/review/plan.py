@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Built, Source
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import DATA_TYPES, Sides
+from sqlmill.workspace.invocation import Invocation
 
 
 class Plan:

@@ -6,9 +6,9 @@ import math
 from datetime import date, timedelta
 from typing import Any
 
+from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection
-from sqlmill.jinja.builtins.incremental_sql import find_column
 from sqlmill.review.columns import Pair, as_double, comparable, family_of, plain, shown
 from sqlmill.review.diff import Side
 from sqlmill.review.report import Bar, ColumnDiff, Diff, Profile

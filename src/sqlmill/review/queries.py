@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sqlmill.context.references import find_target
+from sqlmill.context.scope import scope_for
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Code
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.references import find_target
-from sqlmill.jinja.scope import scope_for
 from sqlmill.parse.queries import query_node
 from sqlmill.review.columns import plain
 from sqlmill.review.diff import Side, compare
@@ -16,6 +15,7 @@ from sqlmill.review.redaction import arises_without_rows, kind_only
 from sqlmill.review.report import QueryReview, Table
 from sqlmill.review.sides import Sides
 from sqlmill.run.compiler import Compiler
+from sqlmill.workspace.invocation import Invocation
 
 ROWS_SHOWN = 20
 

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from sqlglot.errors import TokenError
 
-from sqlmill.analysis import fingerprint
-from sqlmill.analysis.dialects import rules_for
-from sqlmill.analysis.parsing import significant_words
+from sqlmill.context.scope import scope_for
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import scope_for
 from sqlmill.review.clock import pin_jinja_clock
 from sqlmill.review.conditions import guarded_by
 from sqlmill.review.sides import Sides
 from sqlmill.run.compiler import Compiler
+from sqlmill.sql.analysis import fingerprint
+from sqlmill.sql.analysis.dialects import rules_for
+from sqlmill.sql.analysis.parsing import significant_words
+from sqlmill.workspace.invocation import Invocation
 
 _JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.S)
 _JINJA_TAG = re.compile(r"\{[{%].*?[}%]\}", re.S)

@@ -7,13 +7,12 @@ from typing import Any
 
 import msgspec
 
+from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.engines import engine_for
 from sqlmill.errors import DatabaseError
 from sqlmill.events import Note
 from sqlmill.graph.nodes import Built, Node
 from sqlmill.graph.results import Result
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.settings_scope import SettingsScope
 from sqlmill.project.profile import load_target
 from sqlmill.review import queries
 from sqlmill.review.base import Base
@@ -39,6 +38,7 @@ from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import TEST_TYPES, Sides, has_rows
 from sqlmill.review.tested import Tested
 from sqlmill.review.wording import listed
+from sqlmill.workspace.invocation import Invocation
 
 PROGRESS = "ReviewProgress"  # the name of the notes that say what a review is busy with
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Node, Source
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.review.guard import GuardedDatabase
+from sqlmill.workspace.invocation import Invocation
 
 DATA_TYPES = ("model", "seed", "snapshot", "function")
 TEST_TYPES = ("test", "unit_test")

@@ -10,8 +10,8 @@ from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.events import Note
 from sqlmill.graph.nodes import Code, Node
 from sqlmill.graph.results import Result, Timing, now
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.run.compiler import EphemeralError
+from sqlmill.workspace.invocation import Invocation
 
 
 class Stopwatch:

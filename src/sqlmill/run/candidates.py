@@ -6,13 +6,12 @@ import re
 
 from msgspec.structs import replace
 
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import UNTESTED
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Built, Code, Json, Source
 from sqlmill.graph.results import Result
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.run.attempt import Stopwatch
 from sqlmill.run.materializations.frame import Frame
@@ -20,6 +19,7 @@ from sqlmill.run.materializations.renames import declared_renames, rename_declar
 from sqlmill.run.row_hooks import changes_rows, guard_hooks
 from sqlmill.run.runner import Runner
 from sqlmill.run.table_copies import checksum, copy_changes, copy_defaults
+from sqlmill.workspace.invocation import Invocation
 
 MATERIALIZATIONS = ("table", "view", "incremental", "materialized_view", "seed", "snapshot")
 # One statement that can write no rows, with no Jinja but `this`.

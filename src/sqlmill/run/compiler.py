@@ -6,13 +6,13 @@ import re
 import threading
 from collections.abc import Iterable
 
+from sqlmill.context.generic_tests import render_test, test_arguments
+from sqlmill.context.scope import Scope, scope_for
+from sqlmill.context.target_files import write_node_file
 from sqlmill.errors import SqlmillError, TemplateError, suggest
 from sqlmill.graph.nodes import Built, Code, GenericTest, Json, Source
-from sqlmill.jinja.generic_tests import render_test, test_arguments
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import Scope, scope_for
-from sqlmill.jinja.target_files import write_node_file
 from sqlmill.parse.relation_configs import follow_relations
+from sqlmill.workspace.invocation import Invocation
 
 _LEADING_WITH = re.compile(r"(?:\s++|--[^\n]*+|/\*.*?\*/)*+with(?:\s+recursive\b)?(?!\w)", re.I | re.S)
 

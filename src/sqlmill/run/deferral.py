@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 
+from sqlmill.context.references import relation_for
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Built
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.references import relation_for
 from sqlmill.sql.writes import ROW_VERBS, Write, writes
+from sqlmill.workspace.invocation import Invocation
 
 
 class _Session(threading.local):

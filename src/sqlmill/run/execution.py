@@ -6,18 +6,18 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from sqlmill.context.scope import Scope
 from sqlmill.errors import closest
 from sqlmill.events import NodeFinished, RunFinished, RunStarted
 from sqlmill.graph.manifest import BrokenTest
 from sqlmill.graph.nodes import Built, Node
 from sqlmill.graph.results import Result
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import Scope
 from sqlmill.run.attempt import failure
 from sqlmill.run.hooks import end_of_run_names, hooks_of, run_hooks
 from sqlmill.run.order import build_edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
+from sqlmill.workspace.invocation import Invocation
 
 if TYPE_CHECKING:
     from sqlmill.run.publishing import GatedBuild

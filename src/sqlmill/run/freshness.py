@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from datetime import UTC, datetime, timedelta
 
+from sqlmill.context.event_time import as_utc
+from sqlmill.context.scope import scope_for
 from sqlmill.engines.connection import Response
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.graph.results import Result
-from sqlmill.jinja.event_time import as_utc
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import scope_for
+from sqlmill.workspace.invocation import Invocation
 
 
 def _limit(rule: Json) -> timedelta | None:

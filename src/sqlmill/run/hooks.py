@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from sqlmill.context.results import AttributeDict
+from sqlmill.context.scope import scope_for
 from sqlmill.events import NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Built, Hook, Json
 from sqlmill.graph.results import Result
-from sqlmill.jinja.invocation import Invocation, as_dict
-from sqlmill.jinja.results import AttributeDict
-from sqlmill.jinja.scope import scope_for
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
+from sqlmill.workspace.invocation import Invocation, as_dict
 
 
 def hooks_of(invocation: Invocation, when: str) -> list[Hook]:

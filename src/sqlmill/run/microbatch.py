@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import datetime
 
+from sqlmill.context.event_time import as_utc, sample_window, shift, truncate
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.graph.nodes import Model
 from sqlmill.graph.results import Result
-from sqlmill.jinja.event_time import as_utc, sample_window, shift, truncate
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.run.attempt import failure
+from sqlmill.workspace.invocation import Invocation
 
 Span = tuple[datetime, datetime]
 _ID_FORMATS = {"hour": "%Y%m%dT%H", "day": "%Y%m%d", "month": "%Y%m", "year": "%Y"}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from sqlmill.graph.nodes import Built, Node, Seed
-from sqlmill.jinja.invocation import Invocation
+from sqlmill.workspace.invocation import Invocation
 
 Edges = dict[str, list[str]]  # unique_id -> the nodes that wait for it
 _LONGER_THAN_ANY_RUN = 1e8  # seconds

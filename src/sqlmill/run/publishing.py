@@ -7,11 +7,11 @@ from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
+from sqlmill.context.target_files import write_node_file
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Event, NodeFinished, NodeStarted, Note, Reporter
 from sqlmill.graph.nodes import Built, Code, Node
 from sqlmill.graph.results import Result
-from sqlmill.jinja.target_files import write_node_file
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.candidates import MATERIALIZATIONS, AsideRunner, Candidate, Rehearsal, keep_compiled
 from sqlmill.run.gates import Gate, plan_gates

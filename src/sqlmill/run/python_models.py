@@ -6,8 +6,8 @@ import traceback
 from types import SimpleNamespace
 from typing import Any
 
+from sqlmill.context.scope import Scope
 from sqlmill.errors import SqlmillError
-from sqlmill.jinja.scope import Scope
 
 
 class _Config:

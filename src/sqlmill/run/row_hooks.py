@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
+from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Json
-from sqlmill.jinja.scope import Scope
 from sqlmill.sql.writes import writes
 
 # These look at Jinja that has not been rendered, which is not yet SQL that `writes` could read.

@@ -7,19 +7,19 @@ from contextlib import contextmanager
 from typing import Any
 
 import sqlmill.run.materializations  # noqa: F401
+from sqlmill.builtins.contracts import refuse_ignored_schema_changes
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, TemplateError, suggest
 from sqlmill.events import Note
 from sqlmill.graph.nodes import Built, Code, Model, Node, Source, UnitTest
 from sqlmill.graph.results import Result
-from sqlmill.jinja.builtins.contracts import refuse_ignored_schema_changes
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import UserMacro
-from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.materializations.data_test import judge
 from sqlmill.run.source_tables import record_build, refuse_to_replace_raw_table
+from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.macros import UserMacro
 
 
 class Runner:

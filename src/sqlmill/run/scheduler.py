@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from sqlmill.events import NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
-from sqlmill.jinja.invocation import Invocation
 from sqlmill.run.order import Edges, urgencies
+from sqlmill.workspace.invocation import Invocation
 
 
 def _from_selected_on(children: Edges, selected: Collection[str]) -> Edges:

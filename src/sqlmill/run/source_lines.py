@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Code, GenericTest
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.macros import SPACED_TAG_ADVICE
+from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.macros import SPACED_TAG_ADVICE
 
 _TAG = re.compile(r"\{[{%#].*?[}%#]\}")
 

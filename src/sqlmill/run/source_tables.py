@@ -10,12 +10,12 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.files import write_atomically
 from sqlmill.graph.nodes import Built, Source
-from sqlmill.jinja.invocation import Invocation
-from sqlmill.jinja.scope import Scope
+from sqlmill.workspace.invocation import Invocation
 
 
 def refuse_to_write_own_source(scope: Scope, place: str, is_there: Callable[[Source], bool]) -> None:

@@ -6,15 +6,15 @@ import re
 from collections import Counter
 from typing import Any
 
+from sqlmill.builtins.incremental_sql import find_column
+from sqlmill.context.references import find_target, missing_target
+from sqlmill.context.results import open_seed
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.graph.nodes import Built, Json, Model, Node, Seed, Source, UnitTest
 from sqlmill.graph.results import Result, Rows
-from sqlmill.jinja.builtins.incremental_sql import find_column
-from sqlmill.jinja.references import find_target, missing_target
-from sqlmill.jinja.results import open_seed
-from sqlmill.jinja.scope import Scope, scope_for
 from sqlmill.run.compiler import Compiler, with_ctes, without_final_semicolon
 
 

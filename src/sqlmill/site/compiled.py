@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
 
-from sqlmill.jinja.scope import Scope
+from sqlmill.context.scope import Scope
 from sqlmill.site.columns import parents_of
 from sqlmill.site.source_code import HIDDEN, public_code
 

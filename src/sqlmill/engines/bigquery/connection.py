@@ -84,7 +84,7 @@ class BigQueryConnection(AutocommitConnection):
     def _header(self) -> str:
         return str(self.config.get("sql_header") or "").strip()
 
-    def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
+    def _execute(self, sql: str, limit: int | None, send: Callable[[str], Response] | None) -> Response:
         # Each job starts afresh, so a header that is sent alone goes with the queries that come after it.
         if self._header and sql.strip() == self._header:
             self._wants_header = self.node
@@ -94,7 +94,7 @@ class BigQueryConnection(AutocommitConnection):
         elif self._header and sql.startswith(f"{self._header}\ndeclare {_MAX_PARTITION} "):
             declaration, _, rest = sql.removeprefix(f"{self._header}\n").partition("\n")
             sql = f"{declaration}\n{self._header}\n{rest}"  # a script's declarations must come first
-        return super().execute(sql, limit, send)
+        return super()._execute(sql, limit, send)
 
     def send(self, sql: str, limit: int | None) -> Response:
         with translating(sql):

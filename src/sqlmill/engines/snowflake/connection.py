@@ -99,10 +99,10 @@ class SnowflakeConnection(AutocommitConnection):
         self._warehouse: str | None = None
         self._usual_warehouse = engine.settings.get("warehouse")
 
-    def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
+    def _execute(self, sql: str, limit: int | None, send: Callable[[str], Response] | None) -> Response:
         self._follow_node()
         try:
-            return super().execute(sql, limit, send)
+            return super()._execute(sql, limit, send)
         except DatabaseError:
             self.rollback()  # now, since the next DROP would commit half of the script
             raise

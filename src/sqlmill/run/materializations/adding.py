@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from datetime import datetime
 
+from sqlmill.builtins.incremental_sql import find_column, key_match, key_parts, qualify
+from sqlmill.context.event_time import between
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.writer import INCOMING, STORED
-from sqlmill.jinja.builtins.incremental_sql import find_column, key_match, key_parts, qualify
-from sqlmill.jinja.event_time import between
 from sqlmill.run.materializations.frame import Frame
 from sqlmill.run.table_copies import fingerprint
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from sqlmill.builtins.registry import macro
+from sqlmill.builtins.statements import run_statement
+from sqlmill.context.scope import Scope
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
 from sqlmill.graph.results import Result, Rows
-from sqlmill.jinja.builtins.registry import macro
-from sqlmill.jinja.builtins.statements import run_statement
-from sqlmill.jinja.scope import Scope
 
 ROWS_SHOWN = 5
 _ANY_ROW_FAILS = {"fail_calc": "count(*)", "warn_if": "!= 0", "error_if": "!= 0"}

@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sqlmill.builtins.statements import run_statement
+from sqlmill.context.partial_builds import MissingRows
+from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, DataError
 from sqlmill.events import COMMITTED, COMMITTING, REFUSED, Note
 from sqlmill.graph.nodes import Built, Code, Json
-from sqlmill.jinja.builtins.statements import run_statement
-from sqlmill.jinja.partial_builds import MissingRows
-from sqlmill.jinja.scope import Scope
 from sqlmill.run.row_hooks import changes_rows
 from sqlmill.run.source_tables import refuse_to_replace_raw_table, refuse_to_write_own_source
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
+from sqlmill.builtins.contracts import is_enforced
+from sqlmill.builtins.incremental_sql import find_column, key_parts
+from sqlmill.builtins.registry import dispatched, macro
+from sqlmill.context.event_time import between
+from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError, TemplateError
 from sqlmill.graph.nodes import Json
-from sqlmill.jinja.builtins.contracts import is_enforced
-from sqlmill.jinja.builtins.incremental_sql import find_column, key_parts
-from sqlmill.jinja.builtins.registry import dispatched, macro
-from sqlmill.jinja.event_time import between
-from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.adding import missing_from_batch, not_superseded, with_new_keys
 from sqlmill.run.materializations.column_types import fit_column
 from sqlmill.run.materializations.frame import Frame

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from sqlmill.builtins.incremental_sql import key_parts
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
-from sqlmill.jinja.builtins.incremental_sql import key_parts
 from sqlmill.run.materializations.frame import Frame
 
 

@@ -6,12 +6,12 @@ import os
 import re
 from fnmatch import fnmatchcase
 
+from sqlmill.builtins.registry import macro
+from sqlmill.builtins.statements import run_statement
+from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Function, Json, Model, Source
-from sqlmill.jinja.builtins.registry import macro
-from sqlmill.jinja.builtins.statements import run_statement
-from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.frame import Frame
 from sqlmill.run.source_tables import refuse_to_write_own_source
 

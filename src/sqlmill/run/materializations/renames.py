@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError, ProjectError
 from sqlmill.graph.nodes import Code, Node
-from sqlmill.jinja.builtins.incremental_sql import find_column
 from sqlmill.run.materializations.column_types import family
 from sqlmill.run.materializations.frame import Frame
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from sqlmill.builtins.incremental_sql import find_column
+from sqlmill.builtins.registry import macro
+from sqlmill.context.results import open_seed
+from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.writer import Rows
 from sqlmill.errors import DatabaseError, DataError
 from sqlmill.events import NodeProgress
 from sqlmill.graph.nodes import Json, Seed
-from sqlmill.jinja.builtins.incremental_sql import find_column
-from sqlmill.jinja.builtins.registry import macro
-from sqlmill.jinja.results import open_seed
-from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.column_types import fit_column
 from sqlmill.run.materializations.frame import Frame
 from sqlmill.run.source_tables import refuse_to_replace_raw_table

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from sqlmill.builtins.incremental_sql import find_column, key_match, key_parts, qualify
+from sqlmill.builtins.registry import macro
+from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.writer import Versions
 from sqlmill.errors import DataError, TemplateError
 from sqlmill.graph.nodes import Json
-from sqlmill.jinja.builtins.incremental_sql import find_column, key_match, key_parts, qualify
-from sqlmill.jinja.builtins.registry import macro
-from sqlmill.jinja.scope import Scope
 from sqlmill.run.materializations.column_types import fit_column
 from sqlmill.run.materializations.frame import Frame
 from sqlmill.run.materializations.keys import inspect_keys

@@ -1,0 +1,194 @@
+"""The database as macros would find it in a run, with nothing built and nothing written.
+
+A parent's columns are those worked out from its SQL, not those that it had when it was last built.
+What only a run could tell is recorded as doubt about the SQL that is being rendered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from sqlglot import exp
+
+from sqlmill.check.inputs import Inputs
+from sqlmill.engines.column import Column
+from sqlmill.engines.connection import CatalogTable, Connection, Response
+from sqlmill.engines.database import Database
+from sqlmill.engines.engine import Key
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DatabaseError, SqlmillError
+from sqlmill.graph.nodes import Code, Seed, Source
+from sqlmill.sql.analysis.parsing import parse
+from sqlmill.sql.analysis.project import Analyzer, names_same
+from sqlmill.sql.analysis.values import NodeAnalysis
+from sqlmill.workspace.invocation import Invocation
+
+
+@dataclass(slots=True)
+class Doubts:
+    """About one node's SQL. Each reason reads on from "its Jinja"."""
+
+    unknown: str | None = None  # the SQL cannot be had
+    provisional: str | None = None  # the SQL is that of this moment, and a run's may differ
+    read_rows: bool = False
+    lacks_table: bool = False  # it found a table missing, so it may have rendered a stopgap
+
+
+class Rehearsal(Database):
+    def __init__(
+        self,
+        invocation: Invocation,
+        inputs: Inputs,
+        analyzer: Analyzer,
+        stored: Mapping[str, CatalogTable],
+        connected: bool,
+    ) -> None:
+        super().__init__(invocation.engine, invocation.reporter, lambda relation: False)
+        self._invocation, self._inputs, self._analyzer, self._stored = invocation, inputs, analyzer, stored
+        self._real = invocation.database if connected else None
+        self._stand_in = _StandIn(self)
+        self._sources: dict[Key, str] = {
+            self.key(invocation.relation_of(node)): unique_id
+            for unique_id in analyzer.results
+            if isinstance(node := invocation.manifest.nodes[unique_id], Source)
+        }
+        self._untyped = _untyped_column(self.engine.column, lambda: self.doubt("reads the type of an unbuilt column"))
+        self._node: Code | None = None
+        self._doubts = Doubts()
+
+    def start(self, node: Code) -> Doubts:
+        self._node, self._doubts = node, Doubts()
+        return self._doubts
+
+    def doubt(self, reason: str) -> None:
+        self._doubts.provisional = self._doubts.provisional or reason
+
+    def give_up(self, reason: str) -> NoReturn:
+        self._doubts.unknown = reason
+        raise SqlmillError(f"The Jinja {reason}.")
+
+    def connection(self) -> Connection:
+        return self._stand_in
+
+    def _reader(self) -> Connection:
+        if self._real is None:
+            self.give_up("needs the database")
+        connection = self._real.connection()
+        connection.node, connection.comment = self._stand_in.node, self._stand_in.comment
+        return connection
+
+    def _built_by_now(self, relation: Relation) -> NodeAnalysis | None:
+        """What is known of the relation, if a run would have built it before the present node."""
+        builder = self._inputs.builders.get(self.key(relation))
+        if isinstance(builder, Seed) and builder.unique_id not in self._analyzer.results:
+            return self._analyzer.results.get(self._sources.get(self.key(relation), ""))
+        return self._analyzer.results.get(builder.unique_id) if builder else None
+
+    def _is_this(self, relation: Relation) -> bool:
+        return self._inputs.builders.get(self.key(relation)) is self._node
+
+    def find(self, relation: Relation) -> Relation | None:
+        found = self._real.find(relation) if self._real else None
+        if found or self._is_this(relation):
+            return found
+        if self._built_by_now(relation):
+            is_view = self._inputs.builders[self.key(relation)].materialized == "view"
+            return relation.replace(type="view" if is_view else "table")
+        self._doubts.lacks_table = True
+        self.doubt("looks for a table that is not in the database")
+        return None
+
+    def relations(self, schema: Relation) -> list[Relation]:
+        self.doubt("lists the tables of a schema")
+        return self._real.relations(schema) if self._real else []
+
+    def columns(self, relation: Relation) -> list[Column]:
+        stored = self._reader().columns(relation) if self._real else []
+        if self._is_this(relation):
+            return stored
+        known = self._built_by_now(relation)
+        if known and known.complete:
+            by_name = {column.name: column for column in stored}
+            return [by_name.get(each.name) or self._untyped(each.name, "text") for each in known.columns]
+        if not stored:
+            self.give_up("lists the columns of a table that is not in the database")
+        if self.key(relation) in self._inputs.builders:
+            self.doubt("lists the columns of a table that a run may change")
+        return stored
+
+    def read(self, sql: str, ask: Callable[[Connection], Any], gives_rows: bool) -> Any:
+        """Only a single query goes out. The connection is read-only too, for functions that write."""
+        tree = parse(sql, self._analyzer.rules).tree
+        if not isinstance(tree, exp.Query | exp.Values) or tree.find(exp.DML, exp.Into, exp.Lock):
+            self.give_up("sends a statement that may write")
+        if not self._reads_only_sources(tree):
+            if self._real and any(map(self._is_unbuilt, self._node.parents if self._node else ())):
+                self.give_up("queries a table that is not built")
+            self.doubt("queries tables that a run may change")
+        self._doubts.read_rows |= gives_rows
+        try:
+            return ask(self._reader())
+        except DatabaseError as error:
+            self.give_up(f"sends a query that fails now ({error.message.splitlines()[0]})")
+
+    def _is_unbuilt(self, unique_id: str) -> bool:
+        node = self._invocation.manifest.nodes[unique_id]
+        is_table = node.resource_type in ("model", "seed", "snapshot") and getattr(node, "relation_name", None)
+        return bool(is_table) and unique_id not in self._stored
+
+    def _reads_only_sources(self, tree: exp.Expr) -> bool:
+        """A run changes no source, so it would get the same answer."""
+        rules, names = self._analyzer.rules, self._analyzer.names
+        sources = [names[found] for key, found in self._sources.items() if key not in self._inputs.builders]
+        ctes = {(rules.key_of(cte.args["alias"].this),) for cte in tree.find_all(exp.CTE)}
+        read = {tuple(map(rules.key_of, table.parts)) for table in tree.find_all(exp.Table)} - ctes
+        return all(any(names_same(name, source) for source in sources) for name in read)
+
+
+class _StandIn(Connection):
+    """All that a connection does by itself ends in `send`."""
+
+    has_transactions = False
+
+    def __init__(self, rehearsal: Rehearsal) -> None:
+        super().__init__(rehearsal.engine)
+        self._rehearsal = rehearsal
+
+    def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
+        return self.send(sql, limit)
+
+    def send(self, sql: str, limit: int | None) -> Response:
+        response: Response = self._rehearsal.read(sql, lambda real: real.execute(sql, limit), gives_rows=True)
+        return response
+
+    def describe(self, sql: str) -> list[Column]:
+        return list(self._rehearsal.read(sql, lambda real: real.describe(sql), gives_rows=False))
+
+    def columns(self, relation: Relation) -> list[Column]:
+        return self._rehearsal.columns(relation)
+
+    def list_relations(self, schema: Relation) -> dict[str, str]:
+        return {str(each.identifier): str(each.type) for each in self._rehearsal.relations(schema)}
+
+    def catalog(self, database: str | None, schemas: Sequence[str]) -> NoReturn:
+        self._rehearsal.give_up("reads the catalog")
+
+    def load_csv(self, *arguments: Any, **named: Any) -> NoReturn:
+        self._rehearsal.give_up("sends a statement that may write")
+
+    def interrupt(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def _untyped_column(kind: type[Column], on_type_read: Callable[[], None]) -> type[Column]:
+    """Most macros want only a column's name, and so need no type from a database."""
+
+    def read(column: Column, name: str) -> Any:
+        if name in ("dtype", "sql_type"):
+            on_type_read()
+        return object.__getattribute__(column, name)
+
+    return type(kind.__name__, (kind,), {"__getattribute__": read})

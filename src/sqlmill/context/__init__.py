@@ -1,0 +1,1 @@
+"""What a template can name: `ref`, `config`, `adapter`, `graph` and the rest."""

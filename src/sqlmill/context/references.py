@@ -1,0 +1,129 @@
+"""`ref`, `source`, `metric` and `function`: recorded while parsing, and resolved while running."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from sqlmill.context.event_time import row_filter
+from sqlmill.context.results import AttributeDict
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import TemplateError, suggest
+from sqlmill.graph.manifest import Manifest
+from sqlmill.graph.nodes import Built, Code, Json, Node, Ref, Seed, Source
+
+if TYPE_CHECKING:
+    from sqlmill.context.scope import Scope
+    from sqlmill.workspace.invocation import Invocation
+
+
+class Calls(Struct):
+    """All that parsing keeps of a render."""
+
+    refs: list[Ref] = []
+    sources: list[list[str]] = []
+    metrics: list[list[str]] = []
+    functions: list[list[str]] = []
+    configs: list[Json] = []
+    macros: dict[str, None] = {}  # an ordered set of unique_ids
+    written_config: Json | None = None
+    configs_name_relations: bool = False  # or may, since `this`, ref() or the like came before a call to config()
+
+
+def wanted_by(caller: Calls | Code) -> list[tuple[str, Ref | list[str]]]:
+    """The relations that were asked for, each after its kind."""
+    return [(kind, wanted) for kind in ("ref", "source", "function") for wanted in getattr(caller, f"{kind}s")]
+
+
+def relation_for(invocation: Invocation, node: Built | Source) -> Relation:
+    """Where this run reads a node."""
+    if isinstance(node, Built) and node.is_ephemeral:
+        kind = invocation.engine.relation
+        return kind(identifier=kind.add_ephemeral_prefix(node.alias), type="cte").quote(identifier=False)
+    relation = invocation.relation_of(node)
+    if deferred := invocation.deferred.get(node.unique_id):
+        favoured = invocation.options.favor_state and node.unique_id not in invocation.selected
+        if favoured or invocation.database.find(relation) is None:
+            return deferred.replace()
+    return relation
+
+
+def find_target(manifest: Manifest, kind: str, wanted: Ref | list[str], asker: str) -> Node | None:
+    if isinstance(wanted, Ref):
+        return manifest.find_ref(wanted, asker)
+    if kind == "source":
+        return manifest.find(kind, ".".join(wanted), asker)
+    return manifest.find(kind, wanted[-1], asker, wanted[0] if len(wanted) > 1 else None)
+
+
+def missing_target(manifest: Manifest, kind: str, wanted: Ref | list[str], found: Node | None) -> TemplateError:
+    name = wanted.name if isinstance(wanted, Ref) else ".".join(wanted) if kind == "source" else wanted[-1]
+    what = "model, seed or snapshot" if kind == "ref" else kind
+    if found is not None:
+        return TemplateError(f"The {found.resource_type} '{name}' is disabled.")
+    if isinstance(wanted, Ref) and name in manifest.names(kind):
+        detail = f"in the package '{wanted.package}'" if wanted.version is None else f"of version {wanted.version}"
+        return TemplateError(f"No {what} named '{name}' was found {detail}.")
+    return TemplateError(f"No {what} named '{name}' was found.{suggest(name, manifest.names(kind))}")
+
+
+class References:
+    def __init__(self, scope: Scope, kind: str) -> None:
+        self._scope, self._kind = scope, kind
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        scope, kind = self._scope, self._kind
+        if len(args) not in ((2,) if kind == "source" else (1, 2)):
+            raise TemplateError(f"{kind}() takes {'two names' if kind == 'source' else 'a name'}, and got {len(args)}.")
+        if not all(isinstance(arg, str) for arg in args):
+            raise TemplateError(f"{kind}() takes names in quotes, such as {kind}('name').")
+        names = ["".join(arg) for arg in args]
+        wanted: Any = names
+        if kind == "ref":
+            wanted = Ref(names[-1], names[0] if len(names) > 1 else None, kwargs.get("version", kwargs.get("v")))
+        if not scope.execute:
+            getattr(scope.calls, f"{kind}s").append(wanted)
+            found = find_target(scope.invocation.manifest, kind, wanted, scope.package) if scope.stand_ins else None
+            if scope.stand_ins and isinstance(found, Built | Source):
+                return scope.stand_ins(found)
+            return scope.this or scope.engine.relation(scope.database, scope.schema, names[-1])
+        manifest = scope.invocation.manifest
+        found = find_target(manifest, kind, wanted, scope.package)
+        if found is None or found.unique_id not in manifest.nodes:
+            raise missing_target(manifest, kind, wanted, found)
+        self._check_declared(found)
+        if not isinstance(found, Built | Source):
+            return AttributeDict(metric_name=found.name, package_name=found.package_name)
+        return scope.stand_ins(found) if scope.stand_ins else self._relation(found)
+
+    def _check_declared(self, found: Node) -> None:
+        """A parent that parsing did not see might be built after the node that reads it."""
+        node = self._scope.node
+        if isinstance(node, Seed):
+            raise TemplateError("A seed's hooks cannot use ref(), source() or metric(): a seed has no parents.")
+        if not isinstance(node, Code) or node.resource_type.endswith("operation") or self._kind != "ref":
+            return
+        if found.unique_id not in node.depends_on.nodes and found.unique_id != node.unique_id:
+            raise TemplateError(
+                f"ref('{found.name}') is hidden from parsing, as inside a condition, so the order of the build "
+                f"is unknown. Add this line at the top of the file: -- depends_on: {{{{ ref('{found.name}') }}}}"
+            )
+
+    def _relation(self, found: Built | Source) -> Relation:
+        scope = self._scope
+        invocation = scope.invocation
+        if isinstance(found, Built) and found.is_ephemeral:
+            if scope.node is None:
+                raise TemplateError(f"An operation cannot ref() the ephemeral model '{found.name}'.")
+            scope.ephemerals[found.unique_id] = None
+        relation = relation_for(invocation, found)
+        if found.resource_type != "function" and scope.node is not None:
+            relation.limit = 0 if invocation.options.empty else None
+            relation.row_filter = row_filter(scope, found)
+        return relation
+
+    @property
+    def config(self) -> Any:
+        """Some packages read the run's settings through `builtins.ref.config`."""
+        return self._scope.adapter.config

@@ -1,0 +1,181 @@
+"""The names that Jinja in profiles.yml, dbt_project.yml and properties files can use."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, ClassVar
+
+from jinja2.utils import missing
+
+from sqlmill.context.functions import FUNCTIONS, Modules
+from sqlmill.errors import TemplateError, suggest
+from sqlmill.events import Note, Output
+from sqlmill.graph.nodes import Json, Node
+from sqlmill.jinja.environment import has_jinja, names_in, render, render_value
+from sqlmill.secrets import SECRET_PREFIX
+from sqlmill.workspace.invocation import Invocation
+
+_FLAG_DEFAULTS: Json = {
+    **dict.fromkeys(("full_refresh", "store_failures", "empty", "fail_fast", "debug", "quiet", "warn_error"), False),
+    **dict.fromkeys(("introspect", "partial_parse", "version_check", "write_json", "use_colors"), True),
+    **dict.fromkeys(("profiles_dir", "target_path", "log_path", "invocation_command", "warn_error_options")),
+    "indirect_selection": "eager",
+    "send_anonymous_usage_stats": False,
+}
+
+
+def read_flag(invocation: Invocation, name: str) -> Any:
+    """Raises KeyError for a name that `flags` does not have."""
+    if name == "WHICH":
+        return invocation.command.split()[-1].replace("ls", "list")
+    if name == "NO_PRINT":
+        return not invocation.options.print
+    value = invocation.flag(name.lower(), _FLAG_DEFAULTS[name.lower()])
+    return value if isinstance(value, bool | str | dict | None) else str(value)
+
+
+class Flags:
+    def __init__(self, scope: SettingsScope) -> None:
+        self._scope = scope
+
+    def __getitem__(self, name: str) -> Any:
+        value = read_flag(self._scope.invocation, name)
+        self._scope.invocation.reads.flags.add(name)
+        return value
+
+
+class Var:
+    def __init__(self, scope: SettingsScope) -> None:
+        self._scope = scope
+
+    def __call__(self, var_name: str, default: Any = missing) -> Any:
+        scope = self._scope
+        if var_name in scope.variables:
+            value = scope.variables[var_name]
+            return scope.render_var(value) if isinstance(value, str) and has_jinja(value) else value
+        if default is not missing:
+            return default
+        if scope.forgiving:
+            return None
+        hint = suggest(var_name, scope.variables) or f" {scope.where_to_set_vars}"
+        raise TemplateError(f"Required var '{var_name}' is not set.{hint}")
+
+    def has_var(self, var_name: str) -> bool:
+        return var_name in self._scope.variables
+
+
+class SettingsScope:
+    """Each name in `members` is an attribute here, and is worked out only if a template uses it."""
+
+    members: ClassVar[frozenset[str]] = frozenset(
+        {"env_var", "var", "target", "flags", "modules", "log", "print", "project_name", "thread_id"}
+        | {"invocation_id", "run_started_at", "invocation_args_dict", "dbt_metadata_envs"}
+    )
+    forgiving = False
+    renders_vars = False
+    where_to_set_vars = "Set it under vars: in dbt_project.yml, or with --vars."
+    node: Node | None = None
+
+    def __init__(self, invocation: Invocation, variables: Mapping[str, Any], allow_secrets: bool = False) -> None:
+        self.invocation, self.variables, self.allow_secrets = invocation, variables, allow_secrets
+        self.environment = invocation.environment
+        self.values: dict[str, Any] = {}
+
+    def lookup(self, name: str) -> Any:
+        if name not in self.values:
+            self.values[name] = self.resolve(name)
+        return self.values[name]
+
+    def resolve(self, name: str) -> Any:
+        return getattr(self, name, missing) if name in self.members else FUNCTIONS.get(name, missing)
+
+    def render(self, string: Any) -> str:
+        return render(str(string), self)
+
+    def render_var(self, text: str) -> str:
+        """Jinja inside a var stays as it is if it uses a name, such as `ref`, that only a node has."""
+        if self.renders_vars and all(self.lookup(name) is not missing for name in names_in(text)):
+            return self.render(text)
+        return text
+
+    def render_value(self, text: str) -> Any:
+        return render_value(text, self)
+
+    def render_all(self, value: Any, render_text: Callable[[str], Any] | None = None) -> Any:
+        """Render every text inside a YAML value."""
+        if isinstance(value, str):
+            return (render_text or self.render_value)(value)
+        if isinstance(value, dict):
+            return {key: self.render_all(item, render_text) for key, item in value.items()}
+        return [self.render_all(item, render_text) for item in value] if isinstance(value, list) else value
+
+    def mark_unrepeatable(self) -> None:
+        self.invocation.reads.is_repeatable = False
+
+    def env_var(self, var: str, default: Any = missing) -> Any:
+        if var.startswith(SECRET_PREFIX) and not self.allow_secrets:
+            raise TemplateError(f"The secret {var} may be used only in profiles.yml and packages.yml.")
+        self.invocation.reads.environment.add(var)
+        if (value := self.environment.get(var, default)) is missing:
+            raise TemplateError(f"The environment variable '{var}' is required, and is not set.")
+        return value
+
+    def log(self, msg: Any, info: bool = False) -> str:
+        if info:
+            self.mark_unrepeatable()
+        name = "JinjaLogInfo" if info else "JinjaLogDebug"
+        self.invocation.reporter.emit(Note("info" if info else "debug", str(msg), name, self.node))
+        return ""
+
+    def print(self, msg: Any) -> str:
+        self.mark_unrepeatable()
+        if self.invocation.options.print:
+            self.invocation.reporter.emit(Output(str(msg)))
+        return ""
+
+    @property
+    def var(self) -> Var:
+        return Var(self)
+
+    @property
+    def flags(self) -> Flags:
+        return Flags(self)
+
+    @property
+    def modules(self) -> Modules:
+        return Modules(self.mark_unrepeatable)
+
+    @property
+    def target(self) -> Json:
+        return dict(self.invocation.target_fields)
+
+    @property
+    def project_name(self) -> str:
+        return self.invocation.project.name
+
+    @property
+    def thread_id(self) -> str:
+        return threading.current_thread().name
+
+    @property
+    def invocation_id(self) -> str:
+        self.mark_unrepeatable()
+        return self.invocation.id
+
+    @property
+    def run_started_at(self) -> datetime:
+        self.mark_unrepeatable()
+        return self.invocation.started_at
+
+    @property
+    def invocation_args_dict(self) -> Json:
+        self.mark_unrepeatable()
+        return self.invocation.arguments
+
+    @property
+    def dbt_metadata_envs(self) -> dict[str, str]:
+        self.mark_unrepeatable()
+        prefix = "DBT_ENV_CUSTOM_ENV_"
+        return {name.removeprefix(prefix): value for name, value in self.environment.items() if name.startswith(prefix)}

@@ -1,0 +1,33 @@
+"""A node's SQL under target/compiled and target/run."""
+
+from __future__ import annotations
+
+import os
+
+from sqlmill.graph.nodes import Built, Json
+from sqlmill.workspace.invocation import Invocation
+
+
+def write_node_file(invocation: Invocation, node: Built, folder: str, sql: str, batch: Json | None = None) -> str:
+    """Returns the file's path as the manifest holds it."""
+    inside = node.original_file_path
+    if os.path.basename(inside) != os.path.basename(node.path) or node.resource_type == "snapshot":
+        inside = f"{inside}/{node.path}"  # one file declares several nodes
+    if batch:
+        inside = f"{inside.removesuffix('.sql')}/{node.name}_{batch['id']}.sql"
+    target = invocation.options.target_path or invocation.project.settings.get("target-path") or "target"
+    path = f"{target}/{folder}/{node.package_name}/{inside.replace('../', '')}"
+    full = os.path.join(invocation.project.root, path)
+    content = invocation.reporter.mask(sql, in_code=True).encode()
+    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    try:
+        descriptor = os.open(full, flags, 0o666)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(full), exist_ok=True)
+        descriptor = os.open(full, flags, 0o666)
+    try:  # a file object costs three more system calls, thousands of times over
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)
+    return path
