@@ -99,6 +99,13 @@ class Reporter:
         self._warnings: Collection[str] = ()
         self._silenced: Collection[str] = ()
 
+    def without_listeners(self) -> Reporter:
+        """One with the same secrets and the same policy on warnings."""
+        quiet = Reporter()
+        quiet.secrets = self.secrets
+        quiet.treat_warnings(self._errors, self._warnings, self._silenced)
+        return quiet
+
     def keep_secret(self, values: Iterable[str]) -> None:
         """A profile's credentials."""
         self.secrets.add(filter(is_distinctive, values))

@@ -26,7 +26,7 @@ WIDER = {"integer": ["bigint", "decimal(12,3)", "double precision"], "date": ["t
 @pytest.fixture
 def connection(project):
     with open_session("review", project.options(), None, writes_manifest=False) as session:
-        yield session.invocation.database.connection()
+        yield session.context.database.connection()
 
 
 def side(connection, sql):

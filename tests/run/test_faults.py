@@ -142,3 +142,14 @@ def test_a_server_that_stops_mid_run_loses_nothing(postgres_project, postgres_se
     assert project.column("select n from analytics.m") == [1]
     project.run("run --vars '{n: 3}'")
     assert project.column("select n from analytics.m") == [3]
+
+
+def test_a_long_chain_of_ephemeral_models(duckdb_project):
+    step = "{{{{ config(materialized='ephemeral') }}}} select n from {{{{ ref('e{}') }}}}"
+    files = {f"models/e{number}.sql": step.format(number - 1) for number in range(1, 3000)}
+    duckdb_project.write(
+        files | {"models/e0.sql": "select 1 as n", "models/last.sql": "select * from {{ ref('e2999') }}"}
+    )
+    sql = duckdb_project.run("compile --select last").output
+    assert sql.count(" as (") == 2999
+    assert sql.index("__e2 as (") < sql.index("__e2998 as (")

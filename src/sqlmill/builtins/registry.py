@@ -30,7 +30,7 @@ def add_dispatched(name: str, function: Builtin, declared_as: Builtin | None = N
     """`declared_as` has the macro's parameters, after one of its own, if `function` does not."""
 
     def dispatch(scope: Scope, /, *args: Any, **kwargs: Any) -> Any:
-        chosen = scope.invocation.macros.dispatch(name, "dbt", scope.package)
+        chosen = scope.workspace.macros.dispatch(name, "dbt", scope.package)
         if not isinstance(chosen, UserMacro):
             return chosen(scope, *args, **kwargs)
         # As in dbt, an override gets its arguments by position, with the built-in's defaults.

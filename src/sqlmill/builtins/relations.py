@@ -140,7 +140,7 @@ def truncate_relation(scope: Scope, relation: Relation) -> str:
 @dispatched
 def rename_relation(scope: Scope, from_relation: Relation, to_relation: Relation) -> str:
     if scope.execute:
-        known = scope.invocation.database.find(from_relation)
+        known = scope.run.database.find(from_relation)
         scope.connection.begin()
         scope.connection.rename(from_relation if from_relation.type or not known else known, to_relation)
     return ""

@@ -83,7 +83,7 @@ def persist_docs(
 
 @dispatched
 def alter_relation_comment(scope: Scope, relation: Relation, relation_comment: str) -> str:
-    known = relation if relation.type or not scope.execute else scope.invocation.database.find(relation) or relation
+    known = relation if relation.type or not scope.execute else scope.run.database.find(relation) or relation
     kind = (known.type or "table").replace("_", " ")
     return f"comment on {kind} {relation.render()} is {scope.dialect.text(relation_comment)};"
 

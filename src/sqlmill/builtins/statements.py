@@ -123,7 +123,7 @@ def should_store_failures(scope: Scope) -> bool:
 def is_incremental(scope: Scope) -> bool:
     if not scope.execute or scope.settings.get("materialized") != "incremental" or scope.this is None:
         return False
-    existing = scope.invocation.database.find(scope.this)
+    existing = scope.run.database.find(scope.this)
     refreshing = scope.batch["replaces_table"] if scope.batch else scope.call("should_full_refresh")
     return existing is not None and existing.is_table and not refreshing
 

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+import dataclasses
+from collections.abc import Iterable
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sqlmill.check.dry_run import Doubts, Rehearsal
+from sqlmill.check.dry_run import Doubts, DryRunDatabase
 from sqlmill.check.inputs import Inputs, with_ancestors
 from sqlmill.check.stored import stored_tables
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.connection import CatalogTable
 from sqlmill.errors import DatabaseError, SqlmillError
-from sqlmill.events import Event, Statement
 from sqlmill.graph.nodes import Code, GenericTest
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.hooks import hooks_of
 from sqlmill.sql.analysis.project import Analyzer
 from sqlmill.sql.analysis.values import NodeAnalysis
-from sqlmill.workspace.invocation import Invocation
 
 
 class Study(Struct):
@@ -40,56 +40,57 @@ class Study(Struct):
         return unique_id in self.sql and not self.doubts[unique_id].provisional
 
 
-def study(invocation: Invocation, unique_ids: Iterable[str], connect: bool = True, keep_sql: bool = False) -> Study:
+def study(context: RunContext, unique_ids: Iterable[str], connect: bool = True, keep_sql: bool = False) -> Study:
     """Work out these nodes and their ancestors. `keep_sql` also does what `compile` does with their SQL.
 
     If the database cannot be reached, a warning says so, and YAML stands in for it.
     """
-    nodes = with_ancestors(invocation, unique_ids)
+    nodes = with_ancestors(context, unique_ids)
     stored: dict[str, CatalogTable] = {}
     if connect:
         try:
-            stored = stored_tables(invocation, nodes)[0]
+            stored = stored_tables(context, nodes)[0]
         except DatabaseError as error:
             connect = False
             text = f"The database cannot be reached, so sources have only their YAML columns. {error.message}"
-            invocation.reporter.warn("DatabaseUnreachable", text)
-    inputs = Inputs(invocation, stored, connect)
+            context.reporter.warn("DatabaseUnreachable", text)
+    inputs = Inputs(context, stored, connect)
     code = {node.unique_id: node for node in nodes if isinstance(node, Code)}
     analyzer = Analyzer(
-        invocation.engine.name, [inputs.query(node, None) for node in code.values()], inputs.relations(nodes)
+        context.engine.name, [inputs.query(node, None) for node in code.values()], inputs.relations(nodes)
     )
     found = Study(analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
-    rehearsal, compiler = Rehearsal(invocation, inputs, analyzer, stored, connect), _CompilerOnce(invocation)
-    parser = invocation.database.connection() if connect else None
-    with _rehearsing(invocation, rehearsal):
-        for hook in hooks_of(invocation, "on-run-start"):  # never sent, but packages set themselves up in them
-            rehearsal.start(hook)
-            with suppress(SqlmillError):
-                compiler.render(scope_for(invocation, hook), hook)
-        for query in analyzer.parents_first():
-            node, unique_id = code[query.unique_id], query.unique_id
-            doubts = found.doubts[unique_id] = rehearsal.start(node)
-            scope = scope_for(invocation, node)
-            try:
-                sql = compiler.render(scope, node)
-            except SqlmillError as error:
-                if node.config.get("incremental_strategy") == "microbatch":
-                    doubts.provisional = "needs a batch"
-                doubts.unknown = doubts.unknown or doubts.provisional
-                if not doubts.unknown:
-                    found.errors[unique_id] = error
-            else:
-                if keep_sql:
-                    with suppress(SqlmillError):  # an ephemeral parent's, which is recorded as its own
-                        compiler.compile(node, scope)
-                if node.language == "sql":
-                    found.sql[unique_id] = sql
-            query = replace(query, sql=found.sql.get(unique_id), provisional=bool(doubts.provisional))
-            analyzer.add(query)
-            if parser and _needs_parser(found, node) and (wrong := parser.syntax_error(found.sql[unique_id])):
-                found.syntax_errors[unique_id] = wrong
-                analyzer.add(replace(query, provisional=True))  # sqlglot accepts some SQL that means nothing
+    database = DryRunDatabase(context, inputs, analyzer, stored, connect)
+    parser = context.database.connection() if connect else None
+    context = _dry_run(context, database)
+    compiler = _CompilerOnce(context)
+    for hook in hooks_of(context, "on-run-start"):  # never sent, but packages set themselves up in them
+        database.start(hook)
+        with suppress(SqlmillError):
+            compiler.render(scope_for(context, hook), hook)
+    for query in analyzer.parents_first():
+        node, unique_id = code[query.unique_id], query.unique_id
+        doubts = found.doubts[unique_id] = database.start(node)
+        scope = scope_for(context, node)
+        try:
+            sql = compiler.render(scope, node)
+        except SqlmillError as error:
+            if node.config.get("incremental_strategy") == "microbatch":
+                doubts.provisional = "needs a batch"
+            doubts.unknown = doubts.unknown or doubts.provisional
+            if not doubts.unknown:
+                found.errors[unique_id] = error
+        else:
+            if keep_sql:
+                with suppress(SqlmillError):  # an ephemeral parent's, which is recorded as its own
+                    compiler.compile(node, scope)
+            if node.language == "sql":
+                found.sql[unique_id] = sql
+        query = replace(query, sql=found.sql.get(unique_id), provisional=bool(doubts.provisional))
+        analyzer.add(query)
+        if parser and _needs_parser(found, node) and (wrong := parser.syntax_error(found.sql[unique_id])):
+            found.syntax_errors[unique_id] = wrong
+            analyzer.add(replace(query, provisional=True))  # sqlglot accepts some SQL that means nothing
     return found
 
 
@@ -105,8 +106,8 @@ def _needs_parser(found: Study, node: Code) -> bool:
 class _CompilerOnce(Compiler):
     """Inlining an ephemeral model must not render it again, in the name of another node."""
 
-    def __init__(self, invocation: Invocation) -> None:
-        super().__init__(invocation)
+    def __init__(self, context: RunContext) -> None:
+        super().__init__(context)
         self._rendered: dict[str, tuple[str, dict[str, None]] | None] = {}
 
     def render(self, scope: Scope, node: Code) -> str:
@@ -119,19 +120,14 @@ class _CompilerOnce(Compiler):
         return sql
 
 
-@contextmanager
-def _rehearsing(invocation: Invocation, rehearsal: Rehearsal) -> Iterator[None]:
-    """What macros log is about a run that is not taking place, so only their statements are passed on."""
-    reporter = invocation.reporter
-    database, options, listeners = invocation.database, invocation.options, reporter.listeners
-
-    def statements_only(event: Event) -> None:
-        for listener in listeners if isinstance(event, Statement) else ():
-            listener(event)
-
-    invocation.database, invocation.options = rehearsal, replace(options, introspect=True)
-    reporter.listeners = [statements_only]
-    try:
-        yield
-    finally:
-        invocation.database, invocation.options, reporter.listeners = database, options, listeners
+def _dry_run(context: RunContext, database: DryRunDatabase) -> RunContext:
+    """What macros log is about a run that is not taking place, so it goes to no listener."""
+    invocation = context.workspace.invocation
+    quiet = dataclasses.replace(
+        invocation,
+        options=replace(invocation.options, introspect=True),
+        reporter=invocation.reporter.without_listeners(),
+    )
+    return dataclasses.replace(
+        context, workspace=dataclasses.replace(context.workspace, invocation=quiet), database=database
+    )

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from sqlglot import exp
 
 from sqlmill.check.inputs import Inputs
+from sqlmill.context.run_context import RunContext
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import CatalogTable, Connection, Response
 from sqlmill.engines.database import Database
@@ -23,7 +24,6 @@ from sqlmill.graph.nodes import Code, Seed, Source
 from sqlmill.sql.analysis.parsing import parse
 from sqlmill.sql.analysis.project import Analyzer, names_same
 from sqlmill.sql.analysis.values import NodeAnalysis
-from sqlmill.workspace.invocation import Invocation
 
 
 @dataclass(slots=True)
@@ -36,23 +36,23 @@ class Doubts:
     lacks_table: bool = False  # it found a table missing, so it may have rendered a stopgap
 
 
-class Rehearsal(Database):
+class DryRunDatabase(Database):
     def __init__(
         self,
-        invocation: Invocation,
+        context: RunContext,
         inputs: Inputs,
         analyzer: Analyzer,
         stored: Mapping[str, CatalogTable],
         connected: bool,
     ) -> None:
-        super().__init__(invocation.engine, invocation.reporter, lambda relation: False)
-        self._invocation, self._inputs, self._analyzer, self._stored = invocation, inputs, analyzer, stored
-        self._real = invocation.database if connected else None
-        self._stand_in = _StandIn(self)
+        super().__init__(context.engine, context.reporter, lambda relation: False)
+        self._context, self._inputs, self._analyzer, self._stored = context, inputs, analyzer, stored
+        self._real = context.database if connected else None
+        self._connection = _DryRunConnection(self)
         self._sources: dict[Key, str] = {
-            self.key(invocation.relation_of(node)): unique_id
+            self.key(context.relation_of(node)): unique_id
             for unique_id in analyzer.results
-            if isinstance(node := invocation.manifest.nodes[unique_id], Source)
+            if isinstance(node := context.manifest.nodes[unique_id], Source)
         }
         self._untyped = _untyped_column(self.engine.column, lambda: self.doubt("reads the type of an unbuilt column"))
         self._node: Code | None = None
@@ -70,13 +70,13 @@ class Rehearsal(Database):
         raise SqlmillError(f"The Jinja {reason}.")
 
     def connection(self) -> Connection:
-        return self._stand_in
+        return self._connection
 
     def _reader(self) -> Connection:
         if self._real is None:
             self.give_up("needs the database")
         connection = self._real.connection()
-        connection.node, connection.comment = self._stand_in.node, self._stand_in.comment
+        connection.node, connection.comment = self._connection.node, self._connection.comment
         return connection
 
     def _built_by_now(self, relation: Relation) -> NodeAnalysis | None:
@@ -134,7 +134,7 @@ class Rehearsal(Database):
             self.give_up(f"sends a query that fails now ({error.message.splitlines()[0]})")
 
     def _is_unbuilt(self, unique_id: str) -> bool:
-        node = self._invocation.manifest.nodes[unique_id]
+        node = self._context.manifest.nodes[unique_id]
         is_table = node.resource_type in ("model", "seed", "snapshot") and getattr(node, "relation_name", None)
         return bool(is_table) and unique_id not in self._stored
 
@@ -147,36 +147,36 @@ class Rehearsal(Database):
         return all(any(names_same(name, source) for source in sources) for name in read)
 
 
-class _StandIn(Connection):
+class _DryRunConnection(Connection):
     """All that a connection does by itself ends in `send`."""
 
     has_transactions = False
 
-    def __init__(self, rehearsal: Rehearsal) -> None:
-        super().__init__(rehearsal.engine)
-        self._rehearsal = rehearsal
+    def __init__(self, database: DryRunDatabase) -> None:
+        super().__init__(database.engine)
+        self._database = database
 
     def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
         return self.send(sql, limit)
 
     def send(self, sql: str, limit: int | None) -> Response:
-        response: Response = self._rehearsal.read(sql, lambda real: real.execute(sql, limit), gives_rows=True)
+        response: Response = self._database.read(sql, lambda real: real.execute(sql, limit), gives_rows=True)
         return response
 
     def describe(self, sql: str) -> list[Column]:
-        return list(self._rehearsal.read(sql, lambda real: real.describe(sql), gives_rows=False))
+        return list(self._database.read(sql, lambda real: real.describe(sql), gives_rows=False))
 
     def columns(self, relation: Relation) -> list[Column]:
-        return self._rehearsal.columns(relation)
+        return self._database.columns(relation)
 
     def list_relations(self, schema: Relation) -> dict[str, str]:
-        return {str(each.identifier): str(each.type) for each in self._rehearsal.relations(schema)}
+        return {str(each.identifier): str(each.type) for each in self._database.relations(schema)}
 
     def catalog(self, database: str | None, schemas: Sequence[str]) -> NoReturn:
-        self._rehearsal.give_up("reads the catalog")
+        self._database.give_up("reads the catalog")
 
     def load_csv(self, *arguments: Any, **named: Any) -> NoReturn:
-        self._rehearsal.give_up("sends a statement that may write")
+        self._database.give_up("sends a statement that may write")
 
     def interrupt(self) -> None: ...
 

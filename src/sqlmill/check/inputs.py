@@ -5,18 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache, cached_property
-from typing import NamedTuple
 
-from sqlmill.check.stored import stored_tables
 from sqlmill.context.results import open_seed
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import scope_for
 from sqlmill.engines.connection import CatalogTable
 from sqlmill.engines.engine import Key
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Built, Code, Hook, Model, Node, Seed, Snapshot, Source
-from sqlmill.sql.analysis.project import analyze
-from sqlmill.sql.analysis.values import NodeAnalysis, Query, Relation
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.sql.analysis.values import Query, Relation
 from sqlmill.workspace.macros import UserMacro
 
 _RESHAPES = re.compile(
@@ -26,32 +23,9 @@ _RESHAPES = re.compile(
 )
 
 
-class Analysed(NamedTuple):
-    queries: dict[str, Query]
-    relations: dict[str, Relation]
-    results: dict[str, NodeAnalysis]
-
-
-def analyze_compiled(
-    invocation: Invocation, unique_ids: Iterable[str] | None = None, stored: Mapping[str, CatalogTable] | None = None
-) -> Analysed:
-    """Analyse these nodes (or all) and their ancestors by the `compiled_code` that they have now.
-
-    A node without any is unknown. `stored` is what the database holds, and is read if it is not given.
-    To have nodes compiled as a run would compile them, but without building their parents, see `study`.
-    """
-    nodes = with_ancestors(invocation, invocation.manifest.nodes if unique_ids is None else unique_ids)
-    inputs = Inputs(invocation, stored_tables(invocation, nodes)[0] if stored is None else stored)
-    queries = {
-        node.unique_id: inputs.query(node, node.compiled_code or None) for node in nodes if isinstance(node, Code)
-    }
-    relations = {relation.unique_id: relation for relation in inputs.relations(nodes)}
-    return Analysed(queries, relations, analyze(invocation.engine.name, queries.values(), relations.values()))
-
-
-def with_ancestors(invocation: Invocation, unique_ids: Iterable[str]) -> list[Node]:
+def with_ancestors(context: RunContext, unique_ids: Iterable[str]) -> list[Node]:
     """Those of the nodes and their ancestors that have columns."""
-    nodes, pending = invocation.manifest.nodes, list(unique_ids)
+    nodes, pending = context.manifest.nodes, list(unique_ids)
     seen = set(pending)
     for unique_id in pending:
         pending += (fresh := [parent for parent in nodes[unique_id].parents if parent not in seen])
@@ -61,8 +35,8 @@ def with_ancestors(invocation: Invocation, unique_ids: Iterable[str]) -> list[No
 
 
 class Inputs:
-    def __init__(self, invocation: Invocation, stored: Mapping[str, CatalogTable], connected: bool = True) -> None:
-        self._invocation, self._stored, self._connected = invocation, stored, connected
+    def __init__(self, context: RunContext, stored: Mapping[str, CatalogTable], connected: bool = True) -> None:
+        self._context, self._stored, self._connected = context, stored, connected
         self.seed_errors: dict[str, SqlmillError] = {}
         self._seeds: dict[str, list[str] | None] = {}
         self._hook_text = cache(self._text_if_reshaping)
@@ -70,15 +44,15 @@ class Inputs:
     @cached_property
     def builders(self) -> dict[Key, Built]:
         """The node that builds each relation. A source may name one of these."""
-        invocation = self._invocation
+        context = self._context
         return {
-            invocation.database.key(invocation.relation_of(node)): node
-            for node in invocation.manifest.nodes.values()
+            context.database.key(context.relation_of(node)): node
+            for node in context.manifest.nodes.values()
             if isinstance(node, Model | Seed | Snapshot) and node.relation_name
         }
 
     def query(self, node: Code, sql: str | None) -> Query:
-        prefix = self._invocation.engine.relation.add_ephemeral_prefix
+        prefix = self._context.engine.relation.add_ephemeral_prefix
         is_stored = isinstance(node, Model | Snapshot) and not node.is_ephemeral
         return Query(
             node.unique_id,
@@ -95,18 +69,18 @@ class Inputs:
 
     def relation(self, node: Built | Source) -> Relation:
         """A seed as its file has it, and any other node as the database does. YAML stands in for either."""
-        invocation = self._invocation
-        relation, is_settled = invocation.relation_of(node), True
+        context = self._context
+        relation, is_settled = context.relation_of(node), True
         origin: Built | Source = node
         if isinstance(node, Source):
-            origin = self.builders.get(invocation.database.key(relation), node)
+            origin = self.builders.get(context.database.key(relation), node)
             is_settled = not isinstance(origin, Code) and not self.may_be_made_by_hook(node)
         if isinstance(origin, Seed):
             names = self._seed_columns(origin)
             is_settled &= not self._is_reshaped(origin)
         elif relation.external and self._connected:
             try:
-                names = [column.name for column in invocation.database.connection().columns(relation)]
+                names = [column.name for column in context.database.connection().columns(relation)]
             except DatabaseError:
                 names = None
         else:
@@ -122,7 +96,7 @@ class Inputs:
         if seed.unique_id not in self._seeds:
             self._seeds[seed.unique_id] = None
             try:
-                with open_seed(self._invocation, seed) as read:
+                with open_seed(self._context, seed) as read:
                     names = [column.name for column in read.columns]
             except SqlmillError as error:
                 self.seed_errors[seed.unique_id] = error
@@ -132,7 +106,7 @@ class Inputs:
         return self._seeds[seed.unique_id]
 
     def _as_stored(self, name: str, is_quoted: bool) -> str:
-        fold = self._invocation.engine.fold
+        fold = self._context.engine.fold
         ignores_case = fold("A", True) == fold("a", True)  # such an engine keeps names as they are written
         return name if ignores_case else fold(name, is_quoted)
 
@@ -140,19 +114,19 @@ class Inputs:
         """What the table has besides its query's columns. History keeps those that the query has lost."""
         config = node.config
         if isinstance(node, Snapshot):
-            names = dict(scope_for(self._invocation, node).call("get_snapshot_table_column_names"))
+            names = dict(scope_for(self._context, node).call("get_snapshot_table_column_names"))
             if config.get("hard_deletes") != "new_record":
                 names.pop("dbt_is_deleted", None)
             order = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
             added = [self._as_stored(names[key], False) for key in order if key in names]
             return list(dict.fromkeys([*added, *self._stored_columns(node)]))
         keeps_columns = node.materialized == "incremental" and config.get("on_schema_change") == "append_new_columns"
-        return self._stored_columns(node) if keeps_columns and not self._invocation.options.full_refresh else []
+        return self._stored_columns(node) if keeps_columns and not self._context.options.full_refresh else []
 
     def has_custom_materialization(self, node: Code) -> bool:
-        invocation, name = self._invocation, node.materialized
-        is_own = name in invocation.engine.own_materializations
-        found = invocation.macros.materialization(name, is_own, False)
+        context, name = self._context, node.materialized
+        is_own = name in context.engine.own_materializations
+        found = context.workspace.macros.materialization(name, is_own, False)
         return isinstance(found, UserMacro) and node.resource_type != "test"
 
     def may_be_made_by_hook(self, source: Source) -> bool:
@@ -166,7 +140,7 @@ class Inputs:
     def _words_of_hooks(self) -> Collection[str]:
         """The words of every hook that makes or alters a table, which may be a source."""
         hooks = set()
-        for node in self._invocation.manifest.nodes.values():
+        for node in self._context.manifest.nodes.values():
             own = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.get(key) or ()]
             hooks |= {(sql, node.package_name) for sql in ([node.raw_code] if isinstance(node, Hook) else own)}
         return {word for hook in hooks for word in re.findall(r"\w+", self._hook_text(*hook).lower())}
@@ -175,7 +149,7 @@ class Inputs:
         """The text of a hook and of the macros that it calls, if it may give a table other columns."""
         texts, seen = [(hook, package)], set()
         for text, owner in texts:
-            for macro in self._invocation.macros.called_by(text, owner):
+            for macro in self._context.workspace.macros.called_by(text, owner):
                 if macro.node.unique_id not in seen:
                     seen.add(macro.node.unique_id)
                     texts.append((macro.node.macro_sql, macro.node.package_name))

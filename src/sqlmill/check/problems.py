@@ -15,13 +15,13 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
 from sqlmill.check.analysis import Study
+from sqlmill.context.run_context import RunContext
 from sqlmill.errors import DatabaseError, closest, suggest
 from sqlmill.files import load_yaml, read_text, yaml_line
 from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Source
 from sqlmill.run.source_lines import source_line
 from sqlmill.sql.analysis.dialects import rules_for
 from sqlmill.sql.analysis.values import Finding
-from sqlmill.workspace.invocation import Invocation
 
 _MOST_CHOICES = 8
 _ITEM = re.compile(r"(?!select|from|where|group|order|join|with)[\w.]+(?:\(.*\))?(?: +as +\w+)?,? *$", re.I | re.M)
@@ -40,8 +40,8 @@ class Problem(Struct, frozen=True, order=True):
 
 
 class Problems:
-    def __init__(self, invocation: Invocation, study: Study) -> None:
-        self._invocation, self._study = invocation, study
+    def __init__(self, context: RunContext, study: Study) -> None:
+        self._context, self._study = context, study
         self._yaml: dict[Path, tuple[str, Any]] = {}
 
     def errors(self, node: Node) -> Iterator[Problem]:
@@ -51,7 +51,7 @@ class Problems:
     def _mistakes(self, node: Node) -> Iterator[Problem]:
         study, unique_id = self._study, node.unique_id
         if error := study.errors.get(unique_id):
-            path = error.path or self._invocation.shown_path(node)
+            path = error.path or self._context.workspace.shown_path(node)
             yield Problem(path, error.line or 1, error.message, error.kind.lower(), unique_id)
         if not isinstance(node, Code) or not study.is_sure(unique_id):
             return
@@ -80,7 +80,7 @@ class Problems:
     def _statement_count(self, node: Code, sql: str) -> Problem | None:
         """A parser takes any number of statements, and a run puts them inside one."""
         try:
-            tokens = rules_for(self._invocation.engine.name).dialect.tokenize(sql)
+            tokens = rules_for(self._context.engine.name).dialect.tokenize(sql)
         except TokenError:
             return None
         if not tokens:
@@ -92,7 +92,7 @@ class Problems:
     def warnings(self, node: Node) -> Iterator[Problem]:
         """What a run would pass over. A package's documentation is not the user's to mend."""
         study, unique_id = self._study, node.unique_id
-        if not isinstance(node, Built | Source) or node.package_name != self._invocation.project.name:
+        if not isinstance(node, Built | Source) or node.package_name != self._context.workspace.project.name:
             return
         analysis, doubts = study.analysis[unique_id], study.doubts.get(unique_id)
         if self._is_never_sent(node):
@@ -131,7 +131,7 @@ class Problems:
             line = self._at(node, failure.line, failure.text, "", "").line
             return f"its SQL is not understood at line {line}"
         if unknown := [parent for parent in node.parents if not self._is_known(parent)]:
-            return f"not all columns of {self._invocation.manifest.nodes[unknown[0]].name} are known"
+            return f"not all columns of {self._context.manifest.nodes[unknown[0]].name} are known"
         return "part of its SQL is not understood" if analysis.opaque else None
 
     def _is_never_sent(self, node: Node) -> bool:
@@ -140,7 +140,7 @@ class Problems:
     @cached_property
     def _inlined(self) -> set[str]:
         """The ephemeral models that a model, snapshot or test reads."""
-        code = {key: node for key, node in self._invocation.manifest.nodes.items() if isinstance(node, Code)}
+        code = {key: node for key, node in self._context.manifest.nodes.items() if isinstance(node, Code)}
         readers = [node for node in code.values() if not node.is_ephemeral and node.resource_type != "analysis"]
         inlined: set[str] = set()
         for reader in readers:
@@ -154,23 +154,23 @@ class Problems:
         return analysis is None or analysis.complete
 
     def _is_missing(self, source: Source) -> bool:
-        invocation, study = self._invocation, self._study
-        relation = invocation.relation_of(source)
-        is_built_here = invocation.database.key(relation) in study.inputs.builders
+        context, study = self._context, self._study
+        relation = context.relation_of(source)
+        is_built_here = context.database.key(relation) in study.inputs.builders
         is_built_here |= study.inputs.may_be_made_by_hook(source)
         return study.connected and not (source.unique_id in study.stored or relation.external or is_built_here)
 
     def _table_meant(self, node: Code, name: str) -> str | None:
         """The CTE or model that a bare name stands for, if the database says that it is nothing else."""
-        invocation, ctes = self._invocation, _CTE_NAME.findall(self._study.sql[node.unique_id].lower())
+        context, ctes = self._context, _CTE_NAME.findall(self._study.sql[node.unique_id].lower())
         if not self._study.connected or name.lower() in ctes or self._has_hooks or node.config.get("sql_header"):
             return None
         try:
-            if invocation.database.connection().columns(invocation.engine.relation(identifier=name)):
+            if context.database.connection().columns(context.engine.relation(identifier=name)):
                 return None
         except DatabaseError:
             return None
-        models = list(invocation.manifest.names("ref"))
+        models = list(context.manifest.names("ref"))
         if name.lower() in map(str.lower, models) and not self._is_built(name):
             return None  # it may be found once it is built
         found = closest(name, [*models, *ctes], 0.75)
@@ -183,7 +183,7 @@ class Problems:
     @cached_property
     def _has_hooks(self) -> bool:
         """One that runs first may make a temporary table, or change the search path."""
-        nodes = self._invocation.manifest.nodes.values()
+        nodes = self._context.manifest.nodes.values()
         return any(node.config.get("pre-hook") or ("on-run-start" in node.all_tags) for node in nodes)
 
     def _at_last(self, node: Code, pattern: str, message: str, kind: str) -> Problem:
@@ -192,18 +192,18 @@ class Problems:
         return self._at(node, found[-1] if found else 1, "", message, kind)
 
     def _at(self, node: Code, sql_line: int, text: str, message: str, kind: str) -> Problem:
-        invocation = self._invocation
+        context = self._context
         if isinstance(node, GenericTest):
-            tested = invocation.manifest.nodes.get(node.attached_node or (node.parents or [""])[-1])
+            tested = context.manifest.nodes.get(node.attached_node or (node.parents or [""])[-1])
             message = f"In the {node.test_metadata.get('name')} test of '{(tested or node).name}': {message}"
-        if (line := invocation.manifest.declared_line(node)) is None:
+        if (line := context.manifest.declared_line(node)) is None:
             line = source_line(node.raw_code, self._study.sql[node.unique_id], sql_line)
-            line = _nearest_with(node.raw_code, text, line) + invocation.manifest.first_lines.get(node.unique_id, 1) - 1
-        return Problem(invocation.shown_path(node), line, message, kind, node.unique_id)
+            line = _nearest_with(node.raw_code, text, line) + context.manifest.first_lines.get(node.unique_id, 1) - 1
+        return Problem(context.workspace.shown_path(node), line, message, kind, node.unique_id)
 
     def _in_yaml(self, node: Built | Source, column: str | None) -> tuple[str, int]:
         """Where YAML declares the node, or one of its columns."""
-        project = self._invocation.project
+        project = self._context.workspace.project
         name = (node.patch_path or node.original_file_path).rpartition("://")[2]
         file, shown = project.root / name, project.shown(name)
         if file not in self._yaml:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from sqlmill.context.run_context import RunContext
 from sqlmill.engines.connection import CatalogTable, Connection
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Node, Source
-from sqlmill.workspace.invocation import Invocation
 
 _EXACT_ROWS = 1_000_000  # counting more than these would load the database
 _TABLES_PER_COUNT = 50
@@ -20,13 +20,13 @@ class RowCount(NamedTuple):
     is_exact: bool
 
 
-def stored_tables(invocation: Invocation, nodes: Iterable[Node]) -> tuple[dict[str, CatalogTable], list[str]]:
+def stored_tables(context: RunContext, nodes: Iterable[Node]) -> tuple[dict[str, CatalogTable], list[str]]:
     """The table or view of each node that has one, by unique_id, and why any database could not be read."""
-    database, engine = invocation.database, invocation.engine
+    database, engine = context.database, context.engine
     wanted: dict[str | None, dict[str, Relation]] = {}
     for node in nodes:
         if isinstance(node, Built | Source) and node.relation_name and node.resource_type not in ("test", "function"):
-            relation = invocation.relation_of(node)
+            relation = context.relation_of(node)
             if not relation.external:
                 wanted.setdefault(relation.database, {})[node.unique_id] = relation
     found: dict[str, CatalogTable] = {}

@@ -41,7 +41,7 @@ def _ls(call: Call) -> None:
 def _listed(node: Node, form: str, keys: tuple[str, ...]) -> str:
     import json
 
-    from sqlmill.workspace.invocation import as_dict
+    from sqlmill.graph.nodes import as_dict
 
     name = f"{node.source_name}.{node.name}" if hasattr(node, "source_name") else node.name
     version = getattr(node, "version", None)

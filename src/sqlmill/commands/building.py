@@ -11,7 +11,7 @@ from sqlmill.commands.compiling import COMPILED_TYPES
 from sqlmill.commands.journal import LastRun, recorded_session
 from sqlmill.commands.resuming import select_unfinished, without_appending_twice
 from sqlmill.commands.session import Outcome, Session, open_session
-from sqlmill.context.scope import scope_for
+from sqlmill.context.scope import Overrides, scope_for
 from sqlmill.errors import closest
 from sqlmill.events import Listener
 from sqlmill.graph.manifest import BrokenTest
@@ -67,18 +67,21 @@ def execute(command: str, options: Options | None, listener: Listener | None, la
     last = last or LastRun()
     start = LastRun(target=last.target, schema=last.schema, statuses=last.statuses)
     with recorded_session(command, options, listener, start) as (session, journal):
-        invocation, types = session.invocation, _TYPES[command]
+        types = _TYPES[command]
         types = tuple(session.resource_types(types)) if command in ("build", "test", "clone") else types
         only = last.unfinished if last.statuses else None
         selected = session.select(types) if only is None else select_unfinished(session, last, types)
         broken = _broken_tests(session, only) if "test" in types and command != "compile" else []
-        execution = Execution(invocation, selected, last_timings(invocation.target_dir / "run_results.json"))
+        if command == "clone":
+            session.defer()
+        execution = Execution(
+            session.context, selected, last_timings(session.workspace.target_dir / "run_results.json")
+        )
         execution.owes_hooks = bool(last.statuses)
         if not selected and not broken and not execution.owes_hooks:
             session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.")
-        journal.plan([*execution.selected, *(test.node.unique_id for test in broken)])
+        journal.plan(session.workspace, [*execution.selected, *(test.node.unique_id for test in broken)])
         if command == "clone":
-            session.defer()
             results = execution.run(lambda node: _clone(session, node), with_hooks=False)
         elif command == "compile":
             results = execution.compile()
@@ -94,11 +97,7 @@ def _broken_tests(session: Session, only: Collection[str] | None) -> list[Broken
         return [test for test in broken if test.node.unique_id in only]
     if not broken or not (options.select or options.selector):
         return [test for test in broken if test.node.name not in options.exclude]
-    selected = set(session.invocation.selected)
-    named = {
-        session.manifest.nodes[unique_id].name for unique_id in session.select(("model", "seed", "snapshot", "source"))
-    }
-    session.invocation.selected = selected
+    named = {session.manifest.nodes[key].name for key in session.matching(("model", "seed", "snapshot", "source"))}
     known = [
         *session.manifest.names("ref"),
         *(name.partition(".")[2] for name in session.manifest.names("source")),
@@ -115,10 +114,11 @@ def _clone(session: Session, node: Node) -> Result:
     from sqlmill.run.materializations.models import clone as clone_node
 
     def work(stopwatch: Stopwatch) -> Result:
-        message = clone_node(scope_for(session.invocation, node), session.invocation.deferred.get(node.unique_id))
+        scope = scope_for(session.context, node, overrides=Overrides({"pre_hooks": [], "post_hooks": []}))
+        message = clone_node(scope, session.context.deferred.get(node.unique_id))
         return Result(node=node, status="success", message=message)
 
-    return attempt(session.invocation, node, work)
+    return attempt(session.context, node, work)
 
 
 def source_freshness(
@@ -128,14 +128,14 @@ def source_freshness(
     from sqlmill.run.freshness import has_freshness
 
     with open_session("source freshness", options, listener) as session:
-        invocation, nodes = session.invocation, session.manifest.nodes
+        workspace, nodes = session.workspace, session.manifest.nodes
         sources = [
             key for key in session.select(["source"]) if isinstance(s := nodes[key], Source) and has_freshness(s)
         ]
         if not sources:
             session.reporter.warn("NothingToDo", "Nothing to do: no selected source has a freshness rule.")
-        execution = Execution(invocation, sources)
-        results = execution.run(with_hooks=invocation.flag("source_freshness_run_project_hooks", True))
+        execution = Execution(session.context, sources)
+        results = execution.run(with_hooks=workspace.flag("source_freshness_run_project_hooks", True))
         document = sources_document(results, session.header("sources/v3"), session.elapsed)
-        session.write(invocation.project.root / output if output else "sources.json", document)
+        session.write(workspace.project.root / output if output else "sources.json", document)
         return session.outcome(results, execution.was_interrupted)

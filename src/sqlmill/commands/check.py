@@ -42,7 +42,7 @@ def reading_session(
     """A session that cannot write to the database, and whose Jinja renders as it does in a build."""
     # `flags.WHICH` is a command's last word.
     with open_session(f"{command} as for build", options, listener, writes_manifest) as session:
-        session.invocation.engine.read_only = True
+        session.context.engine.read_only = True
         yield session
 
 
@@ -52,9 +52,9 @@ def check(options: Options | None = None, *, listener: Listener | None = None) -
     from sqlmill.check.problems import Problem, Problems
 
     with reading_session("check", options, listener) as session:
-        invocation, mask = session.invocation, session.reporter.mask
         selected = session.select(CHECKED_TYPES)
-        problems = Problems(invocation, study(invocation, selected, connect=session.options.introspect))
+        context, mask = session.context, session.reporter.mask
+        problems = Problems(context, study(context, selected, connect=session.options.introspect))
         report = CheckReport([], [], [], dict.fromkeys(CHECKED_TYPES, 0))
         warnings = report.errors if session.reporter.is_error("CheckWarning") else report.warnings
         for node in map(session.manifest.nodes.__getitem__, selected):
@@ -62,7 +62,7 @@ def check(options: Options | None = None, *, listener: Listener | None = None) -
             report.errors += (errors := list(problems.errors(node)))
             warnings += problems.warnings(node)
             if not errors and (reason := problems.why_unchecked(node)):
-                report.unchecked.append(Unchecked(invocation.shown_path(node), mask(reason), node.unique_id))
+                report.unchecked.append(Unchecked(context.workspace.shown_path(node), mask(reason), node.unique_id))
         if not (session.options.select or session.options.selector):
             warnings += [
                 Problem(error.path or "", error.line or 1, error.message, error.kind.lower(), test.unique_id)

@@ -34,8 +34,7 @@ def init_ci(
 ) -> Outcome:
     """Add GitHub Actions workflows to a project's repository. `options.target` is the production target."""
     invocation = new_invocation("init", options, listener)
-    loading.open_project(invocation)
-    project, options = invocation.project, invocation.options
+    project, options = loading.open_project(invocation).project, invocation.options
     root = project.root.resolve()
     try:
         top = Path(git(root, "rev-parse", "--show-toplevel"))

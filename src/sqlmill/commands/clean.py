@@ -9,7 +9,7 @@ from sqlmill.commands.deps import open_without_database
 from sqlmill.commands.session import Outcome, masking_errors, new_invocation
 from sqlmill.events import Listener
 from sqlmill.project.options import Options
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Settings
 
 _PROJECT_FILES = (
     *("dbt_project.yml", "profiles.yml", "packages.yml", "dependencies.yml", "selectors.yml", "vars.yml"),
@@ -23,11 +23,11 @@ def clean(
     """Delete the folders under `clean-targets`. If one holds source files, nothing is deleted."""
     invocation = new_invocation("clean", options, listener)
     with masking_errors(invocation.reporter):
-        open_without_database(invocation)
-        project = invocation.project
-        listed = project.texts("clean-targets") if "clean-targets" in project.settings else [str(invocation.target_dir)]
+        settings = open_without_database(invocation)
+        project = settings.project
+        listed = project.texts("clean-targets") if "clean-targets" in project.settings else [str(settings.target_dir)]
         for name in listed:
-            if reason := _reason_to_keep(invocation, project.root / name, project_files_only):
+            if reason := _reason_to_keep(settings, project.root / name, project_files_only):
                 raise project.error(f"Nothing was deleted: '{name}' {reason}.", ["clean-targets"])
         for path in (project.root / name for name in listed):
             if path.is_symlink() or path.is_file():
@@ -36,12 +36,12 @@ def clean(
                 shutil.rmtree(path)
             else:
                 continue
-            invocation.reporter.info(f"Deleted {path}")
+            settings.reporter.info(f"Deleted {path}")
     return Outcome(success=True)
 
 
-def _reason_to_keep(invocation: Invocation, path: Path, project_files_only: bool) -> str | None:
-    project = invocation.project
+def _reason_to_keep(settings: Settings, path: Path, project_files_only: bool) -> str | None:
+    project = settings.project
     root, doomed = (
         project.root.resolve(),
         path.parent.resolve() / path.name if path.is_symlink() else path.resolve(),

@@ -10,6 +10,7 @@ from sqlmill.events import Listener, NodeShown
 from sqlmill.graph.nodes import Code, Node, Seed
 from sqlmill.graph.results import Result, Rows
 from sqlmill.parse.queries import query_node
+from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import attempt
 from sqlmill.run.compiler import Compiler
@@ -23,10 +24,12 @@ def compile(options: Options | None = None, *, inline: str | None = None, listen
     with open_session("compile", options, listener) as session:
         if inline is not None:
             node = inline_node(session, inline)
-            Compiler(session.invocation, write_files=False).compile(node)
+            Compiler(session.context, write_files=False).compile(node)
+            node = session.context.outputs.added_to(node)
             results, interrupted = [Result(node=node, status="success")], False
         else:
-            execution = Execution(session.invocation, session.select(COMPILED_TYPES))
+            selected = session.select(COMPILED_TYPES)
+            execution = Execution(session.context, selected)
             results, interrupted = execution.compile(), execution.was_interrupted
         # As in dbt, an ephemeral model has no result of its own.
         kept = [result for result in results if result.error or result.node.config.get("materialized") != "ephemeral"]
@@ -45,7 +48,7 @@ def _is_named(session: Session, node: Node) -> bool:
 
 def inline_node(session: Session, sql: str) -> Code:
     session.select(())
-    return query_node(session.invocation, sql, "inline_query", "--inline")
+    return query_node(session.workspace, sql, "inline_query", "--inline")
 
 
 def show(
@@ -77,26 +80,26 @@ def show(
 
 
 def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -> Result:
-    invocation = session.invocation
+    context = session.context
 
     def rows() -> Rows:
         if isinstance(node, Seed):
             from itertools import islice
 
-            with open_seed(invocation, node) as seed:
+            with open_seed(context, node) as seed:
                 return Rows([column.name for column in seed.columns], list(map(tuple, islice(seed.rows(), limit))))
         assert isinstance(node, Code)
         if node.language != "sql":
             raise UsageError("Only SQL can be shown, and this is a Python model.")
-        scope = scope_for(invocation, node)
-        sql = Compiler(invocation, write_files=node.resource_type != "sql_operation").compile(node, scope)
+        scope = scope_for(context, follow_relations(context, node))
+        sql = Compiler(context, write_files=node.resource_type != "sql_operation").compile(node, scope).sql
         if cte:
             from sqlmill.sql.analysis import select_cte
 
-            sql = select_cte(sql, cte, invocation.engine.name)
+            sql = select_cte(sql, cte, context.engine.name)
         if header := node.config.get("sql_header"):
             scope.connection.execute(header)
         response = scope.connection.preview(sql, limit)
         return Rows(response.columns, response.rows)
 
-    return attempt(invocation, node, lambda stopwatch: Result(node=node, status="success", preview=rows()))
+    return attempt(context, node, lambda stopwatch: Result(node=node, status="success", preview=rows()))

@@ -5,14 +5,19 @@ from __future__ import annotations
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import closing
+from typing import TypeVar
 
 from sqlmill.commands.session import Outcome, new_invocation
+from sqlmill.engines.database import Database
 from sqlmill.errors import SqlmillError
 from sqlmill.events import Listener
 from sqlmill.parse import loading
 from sqlmill.project.options import Options
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.version import DBT_VERSION, __version__
+
+T = TypeVar("T")
 
 
 def debug(
@@ -23,38 +28,30 @@ def debug(
     say = invocation.reporter.info
     say(f"sqlmill {__version__}, following dbt {DBT_VERSION}, on Python {sys.version.split()[0]}")
 
-    def fault_in(step: Callable[[], object]) -> SqlmillError | None:
+    faults: list[SqlmillError] = []
+
+    def check(label: str, step: Callable[[], T], verdict: str = "invalid", is_shown: bool = True) -> T | None:
         try:
-            step()
+            result = step()
         except SqlmillError as error:
-            return error
-        return None
+            label = f"{PROJECT_FILE} file" if error.path == PROJECT_FILE else label
+            say(f"  {label} [ERROR {verdict}]\n    {error}")
+            faults.append(error)
+            return None
+        if is_shown:
+            say(f"  {label} [OK]")
+        return result
 
-    def connect() -> None:
-        try:
-            invocation.database.connection().execute("select 1")
-        finally:
-            invocation.database.close()
-
-    def report(label: str, fault: SqlmillError | None, verdict: str = "invalid") -> bool:
-        say(f"  {label} [ERROR {verdict}]\n    {fault}" if fault else f"  {label} [OK]")
-        return fault is None
-
-    if unreadable := fault_in(lambda: loading.open_project(invocation)):
-        passed = [report("dbt_project.yml file", unreadable)]
-    else:
-        fault = fault_in(lambda: loading.load_engine(invocation))
-        at_fault = PROJECT_FILE if fault and fault.path == PROJECT_FILE else "profiles.yml"
-        passed = [report(f"{at_fault} file", fault)]
-        if passed[0] and not connection_only:
-            fault = fault_in(lambda: loading.render_project(invocation, invocation.project))
-            passed.append(report("dbt_project.yml file", fault))
+    opened = check(f"{PROJECT_FILE} file", lambda: loading.open_project(invocation), is_shown=False)
+    if opened and (engine := check("profiles.yml file", lambda: loading.load_engine(opened))):
+        settings = loading.with_target(opened, engine)
+        if not connection_only:
+            check(f"{PROJECT_FILE} file", lambda: loading.render_project(settings, settings.project))
             say(f"  git, for packages and review [{'OK' if shutil.which('git') else 'not found'}]")
-        if passed[0]:
-            say(f"Target, from {invocation.engine.target.path}:")
-            fields = invocation.target_fields.items()
-            say("\n".join(f"  {key}: {value}" for key, value in fields if value not in (None, {})))
-            passed.append(report("Connection test:", fault_in(connect), "no connection"))
-    failures = passed.count(False)
+        say(f"Target, from {engine.target.path}:")
+        say("\n".join(f"  {key}: {value}" for key, value in settings.target_fields.items() if value not in (None, {})))
+        with closing(Database(engine, invocation.reporter, lambda relation: False)) as database:
+            check("Connection test:", lambda: database.connection().execute("select 1"), "no connection")
+    failures = len(faults)
     say(f"{failures} {'check' if failures == 1 else 'checks'} failed." if failures else "All checks passed.")
     return Outcome(success=not failures)

@@ -10,24 +10,23 @@ from sqlmill.errors import SqlmillError
 from sqlmill.events import Listener
 from sqlmill.parse import loading
 from sqlmill.project.options import Options
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Invocation, Settings
 
 
-def open_without_database(invocation: Invocation) -> None:
+def open_without_database(invocation: Invocation) -> Settings:
     """Read dbt_project.yml for a command that works without a usable profile."""
-    loading.open_project(invocation)
-    try:
-        loading.load_engine(invocation)
-    except SqlmillError:
-        invocation.target_fields = {}
-    scope = SettingsScope(invocation, {**invocation.project.vars, **invocation.options.vars})
+    settings = loading.open_project(invocation)
+    with suppress(SqlmillError):
+        settings = loading.with_target(settings, loading.load_engine(settings))
+    scope = SettingsScope(settings, {**settings.project.vars, **settings.options.vars})
 
     def render(text: str) -> object:
         with suppress(SqlmillError):  # such as a model's setting that needs the target
             return scope.render_value(text)
         return text
 
-    invocation.project.render(render)
+    settings.project.render(render)
+    return settings
 
 
 def deps(
@@ -44,14 +43,14 @@ def deps(
 
     invocation = new_invocation("deps", options, listener)
     with masking_errors(invocation.reporter):
-        open_without_database(invocation)
-        project = invocation.project
+        settings = open_without_database(invocation)
+        project = settings.project
         install(
             project.root,
             project_name=project.name,
             install_path=project.packages_dir,
-            render=SettingsScope(invocation, {**project.vars, **invocation.options.vars}, allow_secrets=True).render,
-            say=invocation.reporter.info,
+            render=SettingsScope(settings, {**project.vars, **settings.options.vars}, allow_secrets=True).render,
+            say=settings.reporter.info,
             upgrade=upgrade,
             lock_only=lock,
             add_package=add_package,

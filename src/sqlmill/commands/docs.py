@@ -43,21 +43,21 @@ def docs_generate(
     from sqlmill.site.properties import public_manifest
 
     with reading_session("docs generate", options, listener, writes_manifest=compile) as session:
-        invocation, reporter = session.invocation, session.reporter
         selected = session.select((*COMPILED_TYPES, "source"))
+        context, reporter = session.context, session.reporter
         # A site that lacks the catalog by accident must not replace a good one, so no connection is an error.
         nodes = map(session.manifest.nodes.__getitem__, selected)
-        tables, failures = ({}, []) if empty_catalog else stored_tables(invocation, nodes)
-        counts = row_counts(invocation.database.connection(), tables) if tables else {}
+        tables, failures = ({}, []) if empty_catalog else stored_tables(context, nodes)
+        counts = row_counts(context.database.connection(), tables) if tables else {}
         catalog = catalog_document(tables, session.header("catalog/v1"), failures)
         session.write("catalog.json", catalog)
-        found = study(invocation, selected, keep_sql=True) if compile else None
-        target, project = invocation.target_dir, invocation.project
+        found = study(context, selected, keep_sql=True) if compile else None
+        target, project = context.workspace.target_dir, context.workspace.project
         page = write_site(
             target,
-            manifest=public_manifest(_published(session, session.manifest_document()), invocation.packages),
+            manifest=public_manifest(_published(session, session.manifest_document()), context.workspace.packages),
             catalog=_published(session, catalog),
-            run_results=gather_results(target, invocation.engine.target.name),
+            run_results=gather_results(target, context.engine.target.name),
             sources=read_artifact(target / "sources.json"),
             column_lineage=_published(session, _lineage(found)) if found else {},
             row_counts=counts,
@@ -129,8 +129,8 @@ def docs_serve(
 
     invocation = new_invocation("docs serve", options, listener)
     with masking_errors(invocation.reporter):
-        open_without_database(invocation)
-    with serve_site(invocation.target_dir, host, port) as server, suppress(KeyboardInterrupt):
+        settings = open_without_database(invocation)
+    with serve_site(settings.target_dir, host, port) as server, suppress(KeyboardInterrupt):
         name = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         address = f"http://{name}:{server.server_port}"
         invocation.reporter.emit(Output(f"Serving the site at {address}. Ctrl-C stops it."))

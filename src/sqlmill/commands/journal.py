@@ -28,7 +28,7 @@ from sqlmill.graph.results import FAILED
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.project.options import Options
 from sqlmill.project.project import find_project_dir
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Invocation, Settings
 
 FILE = "last_run.jsonl"
 RUNS = ("build", "run", "test", "seed", "snapshot", "clone", "run-operation")
@@ -87,9 +87,9 @@ def is_going_on(folder: Path) -> bool:
     return False
 
 
-def schema_of(invocation: Invocation) -> str:
-    engine, mask = invocation.engine, invocation.reporter.secrets.mask_field
-    return ".".join(filter(None, [mask("database", engine.database), mask("schema", engine.schema)]))
+def schema_of(settings: Settings) -> str:
+    mask = settings.reporter.secrets.mask_field
+    return ".".join(filter(None, (mask(part, settings.target_fields[part]) for part in ("database", "schema"))))
 
 
 def usual_folder(options: Options) -> Path:
@@ -103,28 +103,29 @@ class Journal:
         self._descriptor: int | None = None
         self._storing = set(start.stored)
 
-    def begin(self) -> None:
+    def begin(self, settings: Settings | None = None) -> None:
         """As soon as the target folder is known, or it is known that the run cannot start."""
         if self._descriptor is not None:
             return
         invocation = self._invocation
-        is_known = hasattr(invocation, "project") and not has_jinja(str(invocation.project.settings.get("target-path")))
-        folder = invocation.target_dir if is_known else usual_folder(invocation.options)
+        is_known = settings and not has_jinja(str(settings.target_path))
+        folder = settings.target_dir if settings and is_known else usual_folder(invocation.options)
         invocation.reporter.secrets.notice_copies([self._start.args.get("args"), self._start.args.get("sql")])
-        args = msgspec.json.decode(encode(invocation.arguments | self._start.args, invocation.reporter.secrets, "args"))
+        args = msgspec.json.decode(
+            encode((settings or invocation).arguments | self._start.args, invocation.reporter.secrets, "args")
+        )
         start = replace(self._start, args=args, started_at=invocation.started_at, invocation_id=invocation.id)
         write_atomically(folder / FILE, msgspec.json.encode(start) + b"\n")
         self._descriptor = os.open(folder / FILE, os.O_WRONLY | os.O_APPEND)
         with suppress(OSError, AttributeError):  # not every system or file system has locks
             os.lockf(self._descriptor, os.F_TLOCK, 0)
 
-    def plan(self, unique_ids: Collection[str]) -> None:
+    def plan(self, settings: Settings, unique_ids: Collection[str]) -> None:
         """A node whose rows are stored stays so, however often what follows fails."""
-        invocation = self._invocation
         statuses = dict.fromkeys(set(unique_ids) - self._storing, PENDING)
         statuses |= dict.fromkeys(self._start.unfinished - set(unique_ids), "gone")
-        self._add(LastRun(target=invocation.engine.target.name, schema=schema_of(invocation), statuses=statuses))
-        invocation.reporter.listeners.insert(0, self._follow)  # nothing is reported as done before it is recorded
+        self._add(LastRun(target=settings.target_fields["name"], schema=schema_of(settings), statuses=statuses))
+        settings.reporter.listeners.insert(0, self._follow)  # nothing is reported as done before it is recorded
 
     def _follow(self, event: Event) -> None:
         if isinstance(event, NodeFinished):
@@ -134,10 +135,8 @@ class Journal:
         elif isinstance(event, Note) and event.name == REFUSED and event.node:
             self._storing.discard(event.node.unique_id)
         elif isinstance(event, Note) and event.name in (COMMITTING, COMMITTED) and event.node:
-            key = event.node.unique_id
-            if event.node is self._invocation.manifest.nodes.get(key):  # and not a copy that --test-first tries
-                self._storing.add(key)
-                self._add(LastRun(statuses={key: event.name}))
+            self._storing.add(event.node.unique_id)
+            self._add(LastRun(statuses={event.node.unique_id: event.name}))
 
     def end(self, outcome: Outcome) -> Outcome:
         self._add(LastRun(succeeded=outcome.success))
@@ -162,8 +161,8 @@ def recorded_session(
     invocation = new_invocation(command, options, listener)
     journal = Journal(invocation, start)
     try:
-        with session_of(invocation, before_parsing=journal.begin) as session:
-            refuse_second_database_file(invocation)
+        with session_of(invocation, on_settings=journal.begin) as session:
+            refuse_second_database_file(session.workspace)
             yield session, journal
     except BaseException:
         with suppress(SqlmillError, OSError):  # the first error is the one to report
@@ -177,8 +176,9 @@ def record_bad_flags(command: str, options: Options) -> None:
     """A run that was asked for, and never got as far as its project."""
     invocation = new_invocation(command, options, None)
     journal = Journal(invocation, LastRun(has_bad_flags=True))
+    settings = None
     with suppress(SqlmillError):
-        open_without_database(invocation)
+        settings = open_without_database(invocation)
     with suppress(SqlmillError, OSError):
-        journal.begin()
+        journal.begin(settings)
     journal.close()

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from sqlmill.commands.check import reading_session
+from sqlmill.context.run_context import RunContext
 from sqlmill.errors import UsageError, suggest
 from sqlmill.events import Listener
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Model, Node, Ref, Source
 from sqlmill.project.options import Options
-from sqlmill.workspace.invocation import Invocation
 
 if TYPE_CHECKING:
     from sqlmill.sql.analysis import ColumnRef, NodeAnalysis
@@ -56,7 +56,7 @@ def lineage(name: str, options: Options | None = None, *, listener: Listener | N
             return Lineage(
                 node.unique_id, _node_steps(nodes, node.unique_id, lambda key: nodes[key].parents), downstream
             )
-        return _of_column(session.invocation, node, column, downstream)
+        return _of_column(session.context, node, column, downstream)
 
 
 def label(node: Node) -> str:
@@ -105,12 +105,12 @@ def _node_steps(nodes: dict[str, Node], start: str, neighbours: Callable[[str], 
     return steps
 
 
-def _of_column(invocation: Invocation, node: Node, name: str, descendants: Iterable[str]) -> Lineage:
+def _of_column(context: RunContext, node: Node, name: str, descendants: Iterable[str]) -> Lineage:
     from sqlmill.check.analysis import study
     from sqlmill.sql.analysis import ColumnRef, downstream, upstream
 
-    found = study(invocation, descendants, connect=invocation.options.introspect)
-    analysis, nodes = found.analysis, invocation.manifest.nodes
+    found = study(context, descendants, connect=context.options.introspect)
+    analysis, nodes = found.analysis, context.manifest.nodes
     if error := found.errors.get(node.unique_id):
         raise error
     own = analysis.get(node.unique_id)
@@ -120,7 +120,7 @@ def _of_column(invocation: Invocation, node: Node, name: str, descendants: Itera
         hint = suggest(name, names) or (f" Its columns are: {', '.join(names)}." if names else "")
         raise UsageError(f"'{label(node)}' has no column '{name}'.{hint}")
     if column is None:
-        invocation.reporter.warn("UnknownColumn", f"Not all columns of '{label(node)}' are known, nor is '{name}'.")
+        context.reporter.warn("UnknownColumn", f"Not all columns of '{label(node)}' are known, nor is '{name}'.")
     start = ColumnRef(node.unique_id, column.name if column else name)
 
     def steps(walk: dict[ColumnRef, list[ColumnRef]]) -> dict[str, Step]:

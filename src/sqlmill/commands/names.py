@@ -7,31 +7,31 @@ from collections.abc import Iterable, Iterator
 from sqlmill.errors import UsageError
 from sqlmill.graph.nodes import Built, Json, Source
 from sqlmill.secrets import MASK, PLACE, SECRET_PREFIX, Secrets, secrets_among
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
 
 
-def settle_secrets(invocation: Invocation, variables_read: Iterable[str]) -> None:
+def settle_secrets(workspace: Workspace, variables_read: Iterable[str]) -> None:
     """The parse shows which secrets Jinja can read, and which are only like one of the project's names."""
-    secrets = invocation.reporter.secrets
-    values = {invocation.environment.get(name) for name in variables_read if not name.startswith(SECRET_PREFIX)}
-    secrets.notice_copies(values - set(map(str, invocation.target_fields.values())))
-    secret_vars = list(secrets_among(invocation.vars_for(invocation.project.name)))
+    secrets = workspace.reporter.secrets
+    values = {workspace.environment.get(name) for name in variables_read if not name.startswith(SECRET_PREFIX)}
+    secrets.notice_copies(values - set(map(str, workspace.target_fields.values())))
+    secret_vars = list(secrets_among(workspace.vars_for(workspace.project.name)))
     for part in PLACE if secret_vars else ():
-        naming = " ".join(_naming_code(invocation, part))
+        naming = " ".join(_naming_code(workspace, part))
         secrets.add((value for name, value in secret_vars if name in naming), places=[part])
-    secrets.spare(_names(invocation))
+    secrets.spare(_names(workspace))
 
 
-def _naming_code(invocation: Invocation, part: str) -> Iterator[str]:
-    manifest = invocation.manifest
+def _naming_code(workspace: Workspace, part: str) -> Iterator[str]:
+    manifest = workspace.manifest
     yield from (macro.macro_sql for macro in manifest.macros.values() if f"generate_{part}_name" in macro.name)
     for node in manifest.nodes.values():
         if isinstance(node, Built | Source):
             yield str(getattr(node, f"unrendered_{part}", None) or node.unrendered_config.get(part))
 
 
-def _names(invocation: Invocation) -> Iterator[tuple[str, str | None]]:
-    engine, manifest = invocation.engine, invocation.manifest
+def _names(workspace: Workspace) -> Iterator[tuple[str, str | None]]:
+    engine, manifest = workspace.engine, workspace.manifest
     yield from (("database", engine.database), ("schema", engine.schema), ("name", engine.target.name))
     yield from (("name", macro.name) for macro in manifest.macros.values())
     for node in manifest.nodes.values():

@@ -31,9 +31,10 @@ def run_operation(
         raise UsageError("Give a macro's name, or --sql.")
     arguments = {"macro": macro, "args": dict(args or {}), "sql": sql}
     with recorded_session("run-operation", options, listener, LastRun(args=arguments)) as (session, journal):
-        journal.plan([])
-        invocation, node = session.invocation, inline_node(session, sql or "")
-        macros = invocation.macros
+        journal.plan(session.workspace, [])
+        node = inline_node(session, sql or "")
+        context = session.context
+        macros = context.workspace.macros
         package, _, name = (macro or "").rpartition(".")
         places = [package] if package else [macros.root, *macros.packages, "dbt"]
         found = next(filter(None, (macros.find_in(place, name) for place in places)), None)
@@ -48,14 +49,14 @@ def run_operation(
             )
 
         def work(stopwatch: Stopwatch) -> Result:
-            scope = Scope(invocation, node.package_name, None, execute=True)
+            scope = Scope(context, node.package_name, None, execute=True)
             if found:
                 scope.bind(found)(**args or {})
             else:
-                scope.connection.execute(Compiler(invocation, write_files=False).compile(node), 0)
+                scope.connection.execute(Compiler(context, write_files=False).compile(node).sql, 0)
             return Result(node=node, status="success", failures=0)
 
-        result = attempt(invocation, node, work)
+        result = attempt(context, node, work)
         if result.error:
             result.failures = 1
             session.reporter.emit(Note("error", str(result.error), "RunningOperationCaughtError"))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sqlmill.errors import UsageError, closest
 from sqlmill.project.project import PROJECT_FILE, Project
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Settings
+from sqlmill.workspace.workspace import Workspace
 
 SETTING = "protected_targets"
 # These send the database nothing that the project wrote. Any other command may, if only through run_query().
@@ -16,15 +17,15 @@ _HARMLESS = ("parse", "ls", "prune")
 _FILES_SHOWN = 5
 
 
-def guard_target(invocation: Invocation) -> None:
+def guard_target(settings: Settings) -> None:
     """Refuse a command that could write to a protected target from the wrong checkout."""
-    if invocation.command not in _HARMLESS:
-        require_right_to_write(invocation)
+    if settings.invocation.command not in _HARMLESS:
+        require_right_to_write(settings)
 
 
-def refuse_second_database_file(invocation: Invocation) -> None:
+def refuse_second_database_file(workspace: Workspace) -> None:
     """A profile's relative path starts at the working directory, where a run would begin its tables' history anew."""
-    path, root = invocation.engine.target.settings.get("path"), invocation.project.root
+    path, root = workspace.engine.target.settings.get("path"), workspace.project.root
     if isinstance(path, str) and not os.path.exists(path) and os.path.isfile(root / path):
         raise UsageError(
             f"The profile's path '{path}' starts at the working directory, so this would make a second database "
@@ -32,10 +33,10 @@ def refuse_second_database_file(invocation: Invocation) -> None:
         )
 
 
-def require_right_to_write(invocation: Invocation) -> None:
-    name = invocation.engine.target.name
-    branches = protected_targets(invocation.project).get(name.lower())
-    if branches and (objection := _objection(invocation, branches)):
+def require_right_to_write(settings: Settings) -> None:
+    name = str(settings.target_fields["name"])
+    branches = protected_targets(settings.project).get(name.lower())
+    if branches and (objection := _objection(settings, branches)):
         raise UsageError(
             f"The target '{name}' is protected: it is used only from {' or '.join(branches)}, "
             f"with everything committed. {objection}"
@@ -85,9 +86,9 @@ def git(folder: Path, *args: str) -> str:
     return done.stdout.removesuffix("\n")
 
 
-def _objection(invocation: Invocation, allowed: list[str]) -> str | None:
+def _objection(settings: Settings, allowed: list[str]) -> str | None:
     # Cosmos runs from a folder of links to the project's files.
-    project_file = (invocation.project.root / PROJECT_FILE).resolve()
+    project_file = (settings.project.root / PROJECT_FILE).resolve()
     folder = project_file.parent
     try:
         top = Path(git(folder, "rev-parse", "--show-toplevel"))
@@ -98,7 +99,7 @@ def _objection(invocation: Invocation, allowed: list[str]) -> str | None:
             fnmatchcase(name, pattern) for name in ([branch] if branch else _tips(folder)) for pattern in allowed
         ):
             return f"This is the branch {branch}." if branch else "This commit is not the tip of such a branch."
-        changed = _uncommitted(top, _own_folders(invocation, folder))
+        changed = _uncommitted(top, _own_folders(settings, folder))
     except UsageError as error:
         return error.message
     more = f" and {len(changed) - _FILES_SHOWN} more" if len(changed) > _FILES_SHOWN else ""
@@ -111,14 +112,12 @@ def _tips(folder: Path) -> list[str]:
     return [ref.removeprefix("refs/heads/").removeprefix("refs/remotes/origin/") for ref in refs.splitlines()]
 
 
-def _own_folders(invocation: Invocation, root: Path) -> list[Path]:
+def _own_folders(settings: Settings, root: Path) -> list[Path]:
     """What sqlmill itself writes is no change to the project, whether or not git ignores it."""
-    project = invocation.project
+    project = settings.project
     usual = {"target-path": "target", "log-path": "logs", "packages-install-path": "dbt_packages"}
     folders = [root / str(project.settings.get(key) or name) for key, name in usual.items()]
-    folders += [
-        project.root / given for given in (invocation.options.target_path, invocation.options.log_path) if given
-    ]
+    folders += [project.root / given for given in (settings.options.target_path, settings.options.log_path) if given]
     inputs = [(root / path).resolve() for path in project.resource_paths]
     return [
         folder

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from sqlmill.commands.protection import require_right_to_write
 from sqlmill.commands.session import open_session
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.autocommit import COPIED, RENAMED
 from sqlmill.engines.connection import CatalogTable, Connection
@@ -18,7 +19,6 @@ from sqlmill.errors import DatabaseError, DataError, UsageError, suggest
 from sqlmill.events import Listener
 from sqlmill.graph.nodes import Built, Model, Node, Source
 from sqlmill.project.options import Options
-from sqlmill.workspace.invocation import Invocation
 
 Place = tuple[str, str, str]
 
@@ -42,10 +42,10 @@ def prune(
     With `drop`, those of them that it names are dropped and returned. One wrong name, and none is.
     """
     with open_session("prune", options, listener, writes_manifest=False) as session:
-        invocation = session.invocation
+        context = session.context
         if drop:
-            require_right_to_write(invocation)
-        survey = Survey(invocation)
+            require_right_to_write(session.workspace)
+        survey = Survey(context)
         if not drop:
             return [survey.measured(relation) for relation in survey.unaccounted]
         chosen = [survey.measured(relation) for relation in dict.fromkeys(map(survey.named, drop))]
@@ -54,52 +54,52 @@ def prune(
         return chosen
 
 
-def _place(invocation: Invocation, relation: Relation) -> Place:
+def _place(context: RunContext, relation: Relation) -> Place:
     """Blind to case and quotes, since a relation that may be a source must be taken for one."""
-    database, schema, name = (part.strip('"`').lower() for part in invocation.database.key(relation))
+    database, schema, name = (part.strip('"`').lower() for part in context.database.key(relation))
     return database, schema, name
 
 
 class Survey:
-    def __init__(self, invocation: Invocation) -> None:
-        self.invocation, manifest = invocation, invocation.manifest
-        self.connection = Scope(invocation, invocation.project.name, None, execute=True).connection
+    def __init__(self, context: RunContext) -> None:
+        self.context, manifest = context, context.manifest
+        self.connection = Scope(context, context.workspace.project.name, None, execute=True).connection
         self._owners: dict[Place, Node] = {}
         self._disabled: dict[Place, Node] = {}
         schemas: dict[Place, Relation] = {}
         for node in manifest.nodes.values():
             if isinstance(node, Built) and (node.relation_name or node.resource_type == "test"):
                 for relation in self._relations_of(node):
-                    self._owners[_place(invocation, relation)] = node
-                    schemas[invocation.database.key(relation.without_identifier())] = relation
+                    self._owners[_place(context, relation)] = node
+                    schemas[context.database.key(relation.without_identifier())] = relation
         disabled = [node for nodes in manifest.disabled.values() for node in nodes]
         for node in (*disabled, *manifest.nodes.values()):
             if isinstance(node, Source):
-                self._owners[_place(invocation, invocation.relation_of(node))] = node
+                self._owners[_place(context, context.relation_of(node))] = node
             elif isinstance(node, Built) and node.unique_id not in manifest.nodes:
-                self._disabled[_place(invocation, invocation.relation_of(node))] = node
+                self._disabled[_place(context, context.relation_of(node))] = node
         self.tables = self._catalog(schemas)
-        self.views = [
-            found for each in schemas.values() for found in invocation.database.relations(each) if found.is_view
-        ]
-        self.unaccounted = [found for found in self.tables if _place(invocation, found) not in self._owners]
+        self.views = [found for each in schemas.values() for found in context.database.relations(each) if found.is_view]
+        self.unaccounted = [found for found in self.tables if _place(context, found) not in self._owners]
 
     def _relations_of(self, node: Built) -> list[Relation]:
-        relation = self.invocation.relation_of(node)
+        relation = self.context.relation_of(node)
         if not isinstance(node, Model) or node.version is None:
             return [relation]
         pointer = node.config["latest_version_pointer"] or {}
         enabled = pointer.get("enabled")
         if not (
-            self.invocation.flag("latest_version_pointer_enabled_by_default", False) if enabled is None else enabled
+            self.context.workspace.flag("latest_version_pointer_enabled_by_default", False)
+            if enabled is None
+            else enabled
         ):
             return [relation]
-        scope = scope_for(self.invocation, node, execute=False)
+        scope = scope_for(self.context, node, execute=False)
         alias = scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), node)
         return [relation, relation.replace(identifier=str(alias).strip())]
 
     def _catalog(self, schemas: dict[Place, Relation]) -> dict[Relation, CatalogTable]:
-        database, found = self.invocation.database, {}
+        database, found = self.context.database, {}
         for _, schema in sorted(schemas.items()):
             # The catalog ignores a schema's case, so the listing says which relations are really this one's.
             if listed := database.relations(schema):
@@ -120,7 +120,7 @@ class Survey:
             and (counted := self.connection.attempt(f"select count(*) from {relation}"))
         ):
             rows = counted.rows[0][0]
-        if node := self._disabled.get(_place(self.invocation, relation)):
+        if node := self._disabled.get(_place(self.context, relation)):
             remark = f"the {node.resource_type} {node.name} is disabled"
         elif table.name.lower().endswith((RENAMED, COPIED)):
             remark = "may be the only copy of a table's rows, which that table's next run puts back"
@@ -143,7 +143,7 @@ class Survey:
         if len(matches) > 1:
             choices = " or ".join(spellings(found)[0] for found in matches)
             raise UsageError(f"'{name}' could be {choices}. Nothing was dropped.")
-        if owner := self._owners.get(_place(self.invocation, matches[0])):
+        if owner := self._owners.get(_place(self.context, matches[0])):
             raise UsageError(f"'{name}' belongs to {owner.unique_id}. Nothing was dropped.")
         return matches[0]
 

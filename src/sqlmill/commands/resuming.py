@@ -17,20 +17,17 @@ from sqlmill.run.runner import Runner
 
 
 def select_unfinished(session: Session, last: LastRun, types: Collection[str]) -> set[str]:
-    invocation, nodes = session.invocation, session.manifest.nodes
+    context, nodes = session.context, session.manifest.nodes
     selected = last.unfinished & nodes.keys()
     if gone := last.unfinished - selected - {test.node.unique_id for test in session.manifest.broken_tests}:
         # A renamed model, or a test with other arguments, has a new id, and must not go unrun for that.
-        selected |= session.select(types) - last.statuses.keys()
+        selected |= session.matching(types) - last.statuses.keys()
         names = ", ".join(sorted(key.split(".")[2] for key in gone))
         session.reporter.info(f"No longer in the project: {names}. Any node that is new to the selection is run.")
-    elif invocation.options.defer:
-        session.defer()
-    if is_test_first(invocation):
+    if is_test_first(context):
         passed = [key for key, status in last.statuses.items() if status in ("pass", "warn")]
         selected |= _tests_of(session, selected, passed)
-    invocation.selected = selected
-    return selected
+    return session.use(selected)
 
 
 def _tests_of(session: Session, built: Collection[str], tests: Collection[str]) -> set[str]:
@@ -47,28 +44,28 @@ def _tests_of(session: Session, built: Collection[str], tests: Collection[str]) 
 
 def without_appending_twice(runner: Runner, last: LastRun) -> Callable[[Node], Result]:
     """The work of a retry."""
-    invocation, stored = runner.invocation, last.stored
-    if invocation.options.full_refresh:  # a model that is made afresh holds its rows once
-        nodes = invocation.manifest.nodes
+    context, stored = runner.context, last.stored
+    if context.options.full_refresh:  # a model that is made afresh holds its rows once
+        nodes = context.manifest.nodes
         stored = {key: stored[key] for key in stored.keys() & nodes if nodes[key].config.get("full_refresh") is False}
-    for key in stored.keys() & invocation.selected if is_test_first(invocation) else ():
-        raise _would_append_twice(invocation.manifest.nodes[key], stored[key])
+    for key in stored.keys() & context.selected if is_test_first(context) else ():
+        raise _would_append_twice(context.manifest.nodes[key], stored[key])
 
     def run(node: Node) -> Result:
         def finish(stopwatch: Stopwatch) -> Result:
             if stored[node.unique_id] == COMMITTING or not isinstance(node, Model):
                 raise _would_append_twice(node, COMMITTING)
-            scope = scope_for(invocation, node)
+            scope = scope_for(context, node)
             hooks = scope.lookup("post_hooks")
             with runner.holding(node):
                 for inside_transaction in (False,) if scope.connection.has_transactions else (True, False):
                     scope.call("run_hooks", hooks, inside_transaction=inside_transaction)
                 runner.after_build(node, scope)
                 scope.connection.commit()
-            invocation.reporter.info(f"{node.name}: the last run stored its rows, so they are not added again.", node)
+            context.reporter.info(f"{node.name}: the last run stored its rows, so they are not added again.", node)
             return Result(node=node, status="success", message="OK, rows stored by the last run")
 
-        return attempt(invocation, node, finish) if node.unique_id in stored else runner.run(node)
+        return attempt(context, node, finish) if node.unique_id in stored else runner.run(node)
 
     return run
 

@@ -15,7 +15,7 @@ from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Listener
 from sqlmill.project.options import Options
 from sqlmill.secrets import MASK
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Settings
 
 # A retry does what the first run did, and only these may be given anew.
 _OVERRIDES = (
@@ -30,8 +30,7 @@ def retry(options: Options | None = None, *, listener: Listener | None = None) -
     given = options or Options()
     invocation = new_invocation("retry", given, listener)
     with masking_errors(invocation.reporter):
-        open_without_database(invocation)
-        last = _last_run(invocation)
+        last = _last_run(open_without_database(invocation))
         if last.has_bad_flags:
             raise UsageError(f"The last {last.command} did not start, as its flags were wrong. Mend them and run it.")
         again = _options(last, given)
@@ -55,10 +54,10 @@ def retry(options: Options | None = None, *, listener: Listener | None = None) -
     return run_operation(macro, again, args=args, sql=sql, listener=listener)
 
 
-def _last_run(invocation: Invocation) -> LastRun:
+def _last_run(settings: Settings) -> LastRun:
     """By the journal, unless run_results.json tells of a later run, such as one by dbt."""
-    state = invocation.options.state
-    folders = [invocation.project.root / state] if state else [invocation.target_dir, usual_folder(invocation.options)]
+    state = settings.options.state
+    folders = [settings.project.root / state] if state else [settings.target_dir, usual_folder(settings.options)]
     if any(map(is_going_on, folders)):
         raise UsageError("The last run is still going on. Wait for it to end, or stop it.")
     journals = filter(None, map(read_journal, dict.fromkeys(folders)))
@@ -106,13 +105,14 @@ def _require_same_target(last: LastRun, again: Options) -> None:
     """What was built in one place is not there in another."""
     if not last.succeeded and last.unfinished == last.statuses.keys():
         return
-    invocation = new_invocation("retry", again, None)
+    schema = None
     with suppress(SqlmillError):  # the run itself reports a broken profile
-        open_without_database(invocation)
+        settings = open_without_database(new_invocation("retry", again, None))
+        schema = settings.target_fields and schema_of(settings)
     if last.target and again.target != last.target:
         then, now = f"on the target '{last.target}'", f"on '{again.target}'"
-    elif last.schema and hasattr(invocation, "engine") and schema_of(invocation) != last.schema:
-        then, now = f"in {last.schema}", f"in {schema_of(invocation)}"
+    elif last.schema and schema and schema != last.schema:
+        then, now = f"in {last.schema}", f"in {schema}"
     else:
         return
     raise UsageError(

@@ -37,4 +37,4 @@ def review(
         with open_session("review", apart, listener, writes_manifest=False) as session:
             if given.defer:
                 session.defer()
-            return review_project(session.invocation, scratch, base, against, queries, examples)
+            return review_project(session.context, scratch, base, against, queries, examples)

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +19,8 @@ from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.log_file import LogFile
 from sqlmill.commands.names import place_in, settle_secrets
 from sqlmill.commands.protection import guard_target
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError, UsageError, closest, suggest
 from sqlmill.events import CommandStarted, Listener, Note, Reporter
 from sqlmill.graph.manifest import Manifest
@@ -28,7 +31,8 @@ from sqlmill.parse.parser import Parser
 from sqlmill.project.options import Options
 from sqlmill.secrets import PLACE
 from sqlmill.version import __version__
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Invocation, Settings
+from sqlmill.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from sqlmill.graph.state import PreviousState
@@ -79,26 +83,30 @@ def open_session(
 
 @contextmanager
 def session_of(
-    invocation: Invocation, writes_manifest: bool = True, before_parsing: Callable[[], None] = lambda: None
+    invocation: Invocation, writes_manifest: bool = True, on_settings: Callable[[Settings], None] = lambda _: None
 ) -> Iterator[Session]:
-    """Parse the project. On the way out, close the database and write the manifest."""
+    """Parse the project. On the way out, close the database and write the manifest.
+
+    `on_settings` is called before parsing, even if the profile or dbt_project.yml turns out to be wrong.
+    """
     with masking_errors(invocation.reporter), ExitStack() as stack:
-        loading.open_project(invocation)
-        _start_log(invocation, stack)
-        loading.load_engine(invocation)
-        stack.callback(invocation.database.close)
-        loading.render_project(invocation, invocation.project)
-        before_parsing()
-        guard_target(invocation)
-        loading.load_packages(invocation)
-        read_by_settings = set(invocation.reads.environment)
-        parser = Parser(invocation)
+        settings, reads = loading.open_project(invocation), Reads()
+        _start_log(settings, stack)
+        try:
+            engine = loading.load_engine(settings, reads)
+            settings = loading.with_target(settings, engine)
+            loading.render_project(settings, settings.project, reads)
+        finally:
+            on_settings(settings)
+        guard_target(settings)
+        parser = Parser(settings, engine, loading.load_packages(settings, reads))
         stack.callback(parser.save_cache)
         with _without_collection():
-            parser.parse()
+            workspace = parser.parse()
         stack.callback(gc.unfreeze)
-        settle_secrets(invocation, read_by_settings | invocation.reads.environment)
-        session = Session(invocation)
+        settle_secrets(workspace, reads.environment | parser.reads.environment)
+        session = Session(workspace)
+        stack.callback(session.context.database.close)
         if invocation.options.state or invocation.options.defer:
             _ = session.previous  # read before this run's own artifacts can replace it
         if writes_manifest:
@@ -119,8 +127,8 @@ def _without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _start_log(invocation: Invocation, stack: ExitStack) -> None:
-    options, project = invocation.options, invocation.project
+def _start_log(settings: Settings, stack: ExitStack) -> None:
+    invocation, options, project = settings.invocation, settings.options, settings.project
     if options.log_level_file == "none":
         return
     folder = project.root / (options.log_path or str(project.raw.get("log-path") or "logs"))
@@ -139,9 +147,10 @@ def _start_log(invocation: Invocation, stack: ExitStack) -> None:
 
 
 class Session:
-    def __init__(self, invocation: Invocation) -> None:
-        self.invocation, self.options = invocation, invocation.options
-        self.manifest, self.reporter = invocation.manifest, invocation.reporter
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.options = workspace, workspace.options
+        self.manifest, self.reporter = workspace.manifest, workspace.reporter
+        self.context = RunContext(workspace, workspace.open_database())
         self._started = time.perf_counter()
 
     def resource_types(self, usual: Collection[str], allowed: Collection[str] | None = None) -> set[str]:
@@ -159,32 +168,40 @@ class Session:
         )
 
     def select(self, resource_types: Collection[str], include_empty: bool = False) -> set[str]:
+        """Make the nodes that the options match those that the session runs."""
+        return self.use(self.matching(resource_types, include_empty))
+
+    def use(self, selected: set[str]) -> set[str]:
+        self.context = replace(self.context, selected=selected)
+        if self.options.defer:
+            self.defer()
+        return selected
+
+    def matching(self, resource_types: Collection[str], include_empty: bool = False) -> set[str]:
         from sqlmill.graph.selection import Selection, select_nodes
 
-        invocation, options = self.invocation, self.options
+        workspace, options = self.workspace, self.options
         missed: list[tuple[str, str]] = []
         selection = Selection(
             select=options.select,
             exclude=options.exclude,
             selector=options.selector,
-            indirect_selection=invocation.flag("indirect_selection", "eager"),
-            project_dir=invocation.project.root,
+            indirect_selection=workspace.flag("indirect_selection", "eager"),
+            project_dir=workspace.project.root,
             include_empty=include_empty,
             on_unmatched=self._warn_unmatched,
             on_excluded_nothing=lambda method, value: missed.append((method, value)),
         )
-        invocation.selected = select_nodes(self.manifest, selection, resource_types, lambda: self.previous)
+        selected = select_nodes(self.manifest, selection, resource_types, lambda: self.previous)
         for method, value in missed if options.full_refresh else ():
-            self._refuse_misspelt_exclusion(method, value)
-        if options.defer:
-            self.defer()
-        return invocation.selected
+            self._refuse_misspelt_exclusion(selected, method, value)
+        return selected
 
-    def _refuse_misspelt_exclusion(self, method: str, value: str) -> None:
+    def _refuse_misspelt_exclusion(self, selected: set[str], method: str, value: str) -> None:
         """An exclusion may match nothing, unless it was meant to keep a full refresh from a table's history."""
         if any(node.name == value for same in self.manifest.disabled.values() for node in same):
             return
-        nodes = map(self.manifest.nodes.__getitem__, self.invocation.selected)
+        nodes = map(self.manifest.nodes.__getitem__, selected)
         at_risk = [
             n
             for n in nodes
@@ -207,7 +224,7 @@ class Session:
     def _state_dir(self, given: str | Path | None) -> Path:
         if not given:
             raise UsageError("This needs --state: the folder that holds an earlier run's manifest.json.")
-        return self.invocation.project.root / given
+        return self.workspace.project.root / given
 
     @cached_property
     def previous(self) -> PreviousState:
@@ -216,9 +233,9 @@ class Session:
 
         folder, target = (
             self._state_dir(self.options.state or self.options.defer_state),
-            self.invocation.target_dir,
+            self.workspace.target_dir,
         )
-        if folder.resolve() == target.resolve() and self.invocation.flag("write_json", True):
+        if folder.resolve() == target.resolve() and self.workspace.flag("write_json", True):
             self.reporter.warn(
                 "WarnStateTargetEqual",
                 f"--state is this run's own target folder, '{folder.name}', so the run will replace it.",
@@ -236,34 +253,41 @@ class Session:
         from sqlmill.artifacts.reading import read_artifact
         from sqlmill.run.deferral import DeferredRelations
 
-        invocation, given = self.invocation, self.options.defer_state
+        workspace, given = self.workspace, self.options.defer_state
         folder = self._state_dir(given or self.options.state)
         manifest = read_artifact(folder / "manifest.json") if given else self.previous.manifest
         if manifest is None:
             raise UsageError(f"No manifest.json was found in {folder}.")
-        kind, quoting = invocation.engine.relation, invocation.quoting
+        kind, quoting = workspace.engine.relation, workspace.quoting
+        deferred = {}
         for unique_id, node in {**manifest.get("nodes", {}), **manifest.get("functions", {})}.items():
             if node["resource_type"] != "test" and node.get("relation_name"):
-                invocation.deferred[unique_id] = kind(*place_in(node, self.reporter.secrets), None, quoting)
-        invocation.database.check = DeferredRelations(invocation).refuse_writes
+                deferred[unique_id] = kind(*place_in(node, self.reporter.secrets), None, quoting)
+        self.context = replace(self.context, deferred=deferred)
+        self.context.database.check = DeferredRelations(self.context).refuse_writes
         self.reporter.secrets.spare(
             name
-            for found in invocation.deferred.values()
+            for found in deferred.values()
             for name in zip(PLACE, (found.database, found.schema, found.identifier), strict=True)
         )
 
     def header(self, schema: str) -> Json:
-        invocation = self.invocation
-        return writing.metadata(schema, invocation.id, invocation.started_at, invocation.environment.items())
+        workspace = self.workspace
+        return writing.metadata(
+            schema, workspace.invocation.id, workspace.invocation.started_at, workspace.environment.items()
+        )
 
     def write(self, name: str | Path, document: Json) -> None:
-        if self.invocation.flag("write_json", True):
-            writing.write_json(self.invocation.target_dir / name, document, self.reporter.secrets)
+        if self.workspace.flag("write_json", True):
+            writing.write_json(self.workspace.target_dir / name, document, self.reporter.secrets)
 
     def manifest_document(self) -> Json:
-        engine, quoting = self.invocation.engine, self.invocation.quoting
+        engine, quoting = self.workspace.engine, self.workspace.quoting
         return writing.manifest_document(
-            self.manifest, self.header("manifest/v12"), engine.name, {**quoting._asdict(), "column": None}
+            self.context.outputs.added_to_all(self.manifest),
+            self.header("manifest/v12"),
+            engine.name,
+            {**quoting._asdict(), "column": None},
         )
 
     def write_manifest(self) -> None:
@@ -275,12 +299,12 @@ class Session:
 
     def conclude(self, results: list[Result], interrupted: bool = False, arguments: Json | None = None) -> Outcome:
         """Write run_results.json, and sum the results up."""
-        header, given = self.header("run-results/v6"), self.invocation.arguments | (arguments or {})
+        header, given = self.header("run-results/v6"), self.workspace.arguments | (arguments or {})
         self.write("run_results.json", writing.run_results_document(results, header, self.elapsed, given))
-        if self.invocation.flag("write_json", True) and self.invocation.command not in ("compile", "show"):
-            gather_results(self.invocation.target_dir, self.invocation.engine.target.name)
+        if self.workspace.flag("write_json", True) and self.workspace.invocation.command not in ("compile", "show"):
+            gather_results(self.workspace.target_dir, self.workspace.engine.target.name)
         return self.outcome(results, interrupted)
 
     def outcome(self, results: list[Result], interrupted: bool = False) -> Outcome:
         success = not interrupted and not any(result.failed or result.status == "skipped" for result in results)
-        return Outcome(success, results, self.manifest, interrupted)
+        return Outcome(success, results, self.context.outputs.added_to_all(self.manifest), interrupted)

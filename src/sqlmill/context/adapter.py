@@ -19,7 +19,7 @@ class _Relations:
     """`adapter.Relation`, whose `create` follows the project's quoting."""
 
     def __init__(self, scope: Scope) -> None:
-        self._kind, self._quoting = scope.engine.relation, scope.invocation.quoting._asdict()
+        self._kind, self._quoting = scope.engine.relation, scope.workspace.quoting._asdict()
 
     def create(self, *args: Any, **kwargs: Any) -> Relation:
         kwargs["quote_policy"] = {**self._quoting, **(kwargs.get("quote_policy") or {})}
@@ -42,7 +42,7 @@ class Adapter:
         if packages is not None or not isinstance(macro_namespace or "", str):
             raise TemplateError("adapter.dispatch takes one package's name as macro_namespace, not a list.")
         scope = self._scope
-        return scope.bind(scope.invocation.macros.dispatch(macro_name, macro_namespace or None, scope.package))
+        return scope.bind(scope.workspace.macros.dispatch(macro_name, macro_namespace or None, scope.package))
 
     @property
     def Relation(self) -> _Relations:
@@ -56,35 +56,35 @@ class Adapter:
     def config(self) -> AttributeDict:
         scope = self._scope
         scope.mark_unrepeatable()
-        invocation, target = scope.invocation, self._engine.target
-        project = invocation.project
+        context, target = scope.run, self._engine.target
+        project = context.workspace.project
         defaults: Json = {key: list(paths) for key, paths in DEFAULT_PATHS.items()}
         defaults["packages-install-path"] = "dbt_packages"
         return AttributeDict(
             {key.replace("-", "_"): value for key, value in (defaults | project.settings).items()},
             project_name=project.name,
             project_root=str(project.root),
-            target_path=str(invocation.target_dir),
+            target_path=str(context.workspace.target_dir),
             dependencies={
                 name: AttributeDict(
                     project_name=name, version=each.settings.get("version"), project_root=str(each.root)
                 )
-                for name, each in invocation.packages.items()
+                for name, each in context.workspace.packages.items()
             },
             target_name=target.name,
             profile_name=target.profile_name,
             threads=target.threads,
-            credentials=AttributeDict(invocation.target_fields),
-            quoting=invocation.quoting._asdict(),
-            cli_vars=invocation.arguments["vars"],
-            vars={"to_dict": lambda: project.vars | invocation.arguments["vars"], "vars": project.vars},
-            args=AttributeDict(invocation.arguments),
+            credentials=AttributeDict(context.workspace.target_fields),
+            quoting=context.workspace.quoting._asdict(),
+            cli_vars=context.workspace.arguments["vars"],
+            vars={"to_dict": lambda: project.vars | context.workspace.arguments["vars"], "vars": project.vars},
+            args=AttributeDict(context.workspace.arguments),
         )
 
     @property
     def behavior(self) -> Json:
         return {
-            name: {"no_warn": value} if value else {} for name, value in self._scope.invocation.project.flags.items()
+            name: {"no_warn": value} if value else {} for name, value in self._scope.workspace.project.flags.items()
         }
 
     def quote(self, identifier: str) -> str:
@@ -148,17 +148,17 @@ class Adapter:
             str(name).strip(self._engine.relation.quote_character) if name else None
             for name in (database, schema, identifier)
         ]
-        return self._scope.invocation.database.find(self.Relation.create(names[0] or self._engine.database, *names[1:]))
+        return self._scope.run.database.find(self.Relation.create(names[0] or self._engine.database, *names[1:]))
 
     def already_exists(self, schema: str, name: str) -> bool:
         return self.get_relation(None, schema, name) is not None
 
     def list_relations(self, database: Any, schema: str) -> list[Any]:
-        return self._scope.invocation.database.relations(self.Relation.create(database, schema)) if self._live else []
+        return self._scope.run.database.relations(self.Relation.create(database, schema)) if self._live else []
 
     def list_relations_without_caching(self, schema_relation: Any) -> list[Any]:
         if self._live:
-            self._scope.invocation.database.forget(schema_relation)
+            self._scope.run.database.forget(schema_relation)
         return self.list_relations(schema_relation.database, schema_relation.schema)
 
     def list_schemas(self, database: str) -> list[str]:
@@ -206,17 +206,17 @@ class Adapter:
         if self._live:
             self._scope.call(macro, *relations)
             if forget is not None:
-                self._scope.invocation.database.forget(forget)
+                self._scope.run.database.forget(forget)
         return ""
 
     def cache_added(self, relation: Any) -> str:
         if self._live:
-            self._scope.invocation.database.added(relation)
+            self._scope.run.database.added(relation)
         return ""
 
     def cache_dropped(self, relation: Any) -> str:
         if self._live:
-            self._scope.invocation.database.dropped(relation)
+            self._scope.run.database.dropped(relation)
         return ""
 
     def cache_renamed(self, from_relation: Any, to_relation: Any) -> str:
@@ -226,7 +226,7 @@ class Adapter:
         return ""
 
     def external_root(self) -> str:
-        return str(self._scope.invocation.target_fields.get("external_root", "."))
+        return str(self._scope.workspace.target_fields.get("external_root", "."))
 
     def location_exists(self, location: str) -> bool:
         reading = f"select 1 from {self._engine.dialect.text(location)} limit 0"

@@ -56,11 +56,13 @@ def between(dialect: Dialect, column: str, start: datetime, end: datetime) -> st
 
 
 def row_filter(scope: Scope, parent: Node) -> str | None:
-    column, invocation = parent.config.get("event_time"), scope.invocation
+    column, context = parent.config.get("event_time"), scope.run
     if not column or scope.node is None or scope.node.resource_type not in ("model", "snapshot"):
         return None
     if scope.batch:  # --sample chooses the batches, and each is still replaced whole
         return between(scope.dialect, column, scope.batch["event_time_start"], scope.batch["event_time_end"])
-    if invocation.options.sample:
-        return between(scope.dialect, column, *sample_window(invocation.options.sample, invocation.started_at))
+    if context.options.sample:
+        return between(
+            scope.dialect, column, *sample_window(context.options.sample, context.workspace.invocation.started_at)
+        )
     return None

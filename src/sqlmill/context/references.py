@@ -15,7 +15,6 @@ from sqlmill.graph.nodes import Built, Code, Json, Node, Ref, Seed, Source
 
 if TYPE_CHECKING:
     from sqlmill.context.scope import Scope
-    from sqlmill.workspace.invocation import Invocation
 
 
 class Calls(Struct):
@@ -34,19 +33,6 @@ class Calls(Struct):
 def wanted_by(caller: Calls | Code) -> list[tuple[str, Ref | list[str]]]:
     """The relations that were asked for, each after its kind."""
     return [(kind, wanted) for kind in ("ref", "source", "function") for wanted in getattr(caller, f"{kind}s")]
-
-
-def relation_for(invocation: Invocation, node: Built | Source) -> Relation:
-    """Where this run reads a node."""
-    if isinstance(node, Built) and node.is_ephemeral:
-        kind = invocation.engine.relation
-        return kind(identifier=kind.add_ephemeral_prefix(node.alias), type="cte").quote(identifier=False)
-    relation = invocation.relation_of(node)
-    if deferred := invocation.deferred.get(node.unique_id):
-        favoured = invocation.options.favor_state and node.unique_id not in invocation.selected
-        if favoured or invocation.database.find(relation) is None:
-            return deferred.replace()
-    return relation
 
 
 def find_target(manifest: Manifest, kind: str, wanted: Ref | list[str], asker: str) -> Node | None:
@@ -84,18 +70,22 @@ class References:
             wanted = Ref(names[-1], names[0] if len(names) > 1 else None, kwargs.get("version", kwargs.get("v")))
         if not scope.execute:
             getattr(scope.calls, f"{kind}s").append(wanted)
-            found = find_target(scope.invocation.manifest, kind, wanted, scope.package) if scope.stand_ins else None
-            if scope.stand_ins and isinstance(found, Built | Source):
-                return scope.stand_ins(found)
+            found = (
+                find_target(scope.workspace.manifest, kind, wanted, scope.package)
+                if scope.overrides.relation_of
+                else None
+            )
+            if scope.overrides.relation_of and isinstance(found, Built | Source):
+                return scope.overrides.relation_of(found)
             return scope.this or scope.engine.relation(scope.database, scope.schema, names[-1])
-        manifest = scope.invocation.manifest
+        manifest = scope.workspace.manifest
         found = find_target(manifest, kind, wanted, scope.package)
         if found is None or found.unique_id not in manifest.nodes:
             raise missing_target(manifest, kind, wanted, found)
         self._check_declared(found)
         if not isinstance(found, Built | Source):
             return AttributeDict(metric_name=found.name, package_name=found.package_name)
-        return scope.stand_ins(found) if scope.stand_ins else self._relation(found)
+        return scope.overrides.relation_of(found) if scope.overrides.relation_of else self._relation(found)
 
     def _check_declared(self, found: Node) -> None:
         """A parent that parsing did not see might be built after the node that reads it."""
@@ -112,14 +102,14 @@ class References:
 
     def _relation(self, found: Built | Source) -> Relation:
         scope = self._scope
-        invocation = scope.invocation
+        context = scope.run
         if isinstance(found, Built) and found.is_ephemeral:
             if scope.node is None:
                 raise TemplateError(f"An operation cannot ref() the ephemeral model '{found.name}'.")
             scope.ephemerals[found.unique_id] = None
-        relation = relation_for(invocation, found)
+        relation = context.relation_to_read(found)
         if found.resource_type != "function" and scope.node is not None:
-            relation.limit = 0 if invocation.options.empty else None
+            relation.limit = 0 if context.options.empty else None
             relation.row_filter = row_filter(scope, found)
         return relation
 

@@ -14,8 +14,8 @@ from sqlmill.graph.nodes import Seed
 
 if TYPE_CHECKING:
     from sqlmill import seeds
+    from sqlmill.context.run_context import RunContext
     from sqlmill.engines.connection import Response
-    from sqlmill.workspace.invocation import Invocation
 
 
 class AttributeDict(dict[str, Any]):
@@ -115,28 +115,28 @@ def agate_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
     return agate.Table(cells, unique, [made[kind] for kind in found], _is_fork=True)
 
 
-def open_seed(invocation: Invocation, node: Seed) -> AbstractContextManager[seeds.Seed]:
+def open_seed(context: RunContext, node: Seed) -> AbstractContextManager[seeds.Seed]:
     from sqlmill.seeds import read_seed
 
-    config, exact = node.config, invocation.engine.dialect.exact_type
+    config, exact = node.config, context.engine.dialect.exact_type
     if not isinstance(config["delimiter"], str) or not config["delimiter"]:
         raise TemplateError("The config 'delimiter' must be one character.")
     return read_seed(
-        invocation.packages[node.package_name].root / node.original_file_path,
-        invocation.shown_path(node),
+        context.workspace.packages[node.package_name].root / node.original_file_path,
+        context.workspace.shown_path(node),
         delimiter=config["delimiter"] if "delimiter" in node.unrendered_config else None,
         encoding=config.get("encoding"),
         column_types={name: exact(kind.strip()) for name, kind in config["column_types"].items() if kind},
     )
 
 
-def seed_table(invocation: Invocation, node: Seed) -> Any:
+def seed_table(context: RunContext, node: Seed) -> Any:
     from decimal import Decimal
 
     readers: dict[str, Any] = {"integer": int, "bigint": int, "float": Decimal, "decimal": Decimal}
     readers |= {"date": date.fromisoformat, "boolean": lambda text: text.lower() == "true"}
     readers |= dict.fromkeys(("timestamp", "timestamptz"), datetime.fromisoformat)
-    with open_seed(invocation, node) as seed:
+    with open_seed(context, node) as seed:
         convert = [str if column.declared else readers.get(column.kind, str) for column in seed.columns]
         rows = [[text and read(text) for read, text in zip(convert, row, strict=True)] for row in seed.rows()]
         return agate_table([column.name for column in seed.columns], rows)

@@ -8,24 +8,43 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from jinja2 import nodes
 from jinja2.utils import missing
+from msgspec import Struct
 
 from sqlmill.context import functions
 from sqlmill.context.adapter import Adapter
 from sqlmill.context.config import Config
 from sqlmill.context.references import Calls, References
 from sqlmill.context.results import AttributeDict, StoredResult
-from sqlmill.context.settings_scope import SettingsScope
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, TemplateError
-from sqlmill.graph.nodes import Built, Code, Json, Node, Seed
+from sqlmill.graph.compiled import CompiledNode
+from sqlmill.graph.manifest import SECTIONS
+from sqlmill.graph.nodes import Built, Json, Node, Seed, Source, as_dict
 from sqlmill.jinja.environment import Return, parse, render_for_calls
-from sqlmill.workspace.invocation import Invocation, as_dict
 from sqlmill.workspace.macros import BUILTINS, CALLS_BEFORE_COMPILING, AnyMacro, UserMacro
+from sqlmill.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from sqlmill.engines.connection import Connection
 
 MAX_MACRO_DEPTH = 200
+Macro = Callable[..., Any]  # as a template calls it
+
+
+class Overrides(Struct, frozen=True):
+    """What a template sees in place of the usual, as in a unit test or a review."""
+
+    names: Mapping[str, object] = {}  # such as `this`
+    macros: Mapping[str, object] = {}  # what each is to return
+    wrappers: Mapping[str, Callable[[Scope, Macro], Macro]] = {}  # each is given the macro that it stands for
+    vars: Mapping[str, object] | None = None  # all of them
+    env_vars: Mapping[str, str] = {}
+    relation_of: Callable[[Built | Source], Relation] | None = None  # for ref() and source()
+
+
+NO_OVERRIDES = Overrides()
 
 
 class Package(Mapping[str, Any]):
@@ -38,14 +57,14 @@ class Package(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         scope = self._scope
-        if (qualified := f"{self._name}.{name}") in scope.macro_overrides:
-            return lambda *args, **kwargs: scope.macro_overrides[qualified]
-        if macro := scope.invocation.macros.find_in(self._name, str(name)):
+        if (qualified := f"{self._name}.{name}") in scope.overrides.macros:
+            return lambda *args, **kwargs: scope.overrides.macros[qualified]
+        if macro := scope.workspace.macros.find_in(self._name, str(name)):
             return scope.bind(macro)
         raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(BUILTINS if self._name == "dbt" else self._scope.invocation.macros.packages[self._name])
+        return iter(BUILTINS if self._name == "dbt" else self._scope.workspace.macros.packages[self._name])
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -69,7 +88,7 @@ class AllNames(MutableMapping[str, Any]):
         self._scope.values[name] = missing
 
     def __iter__(self) -> Iterator[str]:
-        macros = self._scope.invocation.macros
+        macros = self._scope.workspace.macros
         names = (
             *self._scope.members,
             *functions.FUNCTIONS,
@@ -91,32 +110,48 @@ class Scope(SettingsScope):
         | {"load_result", "store_result", "store_raw_result", "load_agate_table", "defer_relation"}
     )
     node: Built | None
+    workspace: Workspace
 
-    def __init__(self, invocation: Invocation, package: str, node: Built | None, execute: bool) -> None:
-        super().__init__(invocation, invocation.vars_for(package))
-        self.package, self.node, self.execute, self.forgiving = package, node, execute, not execute
-        self.engine, self.dialect = invocation.engine, invocation.engine.dialect
+    def __init__(
+        self,
+        run: RunContext,
+        package: str,
+        node: Built | None,
+        execute: bool = True,
+        overrides: Overrides = NO_OVERRIDES,
+        reads: Reads | None = None,
+        compiled: CompiledNode | None = None,
+        batch: Json | None = None,
+    ) -> None:
+        """`compiled` is for a materialization, and `batch` for one batch of a microbatch model."""
+        variables = run.workspace.vars_for(package) if overrides.vars is None else overrides.vars
+        super().__init__(run.workspace, variables, reads)
+        self.run, self.package, self.node, self.execute, self.forgiving = run, package, node, execute, not execute
+        self.overrides, self.compiled, self.batch = overrides, compiled, batch
+        self.engine, self.dialect = run.engine, run.engine.dialect
+        if overrides is not NO_OVERRIDES:
+            self.values |= overrides.names
+            self.environment = {**self.environment, **overrides.env_vars} if overrides.env_vars else self.environment
         self.calls = Calls()
         self.results: dict[str, StoredResult] = {}
         self.ephemerals: dict[str, None] = {}  # an ordered set: those that were read, and so must be inlined
-        self.macro_overrides: Json = {}  # a unit test's: what each macro is to return
-        self.stand_ins: Callable[[Node], Relation] | None = None  # what each parent is called, in place of the usual
-        self.batch: Json | None = None  # the batch of a microbatch model that is being built
         self.null_keys: set[str] | None = None  # which key columns hold a null in the new rows, if known
         self._bound: dict[AnyMacro, Callable[..., Any]] = {}
         self._depth = 0
 
     def resolve(self, name: str) -> Any:
-        macros = self.invocation.macros
-        for overridden in (name, f"dbt.{name}") if self.macro_overrides else ():
-            if overridden in self.macro_overrides:
-                return lambda *args, value=self.macro_overrides[overridden], **kwargs: value
+        macros = self.workspace.macros
+        for overridden in (name, f"dbt.{name}") if self.overrides.macros else ():
+            if overridden in self.overrides.macros:
+                return lambda *args, value=self.overrides.macros[overridden], **kwargs: value
         macro = macros.packages[self.package].get(name) or macros.packages[macros.root].get(name)
         if macro is None and (name in macros.packages or name == "dbt"):
             return Package(self, name)
         if macro is None and (value := super().resolve(name)) is not missing:
             return value
         found = macro or macros.builtin(name)
+        if found and name in self.overrides.wrappers:
+            return self.overrides.wrappers[name](self, self.bind(found))
         return self.bind(found) if found else missing
 
     def render_var(self, text: str) -> str:
@@ -145,7 +180,7 @@ class Scope(SettingsScope):
         return self._bound[macro]
 
     def entry_of(self, macro: UserMacro) -> Any:
-        return macro.entry(self, self.invocation.macros.compile)
+        return macro.entry(self, self.workspace.macros.compile)
 
     def _bind_template(self, macro: UserMacro) -> Callable[..., Any]:
         entry: Any = None
@@ -173,13 +208,13 @@ class Scope(SettingsScope):
 
     @property
     def connection(self) -> Connection:
-        if not self.invocation.options.introspect:
+        if not self.run.options.introspect:
             raise SqlmillError("This needs the database, and --no-introspect was given.")
-        connection = self.invocation.database.connection()
+        connection = self.run.database.connection()
         if connection.node is not self.node or self.node is None:
             from sqlmill.context.query_comment import query_comment
 
-            connection.node, connection.comment = self.node, query_comment(self.invocation, self.node)
+            connection.node, connection.comment = self.node, query_comment(self.run, self.node)
         return connection
 
     @property
@@ -189,7 +224,7 @@ class Scope(SettingsScope):
 
     def warn(self, name: str, text: str) -> None:
         self.mark_unrepeatable()
-        self.invocation.reporter.warn(name, text, self.node)
+        self.run.reporter.warn(name, text, self.node)
 
     # What follows is what templates see.
 
@@ -237,27 +272,35 @@ class Scope(SettingsScope):
     def this(self) -> Relation | None:
         if self.node is None or self.node.resource_type == "operation":
             return None
-        return self.invocation.relation_of(self.node)
+        return self.run.relation_of(self.node)
 
     @property
     def defer_relation(self) -> Relation | None:
-        return self.invocation.deferred.get(self.node.unique_id) if self.node else None
+        return self.run.deferred.get(self.node.unique_id) if self.node else None
 
     @property
     def model(self) -> Json:
-        fields: Json = _without_nulls(as_dict(self.node)) if self.node else {}
-        if "compiled_code" in fields:
-            fields["compiled_sql"] = fields["compiled_code"]
+        node = self.run.outputs.added_to(self.node) if self.node and self.compiled else self.node
+        fields: Json = _without_nulls(as_dict(node)) if node else {}
+        if self.compiled:
+            fields["compiled_sql"] = fields["compiled_code"] = self.compiled.sql
         if self.batch:
             fields["batch"] = self.batch
         return fields
 
     @property
     def graph(self) -> Json:
-        if self.execute:
-            self.invocation.fill_graph()
-            return self.invocation.graph
-        return {}
+        """Few projects read it, so it is filled when one does."""
+        if not self.execute:
+            return {}
+        graph, manifest = self.run.graph, self.run.manifest
+        if "nodes" not in graph:
+            sections: Json = {section: {} for section in (*SECTIONS.values(), "nodes")}
+            for unique_id, node in manifest.listed().items():
+                sections[SECTIONS.get(node.resource_type, "nodes")][unique_id] = as_dict(node)
+            for section, content in {"groups": as_dict(manifest.groups), **sections}.items():
+                graph.setdefault(section, content)
+        return graph
 
     @property
     def database(self) -> str | None:
@@ -269,7 +312,7 @@ class Scope(SettingsScope):
 
     @property
     def compiled_code(self) -> str | None:
-        return self.node.compiled_code or None if isinstance(self.node, Code) else None
+        return self.compiled.sql or None if self.compiled else None
 
     sql = compiled_code
 
@@ -287,14 +330,16 @@ class Scope(SettingsScope):
 
     @property
     def selected_resources(self) -> list[str]:
-        return sorted(self.invocation.selected) if self.execute else []
+        return sorted(self.run.selected) if self.execute else []
 
     def write(self, payload: str) -> str:
         """Keep the statement that builds the node under target/run."""
         from sqlmill.context.target_files import write_node_file
 
         if self.node:
-            self.node.build_path = write_node_file(self.invocation, self.node, "run", str(payload), self.batch)
+            self.run.outputs.build_paths[self.node.unique_id] = write_node_file(
+                self.workspace, self.node, "run", str(payload), self.batch
+            )
         return ""
 
     def load_result(self, name: str) -> StoredResult | None:
@@ -321,7 +366,7 @@ class Scope(SettingsScope):
 
         if not isinstance(self.node, Seed):
             raise TemplateError("load_agate_table() can be called only while a seed is built.")
-        return seed_table(self.invocation, self.node)
+        return seed_table(self.run, self.node)
 
 
 @lru_cache(maxsize=256)
@@ -338,5 +383,13 @@ def _without_nulls(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value is not None}
 
 
-def scope_for(invocation: Invocation, node: Node, execute: bool = True) -> Scope:
-    return Scope(invocation, node.package_name, node if isinstance(node, Built) else None, execute)
+def scope_for(
+    run: RunContext,
+    node: Node,
+    execute: bool = True,
+    overrides: Overrides = NO_OVERRIDES,
+    compiled: CompiledNode | None = None,
+    batch: Json | None = None,
+) -> Scope:
+    built = node if isinstance(node, Built) else None
+    return Scope(run, node.package_name, built, execute, overrides, None, compiled, batch)

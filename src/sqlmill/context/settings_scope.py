@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, ClassVar
 
 from jinja2.utils import missing
+from msgspec import Struct
 
 from sqlmill.context.functions import FUNCTIONS, Modules
 from sqlmill.errors import TemplateError, suggest
@@ -15,7 +16,7 @@ from sqlmill.events import Note, Output
 from sqlmill.graph.nodes import Json, Node
 from sqlmill.jinja.environment import has_jinja, names_in, render, render_value
 from sqlmill.secrets import SECRET_PREFIX
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Settings
 
 _FLAG_DEFAULTS: Json = {
     **dict.fromkeys(("full_refresh", "store_failures", "empty", "fail_fast", "debug", "quiet", "warn_error"), False),
@@ -26,14 +27,26 @@ _FLAG_DEFAULTS: Json = {
 }
 
 
-def read_flag(invocation: Invocation, name: str) -> Any:
+def read_flag(settings: Settings, name: str) -> Any:
     """Raises KeyError for a name that `flags` does not have."""
     if name == "WHICH":
-        return invocation.command.split()[-1].replace("ls", "list")
+        return settings.invocation.command.split()[-1].replace("ls", "list")
     if name == "NO_PRINT":
-        return not invocation.options.print
-    value = invocation.flag(name.lower(), _FLAG_DEFAULTS[name.lower()])
+        return not settings.options.print
+    value = settings.flag(name.lower(), _FLAG_DEFAULTS[name.lower()])
     return value if isinstance(value, bool | str | dict | None) else str(value)
+
+
+class Reads(Struct):
+    """What Jinja has read from outside the project's files, which decides how long its results can be kept."""
+
+    environment: set[str] = set()
+    flags: set[str] = set()
+    is_repeatable: bool = True
+
+    def include(self, other: Reads) -> None:
+        self.environment |= other.environment
+        self.flags |= other.flags
 
 
 class Flags:
@@ -41,8 +54,8 @@ class Flags:
         self._scope = scope
 
     def __getitem__(self, name: str) -> Any:
-        value = read_flag(self._scope.invocation, name)
-        self._scope.invocation.reads.flags.add(name)
+        value = read_flag(self._scope.workspace, name)
+        self._scope.reads.flags.add(name)
         return value
 
 
@@ -78,9 +91,12 @@ class SettingsScope:
     where_to_set_vars = "Set it under vars: in dbt_project.yml, or with --vars."
     node: Node | None = None
 
-    def __init__(self, invocation: Invocation, variables: Mapping[str, Any], allow_secrets: bool = False) -> None:
-        self.invocation, self.variables, self.allow_secrets = invocation, variables, allow_secrets
-        self.environment = invocation.environment
+    def __init__(
+        self, settings: Settings, variables: Mapping[str, Any], reads: Reads | None = None, allow_secrets: bool = False
+    ) -> None:
+        self.workspace, self.variables, self.allow_secrets = settings, variables, allow_secrets
+        self.reads = reads or Reads()
+        self.environment = settings.environment
         self.values: dict[str, Any] = {}
 
     def lookup(self, name: str) -> Any:
@@ -112,12 +128,12 @@ class SettingsScope:
         return [self.render_all(item, render_text) for item in value] if isinstance(value, list) else value
 
     def mark_unrepeatable(self) -> None:
-        self.invocation.reads.is_repeatable = False
+        self.reads.is_repeatable = False
 
     def env_var(self, var: str, default: Any = missing) -> Any:
         if var.startswith(SECRET_PREFIX) and not self.allow_secrets:
             raise TemplateError(f"The secret {var} may be used only in profiles.yml and packages.yml.")
-        self.invocation.reads.environment.add(var)
+        self.reads.environment.add(var)
         if (value := self.environment.get(var, default)) is missing:
             raise TemplateError(f"The environment variable '{var}' is required, and is not set.")
         return value
@@ -126,13 +142,13 @@ class SettingsScope:
         if info:
             self.mark_unrepeatable()
         name = "JinjaLogInfo" if info else "JinjaLogDebug"
-        self.invocation.reporter.emit(Note("info" if info else "debug", str(msg), name, self.node))
+        self.workspace.reporter.emit(Note("info" if info else "debug", str(msg), name, self.node))
         return ""
 
     def print(self, msg: Any) -> str:
         self.mark_unrepeatable()
-        if self.invocation.options.print:
-            self.invocation.reporter.emit(Output(str(msg)))
+        if self.workspace.options.print:
+            self.workspace.reporter.emit(Output(str(msg)))
         return ""
 
     @property
@@ -149,11 +165,11 @@ class SettingsScope:
 
     @property
     def target(self) -> Json:
-        return dict(self.invocation.target_fields)
+        return dict(self.workspace.target_fields)
 
     @property
     def project_name(self) -> str:
-        return self.invocation.project.name
+        return self.workspace.project.name
 
     @property
     def thread_id(self) -> str:
@@ -162,17 +178,17 @@ class SettingsScope:
     @property
     def invocation_id(self) -> str:
         self.mark_unrepeatable()
-        return self.invocation.id
+        return self.workspace.invocation.id
 
     @property
     def run_started_at(self) -> datetime:
         self.mark_unrepeatable()
-        return self.invocation.started_at
+        return self.workspace.invocation.started_at
 
     @property
     def invocation_args_dict(self) -> Json:
         self.mark_unrepeatable()
-        return self.invocation.arguments
+        return self.workspace.arguments
 
     @property
     def dbt_metadata_envs(self) -> dict[str, str]:

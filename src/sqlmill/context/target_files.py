@@ -5,20 +5,19 @@ from __future__ import annotations
 import os
 
 from sqlmill.graph.nodes import Built, Json
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Settings
 
 
-def write_node_file(invocation: Invocation, node: Built, folder: str, sql: str, batch: Json | None = None) -> str:
+def write_node_file(settings: Settings, node: Built, folder: str, sql: str, batch: Json | None = None) -> str:
     """Returns the file's path as the manifest holds it."""
     inside = node.original_file_path
     if os.path.basename(inside) != os.path.basename(node.path) or node.resource_type == "snapshot":
         inside = f"{inside}/{node.path}"  # one file declares several nodes
     if batch:
         inside = f"{inside.removesuffix('.sql')}/{node.name}_{batch['id']}.sql"
-    target = invocation.options.target_path or invocation.project.settings.get("target-path") or "target"
-    path = f"{target}/{folder}/{node.package_name}/{inside.replace('../', '')}"
-    full = os.path.join(invocation.project.root, path)
-    content = invocation.reporter.mask(sql, in_code=True).encode()
+    path = f"{settings.target_path}/{folder}/{node.package_name}/{inside.replace('../', '')}"
+    full = os.path.join(settings.project.root, path)
+    content = settings.reporter.mask(sql, in_code=True).encode()
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
     try:
         descriptor = os.open(full, flags, 0o666)

@@ -25,6 +25,7 @@ class Database:
         self.engine, self._reporter, self._is_projects = engine, reporter, is_projects
         self._connections: dict[int, Connection] = {}
         self._schemas: dict[Key, dict[str, Relation] | None] = {}
+        self._comments: dict[Key, str] = {}
         self._listing = threading.RLock()
         self.cancelled = False
         self.check: Callable[[str], None] = lambda sql: None  # raises if the SQL must not be sent
@@ -107,6 +108,14 @@ class Database:
         if relation.schema is None:
             return None
         return (self._listed(relation) or {}).get(self.key(relation)[2])
+
+    def comment(self, relation: Relation) -> str:
+        """As it was when this run first read it."""
+        key = self.key(relation)
+        if key not in self._comments and (existing := self.find(relation)):
+            for name, comment in self.connection().comments(existing).items():
+                self._comments.setdefault((*key[:2], self.engine.fold(name, True)), comment or "")
+        return self._comments.get(key, "")
 
     def has_schema(self, relation: Relation) -> bool:
         return self._listed(relation) is not None

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.files import KeyPath, yaml_line
@@ -57,28 +58,39 @@ class RelationConfig(Struct):
     names: list[str] = []  # of the relations, in that render
 
 
-class Manifest:
-    def __init__(self, project_name: str, prefers_own_package: bool = False) -> None:
-        self.project_name, self._prefers_own_package = project_name, prefers_own_package
-        self.nodes: dict[str, Node] = {}  # every enabled node of every kind, by unique_id
-        self.disabled: dict[str, list[Node]] = {}
-        self.orphans: dict[str, Node] = {}  # tests of what is disabled or absent; dbt lists them with the enabled
-        self.macros: dict[str, Macro] = {}
-        self.docs: dict[str, Doc] = {}
-        self.groups: dict[str, Group] = {}
-        self.selectors: dict[str, Json] = {}  # the entries of selectors.yml, by name
-        self.broken_tests: list[BrokenTest] = []
-        self.first_lines: dict[str, int] = {}  # of code that does not start its file
-        self.declarations: dict[str, Declaration] = {}
-        self.relation_configs: dict[str, RelationConfig] = {}
-        self._named: dict[tuple[str, str], list[Node]] = {}
+class Manifest(Struct, eq=False):
+    """Parsing fills it in, and nothing else changes it."""
+
+    project_name: str
+    prefers_own_package: bool = False
+    nodes: dict[str, Node] = {}  # every enabled node of every kind, by unique_id
+    disabled: dict[str, list[Node]] = {}
+    orphans: dict[str, Node] = {}  # tests of what is disabled or absent; dbt lists them with the enabled
+    macros: dict[str, Macro] = {}
+    docs: dict[str, Doc] = {}
+    groups: dict[str, Group] = {}
+    selectors: dict[str, Json] = {}  # the entries of selectors.yml, by name
+    broken_tests: list[BrokenTest] = []
+    first_lines: dict[str, int] = {}  # of code that does not start its file
+    declarations: dict[str, Declaration] = {}
+    relation_configs: dict[str, RelationConfig] = {}
+    by_name: dict[tuple[str, str], list[Node]] = {}
+
+    def with_nodes(self, nodes: Iterable[Node]) -> Manifest:
+        """A copy in which these stand in place of the nodes that have their ids."""
+        changed = {node.unique_id: node for node in nodes}
+        by_name = {
+            key: [changed[n.unique_id] if n.unique_id in changed and n is self.nodes[n.unique_id] else n for n in same]
+            for key, same in (self.by_name.items() if changed else ())
+        }
+        return replace(self, nodes=self.nodes | changed, by_name=by_name) if changed else self
 
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True):
             self.nodes[node.unique_id] = node
         else:
             self.disabled.setdefault(node.unique_id, []).append(node)
-        self._named.setdefault(_lookup_key(node), []).append(node)
+        self.by_name.setdefault(_lookup_key(node), []).append(node)
 
     def disable(self, node: Node) -> None:
         node.config["enabled"] = False
@@ -93,17 +105,17 @@ class Manifest:
         return self.nodes | self.orphans
 
     def names(self, kind: str) -> Iterable[str]:
-        return (name for found, name in self._named if found == kind)
+        return (name for found, name in self.by_name if found == kind)
 
     def find(self, kind: str, name: str, asker: str, package: str | None = None) -> Node | None:
         """The node that a name means inside the package `asker`. It is disabled only if all such are.
 
         `kind` is a resource type, or "ref" for anything that ref() can name.
         """
-        return self._choose(self._named.get((kind, name), []), asker, package)
+        return self._choose(self.by_name.get((kind, name), []), asker, package)
 
     def find_ref(self, ref: Ref, asker: str) -> Node | None:
-        candidates = self._named.get(("ref", ref.name), [])
+        candidates = self.by_name.get(("ref", ref.name), [])
         if len(candidates) > 1 or ref.version is not None:
             candidates = [node for node in candidates if _has_version(node, ref)]
         return self._choose(candidates, asker, ref.package)
@@ -114,7 +126,7 @@ class Manifest:
         if len(candidates) <= 1:
             return candidates[0] if candidates else None
         enabled = [node for node in candidates if node.config.get("enabled", True)]
-        for preferred in (asker, self.project_name) if self._prefers_own_package else (self.project_name, asker):
+        for preferred in (asker, self.project_name) if self.prefers_own_package else (self.project_name, asker):
             for node in enabled:
                 if node.package_name == preferred:
                     return node

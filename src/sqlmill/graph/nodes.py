@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from msgspec import UNSET, Struct, UnsetType, field
+from msgspec import UNSET, Struct, UnsetType, field, to_builtins
 
 Json = dict[str, Any]
 Version = str | int | float
+
+
+def as_dict(value: object) -> Any:
+    """A fresh copy in plain dicts and lists, which a macro may change."""
+    return to_builtins(value, enc_hook=str, str_keys=False)
 
 
 class Ref(Struct, frozen=True, gc=False):

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sqlmill.context.references import Calls
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
+from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.graph.manifest import Declaration, RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
@@ -16,7 +18,7 @@ from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, is_stray, m
 from sqlmill.parse.naming import Naming, as_in_own_file
 from sqlmill.parse.properties import Entry
 from sqlmill.parse.renders import Renders
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
 
 
 class Layer(NamedTuple):
@@ -40,29 +42,30 @@ def line_of(text: str, *words: str) -> int:
 
 
 class Builder:
-    def __init__(self, invocation: Invocation, renders: Shelf) -> None:
-        self.invocation, self.manifest, self.engine = invocation, invocation.manifest, invocation.engine
-        self.root = invocation.project.name
+    def __init__(self, workspace: Workspace, renders: Shelf, reads: Reads) -> None:
+        self.workspace, self.manifest, self.engine = workspace, workspace.manifest, workspace.engine
+        self.context, self.reads = RunContext(workspace, workspace.open_database()), reads
+        self.root = workspace.project.name
         self.created_at = time.time()
         self.renders = Renders(
-            invocation, renders, lambda section, node: self.configure(section, node.package_name, node.fqn)[0]
+            self.context, renders, reads, lambda section, node: self.configure(section, node.package_name, node.fqn)[0]
         )
-        self._trees = {name: ConfigTree(project) for name, project in invocation.packages.items()}
+        self._trees = {name: ConfigTree(project) for name, project in workspace.packages.items()}
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
-        self.naming = Naming(invocation)
+        self.naming = Naming(self.context, reads)
 
     def complain(self, error: SqlmillError, package: str, slip: ConfigError | None = None) -> None:
         may_stop = package == self.root and not (slip and slip.is_harmless)
         if may_stop and slip and slip.is_refusal:
             raise error
-        self.invocation.complain("CustomKeyInConfigDeprecation", error, may_stop)
+        self.workspace.complain("CustomKeyInConfigDeprecation", error, may_stop)
 
     def check_trees(self) -> None:
         for package, tree in self._trees.items():
             for path, level in tree.levels():
                 settings = own_settings(level)
                 for key, value in level.items():
-                    if is_stray(key, value, path, self.invocation.packages):
+                    if is_stray(key, value, path, self.workspace.packages):
                         message = (
                             f"Under '{key}' go settings such as `+materialized: table`, with a space after the colon."
                         )
@@ -71,7 +74,7 @@ class Builder:
                     merge({}, settings, path[0])
                 except ConfigError as error:
                     raise tree.project.error(error.message, [*path, f"+{error.key}"]) from None
-                for slip in slips(settings, path[0], self.engine, self.invocation.macros):
+                for slip in slips(settings, path[0], self.engine, self.workspace.macros):
                     key = slip.key if slip.key in level else f"+{slip.key}"
                     self.complain(tree.project.error(slip.message, [*path, key]), package, slip)
 
@@ -90,7 +93,7 @@ class Builder:
                 error = tree.project.error(
                     f"The settings under {'.'.join(map(str, path))} apply to nothing.{hint}", path
                 )
-                self.invocation.reporter.warn("UnusedResourceConfigPath", str(error))
+                self.workspace.reporter.warn("UnusedResourceConfigPath", str(error))
 
     def configure(
         self, section: str, package: str, fqn: Sequence[str], layers: Iterable[Layer] = ()
@@ -109,7 +112,7 @@ class Builder:
         config, written = config.copy(), written.copy()
         found = []
         for layer in layers:
-            for slip in slips(layer.rendered, section, self.engine, self.invocation.macros) if layer.is_checked else ():
+            for slip in slips(layer.rendered, section, self.engine, self.workspace.macros) if layer.is_checked else ():
                 found.append((layer, slip))
             try:
                 merge(config, unaliased(layer.rendered), section)
@@ -134,7 +137,7 @@ class Builder:
             return ProjectError(message, declared.path, declared.line)
         line = line_of(node.raw_code if isinstance(node, Built) else "", *words)
         first = self.manifest.first_lines.get(node.unique_id, 1)
-        return ProjectError(message, self.invocation.shown_path(node), first + line - 1)
+        return ProjectError(message, self.workspace.shown_path(node), first + line - 1)
 
     def code_layers(self, node: Built, calls: Calls) -> list[Layer]:
         def locate(message: str, key: str) -> SqlmillError:
@@ -177,14 +180,14 @@ class Builder:
 
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):
-            place = self.invocation.shown_path(other)
+            place = self.workspace.shown_path(other)
             message = f"Another {node.resource_type.replace('_', ' ')} is named '{node.name}' too, in {place}."
             raise self.error_in(node, f"{message} Rename or remove one.")
         self.manifest.add(node)
 
     def references_in(self, entry: Entry, expressions: Iterable[Any], *keys: str | int) -> Calls:
         """Evaluate texts such as `ref('orders')`."""
-        scope = Scope(self.invocation, entry.source.package, None, execute=False)
+        scope = Scope(self.context, entry.source.package, None, execute=False, reads=self.reads)
         for expression in expressions:
             if "(" not in expression:
                 raise entry.error(f"Write ref('{expression}'), or source() or metric(), not the bare name.", *keys)

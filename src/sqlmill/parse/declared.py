@@ -86,8 +86,8 @@ def describe_macro(builder: Builder, entry: Entry) -> None:
     source = entry.source
     macro = builder.manifest.macros.get(f"macro.{source.package}.{entry.name}")
     if macro is None:
-        hint = suggest(entry.name, builder.invocation.macros.packages[source.package])
-        builder.invocation.reporter.warn(
+        hint = suggest(entry.name, builder.workspace.macros.packages[source.package])
+        builder.workspace.reporter.warn(
             "MacroNotFoundForPatch", str(entry.error(f"No macro is named '{entry.name}'.{hint}"))
         )
         return

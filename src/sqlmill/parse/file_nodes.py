@@ -171,7 +171,7 @@ class FileNodes:
             problem = ProjectError(
                 "A snapshot's SQL goes inside {% snapshot NAME %} ... {% endsnapshot %}.", file.shown
             )
-            self.builder.invocation.reporter.warn("UnexpectedJinjaBlockDeprecation", str(problem))
+            self.builder.workspace.reporter.warn("UnexpectedJinjaBlockDeprecation", str(problem))
         for block in blocks:
             node = Snapshot(**self._fields(file, "snapshot", block.name), raw_code=block.trimmed_body)
             node.fqn.insert(-1, file.name)
@@ -263,7 +263,7 @@ class FileNodes:
         if node.language == "python" and section == "models":
             from sqlmill.parse.python_models import python_calls
 
-            return python_calls(node.raw_code, builder.invocation.shown_path(node), lines_above)
+            return python_calls(node.raw_code, builder.workspace.shown_path(node), lines_above)
         if has_jinja(node.raw_code) and node.language == "sql":
             return builder.renders.calls(node, section)
         return Calls()
@@ -273,7 +273,7 @@ class FileNodes:
         unconfigured = copy(node) if calls.configs_name_relations else None
         builder.take_calls(node, calls)
         if section == "models" and not node.raw_code and node.package_name == builder.root:
-            builder.invocation.reporter.info(f"{node.original_file_path} is empty, so it is not built.")
+            builder.workspace.reporter.info(f"{node.original_file_path} is empty, so it is not built.")
         from_properties, own = self._apply(node, patch), builder.code_layers(node, calls)
         if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
             from_properties, own = [], [*from_properties, *own]

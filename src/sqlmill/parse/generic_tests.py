@@ -199,7 +199,7 @@ class GenericTests:
                 else:
                     node.refs.append(subject.ref)
                 return None
-        macros = builder.invocation.macros
+        macros = builder.workspace.macros
         name = f"test_{test}"
         macro = (
             macros.find_in(metadata["namespace"], name)
@@ -219,7 +219,7 @@ class GenericTests:
 
     def _has_no_override(self, test: str, package: str) -> bool:
         if (test, package) not in self._is_plain:
-            macros = self.builder.invocation.macros
+            macros = self.builder.workspace.macros
             names = (f"test_{test}", "get_where_subquery")
             self._is_plain[test, package] = not any(macros.is_overridden(name, package) for name in names)
         return self._is_plain[test, package]

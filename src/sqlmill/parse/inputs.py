@@ -8,12 +8,13 @@ from __future__ import annotations
 import re
 from functools import cache
 
+from sqlmill.context.settings_scope import Reads
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code, GenericTest
 from sqlmill.parse.cache import Shelf, digest
 from sqlmill.secrets import SECRET_PREFIX
-from sqlmill.workspace.invocation import Invocation
 from sqlmill.workspace.macros import UserMacro
+from sqlmill.workspace.workspace import Workspace
 
 Input = tuple[str, str]  # "var" or "env_var", and a name
 # With no name caught, the name is computed, and any var may be meant.
@@ -32,9 +33,9 @@ def _inputs_in(text: str) -> set[Input]:
 
 
 class Inputs:
-    def __init__(self, invocation: Invocation, shelf: Shelf) -> None:
+    def __init__(self, workspace: Workspace, shelf: Shelf, reads: Reads) -> None:
         """The shelf must be one that is emptied when any macro changes."""
-        self.invocation, self._shelf = invocation, shelf
+        self.workspace, self._shelf, self._reads = workspace, shelf, reads
         self._custom_materialization = cache(self._find_materialization)
         self._value = cache(self._find_value)
         self._of_macro: dict[str, frozenset[Input]] = {}
@@ -43,12 +44,12 @@ class Inputs:
     def _calls(self, text: str, package: str) -> list[str]:
         return list(
             dict.fromkeys(
-                m.node.unique_id for m in self.invocation.macros.called_by(" ".join(_TAG.findall(text)), package)
+                m.node.unique_id for m in self.workspace.macros.called_by(" ".join(_TAG.findall(text)), package)
             )
         )
 
     def record(self) -> None:
-        manifest = self.invocation.manifest
+        manifest = self.workspace.manifest
         key = digest("macro calls")
         if (calls := self._shelf.get(key)) is None:
             calls = {name: self._calls(macro.macro_sql, macro.package_name) for name, macro in manifest.macros.items()}
@@ -69,7 +70,7 @@ class Inputs:
         return named, _inputs_in(f"{text} {node.unrendered_config}")
 
     def _record(self, node: Code) -> None:
-        macros, used = self.invocation.manifest.macros, node.depends_on.macros
+        macros, used = self.workspace.manifest.macros, node.depends_on.macros
         if isinstance(node, GenericTest):
             if len(used) == 1 and used[0] not in macros and not node.unrendered_config:
                 return
@@ -86,12 +87,12 @@ class Inputs:
             node.config[INPUTS_KEY] = self._digest(node.package_name, frozenset(inputs))
 
     def _find_materialization(self, name: str) -> str | None:
-        found = self.invocation.macros.materialization(name, name in self.invocation.engine.own_materializations, False)
+        found = self.workspace.macros.materialization(name, name in self.workspace.engine.own_materializations, False)
         return found.node.unique_id if isinstance(found, UserMacro) else None
 
     def _inputs_of(self, unique_id: str) -> frozenset[Input]:
         if unique_id not in self._of_macro:
-            macros = self.invocation.manifest.macros
+            macros = self.workspace.manifest.macros
             reached, pending = {unique_id}, [unique_id]
             while pending:
                 called = set(macros[pending.pop()].depends_on["macros"]) - reached
@@ -104,7 +105,7 @@ class Inputs:
 
     def _find_value(self, package: str, kind: str, name: str) -> tuple[str, set[Input]]:
         """An input's value, and the others that it reads."""
-        holder = self.invocation.vars_for(package) if kind == "var" else self.invocation.environment
+        holder = self.workspace.vars_for(package) if kind == "var" else self.workspace.environment
         value = str(holder.get(name))
         return value, _inputs_in(value)
 
@@ -113,13 +114,13 @@ class Inputs:
             values: dict[Input, str] = {}
             pending = [
                 *inputs,
-                *(("var", name) for name in self.invocation.vars_for(package) if ("var", ANY_VAR) in inputs),
+                *(("var", name) for name in self.workspace.vars_for(package) if ("var", ANY_VAR) in inputs),
             ]
             while pending:
                 kind, name = pending.pop()
                 if (kind, name) not in values and not name.startswith(SECRET_PREFIX):
                     values[kind, name], read_in_turn = self._value(package, kind, name)
                     pending += read_in_turn
-            self.invocation.reads.environment.update(name for kind, name in values if kind == "env_var")
+            self._reads.environment.update(name for kind, name in values if kind == "env_var")
             self._digests[package, inputs] = digest(repr(sorted(values.items()))).hex()
         return self._digests[package, inputs]

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import astuple, replace
 
+from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError
 from sqlmill.events import Event, Listener, Note, Output, Reporter
 from sqlmill.files import read_text
@@ -28,7 +29,7 @@ from sqlmill.parse.discovery import Files
 from sqlmill.parse.file_nodes import FileNodes, trimmed
 from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.renders import Surroundings, Unrepeatable, still_hold, surroundings
-from sqlmill.workspace.invocation import Invocation, Reads
+from sqlmill.workspace.workspace import Workspace
 
 # How the names begin of events that an edit to a model may end: those of templates, and of its file's encoding.
 _NOT_REPEATED = ("Jinja", "EncodingGuessed")
@@ -71,11 +72,11 @@ def _listening(reporter: Reporter, others: Iterable[Listener]) -> Iterator[list[
 
 
 class LastParse:
-    def __init__(self, invocation: Invocation, files: Iterable[Files], cache: Cache, renders: Shelf) -> None:
+    def __init__(self, workspace: Workspace, files: Iterable[Files], cache: Cache, renders: Shelf) -> None:
         """`renders` is emptied when a setting or a macro changes, and so is this."""
-        flags = [invocation.flag(name, None) for name in ("warn_error", "warn_error_options")]
+        flags = [workspace.flag(name, None) for name in ("warn_error", "warn_error_options")]
         self._shelf = cache.shelf("manifest", renders.stamp.hex(), repr(flags))
-        self._invocation, self._files, self._renders = invocation, list(files), renders
+        self._workspace, self._files, self._renders = workspace, list(files), renders
         self._key = self._digest_of_files()
 
     def _digest_of_files(self) -> bytes:
@@ -93,29 +94,29 @@ class LastParse:
     @contextmanager
     def keeping(self, builder: Builder) -> Iterator[None]:
         """Around a fresh parse."""
-        invocation = self._invocation
-        reads = invocation.reads = Reads()
-        with _listening(invocation.reporter, invocation.reporter.listeners) as messages:
+        workspace = self._workspace
+        reads = builder.reads
+        with _listening(workspace.reporter, workspace.reporter.listeners) as messages:
             yield
         notes = [each for each in messages if isinstance(each, Note) and not each.name.startswith(_NOT_REPEATED)]
         # A file that was saved meanwhile may have been read in either state.
         if reads.is_repeatable and len(notes) == len(messages) and self._key == self._digest_of_files():
-            read, unrepeatable = surroundings(invocation, reads), builder.renders.unrepeatable
-            kept = _Kept(invocation.manifest, notes, read, unrepeatable, builder.naming.has_read_code)
+            read, unrepeatable = surroundings(workspace, reads), builder.renders.unrepeatable
+            kept = _Kept(workspace.manifest, notes, read, unrepeatable, builder.naming.has_read_code)
             self._shelf.put(self._key, _pickled(kept))
 
-    def recall(self) -> Manifest | None:
+    def recall(self, reads: Reads) -> Manifest | None:
         """If it gives a manifest, it has repeated that parse's warnings."""
-        invocation = self._invocation
+        workspace = self._workspace
         if (stored := self._shelf.get(self._key)) is None:
             return None
         kept: _Kept = pickle.loads(stored)
         nodes = [*kept.manifest.listed().values(), *(node for same in kept.manifest.disabled.values() for node in same)]
-        builder = Builder(invocation, self._renders)
-        with _listening(invocation.reporter, []) as messages:
+        builder = Builder(workspace, self._renders, reads)
+        with _listening(workspace.reporter, []) as messages:
             try:
                 is_current = (
-                    still_hold(invocation, kept.surroundings)
+                    still_hold(workspace, kept.surroundings, reads)
                     and all(map(builder.renders.gives_the_same, kept.unrepeatable))
                     and all(self._update(builder, node, kept) for node in nodes if isinstance(node, Model))
                 )
@@ -124,7 +125,7 @@ class LastParse:
         if messages or not is_current:
             return None
         for note in kept.notes:
-            invocation.reporter.emit(note)
+            workspace.reporter.emit(note)
         self._renders.keep_unused = sys.maxsize  # the next fresh parse will want them
         return kept.manifest
 
@@ -132,7 +133,7 @@ class LastParse:
         """Give a model the text that its file has now, if that changes nothing else."""
         if model.language != "sql":
             return True
-        path = os.path.join(self._invocation.packages[model.package_name].root, model.original_file_path)
+        path = os.path.join(self._workspace.packages[model.package_name].root, model.original_file_path)
         guesses: dict[str, str] = {}  # a fresh parse warns of them
         code, lines_above = trimmed(read_text(path, path, guesses))
         if guesses or lines_above != kept.manifest.first_lines.get(model.unique_id, 1) - 1:
@@ -146,7 +147,7 @@ class LastParse:
         revised = replace(model, raw_code=code, checksum=after.checksum)
         if not (code and before.raw_code) or repr(calls) != repr(old_calls):
             return False
-        inputs = Inputs(self._invocation, self._renders)
+        inputs = Inputs(self._workspace, self._renders, builder.reads)
         if inputs.mentioned_by(revised) != inputs.mentioned_by(model):
             return False
         model.raw_code, model.checksum = revised.raw_code, revised.checksum

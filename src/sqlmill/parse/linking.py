@@ -69,7 +69,7 @@ def _do_without(builder: Builder, node: Node, kind: str, wanted: Ref | list[str]
         if node.package_name == builder.root and not _is_left_over(builder, node, _name_of(wanted)):
             manifest.broken_tests.append(BrokenTest(node, problem))
         else:
-            builder.invocation.reporter.warn("NodeNotFoundOrDisabled", f"{problem} The test does not run.")
+            builder.workspace.reporter.warn("NodeNotFoundOrDisabled", f"{problem} The test does not run.")
     if node.unique_id in manifest.nodes:
         manifest.disable(node)
 
@@ -100,11 +100,11 @@ def _may_be_closed_to(node: Node, parent: Model) -> bool:
 
 def _check_access(builder: Builder, node: Code | Exposure, parent: Model) -> None:
     if parent.deprecation_date and node.resource_type == "model":
-        builder.invocation.reads.is_repeatable = False
-        is_past = parent.deprecation_date < builder.invocation.started_at.isoformat()
+        builder.reads.is_repeatable = False
+        is_past = parent.deprecation_date < builder.workspace.invocation.started_at.isoformat()
         text = f"{node.name} reads {parent.name}, which is deprecated from {parent.deprecation_date[:10]}."
-        builder.invocation.reporter.warn("DeprecatedReference" if is_past else "UpcomingReferenceDeprecation", text)
-    is_fenced = node.package_name != parent.package_name and builder.invocation.packages[
+        builder.workspace.reporter.warn("DeprecatedReference" if is_past else "UpcomingReferenceDeprecation", text)
+    is_fenced = node.package_name != parent.package_name and builder.workspace.packages[
         parent.package_name
     ].settings.get("restrict-access")
     if parent.access == "private" and (is_fenced or not parent.group or getattr(node, "group", None) != parent.group):
@@ -156,12 +156,12 @@ def check_graph(builder: Builder) -> None:
     writers: dict[tuple[str, ...], Built] = {}
     for node in nodes.values():
         if isinstance(node, Built) and node.relation_name and node.resource_type not in ("test", "function"):
-            relation = builder.invocation.relation_of(node)
+            relation = builder.workspace.relation_of(node)
             place = tuple(
                 fold(part or "", quoted) for part, quoted in zip(relation.path, relation.quote_policy, strict=True)
             )
             if (other := writers.setdefault(place, node)) is not node:
-                where = builder.invocation.shown_path(other)
+                where = builder.workspace.shown_path(other)
                 message = (
                     f"This and {where} would both be built as {node.relation_name}. Give one another alias or schema."
                 )

@@ -7,12 +7,13 @@ from functools import cached_property, partial
 
 from msgspec.structs import replace
 
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
+from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.manifest import REFERABLE
 from sqlmill.graph.nodes import Built, Model, Version
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.workspace.invocation import Invocation
 from sqlmill.workspace.macros import BUILTINS
 
 _PARTS = ("database", "schema", "alias")
@@ -65,7 +66,7 @@ class _MacroNode:
         if self._unpatched:
             self._naming.name(node := self._unpatched())
             return node
-        engine, node = self._naming.invocation.engine, self._node
+        engine, node = self._naming.workspace.engine, self._node
         return replace(node, database=engine.database, schema=engine.schema, alias=node.name, relation_name=None)
 
     def __getattr__(self, field: str) -> object:
@@ -97,8 +98,8 @@ def as_in_own_file(node: Built) -> Built:
 
 
 class Naming:
-    def __init__(self, invocation: Invocation) -> None:
-        self.invocation = invocation
+    def __init__(self, context: RunContext, reads: Reads) -> None:
+        self._context, self._reads, self.workspace = context, reads, context.workspace
         self.has_read_code = False  # if so, any edit to a node's code may rename it
         self._macros: dict[str, list[tuple[str, Callable[..., object], bool]]] = {}
 
@@ -123,15 +124,15 @@ class Naming:
                     f"The schema's name would hold Jinja: {node.schema}. A var that names a schema cannot use macros."
                 )
         except SqlmillError as error:
-            raise self.invocation.locate(error, node) from None
+            raise self.workspace.locate(error, node) from None
         is_stored = config["materialized"] not in ("ephemeral", "test") or config.get("store_failures")
         if is_stored and node.resource_type not in ("analysis", "operation"):
-            node.relation_name = self.invocation.relation_of(node).render()
+            node.relation_name = self.workspace.relation_of(node).render()
 
     def _macro(self, part: str, asker: str) -> tuple[str, Callable[..., object], bool]:
-        macros, name = self.invocation.macros, f"generate_{part}_name"
+        macros, name = self.workspace.macros, f"generate_{part}_name"
         package = asker if macros.find_in(asker, name) else macros.root
-        scope = Scope(self.invocation, package, None, execute=False)
+        scope = Scope(self._context, package, None, execute=False, reads=self._reads)
         scope.forgiving = False  # this is the only time that it runs, so a missing var must be an error
         if macros.is_overridden(name, package):
             return part, scope.lookup(name), True

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import cache
 from types import CodeType
 from typing import Any
 
 import sqlmill.builtins  # noqa: F401
-from sqlmill.context.settings_scope import SettingsScope
+from sqlmill.context.settings_scope import Reads, SettingsScope
+from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.files import load_yaml, read_text
 from sqlmill.graph.manifest import Manifest
@@ -28,9 +30,11 @@ from sqlmill.parse.linking import check_graph, link
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
 from sqlmill.parse.relation_configs import name_relations
 from sqlmill.parse.sources import add_sources
+from sqlmill.project.project import Project
 from sqlmill.secrets import secrets_among
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.macros import MacroLibrary
+from sqlmill.workspace.workspace import Workspace
 
 _PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
 _SEMANTIC = ("semantic_models", "metrics", "saved_queries")
@@ -49,39 +53,55 @@ def _unused_override_names(engine: str) -> set[str]:
 
 
 class Parser:
-    def __init__(self, invocation: Invocation, copy_of: Invocation | None = None) -> None:
+    def __init__(
+        self, settings: Settings, engine: Engine, packages: dict[str, Project], copy_of: Workspace | None = None
+    ) -> None:
         """Another commit of a project borrows its cache, where entries are kept by their content."""
-        self.invocation, owner = invocation, copy_of or invocation
+        root, owner = settings.project, copy_of or settings
         uses_cache = owner.flag("partial_parse", True)
-        self.cache, self._is_kept = Cache(owner.project.root, uses_cache, owner.engine), uses_cache and not copy_of
-        self.files = {name: Files(project) for name, project in invocation.packages.items()}
-        own_first = invocation.flag("require_ref_searches_node_package_before_root", False)
-        self.manifest = invocation.manifest = Manifest(invocation.project.name, own_first)
+        self.cache = Cache(owner.project.root, uses_cache, copy_of.engine if copy_of else engine)
+        self._is_kept = uses_cache and not copy_of
+        self.files = {name: Files(project) for name, project in packages.items()}
+        self.manifest = Manifest(root.name, settings.flag("require_ref_searches_node_package_before_root", False))
+        macros = MacroLibrary(root.name, engine.name, root.dispatch_orders())
+        self.workspace = Workspace(
+            settings.invocation,
+            root,
+            settings.environment,
+            settings.target_fields,
+            engine,
+            packages,
+            macros,
+            self.manifest,
+        )
+        self.reads = Reads()
 
     def save_cache(self) -> None:
-        invocation = self.invocation
-        secrets, variables = invocation.reporter.secrets, invocation.project.vars | dict(invocation.options.vars)
+        workspace = self.workspace
+        secrets, variables = workspace.reporter.secrets, workspace.project.vars | dict(workspace.options.vars)
         # A render may hold a var in any form, such as a number, which no search would find.
         if not any(secrets_among(variables)) and secrets.readable.isdisjoint(map(str, variables.values())):
             self.cache.save(secrets.in_files)
 
-    def parse(self) -> None:
-        invocation = self.invocation
+    def parse(self) -> Workspace:
+        workspace = self.workspace
         macro_texts = self._read_macros()
-        settings = [repr((project.settings, project.vars)) for project in invocation.packages.values()]
-        shared = repr((invocation.target_fields, invocation.options.vars))
+        settings = [repr((project.settings, project.vars)) for project in workspace.packages.values()]
+        shared = repr((workspace.target_fields, workspace.options.vars))
         renders = self.cache.shelf("renders", shared, *settings, *macro_texts)
-        last = LastParse(invocation, self.files.values(), self.cache, renders) if self._is_kept else None
-        if last and (manifest := last.recall()):
-            self.manifest = invocation.manifest = manifest
+        last = LastParse(workspace, self.files.values(), self.cache, renders) if self._is_kept else None
+        if last and (manifest := last.recall(self.reads)):
+            self.manifest, self.workspace = manifest, replace(workspace, manifest=manifest)
         else:
-            builder = Builder(invocation, renders)
+            self.reads = Reads()
+            builder = Builder(workspace, renders, self.reads)
             with last.keeping(builder) if last else nullcontext():
                 self._parse_afresh(builder, renders)
         self._read_selectors()
+        return self.workspace
 
     def _parse_afresh(self, builder: Builder, renders: Shelf) -> None:
-        invocation = self.invocation
+        workspace = self.workspace
         self._read_docs()
         builder.check_trees()
 
@@ -89,11 +109,11 @@ class Parser:
             return [entry for document in documents for entry in document.entries(section)]
 
         models = [file for files in self.files.values() for file in files.sql_models]
-        with working_ahead(renders, models, FileNodes(builder, {}).render_model, invocation.reporter):
+        with working_ahead(renders, models, FileNodes(builder, {}).render_model, workspace.reporter):
             documents = self._read_properties()
             patches = self._index_patches({section: entries(section) for section in _PATCHED})
             nodes, tests = FileNodes(builder, patches), GenericTests(builder)
-            for name, project in invocation.packages.items():
+            for name, project in workspace.packages.items():
                 nodes.add_package(project, self.files[name])
         for (section, _), by_package in patches.items():
             for patch in by_package.values():
@@ -122,17 +142,16 @@ class Parser:
 
             link_semantic(self.manifest)
         check_graph(builder)
-        Inputs(invocation, renders).record()
+        Inputs(workspace, renders, self.reads).record()
         builder.warn_of_unused_paths()
-        for project in invocation.packages.values():
+        for project in workspace.packages.values():
             for path, encoding in project.guessed_encodings.items():
                 text = f"{path}: The file is not UTF-8, so it was read as {encoding}. Save it as UTF-8."
-                invocation.reporter.warn("EncodingGuessed", text)
+                workspace.reporter.warn("EncodingGuessed", text)
 
     def _read_macros(self) -> list[str]:
-        invocation = self.invocation
-        root = invocation.project
-        macros = invocation.macros = MacroLibrary(root.name, invocation.engine.name, root.dispatch_orders())
+        workspace = self.workspace
+        root, macros = workspace.project, workspace.macros
         compiled = self.cache.shelf("macros", keep_unused=COMPILED_MACROS_KEPT)
 
         @cache
@@ -149,16 +168,16 @@ class Parser:
             for file in files.macros:
                 texts += [name, file.read()]
                 macros.add_file(name, file.original_path, file.shown, texts[-1])
-        for name in macros.packages[root.name].keys() & _unused_override_names(invocation.engine.name):
+        for name in macros.packages[root.name].keys() & _unused_override_names(workspace.engine.name):
             macro = macros.packages[root.name][name]
             text = f"'{name}' overrides a step of dbt's own materializations, and sqlmill's never call it."
-            invocation.reporter.warn("UnusedOverride", str(ProjectError(text, macro.shown_path, macro.block.line)))
+            workspace.reporter.warn("UnusedOverride", str(ProjectError(text, macro.shown_path, macro.block.line)))
         self.manifest.macros = {unique_id: macro.node for unique_id, macro in macros.by_id.items()}
         return texts
 
     def _read_docs(self) -> None:
-        scope = SettingsScope(self.invocation, {})
-        for name, project in self.invocation.packages.items():
+        scope = SettingsScope(self.workspace, {}, self.reads)
+        for name, project in self.workspace.packages.items():
             for file in self.files[name].find(project.paths("docs-paths") or project.resource_paths, ".md"):
                 for block in find_blocks(file.read(), ["docs"], file.shown):
                     unique_id = f"doc.{name}.{block.name}"
@@ -179,10 +198,10 @@ class Parser:
                     )
 
     def _read_properties(self) -> list[Entry]:
-        invocation, shelf = self.invocation, self.cache.shelf("yaml")
+        workspace, shelf = self.workspace, self.cache.shelf("yaml")
         documents = []
-        for name, project in invocation.packages.items():
-            scope = PropertiesScope(invocation, name, invocation.vars_for(name))
+        for name, project in workspace.packages.items():
+            scope = PropertiesScope(workspace, name, self.reads)
             for file in self.files[name].find(project.resource_paths, ".yml", ".yaml"):
                 text = file.read().rstrip()
                 if (loaded := shelf.get(key := digest(text))) is None:
@@ -208,7 +227,7 @@ class Parser:
         ):  # tests or nodes would vanish
             source.complain(error, name="DuplicateYAMLKeysDeprecation")
         elif source.is_root:
-            self.invocation.reporter.warn("DuplicateYAMLKeysDeprecation", str(error))
+            self.workspace.reporter.warn("DuplicateYAMLKeysDeprecation", str(error))
 
     def _index_patches(self, sections: dict[str, list[Entry]]) -> dict[tuple[str, str], dict[str, Patch]]:
         patches: dict[tuple[str, str], dict[str, Patch]] = {}
@@ -235,7 +254,7 @@ class Parser:
                     if name in self.manifest.names("ref"):
                         hint = " It is a node of another kind."
                     problem = entry.error(f"'{name}' under {section} matches no file, so it is not applied.{hint}")
-                    self.invocation.reporter.warn("NoNodeForYamlKey", str(problem))
+                    self.workspace.reporter.warn("NoNodeForYamlKey", str(problem))
                 if section in ("models", "seeds", "snapshots"):
                     subject = Subject(section, entry.name, None, patch.version.data["v"] if patch.version else None)
                     has_own = patch.version and ("data_tests" in patch.version.data or "tests" in patch.version.data)
@@ -268,12 +287,12 @@ class Parser:
         return bool(found)
 
     def _read_selectors(self) -> None:
-        project = self.invocation.project
+        project = self.workspace.project
         if not (project.root / "selectors.yml").is_file():
             return
         text = read_text(project.root / "selectors.yml", "selectors.yml")
         loaded: Any = load_yaml(text, "selectors.yml") or {}
-        scope = PropertiesScope(self.invocation, project.name, self.invocation.vars_for(project.name))
+        scope = PropertiesScope(self.workspace, project.name, self.reads)
         source = PropertiesFile(File(project, ".", "selectors.yml"), text, scope)
         document = Entry(source, (), loaded if isinstance(loaded, dict) else {"selectors": loaded})
         for index, raw in enumerate(document.sequence("selectors")):

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from sqlmill.context.settings_scope import SettingsScope
+from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.errors import ProjectError, SqlmillError, TemplateError, suggest
 from sqlmill.files import yaml_line
 from sqlmill.graph.nodes import Json
@@ -15,7 +14,7 @@ from sqlmill.parse.configs import near_miss
 from sqlmill.parse.discovery import File
 from sqlmill.project.project import HOOK_KEYS
 from sqlmill.project.shapes import problems
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
 
 Keys = tuple[str | int, ...]
 
@@ -75,9 +74,10 @@ def _holds_anchor(text: str, key: Any) -> bool:
 
 class PropertiesScope(SettingsScope):
     members: ClassVar[frozenset[str]] = SettingsScope.members | {"doc"}
+    workspace: Workspace
 
-    def __init__(self, invocation: Invocation, package: str, variables: Mapping[str, Any]) -> None:
-        super().__init__(invocation, variables)
+    def __init__(self, workspace: Workspace, package: str, reads: Reads) -> None:
+        super().__init__(workspace, workspace.vars_for(package), reads)
         self.package = package
         self.docs_read: list[str] = []
 
@@ -90,9 +90,9 @@ class PropertiesScope(SettingsScope):
             self.renders_vars = False
 
     def doc(self, *names: str) -> str:
-        invocation = self.invocation
-        docs = invocation.manifest.docs
-        for package in names[:-1] or (invocation.project.name, self.package, *invocation.packages):
+        workspace = self.workspace
+        docs = workspace.manifest.docs
+        for package in names[:-1] or (workspace.project.name, self.package, *workspace.packages):
             if doc := docs.get(f"doc.{package}.{names[-1]}"):
                 self.docs_read.append(doc.unique_id)
                 return doc.block_contents
@@ -106,14 +106,14 @@ class PropertiesFile:
         self.package, self.path, self.shown = file.project.name, file.original_path, file.shown
         self.fqn = [self.package, *file.folders]  # how that of each node declared here starts
         self.has_jinja = has_jinja(text)
-        self.is_root = file.project is scope.invocation.project
+        self.is_root = file.project is scope.workspace.project
         self.misplaced: list[tuple[Entry, str]] = []  # configs outside `config:`, judged once the nodes are known
 
     def complain(
         self, error: SqlmillError, is_harmless: bool = False, name: str = "CustomKeyInObjectDeprecation"
     ) -> None:
         """A slip stops the root project. The user cannot mend a package, so there it is only named."""
-        self.scope.invocation.complain(name, error, may_stop=self.is_root and not is_harmless)
+        self.scope.workspace.complain(name, error, may_stop=self.is_root and not is_harmless)
 
 
 class Entry:

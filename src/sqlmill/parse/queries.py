@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from sqlmill.graph.nodes import Code
 from sqlmill.parse.configs import DEFAULTS
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
 
 
-def query_node(invocation: Invocation, sql: str, name: str, flag: str) -> Code:
+def query_node(workspace: Workspace, sql: str, name: str, flag: str) -> Code:
     """Like a hook, it may ref() anything. Messages give the flag as its place."""
-    package = invocation.project.name
+    package = workspace.project.name
     return Code(
         name=name,
         resource_type="sql_operation",
@@ -19,8 +19,8 @@ def query_node(invocation: Invocation, sql: str, name: str, flag: str) -> Code:
         unique_id=f"sql_operation.{package}.{name}",
         fqn=[package, name],
         config=dict(DEFAULTS["analyses"]),
-        database=invocation.engine.database,
-        schema=invocation.engine.schema,
+        database=workspace.engine.database,
+        schema=workspace.engine.schema,
         alias=name,
         raw_code=sql,
     )

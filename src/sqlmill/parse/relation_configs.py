@@ -7,17 +7,20 @@ that puts one of the relations elsewhere, as --defer does.
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 from msgspec.structs import replace
 
-from sqlmill.context.references import find_target, relation_for, wanted_by
+from sqlmill.context.references import find_target, wanted_by
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import ProjectError
 from sqlmill.graph.manifest import RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Source
 from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.cache import Shelf
-from sqlmill.workspace.invocation import Invocation
 
-_HOOKS = ("pre-hook", "post-hook")
+B = TypeVar("B", bound=Built)
 # These decide whether and where the node is built. They stay as dbt has them, or the table would move.
 _SETTLED = frozenset(
     {"database", "schema", "alias", "target_database", "target_schema", "quoting", "latest_version_pointer"}
@@ -29,37 +32,40 @@ def name_relations(builder: Builder) -> None:
     """After every node has been named and linked."""
     for unique_id, kept in builder.manifest.relation_configs.items():
         if isinstance(node := builder.manifest.nodes.get(unique_id), Code):
-            _update(builder, node, kept, _names(builder.invocation, node))
+            kept.names = _names(builder.context, node)
+            config = _configure(builder, builder.context, node, kept, kept.names)
+            node.config, kept.config = node.config | _changes(kept, config), config
             node.tags = list(dict.fromkeys([*kept.unconfigured.tags, *node.config["tags"]]))
             node.meta = node.config["meta"]
 
 
-def follow_relations(invocation: Invocation, node: Built) -> None:
-    """Just before a node runs."""
-    kept = invocation.manifest.relation_configs.get(node.unique_id)
-    if kept and isinstance(node, Code) and (names := _names(invocation, node)) != kept.names:
-        _update(Builder(invocation, Shelf(None, b"")), node, kept, names)
+def follow_relations(context: RunContext, node: B) -> B:
+    """The node as this run builds it: a copy, if its config names a relation that the run has elsewhere."""
+    kept = context.manifest.relation_configs.get(node.unique_id)
+    if not kept or not isinstance(node, Code) or (names := _names(context, node)) == kept.names:
+        return node
+    config = _configure(Builder(context.workspace, Shelf(None, b""), Reads()), context, node, kept, names)
+    return replace(node, config=node.config | _changes(kept, config))
 
 
-def _names(invocation: Invocation, node: Code) -> list[str]:
-    parents = (find_target(invocation.manifest, kind, name, node.package_name) for kind, name in wanted_by(node))
-    relations = [relation_for(invocation, parent) for parent in parents if isinstance(parent, Built | Source)]
-    return [f"{relation.path} {relation}" for relation in (invocation.relation_of(node), *relations)]
+def _names(context: RunContext, node: Code) -> list[str]:
+    parents = (find_target(context.manifest, kind, name, node.package_name) for kind, name in wanted_by(node))
+    relations = [context.relation_to_read(parent) for parent in parents if isinstance(parent, Built | Source)]
+    return [f"{relation.path} {relation}" for relation in (context.relation_of(node), *relations)]
 
 
-def _update(builder: Builder, node: Code, kept: RelationConfig, names: list[str]) -> None:
+def _configure(builder: Builder, context: RunContext, node: Code, kept: RelationConfig, names: list[str]) -> Json:
     def layer(config: Json) -> Layer:
         return Layer(config, {}, lambda message, key: ProjectError(message), is_checked=False)
 
-    calls = builder.renders.calls_once_named(replace(kept.unconfigured), kept.section, node, names)
+    calls = builder.renders.calls_once_named(context, replace(kept.unconfigured), kept.section, node, names)
     layers = map(layer, [*kept.before, *calls.configs, *kept.after])
     try:
-        config = builder.configure(kept.section, node.package_name, node.fqn, layers)[0]
+        return builder.configure(kept.section, node.package_name, node.fqn, layers)[0]
     except ProjectError as error:
         raise builder.error_in(node, error.message, "config") from None
+
+
+def _changes(kept: RelationConfig, config: Json) -> Json:
     keys = [key for key in kept.config | config if key not in _SETTLED]
-    changed = {key: config.get(key) for key in keys if config.get(key) != kept.config.get(key)}
-    if node is builder.manifest.nodes.get(node.unique_id):
-        node.config, kept.config, kept.names = node.config | changed, config, names
-    else:  # the copy that --test-first builds has only some of the hooks
-        node.config = node.config | {key: value for key, value in changed.items() if key not in _HOOKS}
+    return {key: config.get(key) for key in keys if config.get(key) != kept.config.get(key)}

@@ -3,38 +3,37 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
 from sqlmill.context.generic_tests import render_test, test_arguments
-from sqlmill.context.references import Calls, relation_for, wanted_by
-from sqlmill.context.scope import Scope
-from sqlmill.context.settings_scope import read_flag
+from sqlmill.context.references import Calls, wanted_by
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.scope import Overrides, Scope
+from sqlmill.context.settings_scope import Reads, read_flag
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Built, Code, GenericTest, Json
 from sqlmill.parse.cache import Shelf, digest
 from sqlmill.parse.written_config import written_config
-from sqlmill.workspace.invocation import Invocation, Reads
+from sqlmill.workspace.workspace import Workspace
 
 Surroundings = tuple[dict[str, bytes | None], Json]  # digests of environment variables, and the values of flags
 
 
-def surroundings(invocation: Invocation, reads: Reads) -> Surroundings:
-    values = {name: invocation.environment.get(name) for name in reads.environment}
+def surroundings(workspace: Workspace, reads: Reads) -> Surroundings:
+    values = {name: workspace.environment.get(name) for name in reads.environment}
     digests = {name: None if value is None else digest(value) for name, value in values.items()}
-    return digests, {name: read_flag(invocation, name) for name in reads.flags}
+    return digests, {name: read_flag(workspace, name) for name in reads.flags}
 
 
-def still_hold(invocation: Invocation, kept: Surroundings) -> bool:
+def still_hold(workspace: Workspace, kept: Surroundings, noted: Reads) -> bool:
     if not any(kept):
         return True
     reads = Reads(set(kept[0]), set(kept[1]))
-    invocation.reads.include(reads)
-    return surroundings(invocation, reads) == kept
+    noted.include(reads)
+    return surroundings(workspace, reads) == kept
 
 
 class Unrepeatable(NamedTuple):
@@ -47,82 +46,76 @@ class Unrepeatable(NamedTuple):
 
 
 class Renders:
-    def __init__(self, invocation: Invocation, shelf: Shelf, inherited: Callable[[str, Built], Json]) -> None:
+    def __init__(
+        self, context: RunContext, shelf: Shelf, reads: Reads, inherited: Callable[[str, Built], Json]
+    ) -> None:
         """`inherited` gives the config that a node has from dbt_project.yml, which is all that its render sees."""
-        self.invocation, self._shelf, self._inherited = invocation, shelf, inherited
+        self._context, self._shelf, self._reads, self._inherited = context, shelf, reads, inherited
+        self.workspace = context.workspace
         self.unrepeatable: list[Unrepeatable] = []
 
     def calls(self, node: Built, section: str, *texts: str) -> Calls:
         """Those of the texts, such as hooks, or else of the node's own code."""
-        with self._reading(node) as reads:
-            calls = self._kept_or_rendered(node, section, texts)
+        reads = Reads()
+        calls = self._kept_or_rendered(node, section, texts, reads)
         if not reads.is_repeatable or "WHICH" in reads.flags:
             self.unrepeatable.append(Unrepeatable(pickle.dumps(node), section, texts, repr(calls)))
         elif reads.environment or reads.flags:
-            self.invocation.reads.include(reads)
+            self._reads.include(reads)
         return calls
 
-    @contextmanager
-    def _reading(self, node: Built) -> Iterator[Reads]:
-        invocation = self.invocation
-        outer, invocation.reads = invocation.reads, Reads()
-        try:
-            yield invocation.reads
-        except SqlmillError as error:
-            raise invocation.locate(error, node) from None
-        finally:
-            invocation.reads = outer
-
-    def _kept(self, key: bytes) -> Calls | None:
+    def _kept(self, key: bytes, reads: Reads) -> Calls | None:
         kept = self._shelf.get(key)
-        return msgspec.convert(kept[0], Calls) if kept and still_hold(self.invocation, kept[1]) else None
+        return msgspec.convert(kept[0], Calls) if kept and still_hold(self.workspace, kept[1], reads) else None
 
     def _keep(self, key: bytes, calls: Calls, reads: Reads) -> None:
         if reads.is_repeatable:
-            self._shelf.put(key, (msgspec.to_builtins(calls), surroundings(self.invocation, reads)))
+            self._shelf.put(key, (msgspec.to_builtins(calls), surroundings(self.workspace, reads)))
 
-    def _kept_or_rendered(self, node: Built, section: str, texts: tuple[str, ...]) -> Calls:
-        invocation = self.invocation
+    def _kept_or_rendered(self, node: Built, section: str, texts: tuple[str, ...], reads: Reads) -> Calls:
+        workspace = self.workspace
         key = digest(node.unique_id, node.original_file_path, node.raw_code, *texts)
-        if (kept := self._kept(key)) is not None:
+        if (kept := self._kept(key, reads)) is not None:
             return kept
         node.config = self._inherited(section, node)
-        node.database, node.schema, node.alias = invocation.engine.database, invocation.engine.schema, node.name
-        calls = self._render(Scope(invocation, node.package_name, node, execute=False), node, texts)
-        self._keep(key, calls, invocation.reads)
+        node.database, node.schema, node.alias = workspace.engine.database, workspace.engine.schema, node.name
+        calls = self._render(Scope(self._context, node.package_name, node, execute=False, reads=reads), node, texts)
+        self._keep(key, calls, reads)
         return calls
 
     def gives_the_same(self, earlier: Unrepeatable) -> bool:
         return repr(self.calls(pickle.loads(earlier.node), earlier.section, *earlier.texts)) == earlier.calls
 
-    def calls_once_named(self, node: Code, section: str, named: Code, names: list[str]) -> Calls:
+    def calls_once_named(self, context: RunContext, node: Code, section: str, named: Code, names: list[str]) -> Calls:
         """Render a node with the real relations of `named` and its parents, which `names` spell out."""
-        invocation = self.invocation
         key = digest(node.unique_id, node.original_file_path, node.raw_code, "named", *names)
-        if (kept := self._kept(key)) is not None:
+        if (kept := self._kept(key, self._reads)) is not None:
             return kept
         node.config = self._inherited(section, node)
         node.database, node.schema, node.alias = named.database, named.schema, named.alias
-        scope = Scope(invocation, node.package_name, node, execute=False)
-        scope.values["this"] = invocation.relation_of(named)
-        scope.stand_ins = partial(relation_for, invocation)
-        with self._reading(node) as reads:
-            calls = self._render(scope, node, ())
-        invocation.reads.include(reads)
-        invocation.reads.is_repeatable &= reads.is_repeatable
+        overrides, reads = (
+            Overrides({"this": context.relation_of(named)}, relation_of=context.relation_to_read),
+            Reads(),
+        )
+        calls = self._render(Scope(context, node.package_name, node, False, overrides, reads), node, ())
+        self._reads.include(reads)
+        self._reads.is_repeatable &= reads.is_repeatable
         if all(wanted in wanted_by(named) for wanted in wanted_by(calls)):  # or else `names` leave one out
             self._keep(key, calls, reads)
         return calls
 
     def _render(self, scope: Scope, node: Built, texts: tuple[str, ...]) -> Calls:
         calls = scope.calls
-        if texts:
-            for text in texts:
-                scope.render(text)
-        elif isinstance(node, GenericTest):
-            render_test(scope, node, test_arguments(scope, node))
-        else:
-            scope.record_calls(node.raw_code)
+        try:
+            if texts:
+                for text in texts:
+                    scope.render(text)
+            elif isinstance(node, GenericTest):
+                render_test(scope, node, test_arguments(scope, node))
+            else:
+                scope.record_calls(node.raw_code)
+        except SqlmillError as error:
+            raise self.workspace.locate(error, node) from None
         if calls.configs:
             calls.written_config = written_config(node.raw_code)
             calls.configs_name_relations &= not _are_plain(node, calls)

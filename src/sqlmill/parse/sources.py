@@ -83,7 +83,7 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
     )
     builder.declare(node, table)
     try:
-        node.relation_name = builder.invocation.relation_of(node).render()
+        node.relation_name = builder.workspace.relation_of(node).render()
     except SqlmillError as error:
         raise table.error(error.message) from None
     builder.add(node)

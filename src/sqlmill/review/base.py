@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 import threading
@@ -22,13 +23,14 @@ from sqlmill.parse import loading
 from sqlmill.parse.parser import Parser
 from sqlmill.project.project import PROJECT_FILE, Project
 from sqlmill.review.git import Commit, Repository
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.invocation import Settings
+from sqlmill.workspace.workspace import Workspace
 
 
 class Base:
     """A copy of the commit's files. What git does not hold comes from the working tree, as both sides share it."""
 
-    def __init__(self, head: Invocation, repository: Repository, commit: Commit, folder: Path) -> None:
+    def __init__(self, head: Workspace, repository: Repository, commit: Commit, folder: Path) -> None:
         self._head, self.repository, self.commit, self._folder = head, repository, commit, folder.resolve()
         inside = head.project.root.resolve().relative_to(repository.root)
         self.root = self._folder / inside
@@ -59,38 +61,32 @@ class Base:
         changed = {self.repository.root / name for name in self.changed_files}
         return [path.name for path in paths if path in changed and self.copy_of(path).exists()]
 
-    def parse(self, engine: Engine) -> Invocation:
+    def parse(self, engine: Engine) -> Workspace:
         head = self._head
         # It has no listeners: warnings about code that the change may have mended would mislead.
-        invocation = Invocation(
-            head.command, replace(head.options, warn_error=False, warn_error_options={}), Reporter()
-        )
-        invocation.id, invocation.started_at, invocation.environment = head.id, head.started_at, head.environment
+        options = replace(head.options, warn_error=False, warn_error_options={})
+        invocation = dataclasses.replace(head.invocation, options=options, reporter=Reporter())
         try:
             if not self._is_complete:
                 self._link_ignored([self.root / "vars.yml"])
-            invocation.project = Project(self.root)
-            invocation.use_engine(engine)
-            invocation.database = head.database
-            loading.render_project(invocation, invocation.project)
+            settings = loading.with_target(Settings(invocation, Project(self.root), head.environment, {}), engine)
+            loading.render_project(settings, settings.project)
             if not self._is_complete:
-                self._complete(invocation)
-            loading.load_packages(invocation)
-            Parser(invocation, copy_of=head).parse()
+                self._complete(settings)
+            return Parser(settings, engine, loading.load_packages(settings), copy_of=head).parse()
         except SqlmillError as error:
             cause = str(error).replace(f"{self.root}{os.sep}", "")
             raise UsageError(
                 f"The base, {self.commit.label} ({self.commit.id[:7]}), does not parse. Choose another with --base. "
                 f"In that commit:\n{cause}"
             ) from None
-        return invocation
 
-    def _complete(self, invocation: Invocation) -> None:
-        project = invocation.project
+    def _complete(self, settings: Settings) -> None:
+        project = settings.project
         folders = [Path(os.path.normpath(self.root / path)) for path in project.resource_paths]
         self._export(folders)
         self._link_ignored(folders)
-        self._provide_packages(invocation)
+        self._provide_packages(settings)
         self._is_complete = True
 
     def _in_repository(self, paths: Iterable[Path]) -> list[str]:
@@ -118,8 +114,8 @@ class Base:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.symlink_to(self.repository.root / name)
 
-    def _provide_packages(self, invocation: Invocation) -> None:
-        project, current = invocation.project, self._head.project
+    def _provide_packages(self, settings: Settings) -> None:
+        project, current = settings.project, self._head.project
         if not project.packages_dir.resolve().is_relative_to(self._folder):
             return
         if any(project.packages_dir.glob(f"*/{PROJECT_FILE}")):
@@ -133,7 +129,7 @@ class Base:
         elif locked and all(entry in now_locked and "name" in entry for entry in locked):
             wanted = {entry["name"] for entry in locked}
         else:
-            self._install(invocation, listed)
+            self._install(settings, listed)
             return
         project.packages_dir.mkdir(parents=True, exist_ok=True)
         for name, package in self._head.packages.items():
@@ -150,14 +146,14 @@ class Base:
                 return copy
         return source
 
-    def _install(self, invocation: Invocation, listed: list[Json]) -> None:
+    def _install(self, settings: Settings, listed: list[Json]) -> None:
         from sqlmill.packages import install
 
-        project = invocation.project
+        project = settings.project
         local = [entry["local"] for entry in listed if "local" in entry]
         self._export([Path(os.path.normpath(self.root / str(path))) for path in local])
         self._head.reporter.info(f"Installing the packages of {self.commit.label}, which differ from those here.")
-        scope = SettingsScope(invocation, {**project.vars, **invocation.options.vars}, allow_secrets=True)
+        scope = SettingsScope(settings, {**project.vars, **settings.options.vars}, allow_secrets=True)
         try:
             install(
                 project.root,

@@ -7,14 +7,19 @@ from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 import sqlmill.run.materializations  # noqa: F401
 from sqlmill.context.event_time import as_utc, shift, truncate
-from sqlmill.context.scope import Scope, scope_for
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.scope import Overrides, Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, SqlmillError, TemplateError
+from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.graph.results import Result
-from sqlmill.review.clock import Clock, pin_jinja_clock
+from sqlmill.parse.relation_configs import follow_relations
+from sqlmill.review.clock import Clock, pinned_modules
 from sqlmill.review.guard import GuardedDatabase, NotRun, Watch
 from sqlmill.review.hooks import HOOKS, run_on_own_rows
 from sqlmill.review.python_models import refuse_if_it_writes
@@ -24,7 +29,6 @@ from sqlmill.run.compiler import Compiler
 from sqlmill.run.order import Edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
-from sqlmill.workspace.invocation import Invocation
 
 T = TypeVar("T")
 _WITHOUT_EFFECTS: Json = {
@@ -42,10 +46,10 @@ _PLACE = re.compile("location|path", re.I)
 
 
 def in_parallel(
-    invocation: Invocation, children: Edges, unique_ids: Collection[str], work: Callable[[Node], Result]
+    context: RunContext, children: Edges, unique_ids: Collection[str], work: Callable[[Node], Result]
 ) -> dict[str, Result]:
     """Each node after its parents, and none after a parent that failed."""
-    scheduler = Scheduler(invocation, children, unique_ids, work, {})
+    scheduler = Scheduler(context, children, unique_ids, work, {})
     results = scheduler.run()
     if scheduler.was_interrupted:
         raise KeyboardInterrupt
@@ -67,36 +71,36 @@ def interruptibly(database: GuardedDatabase, work: Callable[[], T]) -> T:
 
 
 class Builder:
-    def __init__(self, invocation: Invocation, database: GuardedDatabase, adjust: Callable[[str], str] = str) -> None:
+    def __init__(self, context: RunContext, database: GuardedDatabase, adjust: Callable[[str], str] = str) -> None:
         """`adjust` is applied to each node's compiled SQL."""
-        self._invocation, self._database, self._adjust = invocation, database, adjust
-        self._hooks: dict[str, list[list[Json]]] = {}
+        self._context, self._database, self._adjust = context, database, adjust
         self.watches: dict[str, Watch] = {}
         self.begin({}, Clock(database))
 
     def begin(self, starts: Mapping[str, Relation], clock: Clock) -> None:
         """Start another run. `starts` are the tables whose rows nodes begin with."""
         self._starts, self._clock = starts, clock
-        self._compiler, self._runner = Compiler(self._invocation, write_files=False), Runner(self._invocation)
+        self._compiler, self._runner = Compiler(self._context, write_files=False), Runner(self._context)
 
     def run(self, node: Node) -> Result:
         with self._database.watching() as watch:
             if isinstance(node, Built) and node.resource_type != "test":
-                result = attempt(self._invocation, node, lambda stopwatch: self._build(node, watch))
+                result = attempt(self._context, node, lambda stopwatch: self._build(node, watch))
             else:
-                node.config = node.config | {"store_failures": False, "store_failures_as": None}
-                result = self._runner.run(node)
+                config = node.config | {"store_failures": False, "store_failures_as": None}
+                result = self._runner.run(replace(node, config=config))
         self.watches[node.unique_id] = watch
         return result
 
     def _build(self, node: Built, watch: Watch) -> Result:
         if isinstance(node, Code) and node.language == "python":
-            if not self._invocation.engine.runs_python:
-                raise NotRun(f"sqlmill does not run Python on {self._invocation.engine.name}.")
+            if not self._context.engine.runs_python:
+                raise NotRun(f"sqlmill does not run Python on {self._context.engine.name}.")
             refuse_if_it_writes(node.raw_code)
-        before, after = self._hooks.setdefault(node.unique_id, [node.config.get(key) or [] for key in HOOKS])
-        _disarm(node, self._invocation.engine.configs)
-        target = self._invocation.relation_of(node).replace(type="table")
+        node = follow_relations(self._context, node)
+        before, after = (node.config.get(key) or [] for key in HOOKS)
+        node = _without_effects(node, self._context.engine.configs)
+        target = self._context.relation_of(node).replace(type="table")
         connection = self._database.connection()
         if has_rows(node) and (earlier := self._database.find(target)):
             connection.drop(earlier)
@@ -127,20 +131,20 @@ class Builder:
 
     def _compiled(self, node: Built) -> Scope:
         scope = self._scope(node)
-        if isinstance(node, Code):
-            sql = self._compiler.compile(node, scope)
-            scope.connection.commit()
-            if node.language == "sql" and node.resource_type != "function":
-                node.compiled_code = self._settled(sql)
-            for name in ("model", "sql", "compiled_code"):  # they were read before there was compiled code
-                scope.values.pop(name, None)
-        return scope
+        if not isinstance(node, Code):
+            return scope
+        compiled = self._compiler.compile(node, scope)
+        scope.connection.commit()
+        if node.language == "sql" and node.resource_type != "function":
+            compiled = replace(compiled, sql=self._settled(compiled.sql))
+            self._context.outputs.compiled[node.unique_id] = compiled
+        return self._scope(node, compiled)
 
     def _materialize(self, scope: Scope, kind: str) -> None:
-        invocation = self._invocation
-        macro = invocation.macros.materialization(kind, kind in invocation.engine.own_materializations, False)
+        workspace = self._context.workspace
+        macro = workspace.macros.materialization(kind, kind in workspace.engine.own_materializations, False)
         if macro is None:
-            raise TemplateError(f"{invocation.engine.name} has no materialization '{kind}'.")
+            raise TemplateError(f"{workspace.engine.name} has no materialization '{kind}'.")
         try:
             made = scope.bind(macro)()
         except SqlmillError as error:
@@ -150,33 +154,34 @@ class Builder:
         for relation in made.get("relations", []) if isinstance(made, Mapping) else []:
             self._database.added(relation if relation.type else relation.replace(type="table"))
 
-    def _scope(self, node: Built) -> Scope:
-        scope, now = scope_for(self._invocation, node), self._clock.started_at
-        pin_jinja_clock(scope)
+    def _scope(self, node: Built, compiled: CompiledNode | None = None) -> Scope:
+        now, batch = self._clock.started_at, None
         # A snapshot's versions start at the same moment on both sides.
-        moment = scope.dialect.snapshot_string_as_time(f"{now:%Y-%m-%d %H:%M:%S.%f}"[:-3])
-        scope.macro_overrides = {"snapshot_get_time": moment}
+        moment = self._context.engine.dialect.snapshot_string_as_time(f"{now:%Y-%m-%d %H:%M:%S.%f}"[:-3])
+        modules = pinned_modules(self._context.workspace.invocation.started_at)
+        overrides = Overrides({"modules": modules}, macros={"snapshot_get_time": moment})
         if node.materialized == "incremental" and node.config["incremental_strategy"] == "microbatch":
             start, grain = as_utc(node.config["begin"]), node.config["batch_size"]
             is_first = node.unique_id not in self._starts or bool(node.config["full_refresh"])
             if not is_first:
                 start = max(start, shift(truncate(now, grain), grain, -int(node.config["lookback"] or 0)))
-            scope.batch = {"id": f"{start:%Y%m%d}", "event_time_start": start, "event_time_end": now}
-            scope.batch |= {"replaces_table": is_first, "shares_transaction": False}
-        return scope
+            batch = {"id": f"{start:%Y%m%d}", "event_time_start": start, "event_time_end": now}
+            batch |= {"replaces_table": is_first, "shares_transaction": False}
+        return scope_for(self._context, node, overrides=overrides, compiled=compiled, batch=batch)
 
 
-def _disarm(node: Built, storage: Collection[str]) -> None:
+def _without_effects(node: Built, storage: Collection[str]) -> Built:
     """A foreign key would tie the scratch table to one that exists. A view has no constraints to enforce."""
 
     def kept(constraints: list[Json]) -> list[Json]:
         is_table = node.materialized not in _BUILT_AS_TABLES
         return [each for each in constraints if is_table and each["type"] != "foreign_key"]
 
-    node.config = _without_places(node.config, storage) | _WITHOUT_EFFECTS
-    if isinstance(node, Model):
-        node.constraints = kept(node.constraints)
-        node.columns = {name: each | {"constraints": kept(each["constraints"])} for name, each in node.columns.items()}
+    node = replace(node, config=_without_places(node.config, storage) | _WITHOUT_EFFECTS)
+    if not isinstance(node, Model):
+        return node
+    columns = {name: each | {"constraints": kept(each["constraints"])} for name, each in node.columns.items()}
+    return replace(node, constraints=kept(node.constraints), columns=columns)
 
 
 def _without_places(config: Json, storage: Collection[str]) -> Json:

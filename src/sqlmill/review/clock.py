@@ -11,7 +11,7 @@ from typing import Self
 from sqlglot import tokenize
 from sqlglot.errors import TokenError
 
-from sqlmill.context.scope import Scope
+from sqlmill.context.functions import Modules
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
@@ -48,9 +48,8 @@ def clock_calls(sql: str, dialect: str) -> Iterator[tuple[int, int]]:
             yield tokens[at].start, tokens[at].end + 1
 
 
-def pin_jinja_clock(scope: Scope) -> None:
+def pinned_modules(moment: datetime) -> dict[str, object]:
     """Have `modules.datetime.datetime.now()` give the review's start, as `run_started_at` does."""
-    moment = scope.invocation.started_at
 
     class Pinned(datetime):
         @classmethod
@@ -65,7 +64,8 @@ def pin_jinja_clock(scope: Scope) -> None:
         def today(cls) -> Self:
             return cls.now()
 
-    scope.values["modules"] = {**scope.modules, "datetime": scope.modules["datetime"] | {"datetime": Pinned}}
+    modules = Modules(lambda: None)
+    return {**modules, "datetime": modules["datetime"] | {"datetime": Pinned}}
 
 
 class Clock:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from sqlmill.context.run_context import RunContext
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Code, Node, Source
@@ -23,10 +24,10 @@ class Doubts:
         self._unmet: dict[str, str] = {}
         self._grew: dict[str, set[str]] = {}  # the kinds of run in which each node found new rows
 
-    def observe(self, run: Run, node: Built, rows: int) -> None:
+    def observe(self, head: RunContext, run: Run, node: Built, rows: int) -> None:
         """Look at a node whose two sides agree, while the run's tables are there."""
         unique_id = node.unique_id
-        if run.kind == "first" and self._has_new_logic(node) and (reason := self._met_no_rows(node, rows)):
+        if run.kind == "first" and self._has_new_logic(node) and (reason := self._met_no_rows(head, node, rows)):
             self._unmet[unique_id] = f"Its changed logic met no rows: {reason}."
         if unique_id in self._edited and (start := run.starts.get(unique_id)):
             before = self._sides.database.connection().query(f"select count(*) from {start}")[0][0]
@@ -65,8 +66,7 @@ class Doubts:
             else:
                 yield from self._tables_read(parent)
 
-    def _met_no_rows(self, node: Built, rows: int) -> str | None:
-        head = self._sides.head
+    def _met_no_rows(self, head: RunContext, node: Built, rows: int) -> str | None:
         for parent in self._tables_read(node):
             if self._is_empty(head.relation_of(parent)):
                 return f"{label(parent)} is empty"

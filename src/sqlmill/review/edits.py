@@ -34,7 +34,7 @@ from sqlmill.review.overrides import overrides, own_materialization, serves
 from sqlmill.review.rendering import Rendered, Renderer
 from sqlmill.review.sides import DATA_TYPES, REBUILT, TEST_TYPES, Sides, has_rows, keeps_rows
 from sqlmill.sql.analysis import fingerprint
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
 
 # Configs by what they can change. Any other may change a node's rows.
 _DESCRIPTIVE = frozenset(
@@ -120,16 +120,16 @@ class Edits:
 
     def changes_run_hooks(self) -> bool:
         def hooks(renderer: Renderer) -> list[object]:
-            found = [node for node in renderer.invocation.manifest.nodes.values() if isinstance(node, Hook)]
+            found = [node for node in renderer.workspace.manifest.nodes.values() if isinstance(node, Hook)]
             return [(sorted(hook.tags), renderer.meaning(hook.raw_code, hook.package_name)) for hook in found]
 
         return hooks(self.before) != hooks(self.after)
 
     @cached_property
     def _shares_macros_and_vars(self) -> bool:
-        def shared(invocation: Invocation) -> tuple[object, ...]:
-            macros = {name: macro.macro_sql for name, macro in invocation.manifest.macros.items()}
-            projects = {name: (each.vars, each.settings.get("dispatch")) for name, each in invocation.packages.items()}
+        def shared(workspace: Workspace) -> tuple[object, ...]:
+            macros = {name: macro.macro_sql for name, macro in workspace.manifest.macros.items()}
+            projects = {name: (each.vars, each.settings.get("dispatch")) for name, each in workspace.packages.items()}
             return macros, projects
 
         return shared(self.sides.base) == shared(self.sides.head)

@@ -26,7 +26,7 @@ def hook_text(node: Node) -> str:
 
 def run_on_own_rows(scope: Scope, watch: Watch, sql: str, table: Relation) -> None:
     """Grants, indexes and queries are left out. Tables that the rest may change are noted in `watch`."""
-    connection, own = scope.connection, scope.invocation.database.key(table)[1:]
+    connection, own = scope.connection, scope.run.database.key(table)[1:]
     for statement in read_statements(sql, scope.engine):
         if statement.kind == "setting" or statement.makes_temporary or watch.is_temporary(statement.target):
             connection.execute(statement.text)

@@ -64,7 +64,7 @@ class Reach:
 
     def _analyse(self, renderer: Renderer, within: Iterable[str]) -> dict[str, NodeAnalysis]:
         """Parents outside the change are known by their SQL, or by their columns if they are not built here."""
-        sides, nodes = self.sides, renderer.invocation.manifest.nodes
+        sides, nodes = self.sides, renderer.workspace.manifest.nodes
         pending = [key for key in within if key in nodes]
         inside, seen = set(pending), set(pending)
         queries, relations = [], []

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from sqlmill.graph.nodes import Built
-from sqlmill.workspace.invocation import Invocation
 from sqlmill.workspace.macros import BUILTINS, UserMacro
+from sqlmill.workspace.workspace import Workspace
 
 # Macros that materializations call, by the kind of node that they serve. Any other built-in may serve all.
 _SERVES = {"snapshot": "snapshot", "incremental": "incremental|merge|delete_insert", "seed": "csv|seed"}
@@ -14,12 +14,12 @@ _STRATEGY = re.compile(r"get_incremental_\w+_sql|snapshot_\w+_strategy")
 _WRITES_NO_ROWS = re.compile(r"^generate_\w+_name$|test|grant|comment|persist_docs|catalog|freshness|^(ref|source)$")
 
 
-def overrides(invocation: Invocation) -> dict[str, str]:
+def overrides(workspace: Workspace) -> dict[str, str]:
     """The text of each macro that a built-in materialization would call, by name."""
     found: dict[str, str] = {}
-    for _, macro in sorted(invocation.manifest.macros.items()):
+    for _, macro in sorted(workspace.manifest.macros.items()):
         prefix, _, name = macro.name.rpartition("__")
-        is_used = macro.package_name == invocation.project.name and prefix in ("", "default", invocation.engine.name)
+        is_used = macro.package_name == workspace.project.name and prefix in ("", "default", workspace.engine.name)
         is_built_in = is_used and (name in BUILTINS or f"default__{name}" in BUILTINS)
         if _STRATEGY.fullmatch(name) or (is_built_in and not _WRITES_NO_ROWS.search(name)):
             found[name] = found.get(name, "") + macro.macro_sql
@@ -31,7 +31,7 @@ def serves(macro: str, node: Built) -> bool:
     return kind == node.materialized and not macro.startswith("materialization_")
 
 
-def own_materialization(invocation: Invocation, node: Built) -> str:
+def own_materialization(workspace: Workspace, node: Built) -> str:
     name = node.materialized
-    macro = invocation.macros.materialization(name, name in invocation.engine.own_materializations, False)
+    macro = workspace.macros.materialization(name, name in workspace.engine.own_materializations, False)
     return macro.node.macro_sql if isinstance(macro, UserMacro) else ""

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
+from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from sqlmill.context.run_context import RunContext
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Built, Source
 from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import DATA_TYPES, Sides
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
+
+
+class Placed(NamedTuple):
+    base: RunContext
+    head: RunContext
 
 
 class Plan:
@@ -56,46 +66,50 @@ class Plan:
                 continue
             pending += [(parent, is_head) for parent in node.parents]
 
-    def relocate(self, scratch: Scratch) -> None:
-        """Rename the nodes, so that ref() and `this` mean the planned relations whatever the project's macros say."""
-        sides = self._sides
-        for invocation, side, builds in ((sides.head, "new", self.head_builds), (sides.base, "old", self.base_builds)):
-            nodes = invocation.manifest.nodes
-            for unique_id, node in nodes.items():
-                if not isinstance(node, Built) or node.resource_type not in DATA_TYPES or node.is_ephemeral:
-                    continue
-                home = invocation.relation_of(node)
-                if unique_id in builds:
-                    schema = scratch.schema(sides.database, side, home)
-                    _move(invocation, node, home.replace(database=invocation.engine.database, schema=schema))
-                elif place := self._place(unique_id, invocation):
-                    _move(invocation, node, place)
-            for node in nodes.values():
-                if isinstance(node, Source) and (place := self._place_of_source(node, invocation)):
-                    _move(invocation, node, place)
-            invocation.graph.clear()
-            invocation.selected = set(builds)
+    def place(self, scratch: Scratch) -> Placed:
+        """Each side with other names, so that ref() and `this` mean the planned relations whatever its macros say."""
+        head = self._placed(self._sides.head, "new", self.head_builds, scratch, {})
+        nodes = head.manifest.nodes
+        shared = {key: head.relation_of(node) for key in self.inputs if isinstance(node := nodes.get(key), Built)}
+        return Placed(self._placed(self._sides.base, "old", self.base_builds, scratch, shared), head)
 
-    def _place(self, unique_id: str, invocation: Invocation) -> Relation | None:
-        """Of a node that this side does not build."""
-        sides = self._sides
-        if unique_id in self.inputs and isinstance(shared := sides.new.get(unique_id), Built):
-            return self.inputs[unique_id] or sides.head.relation_of(shared)
-        return (sides.production or {}).get(unique_id) if invocation is sides.base else None
+    def _placed(
+        self, workspace: Workspace, side: str, builds: set[str], scratch: Scratch, shared: dict[str, Relation]
+    ) -> RunContext:
+        sides, nodes = self._sides, workspace.manifest.nodes
+        production = sides.production or {}
+        moved: dict[str, Built | Source] = {}
+        for unique_id, node in nodes.items():
+            if not isinstance(node, Built) or node.resource_type not in DATA_TYPES or node.is_ephemeral:
+                continue
+            home, place = workspace.relation_of(node), None
+            if unique_id in builds:
+                schema = scratch.schema(sides.database, side, home)
+                place = home.replace(database=workspace.engine.database, schema=schema)
+            elif unique_id in self.inputs and isinstance(sides.new.get(unique_id), Built):
+                place = self.inputs[unique_id] or shared.get(unique_id)
+            elif workspace is sides.base:
+                place = production.get(unique_id)
+            if place:
+                moved[unique_id] = _moved(node, place)
+        for unique_id, node in nodes.items():
+            if not isinstance(node, Source):
+                continue
+            if sides.is_mirrored(unique_id, workspace):
+                builder = moved.get(sides.mirrors[unique_id]) or nodes[sides.mirrors[unique_id]]
+                place = workspace.relation_of(builder) if isinstance(builder, Built) else None
+            else:
+                is_unchanged = sides.old_homes.get(unique_id) == workspace.relation_of(node)
+                place = production.get(unique_id) if is_unchanged else None
+            if place:
+                moved[unique_id] = _moved(node, place)
+        manifest = workspace.manifest.with_nodes(moved.values())
+        return RunContext(dataclasses.replace(workspace, manifest=manifest), sides.database, builds)
 
-    def _place_of_source(self, source: Source, invocation: Invocation) -> Relation | None:
-        sides, unique_id = self._sides, source.unique_id
-        if sides.is_mirrored(unique_id, invocation):
-            mirrored = invocation.manifest.nodes[sides.mirrors[unique_id]]
-            return invocation.relation_of(mirrored) if isinstance(mirrored, Built) else None
-        is_unchanged = sides.old_homes.get(unique_id) == invocation.relation_of(source)
-        return (sides.production or {}).get(unique_id) if is_unchanged else None
 
-
-def _move(invocation: Invocation, node: Built | Source, relation: Relation) -> None:
-    node.database, node.schema = relation.database, relation.schema or ""
+def _moved(node: Built | Source, relation: Relation) -> Built | Source:
+    name, quoting = relation.identifier or "", relation.quote_policy._asdict()
+    node = replace(node, database=relation.database, schema=relation.schema or "", relation_name=relation.render())
     if isinstance(node, Source):
-        node.identifier, node.quoting = relation.identifier or "", relation.quote_policy._asdict()
-    else:
-        node.alias, node.config = relation.identifier or "", node.config | {"quoting": relation.quote_policy._asdict()}
-    node.relation_name = invocation.relation_of(node).render()
+        return replace(node, identifier=name, quoting=quoting)
+    return replace(node, alias=name, config=node.config | {"quoting": quoting})

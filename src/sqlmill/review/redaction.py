@@ -68,7 +68,7 @@ def fetches_rows(renderer: Renderer, node: Node) -> bool:
     """Whether its Jinja or Python may hold rows' values, and so put them in its SQL or in an error."""
     if not isinstance(node, Code):
         return False
-    nodes = renderer.invocation.manifest.nodes
+    nodes = renderer.workspace.manifest.nodes
     inlined = [found for key in node.parents if isinstance(found := nodes[key], Code) and found.is_ephemeral]
     return (
         node.language != "sql"

@@ -8,18 +8,19 @@ from typing import NamedTuple
 
 from sqlglot.errors import TokenError
 
-from sqlmill.context.scope import scope_for
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.scope import Overrides, scope_for
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code
-from sqlmill.review.clock import pin_jinja_clock
+from sqlmill.review.clock import pinned_modules
 from sqlmill.review.conditions import guarded_by
 from sqlmill.review.sides import Sides
 from sqlmill.run.compiler import Compiler
 from sqlmill.sql.analysis import fingerprint
 from sqlmill.sql.analysis.dialects import rules_for
 from sqlmill.sql.analysis.parsing import significant_words
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
 
 _JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.S)
 _JINJA_TAG = re.compile(r"\{[{%].*?[}%]\}", re.S)
@@ -33,9 +34,9 @@ class Rendered(NamedTuple):
 
 
 class Renderer:
-    def __init__(self, sides: Sides, invocation: Invocation) -> None:
-        self._sides, self.invocation = sides, invocation
-        self._compiler = Compiler(invocation, write_files=False)
+    def __init__(self, sides: Sides, workspace: Workspace) -> None:
+        self._sides, self.workspace = sides, workspace
+        self._compiler = Compiler(RunContext(workspace, sides.database), write_files=False)
         self._known: dict[str, Rendered] = {}
         self._reached: dict[str, frozenset[str]] = {}
 
@@ -64,18 +65,20 @@ class Renderer:
 
     def _words(self, sql: str) -> Counter[str]:
         try:
-            words = significant_words(sql, rules_for(self.invocation.engine.name))
+            words = significant_words(sql, rules_for(self.workspace.engine.name))
         except TokenError:
             words = sql.split()
         following = zip(words, [*words[1:], ""], strict=False)
         return Counter(word for word, after in following if after != "." and word not in (".", "where", "and", "as"))
 
     def _render(self, node: Code, is_incremental: bool) -> str | None:
-        sides, scope = self._sides, scope_for(self.invocation, node)
-        scope.stand_ins = lambda parent: sides.name(parent.unique_id).replace()
-        scope.values["this"] = sides.name(node.unique_id).replace()
-        scope.macro_overrides = {"is_incremental": is_incremental, "dbt.is_incremental": is_incremental}
-        pin_jinja_clock(scope)
+        sides, modules = self._sides, pinned_modules(self.workspace.invocation.started_at)
+        overrides = Overrides(
+            names={"this": sides.name(node.unique_id).replace(), "modules": modules},
+            macros={"is_incremental": is_incremental, "dbt.is_incremental": is_incremental},
+            relation_of=lambda parent: sides.name(parent.unique_id).replace(),
+        )
+        scope = scope_for(self._compiler.context, node, overrides=overrides)
         try:
             return self._compiler.render(scope, node)
         except SqlmillError:  # as when it queries a parent that is not built; a real mistake shows in the build
@@ -87,12 +90,12 @@ class Renderer:
 
     def macros(self, node: Code) -> dict[str, str]:
         """The text of each macro that the node can reach, by unique_id."""
-        macros = self.invocation.manifest.macros
+        macros = self.workspace.manifest.macros
         return {name: macros[name].macro_sql for first in node.depends_on.macros for name in self._reach(first)}
 
     def _reach(self, first: str) -> frozenset[str]:
         if first not in self._reached:
-            macros = self.invocation.manifest.macros
+            macros = self.workspace.manifest.macros
             found, pending = set(), [first]
             while pending:
                 if (name := pending.pop()) in macros and name not in found:
@@ -108,11 +111,11 @@ class Renderer:
 
     def sources(self, text: str, package: str) -> dict[str, str]:
         """The macros and vars that a text may use, by name, without rendering it."""
-        invocation, pending = self.invocation, [text]
+        workspace, pending = self.workspace, [text]
         found: dict[str, str] = {}
-        variables, macros = invocation.vars_for(package), invocation.manifest.macros
+        variables, macros = workspace.vars_for(package), workspace.manifest.macros
         for each in pending:
-            called = invocation.macros.called_by(" ".join(_JINJA_TAG.findall(each)), package)
+            called = workspace.macros.called_by(" ".join(_JINJA_TAG.findall(each)), package)
             used = {name: macros[name].macro_sql for macro in called for name in self._reach(macro.node.unique_id)}
             used |= {name: str(variables[name]) for name in variables if f"'{name}'" in each or f'"{name}"' in each}
             pending += [value for name, value in used.items() if name not in found]
@@ -121,7 +124,7 @@ class Renderer:
 
     def meaning(self, text: str, package: str) -> object:
         """Equal for two texts that must render alike."""
-        macros, sources = self.invocation.manifest.macros, self.sources(text, package)
+        macros, sources = self.workspace.manifest.macros, self.sources(text, package)
         return self.gist(text), [
             (name, self.gist(each) if name in macros else each) for name, each in sorted(sources.items())
         ]
@@ -136,4 +139,4 @@ class Renderer:
     def gist(self, template: str) -> tuple[str, list[str]]:
         """Jinja and SQL without their comments and layout. A tag counts even inside a SQL comment."""
         text = _JINJA_COMMENT.sub("", template)
-        return fingerprint(_JINJA_TAG.sub(" jinja ", text), self.invocation.engine.name), _JINJA_TAG.findall(text)
+        return fingerprint(_JINJA_TAG.sub(" jinja ", text), self.workspace.engine.name), _JINJA_TAG.findall(text)

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.engines import engine_for
 from sqlmill.errors import DatabaseError
@@ -38,21 +39,22 @@ from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import TEST_TYPES, Sides, has_rows
 from sqlmill.review.tested import Tested
 from sqlmill.review.wording import listed
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
 
 PROGRESS = "ReviewProgress"  # the name of the notes that say what a review is busy with
 
 
 def review_project(
-    head: Invocation, scratch: Scratch, ref: str | None, against: str | None, sql: Sequence[str], examples: int
+    context: RunContext, scratch: Scratch, ref: str | None, against: str | None, sql: Sequence[str], examples: int
 ) -> Report:
+    head = context.workspace
     repository = Repository(head.project.root)
     commit = repository.base(ref)
-    database = head.database = GuardedDatabase(head.engine, head.reporter, scratch.prefix)
+    database = GuardedDatabase(head.engine, head.reporter, scratch.prefix)
     try:
         base = Base(head, repository, commit, scratch.folder / "base")
         old = base.parse(head.engine)
-        production = _production(head, base, against) if against else None
+        production = _production(head, base, database, against) if against else None
         abandoned = scratch.drop_abandoned(database)
         report = Report(
             project=head.project.name,
@@ -64,7 +66,7 @@ def review_project(
             unknown=[f"{name} changed, and both sides use the new one." for name in base.changed_settings()],
         )
         try:
-            edits = Edits(Sides(old, head, production, database), DataFiles(base))
+            edits = Edits(Sides(old, head, production, database, context.deferred), DataFiles(base))
             _Reviewer(edits, scratch, report, examples).run(sql)
         finally:
             scratch.drop_schemas(database)
@@ -75,21 +77,21 @@ def review_project(
     return msgspec.convert(_masked(msgspec.to_builtins(report), head), Report)
 
 
-def _masked(value: Any, invocation: Invocation) -> Any:
+def _masked(value: Any, workspace: Workspace) -> Any:
     if isinstance(value, dict):
-        return {key: _masked(item, invocation) for key, item in value.items()}
+        return {key: _masked(item, workspace) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_masked(item, invocation) for item in value]
-    return invocation.reporter.mask(value, in_code=True) if isinstance(value, str) else value
+        return [_masked(item, workspace) for item in value]
+    return workspace.reporter.mask(value, in_code=True) if isinstance(value, str) else value
 
 
-def _production(head: Invocation, base: Base, target: str) -> Invocation:
+def _production(head: Workspace, base: Base, database: GuardedDatabase, target: str) -> Workspace:
     """The base as another target names it. Its relations are read through this target's connection."""
     scope = SettingsScope(head, head.options.vars, allow_secrets=True)
     options = msgspec.structs.replace(head.options, target=target)
     engine = engine_for(load_target(options, head.project, scope.render_value))
     head.reporter.keep_secret(engine.secrets())
-    head.database.connection().reach(engine)
+    database.connection().reach(engine)
     return base.parse(engine)
 
 
@@ -97,8 +99,6 @@ class _Reviewer:
     def __init__(self, edits: Edits, scratch: Scratch, report: Report, examples: int) -> None:
         self.edits, self.scratch, self.report, self.examples = edits, scratch, report, examples
         sides = self.sides = edits.sides
-        self._new = Builder(sides.head, sides.database)
-        self._old = Builder(sides.base, sides.database, edits.files.as_on_the_base)
         self._keys = Keys(sides.head.manifest, sides.base.manifest)
 
     def _say(self, text: str) -> None:
@@ -122,24 +122,26 @@ class _Reviewer:
         plan = self.plan = Plan(sides, compared)
         plan.need([*compared, *tests], on_head=True)
         plan.need([key for key in plan.head_builds & compared if has_rows(sides.old.get(key))], on_head=False)
-        parents = {query: list(queries.parents_of(sides.head, query)) for query in sql}
+        parents = {query: list(queries.parents_of(RunContext(sides.head, sides.database), query)) for query in sql}
         for query in sql:
             plan.need(parents[query], on_head=True)
-            plan.need(queries.parents_of(sides.base, query), on_head=False)
+            plan.need(queries.parents_of(RunContext(sides.base, sides.database), query), on_head=False)
         runs = interruptibly(sides.database, lambda: Runs(edits, edited, plan, self.scratch))
         self._note_hooks()
         self.findings.add_plan(plan)
-        plan.relocate(self.scratch)
+        placed = self.placed = plan.place(self.scratch)
+        self._new = Builder(placed.head, sides.database)
+        self._old = Builder(placed.base, sides.database, edits.files.as_on_the_base)
 
         answers: dict[str, dict[Kind, QueryReview]] = {query: {} for query in sql}
 
         def ask(run: Run) -> None:
             for query, found in answers.items():
                 if run.kind == "first" or runs.by_interest(parents[query])[0] == run.kind:
-                    found[run.kind] = queries.run_query(sides, query, self.examples > 0)
+                    found[run.kind] = queries.run_query(sides, placed, query, self.examples > 0)
 
         failed = self._make(runs.first(), tests, ask)
-        for run in interruptibly(sides.database, lambda: runs.later(failed)):
+        for run in interruptibly(sides.database, lambda: runs.later(placed, failed)):
             self._make(run, [key for key in tests if self._can_run_again(key, run, failed)], ask)
         self.report.queries = [[*answers[query].values()][-1] for query in sql]
         self.report.tests = self.tested.worst_first()
@@ -157,20 +159,22 @@ class _Reviewer:
         self._new.begin(run.starts, clock)
         self._old.begin(run.starts, clock)
         new, old = self._work(self._new, self.edits.after), self._work(self._old, self.edits.before)
-        built = in_parallel(sides.head, sides.children, head_builds | set(tests), new)
+        built = in_parallel(self.placed.head, sides.children, head_builds | set(tests), new)
         base_order = sides.order(sides.base)
         unavailable = {key for key in plan.inputs if key in built and built[key].status != "success"}
         were_built = in_parallel(
-            sides.base,
+            self.placed.base,
             base_order,
             base_builds | (unavailable & sides.old.keys()),
             lambda node: built[node.unique_id] if node.unique_id in unavailable else old(node),
         )
         trials = self.findings.add_builds(run, built, were_built, self._new.watches)
         self._say(f"Comparing {len(trials)} relations")
-        in_parallel(sides.head, {key: [] for key in trials}, trials, lambda node: self._compare(node, trials, clock))
+        in_parallel(
+            self.placed.head, {key: [] for key in trials}, trials, lambda node: self._compare(node, trials, clock)
+        )
         retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key, plan)]
-        self.tested.add(run, [built[key] for key in tests], in_parallel(sides.base, base_order, retried, old))
+        self.tested.add(run, [built[key] for key in tests], in_parallel(self.placed.base, base_order, retried, old))
         interruptibly(sides.database, lambda: ask(run))
         return {key for results in (built, were_built) for key in results if results[key].status != "success"}
 
@@ -197,7 +201,7 @@ class _Reviewer:
         return test is not None and ready.issuperset(test.parents)
 
     def _without_clocks(self, node: Built, before: Side, after: Side, clock: Clock) -> tuple[Side, Side]:
-        stamps = clock.columns_of(self.sides.head.relation_of(node), after.columns)
+        stamps = clock.columns_of(self.placed.head.relation_of(node), after.columns)
         left_out = {(each.name, each.sql_type) for each in stamps} & {(c.name, c.sql_type) for c in before.columns}
         if not left_out or len(left_out) == len(after.columns):
             return before, after
@@ -210,22 +214,22 @@ class _Reviewer:
         sides, trial = self.sides, trials[node.unique_id]
         connection = sides.database.connection()
 
-        def side(invocation: Invocation) -> Side | None:
-            found = invocation.manifest.nodes.get(node.unique_id)
+        def side(context: RunContext) -> Side | None:
+            found = context.manifest.nodes.get(node.unique_id)
             if not (isinstance(found, Built) and has_rows(found)):
                 return None
-            relation = invocation.relation_of(found)
+            relation = context.relation_of(found)
             return Side(relation.render(), connection.columns(relation))
 
         try:
-            before, after = side(sides.base), side(sides.head)
+            before, after = side(self.placed.base), side(self.placed.head)
             assert after is not None and isinstance(node, Built)
             if before and self._leaves_out_clocks:
                 before, after = self._without_clocks(node, before, after, clock)
             diff = trial.diff = compare(connection, before, after, self._keys.of(node.unique_id), self.examples)
             add_profiles(connection, diff, before, after, with_values=self.examples > 0)
             if not diff.differs:
-                self.doubts.observe(trial.run, node, diff.rows_after)
+                self.doubts.observe(self.placed.head, trial.run, node, diff.rows_after)
         except DatabaseError as error:
             message = error.message if self.examples else kind_only(error.message)
             trial.not_compared = f"The database could not compare the two sides: {message}"

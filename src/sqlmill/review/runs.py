@@ -12,7 +12,7 @@ from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Built, Code, Node
 from sqlmill.review.columns import family_of
 from sqlmill.review.edits import Edit, Edits
-from sqlmill.review.plan import Plan
+from sqlmill.review.plan import Placed, Plan
 from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import descendants, keeps_rows
 
@@ -51,9 +51,9 @@ class Runs:
         is_against = self._sides.production is not None
         return Run("first", {key: self.stored[key] for key in self._histories if is_against}, self._all)
 
-    def later(self, failed: Collection[str]) -> list[Run]:
+    def later(self, placed: Placed, failed: Collection[str]) -> list[Run]:
         """Call it once the first run is built, since the second begins with its rows."""
-        starts = {key: table for key in self._repeated if key not in failed and (table := self._save(key))}
+        starts = {key: table for key in self._repeated if key not in failed and (table := self._save(placed, key))}
         stored = {key: table for key, table in self.stored.items() if key not in failed}
         runs = [Run("second", starts, self._reached(starts, failed))] if starts else []
         if stored.keys() - self.first().starts.keys():
@@ -71,13 +71,13 @@ class Runs:
             return "next", "first", "second"
         return "first", "next", "second"
 
-    def _save(self, unique_id: str) -> Relation | None:
+    def _save(self, placed: Placed, unique_id: str) -> Relation | None:
         sides, connection = self._sides, self._sides.database.connection()
         is_on_base = unique_id in self._plan.base_builds
-        invocation = sides.base if is_on_base or (sides.production or {}).get(unique_id) else sides.head
-        node = invocation.manifest.nodes[unique_id]
+        context = placed.base if is_on_base or (sides.production or {}).get(unique_id) else placed.head
+        node = context.manifest.nodes[unique_id]
         assert isinstance(node, Built)
-        built = invocation.relation_of(node)
+        built = context.relation_of(node)
         if not connection.columns(built):
             return None
         schema = self._scratch.schema(sides.database, "was", sides.name(unique_id))

@@ -8,7 +8,7 @@ from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Node, Source
 from sqlmill.review.guard import GuardedDatabase
-from sqlmill.workspace.invocation import Invocation
+from sqlmill.workspace.workspace import Workspace
 
 DATA_TYPES = ("model", "seed", "snapshot", "function")
 TEST_TYPES = ("test", "unit_test")
@@ -53,16 +53,19 @@ def descendants(children: Mapping[str, list[str]], unique_ids: Iterable[str]) ->
 
 class Sides:
     def __init__(
-        self, base: Invocation, head: Invocation, production: Invocation | None, database: GuardedDatabase
+        self,
+        base: Workspace,
+        head: Workspace,
+        production: Workspace | None,
+        database: GuardedDatabase,
+        deferred: Mapping[str, Relation],
     ) -> None:
         """`production` is the base as the target of --against names it."""
         self.base, self.head, self.database = base, head, database
         self.old, self.new = base.manifest.nodes, head.manifest.nodes
-        # Noted now, since building moves nodes to scratch schemas.
         self.old_homes, self.new_homes = _homes(base), _homes(head)
         self.production = _homes(production) if production else None
-        self._deferred = dict(head.deferred)
-        head.deferred.clear()
+        self._deferred = deferred
         self.children = head.manifest.children()
         self.mirrors = self._mirrors()
 
@@ -76,19 +79,19 @@ class Sides:
                     self.children[unique_id].append(source)
         return mirrors
 
-    def is_mirrored(self, source: str, invocation: Invocation) -> bool:
-        homes = self.new_homes if invocation is self.head else self.old_homes
+    def is_mirrored(self, source: str, workspace: Workspace) -> bool:
+        homes = self.new_homes if workspace is self.head else self.old_homes
         places = [homes.get(source), homes.get(self.mirrors.get(source, ""))]
         keys = [self.database.key(place) for place in places if place]
         return len(keys) == 2 and keys[0] == keys[1]
 
-    def order(self, invocation: Invocation) -> dict[str, list[str]]:
+    def order(self, workspace: Workspace) -> dict[str, list[str]]:
         """The nodes that wait for each node."""
-        if invocation is self.head:
+        if workspace is self.head:
             return self.children
-        children = invocation.manifest.children()
+        children = workspace.manifest.children()
         for source, unique_id in self.mirrors.items():
-            if self.is_mirrored(source, invocation) and unique_id not in descendants(children, [source]):
+            if self.is_mirrored(source, workspace) and unique_id not in descendants(children, [source]):
                 children[unique_id].append(source)
         return children
 
@@ -127,9 +130,9 @@ class Sides:
         return self.new_homes.get(unique_id) or self.old_homes[unique_id]
 
 
-def _homes(invocation: Invocation) -> dict[str, Relation]:
+def _homes(workspace: Workspace) -> dict[str, Relation]:
     return {
-        unique_id: invocation.relation_of(node)
-        for unique_id, node in invocation.manifest.nodes.items()
+        unique_id: workspace.relation_of(node)
+        for unique_id, node in workspace.manifest.nodes.items()
         if isinstance(node, Source) or (isinstance(node, Built) and node.resource_type in DATA_TYPES)
     }

@@ -6,12 +6,12 @@ import threading
 import time
 from collections.abc import Callable
 
+from sqlmill.context.run_context import RunContext
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.events import Note
 from sqlmill.graph.nodes import Code, Node
 from sqlmill.graph.results import Result, Timing, now
 from sqlmill.run.compiler import EphemeralError
-from sqlmill.workspace.invocation import Invocation
 
 
 class Stopwatch:
@@ -24,36 +24,37 @@ class Stopwatch:
         self.timing.append(Timing(name, started, self._since))
 
 
-def attempt(invocation: Invocation, node: Node, work: Callable[[Stopwatch], Result]) -> Result:
+def attempt(context: RunContext, node: Node, work: Callable[[Stopwatch], Result]) -> Result:
     started, stopwatch = time.perf_counter(), Stopwatch()
     try:
         result = work(stopwatch)
-        invocation.database.finish_work(succeeded=True)
+        context.database.finish_work(succeeded=True)
     except Exception as error:
-        invocation.database.finish_work(succeeded=False)
-        result = failure(invocation, node, error)
+        context.database.finish_work(succeeded=False)
+        result = failure(context, node, error)
     if not stopwatch.timing:
         stopwatch.lap("compile")
     stopwatch.lap("execute")
+    result.node = context.outputs.added_to(result.node)
     result.timing, result.thread_id = stopwatch.timing, threading.current_thread().name
     result.execution_time = time.perf_counter() - started
     return result
 
 
-def failure(invocation: Invocation, node: Node, error: Exception) -> Result:
+def failure(context: RunContext, node: Node, error: Exception) -> Result:
     if not isinstance(error, SqlmillError):
         import traceback
 
-        invocation.reporter.emit(Note("debug", traceback.format_exc(), node=node))
+        context.reporter.emit(Note("debug", traceback.format_exc(), node=node))
         error = SqlmillError(f"{type(error).__name__}: {error}")
     if isinstance(error, DatabaseError) and isinstance(node, Code):
         from sqlmill.run.source_lines import locate_database_error
 
-        locate_database_error(invocation, error, node)
+        locate_database_error(context.workspace, error, context.outputs.added_to(node))
     if error.path is None:
         error.line = None
-        invocation.locate(error, node)
-    error.message = invocation.reporter.mask(error.message)
+        context.workspace.locate(error, node)
+    error.message = context.reporter.mask(error.message)
     status = (
         "skipped"
         if isinstance(error, EphemeralError)

@@ -6,11 +6,11 @@ import re
 
 from msgspec.structs import replace
 
-from sqlmill.context.scope import Scope, scope_for
+from sqlmill.context.scope import Macro, Overrides, Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import UNTESTED
 from sqlmill.errors import DataError
-from sqlmill.graph.nodes import Built, Code, Json, Source
+from sqlmill.graph.nodes import Built, Json
 from sqlmill.graph.results import Result
 from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.run.attempt import Stopwatch
@@ -19,7 +19,6 @@ from sqlmill.run.materializations.renames import declared_renames, rename_declar
 from sqlmill.run.row_hooks import changes_rows, guard_hooks
 from sqlmill.run.runner import Runner
 from sqlmill.run.table_copies import checksum, copy_changes, copy_defaults
-from sqlmill.workspace.invocation import Invocation
 
 MATERIALIZATIONS = ("table", "view", "incremental", "materialized_view", "seed", "snapshot")
 # One statement that can write no rows, with no Jinja but `this`.
@@ -29,61 +28,25 @@ _HARMLESS_HOOK = re.compile(
 _TO_EXEMPT = "To publish it before its tests run, give it the config meta: {test_first: false}."
 
 
-class Rehearsal(Invocation):
-    """The invocation as a gate's nodes see it: whatever has been built aside goes by that name."""
-
-    def __init__(self, real: Invocation) -> None:
-        self.__dict__.update(real.__dict__)
-        self.real = real
-        self.asides: dict[str, Relation] = {}
-
-    def relation_of(self, node: Built | Source) -> Relation:
-        aside = self.asides.get(node.unique_id)
-        return aside.replace() if aside else self.real.relation_of(node)
-
-
-class AsideRunner(Runner):
-    """Builds a node where its Rehearsal says."""
-
-    def __init__(self, rehearsal: Rehearsal) -> None:
-        super().__init__(rehearsal)
-        self.real_names: dict[str, Relation] = {}  # of the nodes whose SQL is to see the published `this`
-
-    def compile_for_run(self, node: Code, scope: Scope) -> None:
-        if real := self.real_names.get(node.unique_id):
-            scope.values["this"] = real
-        super().compile_for_run(node, scope)
-        scope.values.pop("this", None)
-
-    def after_build(self, node: Built, scope: Scope) -> None:
-        """Nothing may point at a relation that is not published."""
-
-
-def keep_compiled(double: Built, node: Built) -> None:
-    """Give a node what was compiled for a copy of it that had another config."""
-    for field in ("build_path", "compiled", "compiled_code", "compiled_path", "extra_ctes", "extra_ctes_injected"):
-        if hasattr(double, field):
-            setattr(node, field, getattr(double, field))
-
-
 class Candidate:
     """Hooks that change the node's rows run on the candidate, so that the tests judge their work.
 
     Its other pre-hooks run before it is built, and its other post-hooks when it is published.
     """
 
-    def __init__(self, node: Built, runner: Runner, aside_runner: AsideRunner, rehearsal: Rehearsal) -> None:
-        self.node, self._runner, self._aside_runner, self._rehearsal = node, runner, aside_runner, rehearsal
-        self._invocation, self._database = runner.invocation, runner.invocation.database
-        self._target = self._invocation.relation_of(node)
+    def __init__(self, node: Built, runner: Runner, staging_runner: Runner, staging: dict[str, Relation]) -> None:
+        """`staging` is where `staging_runner` builds and reads nodes. A candidate is in it until it is published."""
+        self.node, self._runner, self._staging_runner, self._staging = node, runner, staging_runner, staging
+        self._context, self._database = runner.context, runner.context.database
+        self._target = self._context.relation_of(node)
         self._changing: dict[str, list[Json]] = {}
         self._others: dict[str, list[Json]] = {}
         self._starts_history = False
         self._original_checksum: object = None  # of the table that the candidate began as a copy of
 
     def build(self, stopwatch: Stopwatch) -> Result:
-        node, scope = self.node, scope_for(self._invocation, self.node)
-        follow_relations(self._invocation, node)
+        node = follow_relations(self._context, self.node)
+        scope = scope_for(self._context, node)
         self._changing, self._others = (
             {
                 key: [hook for hook in node.config[key] if changes_rows(scope, hook) == wanted]
@@ -92,10 +55,10 @@ class Candidate:
             for wanted in (True, False)
         )
         connection = scope.connection
-        aside = self._rehearsal.asides[node.unique_id] = connection.aside(self._target, UNTESTED)
+        aside = self._staging[node.unique_id] = connection.aside(self._target, UNTESTED)
         with self._runner.holding(node) as existing:
             pass  # another run may have made it since its schema was listed
-        refreshing = scope.call("should_full_refresh") and not self._invocation.options.empty
+        refreshing = scope.call("should_full_refresh") and not self._context.options.empty
         keeps_rows = node.materialized == "snapshot" or (node.materialized == "incremental" and not refreshing)
         self._starts_history = keeps_rows and existing is None
         if existing and not existing.is_table and node.materialized == "snapshot":
@@ -118,20 +81,17 @@ class Candidate:
                     copy_defaults(connection, existing, copy)
                 self._original_checksum = checksum(connection, copy)
         is_batched = node.config.get("incremental_strategy") == "microbatch"
-        if not (self._changing["pre-hook"] or is_batched or (keeps_rows and any(declared_renames(node).values()))):
-            self._aside_runner.real_names[node.unique_id] = self._target
+        reads_copy = self._changing["pre-hook"] or is_batched or (keeps_rows and any(declared_renames(node).values()))
         if hooks := self._others["pre-hook"]:
-            guard_hooks(scope, self._target, [])
-            scope.call("run_hooks", hooks, inside_transaction=False)
-            scope.call("run_hooks", hooks, inside_transaction=True)
-        double = replace(node, config=node.config | self._changing | {"grants": {}, "persist_docs": {}})
+            run_hooks = guard_hooks(scope, scope.lookup("run_hooks"), self._target, [])
+            run_hooks(hooks, inside_transaction=False)
+            run_hooks(hooks, inside_transaction=True)
+        config = follow_relations(self._staging_runner.context, self.node).config
+        double = replace(node, config=config | self._changing | {"grants": {}, "persist_docs": {}})
         if withholding:
             hook = {"sql": f"{{% raw %}}{withholding}{{% endraw %}}", "transaction": True}
             double.config["post-hook"] = [hook, *self._changing["post-hook"]]
-        try:
-            result = self._aside_runner.build(double, stopwatch)
-        finally:
-            keep_compiled(double, node)
+        result = self._staging_runner.build(double, stopwatch, Overrides({} if reads_copy else {"this": self._target}))
         if result.batch_results and result.failed:  # the batches that succeeded are discarded too
             spans = result.batch_results
             result.status, result.batch_results = (
@@ -147,23 +107,26 @@ class Candidate:
         return self.node.materialized in ("view", "seed")
 
     def publish(self) -> None:
-        node, scope = self.node, scope_for(self._invocation, self.node)
-        connection = scope.connection
-        guard_hooks(scope, self._target, [*self._changing["pre-hook"], *self._changing["post-hook"]])
-        if node.materialized != "view":
-            self._watch_post_hooks(scope)
+        node, wrappers = follow_relations(self._context, self.node), {"run_hooks": self._watch_hooks}
         with self._runner.holding(node):
             if self.is_rebuilt:
-                scope.values["pre_hooks"] = self._changing["pre-hook"]
-                self._runner.materialize(node, None, scope)
+                hooks = {"pre_hooks": self._changing["pre-hook"]}
+                scope = self._runner.materialize(node, None, Overrides(hooks, wrappers=wrappers))
             else:
+                hooks = {"pre_hooks": [], "post_hooks": self._others["post-hook"]}
+                compiled = self._context.outputs.compiled.get(node.unique_id)
+                scope = scope_for(self._context, node, overrides=Overrides(hooks, wrappers=wrappers), compiled=compiled)
                 self._take_place(scope)
             self._runner.after_build(node, scope)
-            connection.commit()
+            scope.connection.commit()
 
-    def _watch_post_hooks(self, scope: Scope) -> None:
+    def _watch_hooks(self, scope: Scope, run_hooks: Macro) -> Macro:
         """A procedure, or a macro's own query, can write the table where no hook's text shows it."""
-        run_hooks = scope.lookup("run_hooks")
+        run_hooks = guard_hooks(
+            scope, run_hooks, self._target, [*self._changing["pre-hook"], *self._changing["post-hook"]]
+        )
+        if self.node.materialized == "view":
+            return run_hooks
         doubtful = [hook for hook in self._others["post-hook"] if not _HARMLESS_HOOK.fullmatch(hook["sql"])]
 
         def watched(hooks: list[Json], inside_transaction: bool = True) -> str:
@@ -177,14 +140,13 @@ class Candidate:
                     )
             return ""
 
-        scope.values["run_hooks"] = watched
+        return watched
 
     def _take_place(self, scope: Scope) -> None:
-        connection, aside = scope.connection, self._rehearsal.asides[self.node.unique_id]
+        connection, aside = scope.connection, self._staging[self.node.unique_id]
         if (kind := connection.kind_of(aside)) is None:
             raise DataError(f"{aside} was dropped before it could be published. Run again.")
         built = aside.replace(type=kind)
-        scope.values |= {"pre_hooks": [], "post_hooks": self._others["post-hook"]}
         with Frame(scope, kind) as frame:
             if frame.existing is None or (self._original_checksum is None and not self._starts_history):
                 if frame.existing is not None:
@@ -195,7 +157,7 @@ class Candidate:
                 self._carry_changes(scope, frame.existing, built, frame.target)
         self._database.dropped(built)
         self._database.added(frame.target)
-        del self._rehearsal.asides[self.node.unique_id]
+        del self._staging[self.node.unique_id]
 
     def _carry_changes(self, scope: Scope, existing: Relation, built: Relation, target: Relation) -> None:
         connection = scope.connection
@@ -214,10 +176,10 @@ class Candidate:
             connection.execute(connection.grant_sql(target, privilege, list(map(connection.grantee, names))))
 
     def discard(self) -> None:
-        if (aside := self._rehearsal.asides.get(self.node.unique_id)) is None:
+        if (aside := self._staging.get(self.node.unique_id)) is None:
             return
-        connection = scope_for(self._invocation, self.node).connection
+        connection = scope_for(self._context, self.node).connection
         if kind := connection.kind_of(aside):
             connection.drop(aside.replace(type=kind))
         self._database.dropped(aside)
-        del self._rehearsal.asides[self.node.unique_id]
+        del self._staging[self.node.unique_id]

@@ -7,14 +7,16 @@ import threading
 from collections.abc import Iterable
 
 from sqlmill.context.generic_tests import render_test, test_arguments
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.context.target_files import write_node_file
 from sqlmill.errors import SqlmillError, TemplateError, suggest
+from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Code, GenericTest, Json, Source
-from sqlmill.parse.relation_configs import follow_relations
-from sqlmill.workspace.invocation import Invocation
 
 _LEADING_WITH = re.compile(r"(?:\s++|--[^\n]*+|/\*.*?\*/)*+with(?:\s+recursive\b)?(?!\w)", re.I | re.S)
+# An inlined model's own compiled file repeats its ancestors, whose total in a long chain grows with its square.
+_MOST_CTES_REPEATED = 200
 
 
 class EphemeralError(TemplateError):
@@ -44,20 +46,18 @@ def without_final_semicolon(sql: str) -> str:
 
 
 class Compiler:
-    def __init__(self, invocation: Invocation, write_files: bool = True) -> None:
-        self.invocation, self._write_files = invocation, write_files
+    def __init__(self, context: RunContext, write_files: bool = True) -> None:
+        self.context, self._write_files = context, write_files
         self._ephemerals: dict[str, tuple[str, list[str]]] = {}  # by unique_id: SQL, and the ephemerals in it
         self._inlining = threading.RLock()
 
-    def compile(self, node: Code, scope: Scope | None = None) -> str:
-        scope = scope or scope_for(self.invocation, node)
-        follow_relations(scope.invocation, node)
+    def compile(self, node: Code, scope: Scope | None = None) -> CompiledNode:
+        scope = scope or scope_for(self.context, node)
         if node.is_ephemeral:
             sql, inlined = self._ephemeral(node.unique_id)
         else:
             sql, inlined = self.render(scope, node), list(scope.ephemerals)
-        self._keep(node, sql, inlined, scope.batch)
-        return str(node.compiled_code)
+        return self._keep(node, sql, self._ctes(inlined) if inlined else {}, scope.batch)
 
     def render(self, scope: Scope, node: Code) -> str:
         if node.language != "sql":
@@ -68,7 +68,7 @@ class Compiler:
             else:
                 sql = scope.render(node.raw_code)
         except SqlmillError as error:
-            raise self.invocation.locate(error, node) from error.__cause__
+            raise self.context.workspace.locate(error, node) from error.__cause__
         return sql if node.resource_type in ("operation", "analysis") else without_final_semicolon(sql)
 
     def _test_arguments(self, scope: Scope, test: GenericTest) -> Json:
@@ -77,45 +77,48 @@ class Compiler:
         column = arguments.get("column_name")
         if not isinstance(column, str):
             return arguments
-        engine, nodes = scope.engine, self.invocation.manifest.nodes
+        engine, nodes = scope.engine, self.context.manifest.nodes
         if column.lower() in engine.bare_functions:
             arguments["column_name"] = engine.relation.quoted(engine.fold(column, False))
         tested = nodes.get(test.attached_node or (test.parents or [""])[-1])
         # A table's own name means its whole row.
         if isinstance(tested, Built | Source) and column.lower() == tested.identifier.lower():
-            present = [each.name for each in scope.connection.columns(self.invocation.relation_of(tested))]
+            present = [each.name for each in scope.connection.columns(self.context.relation_of(tested))]
             if present and column.lower() not in map(str.lower, present):
                 raise TemplateError(f"'{tested.name}' has no column '{column}'.{suggest(column, present)}")
         return arguments
 
-    def _keep(self, node: Code, sql: str, inlined: list[str], batch: Json | None) -> None:
-        ctes = self._ctes(inlined, {}) if inlined else {}
-        node.extra_ctes = [{"id": unique_id, "sql": cte} for unique_id, cte in ctes.items()]
-        node.compiled = node.extra_ctes_injected = True
-        node.compiled_code = sql = with_ctes(sql, ctes.values())
-        if self._write_files:
-            node.compiled_path = write_node_file(self.invocation, node, "compiled", sql, batch)
+    def _keep(self, node: Code, sql: str, ctes: dict[str, str], batch: Json | None = None) -> CompiledNode:
+        sql = with_ctes(sql, ctes.values())
+        path = write_node_file(self.context.workspace, node, "compiled", sql, batch) if self._write_files else None
+        compiled = self.context.outputs.compiled[node.unique_id] = CompiledNode(sql, ctes, path)
+        return compiled
 
-    def _ctes(self, unique_ids: list[str], ctes: dict[str, str]) -> dict[str, str]:
-        for unique_id in unique_ids:
-            if unique_id not in ctes:
-                try:
-                    sql, inlined = self._ephemeral(unique_id)
-                except SqlmillError as error:
-                    raise EphemeralError(error.message, error.path, error.line) from error
-                self._ctes(inlined, ctes)
-                node = self.invocation.manifest.nodes[unique_id]
-                assert isinstance(node, Code)
-                ctes[unique_id] = f" {self.invocation.engine.relation.add_ephemeral_prefix(node.alias)} as (\n{sql}\n)"
+    def _ctes(self, unique_ids: list[str]) -> dict[str, str]:
+        """The ephemeral models and those that they read, each after its parents."""
+        ctes: dict[str, str] = {}
+        pending, context = unique_ids[::-1], self.context
+        while pending:
+            try:
+                sql, inlined = self._ephemeral(pending[-1])
+            except SqlmillError as error:
+                raise EphemeralError(error.message, error.path, error.line) from error
+            if waiting := [parent for parent in inlined if parent not in ctes]:
+                pending += waiting[::-1]
+                continue
+            node = context.manifest.nodes[pending.pop()]
+            assert isinstance(node, Code)
+            if node.unique_id not in context.outputs.compiled:
+                self._keep(node, sql, self._ctes(inlined) if len(ctes) < _MOST_CTES_REPEATED else {})
+            ctes[node.unique_id] = f" {context.engine.relation.add_ephemeral_prefix(node.alias)} as (\n{sql}\n)"
         return ctes
 
     def _ephemeral(self, unique_id: str) -> tuple[str, list[str]]:
         """Each is rendered once, when the first node that reads it is."""
         with self._inlining:
             if unique_id not in self._ephemerals:
-                node = self.invocation.manifest.nodes[unique_id]
+                node = self.context.manifest.nodes[unique_id]
                 assert isinstance(node, Code)
-                scope = scope_for(self.invocation, node)
+                scope = scope_for(self.context, node)
                 self._ephemerals[unique_id] = self.render(scope, node), list(scope.ephemerals)
-                self._keep(node, *self._ephemerals[unique_id], None)
             return self._ephemerals[unique_id]

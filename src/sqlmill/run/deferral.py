@@ -5,11 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 
-from sqlmill.context.references import relation_for
+from sqlmill.context.run_context import RunContext
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Built
 from sqlmill.sql.writes import ROW_VERBS, Write, writes
-from sqlmill.workspace.invocation import Invocation
 
 
 class _Session(threading.local):
@@ -20,16 +19,16 @@ class _Session(threading.local):
 
 
 class DeferredRelations:
-    def __init__(self, invocation: Invocation) -> None:
-        self._invocation, self._engine, self._session = invocation, invocation.engine, _Session()
-        key = invocation.database.key
-        nodes = [node for node in invocation.manifest.nodes.values() if isinstance(node, Built) and node.relation_name]
-        self._own = {key(invocation.relation_of(node)): node for node in nodes}
+    def __init__(self, context: RunContext) -> None:
+        self._context, self._engine, self._session = context, context.engine, _Session()
+        key = context.database.key
+        nodes = [node for node in context.manifest.nodes.values() if isinstance(node, Built) and node.relation_name]
+        self._own = {key(context.relation_of(node)): node for node in nodes}
         # A relation that both environments build, such as a snapshot with target_schema, is this one's too.
         self._theirs = {
             key(relation): node
             for node in nodes
-            if (relation := invocation.deferred.get(node.unique_id)) and key(relation) not in self._own
+            if (relation := context.deferred.get(node.unique_id)) and key(relation) not in self._own
         }
         self._database = key(self._engine.relation())[0]
         self._places = {schema.lower() for _, schema, _ in self._theirs}
@@ -62,24 +61,24 @@ class DeferredRelations:
 
     def _behind(self, node: Built) -> Iterator[Built]:
         """PostgreSQL passes a write on a simple view, such as one that `clone` made, on to the table that it reads."""
-        invocation, database = self._invocation, self._invocation.database
+        context, database = self._context, self._context.database
         if not node.is_ephemeral:
-            own = invocation.relation_of(node)
+            own = context.relation_of(node)
             # The listing still has a view that this transaction has replaced.
             if not ((listed := database.find(own)) and listed.is_view and database.connection().kind_of(own) == "view"):
                 return
         if node.materialized not in ("view", "ephemeral"):
             yield from [node] if node in self._theirs.values() else ()
             return
-        for parent in map(invocation.manifest.nodes.get, node.parents):
+        for parent in map(context.manifest.nodes.get, node.parents):
             if isinstance(parent, Built):
-                is_deferred = database.key(relation_for(invocation, parent)) in self._theirs
+                is_deferred = database.key(context.relation_to_read(parent)) in self._theirs
                 yield from [parent] if is_deferred else self._behind(parent)
 
     def _refusal(self, sql: str, write: Write, node: Built) -> DataError:
         verb = "may" if write.effect in ("unknown", "container") else "would"
         return DataError(
-            f"This {verb} write to {self._invocation.deferred[node.unique_id]}, which --defer takes from another "
+            f"This {verb} write to {self._context.deferred[node.unique_id]}, which --defer takes from another "
             f"environment, so it was not sent. To give this environment a '{node.name}' of its own, select it too. "
             f"To write the other, use its target without --defer.\n{sql.strip()}"
         )

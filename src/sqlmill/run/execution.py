@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
 from sqlmill.errors import closest
 from sqlmill.events import NodeFinished, RunFinished, RunStarted
@@ -17,30 +18,27 @@ from sqlmill.run.hooks import end_of_run_names, hooks_of, run_hooks
 from sqlmill.run.order import build_edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
-from sqlmill.workspace.invocation import Invocation
 
 if TYPE_CHECKING:
     from sqlmill.run.publishing import GatedBuild
 
 
-def is_test_first(invocation: Invocation) -> bool:
-    if invocation.command != "build":
+def is_test_first(context: RunContext) -> bool:
+    if context.workspace.invocation.command != "build":
         return False
-    project = invocation.project
+    project = context.workspace.project
     for key in project.flags:
         if key != "test_first" and closest(str(key), ["test_first"], 0.85):
             raise project.error(f"Unknown flag '{key}'. Did you mean 'test_first'?", ["flags", key])
-    if not isinstance(wanted := invocation.flag("test_first", False), bool):
+    if not isinstance(wanted := context.workspace.flag("test_first", False), bool):
         raise project.error("'test_first' is true or false.", ["flags", "test_first"])
     return wanted
 
 
 class Execution:
-    def __init__(
-        self, invocation: Invocation, selected: Collection[str], last_seconds: Mapping[str, float] = {}
-    ) -> None:
-        self.invocation, self.runner, self._last_seconds = invocation, Runner(invocation), last_seconds
-        nodes = invocation.manifest.nodes
+    def __init__(self, context: RunContext, selected: Collection[str], last_seconds: Mapping[str, float] = {}) -> None:
+        self.context, self.runner, self._last_seconds = context, Runner(context), last_seconds
+        nodes = context.manifest.nodes
         # An ephemeral model is compiled by the nodes that read it, and has no result.
         self.selected = {
             unique_id for unique_id in selected if nodes[unique_id].config.get("materialized") != "ephemeral"
@@ -58,28 +56,30 @@ class Execution:
         broken_tests: Sequence[BrokenTest] = (),
         with_hooks: bool = True,
     ) -> list[Result]:
-        invocation, started = self.invocation, time.perf_counter()
-        reporter, target = invocation.reporter, invocation.engine.target
+        context, started = self.context, time.perf_counter()
+        reporter, target = context.reporter, context.engine.target
         results: list[Result] = []
         if self.selected or self.owes_hooks:
             reporter.emit(RunStarted(len(self.selected), target.threads, target.name))
-            if invocation.engine.remark:
-                reporter.info(invocation.engine.remark)
+            if context.engine.remark:
+                reporter.info(context.engine.remark)
             self._create_schemas()
-            gated = self._gated_build() if is_test_first(invocation) else None
-            results += run_hooks(self.runner.compiler, hooks_of(invocation, "on-run-start") if with_hooks else [], {})
+            gated = self._gated_build() if is_test_first(context) else None
+            results += run_hooks(self.runner.compiler, hooks_of(context, "on-run-start") if with_hooks else [], {})
             scheduler = gated.scheduler if gated else self._scheduler(self.selected, work or self.runner.run)
-            if any(result.failed for result in results) and invocation.flag("skip_nodes_if_on_run_start_fails", True):
+            if any(result.failed for result in results) and context.workspace.flag(
+                "skip_nodes_if_on_run_start_fails", True
+            ):
                 scheduler.stop("Skipped, as an on-run-start hook failed.")
             ran = self._schedule(scheduler)
             if gated:
                 gated.clean_up()
                 ran = gated.results
             results += ran
-            if with_hooks and not self.was_interrupted and (hooks := hooks_of(invocation, "on-run-end")):
+            if with_hooks and not self.was_interrupted and (hooks := hooks_of(context, "on-run-end")):
                 results += run_hooks(self.runner.compiler, hooks, end_of_run_names(ran))
         for number, (node, error) in enumerate(broken_tests, 1):
-            results.append(failure(invocation, node, error))
+            results.append(failure(context, node, error))
             reporter.emit(NodeFinished(results[-1], number, len(broken_tests)))
         reporter.emit(RunFinished(results, time.perf_counter() - started))
         return results
@@ -90,9 +90,13 @@ class Execution:
         return GatedBuild(self.runner, self.selected, self._last_seconds)
 
     def _scheduler(self, selected: set[str], work: Callable[[Node], Result]) -> Scheduler:
-        manifest = self.invocation.manifest
-        edges = build_edges(self.invocation, selected) if self.invocation.command == "build" else manifest.children()
-        return Scheduler(self.invocation, edges, selected, work, self._last_seconds)
+        manifest = self.context.manifest
+        edges = (
+            build_edges(self.context, selected)
+            if self.context.workspace.invocation.command == "build"
+            else manifest.children()
+        )
+        return Scheduler(self.context, edges, selected, work, self._last_seconds)
 
     def _schedule(self, scheduler: Scheduler) -> list[Result]:
         results = scheduler.run()
@@ -100,18 +104,18 @@ class Execution:
         return results
 
     def _create_schemas(self) -> None:
-        invocation = self.invocation
-        scope = Scope(invocation, invocation.project.name, None, execute=True)
+        context = self.context
+        scope = Scope(context, context.workspace.project.name, None, execute=True)
         _ = scope.connection  # so that a database that is down is one error, not one for each node
         writers = {}
         for unique_id in self.selected:
-            node = invocation.manifest.nodes[unique_id]
-            if isinstance(node, Built) and (node.relation_name or invocation.options.store_failures):
+            node = context.manifest.nodes[unique_id]
+            if isinstance(node, Built) and (node.relation_name or context.options.store_failures):
                 writers[node.database or "", node.schema] = node
         for _, node in sorted(writers.items()):
-            relation = invocation.relation_of(node)
-            if not invocation.database.has_schema(relation):
+            relation = context.relation_of(node)
+            if not context.database.has_schema(relation):
                 scope.call("create_schema", relation.without_identifier())
-                invocation.database.schema_created(relation)
-            invocation.database.clear_leftovers(relation)
-        invocation.database.finish_work(succeeded=True)
+                context.database.schema_created(relation)
+            context.database.clear_leftovers(relation)
+        context.database.finish_work(succeeded=True)

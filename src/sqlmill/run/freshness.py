@@ -5,12 +5,12 @@ from __future__ import annotations
 from datetime import UTC, datetime, timedelta
 
 from sqlmill.context.event_time import as_utc
-from sqlmill.context.scope import scope_for
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.scope import Overrides, scope_for
 from sqlmill.engines.connection import Response
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.graph.results import Result
-from sqlmill.workspace.invocation import Invocation
 
 
 def _limit(rule: Json) -> timedelta | None:
@@ -26,13 +26,9 @@ def has_freshness(source: Source) -> bool:
     return bool(rules) and any(_limit((rules or {})[name]) is not None for name in ("warn_after", "error_after"))
 
 
-def check_freshness(invocation: Invocation, source: Source) -> Result:
-    scope, relation, rules = (
-        scope_for(invocation, source),
-        invocation.relation_of(source),
-        source.freshness or {},
-    )
-    scope.values["this"] = relation
+def check_freshness(context: RunContext, source: Source) -> Result:
+    relation, rules = context.relation_of(source), source.freshness or {}
+    scope = scope_for(context, source, overrides=Overrides({"this": relation}))
     if source.loaded_at_query:
         answer = scope.call("collect_freshness_custom_sql", relation, scope.render(source.loaded_at_query))
     elif source.loaded_at_field:

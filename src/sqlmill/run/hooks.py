@@ -5,30 +5,31 @@ from __future__ import annotations
 from typing import Any
 
 from sqlmill.context.results import AttributeDict
-from sqlmill.context.scope import scope_for
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.scope import Overrides, scope_for
 from sqlmill.events import NodeFinished, NodeStarted
-from sqlmill.graph.nodes import Built, Hook, Json
+from sqlmill.graph.nodes import Built, Hook, Json, as_dict
 from sqlmill.graph.results import Result
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
-from sqlmill.workspace.invocation import Invocation, as_dict
 
 
-def hooks_of(invocation: Invocation, when: str) -> list[Hook]:
+def hooks_of(context: RunContext, when: str) -> list[Hook]:
     """Packages' hooks by name, and the root project's last."""
-    hooks = [node for node in invocation.manifest.nodes.values() if isinstance(node, Hook) and when in node.tags]
-    return sorted(hooks, key=lambda hook: (hook.package_name == invocation.project.name, hook.package_name, hook.index))
+    hooks = [node for node in context.manifest.nodes.values() if isinstance(node, Hook) and when in node.tags]
+    return sorted(
+        hooks, key=lambda hook: (hook.package_name == context.workspace.project.name, hook.package_name, hook.index)
+    )
 
 
 def run_hooks(compiler: Compiler, hooks: list[Hook], names: Json) -> list[Result]:
-    invocation = compiler.invocation
+    context = compiler.context
     results: list[Result] = []
     compiled: set[str] = set()
 
     def work(stopwatch: Stopwatch) -> Result:
-        scope = scope_for(invocation, hook)
-        scope.values |= names
-        sql = compiler.compile(hook, scope).strip()
+        scope = scope_for(context, hook, overrides=Overrides(names))
+        sql = compiler.compile(hook, scope).sql.strip()
         stopwatch.lap("compile")
         compiled.add(hook.unique_id)
         if sql:
@@ -41,15 +42,15 @@ def run_hooks(compiler: Compiler, hooks: list[Hook], names: Json) -> list[Result
                 Result(node=hook, status="skipped", message="Skipped, as an earlier hook failed.", failures=1)
             )
         else:
-            invocation.reporter.emit(NodeStarted(hook, number, len(hooks)))
-            results.append(attempt(invocation, hook, work))
+            context.reporter.emit(NodeStarted(hook, number, len(hooks)))
+            results.append(attempt(context, hook, work))
             # As in dbt, this stops the command. At the end of a run it must not, or the results would be lost.
             if (error := results[-1].error) and "on-run-start" in hook.tags and hook.unique_id not in compiled:
                 raise error
             results[-1].failures = int(results[-1].failed)
-        invocation.reporter.emit(NodeFinished(results[-1], number, len(hooks)))
+        context.reporter.emit(NodeFinished(results[-1], number, len(hooks)))
     if hooks:
-        invocation.database.forget()  # a hook may have made or dropped anything
+        context.database.forget()  # a hook may have made or dropped anything
     return results
 
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from datetime import datetime
 
 from sqlmill.context.event_time import as_utc, sample_window, shift, truncate
-from sqlmill.context.scope import Scope, scope_for
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.scope import Overrides, Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, UsageError
-from sqlmill.graph.nodes import Model
+from sqlmill.graph.nodes import Json, Model
 from sqlmill.graph.results import Result
 from sqlmill.run.attempt import failure
-from sqlmill.workspace.invocation import Invocation
 
 Span = tuple[datetime, datetime]
 _ID_FORMATS = {"hour": "%Y%m%dT%H", "day": "%Y%m%d", "month": "%Y%m", "year": "%Y"}
@@ -20,8 +20,8 @@ _ID_FORMATS = {"hour": "%Y%m%dT%H", "day": "%Y%m%d", "month": "%Y%m", "year": "%
 
 def _window(scope: Scope, table: Relation | None) -> tuple[Span, datetime | None]:
     """The time to build. Batches before the moment that comes with it only add rows, as they catch up or sample."""
-    invocation, config = scope.invocation, scope.settings
-    options, grain, now = invocation.options, config["batch_size"], invocation.started_at
+    context, config = scope.run, scope.settings
+    options, grain, now = context.options, config["batch_size"], context.workspace.invocation.started_at
     if (options.event_time_start is None) != (options.event_time_end is None):
         raise UsageError("--event-time-start and --event-time-end must be given together.")
     if options.event_time_start and options.event_time_end:
@@ -52,38 +52,34 @@ def _spans(window: Span, grain: str) -> list[Span]:
     return spans
 
 
-def run_batches(invocation: Invocation, model: Model, materialize: Callable[[Scope], object]) -> Result:
+def run_batches(context: RunContext, model: Model, materialize: Callable[[Json, Overrides], object]) -> Result:
     """Batches run in order and stop at a failure, so that the next run finds the gap at the table's end."""
-    planning, grain = scope_for(invocation, model), model.config["batch_size"]
-    existing = invocation.database.find(invocation.relation_of(model))
+    planning, grain = scope_for(context, model), model.config["batch_size"]
+    existing = context.database.find(context.relation_of(model))
     table = existing if existing and existing.is_table and not planning.call("should_full_refresh") else None
     window, usual_start = _window(planning, table)
     spans = _spans(window, grain)
-    if invocation.options.empty:
+    if context.options.empty:
         spans = spans[-1:]
     # A full refresh that fails half way must leave the old table, so its batches are committed together.
     is_rebuild = table is None and existing is not None and planning.connection.has_transactions
     for done, (start, end) in enumerate(spans):
-        scope = scope_for(invocation, model)
-        scope.batch = {
+        batch: Json = {
             "id": start.strftime(_ID_FORMATS[grain]),
             "event_time_start": start,
             "event_time_end": end,
         }
-        scope.batch["replaces_table"] = table is None and not done
-        scope.batch["shares_transaction"] = is_rebuild and done + 1 < len(spans)
-        scope.batch["catches_up"] = usual_start is not None and start < usual_start
-        scope.batch["backfills_until"] = spans[-1][1] if table and usual_start is None else None
-        if done:
-            scope.values["pre_hooks"] = []
-        if done + 1 < len(spans):
-            scope.values["post_hooks"] = []
+        batch["replaces_table"] = table is None and not done
+        batch["shares_transaction"] = is_rebuild and done + 1 < len(spans)
+        batch["catches_up"] = usual_start is not None and start < usual_start
+        batch["backfills_until"] = spans[-1][1] if table and usual_start is None else None
+        skipped = ["pre_hooks"] * (done > 0) + ["post_hooks"] * (done + 1 < len(spans))
         try:
-            materialize(scope)
+            materialize(batch, Overrides({name: [] for name in skipped}))
         except SqlmillError as error:
-            invocation.database.finish_work(succeeded=False)
+            context.database.finish_work(succeeded=False)
             error.message += f"\nThis was batch {done + 1} of {len(spans)}, from {start:%Y-%m-%d %H:%M}."
-            result = failure(invocation, model, error)
+            result = failure(context, model, error)
             kept = 0 if is_rebuild else done
             result.status = "partial success" if kept else "error"
             result.batch_results = {"successful": spans[:kept], "failed": spans[kept:]}

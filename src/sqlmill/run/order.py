@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+from sqlmill.context.run_context import RunContext
 from sqlmill.graph.nodes import Built, Node, Seed
-from sqlmill.workspace.invocation import Invocation
 
 Edges = dict[str, list[str]]  # unique_id -> the nodes that wait for it
 _LONGER_THAN_ANY_RUN = 1e8  # seconds
@@ -25,9 +25,9 @@ def topological(children: Edges) -> list[str]:
     return ordered
 
 
-def build_edges(invocation: Invocation, selected: Collection[str]) -> Edges:
+def build_edges(context: RunContext, selected: Collection[str]) -> Edges:
     """The graph's edges, and those that make `build` test a node before its children."""
-    nodes, children = invocation.manifest.nodes, invocation.manifest.children()
+    nodes, children = context.manifest.nodes, context.manifest.children()
     # As in dbt, a test does not hold back an exposure or the like, which builds nothing.
     can_wait = {key for key, node in nodes.items() if isinstance(node, Built) and node.resource_type != "test"}
     built = {unique_id: [child for child in found if child in can_wait] for unique_id, found in children.items()}
@@ -42,7 +42,7 @@ def build_edges(invocation: Invocation, selected: Collection[str]) -> Edges:
                 children[parent].append(unique_id)
         elif isinstance(node, Seed):
             # A source may be the very table that a seed loads. dbt leaves their order to chance.
-            children[unique_id] += invocation.sources_at(invocation.relation_of(node))
+            children[unique_id] += context.workspace.sources_at(context.relation_of(node))
         elif node.resource_type == "test" and len(node.parents) == 1:
             children[unique_id] += built[node.parents[0]]
         elif node.resource_type == "test" and node.parents:
@@ -66,25 +66,29 @@ def build_edges(invocation: Invocation, selected: Collection[str]) -> Edges:
     return children
 
 
-def _may_be_read_by_name(invocation: Invocation, node: Node) -> bool:
+def _may_be_read_by_name(context: RunContext, node: Node) -> bool:
     if not isinstance(node, Built) or not node.relation_name:
         return False
-    return isinstance(node, Seed) or bool(invocation.sources_at(invocation.relation_of(node)))
+    return isinstance(node, Seed) or bool(context.workspace.sources_at(context.relation_of(node)))
 
 
 def urgencies(
-    invocation: Invocation, children: Edges, seconds: Mapping[str, float], selected: Collection[str]
+    context: RunContext,
+    nodes: Mapping[str, Node],
+    children: Edges,
+    seconds: Mapping[str, float],
+    selected: Collection[str],
 ) -> dict[str, float]:
     """For each node, the time from its start to the end of the longest chain behind it. The greatest starts first.
 
     Projects read some nodes without ref(), and dbt's order happens to build those early. So seeds and models that are
     sources too come first, with their parents, and then views, which take no time.
     """
-    nodes, usual = invocation.manifest.nodes, sum(seconds.values()) / len(seconds) if seconds else 1.0
+    usual = sum(seconds.values()) / len(seconds) if seconds else 1.0
     lengths: dict[str, float] = {}
     for unique_id in reversed(topological(children)):
         own = seconds.get(unique_id, usual) if unique_id in selected else 0.0
-        if unique_id in selected and _may_be_read_by_name(invocation, nodes[unique_id]):
+        if unique_id in selected and _may_be_read_by_name(context, nodes[unique_id]):
             own += 2 * _LONGER_THAN_ANY_RUN
         lengths[unique_id] = own + max([lengths[child] for child in children[unique_id]], default=0.0)
     for unique_id in selected:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import copy
+import dataclasses
 from collections.abc import Collection, Mapping
 
 from msgspec.structs import replace
 
 from sqlmill.context.target_files import write_node_file
+from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, UsageError
-from sqlmill.events import Event, NodeFinished, NodeStarted, Note, Reporter
+from sqlmill.events import Event, NodeFinished, NodeStarted, Note
+from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Code, Node
 from sqlmill.graph.results import Result
 from sqlmill.run.attempt import Stopwatch, attempt
-from sqlmill.run.candidates import MATERIALIZATIONS, AsideRunner, Candidate, Rehearsal, keep_compiled
+from sqlmill.run.candidates import MATERIALIZATIONS, Candidate
 from sqlmill.run.gates import Gate, plan_gates
 from sqlmill.run.order import build_edges
 from sqlmill.run.runner import Runner
@@ -24,13 +26,13 @@ class Trial:
     """One gate while it runs."""
 
     def __init__(self, gate: Gate, runner: Runner) -> None:
-        self.gate, self._invocation = gate, runner.invocation
-        self._rehearsal = Rehearsal(runner.invocation)
-        self._aside_runner = AsideRunner(self._rehearsal)
+        self.gate, self._context = gate, runner.context
+        self._staging: dict[str, Relation] = {}
+        self._staging_runner = Runner(dataclasses.replace(runner.context, staging=self._staging))
         self._candidates: dict[str, Candidate] = {}
         self._published: set[str] = set()
         self.results: dict[str, Result] = {}
-        nodes = self._invocation.manifest.nodes
+        nodes = self._context.manifest.nodes
         for node in (nodes[key] for key in gate.members):
             assert isinstance(node, Built)
             if node.materialized not in MATERIALIZATIONS:
@@ -38,8 +40,8 @@ class Trial:
                     f"--test-first cannot build the materialization '{node.materialized}' aside. To publish "
                     f"{node.name} before its tests run, give it the config meta: {{test_first: false}}."
                 )
-                raise error.at(self._invocation.shown_path(node))
-            self._candidates[node.unique_id] = Candidate(node, runner, self._aside_runner, self._rehearsal)
+                raise error.at(self._context.workspace.shown_path(node))
+            self._candidates[node.unique_id] = Candidate(node, runner, self._staging_runner, self._staging)
         self.step = Node(
             name=f"of {', '.join(nodes[key].name for key in gate.members)}",
             resource_type="publication",
@@ -52,27 +54,26 @@ class Trial:
         if node is self.step:
             return self._publish()
         if candidate := self._candidates.get(node.unique_id):
-            result = attempt(self._invocation, node, candidate.build)
+            result = attempt(self._context, node, candidate.build)
         elif isinstance(node, Built) and node.config.get("store_failures_as") == "view":
             # A view would lose its rows with the candidate.
             double = replace(node, config=node.config | {"store_failures_as": "table"})
-            result = replace(self._aside_runner.run(double), node=node)
-            keep_compiled(double, node)
+            result = self._staging_runner.run(double)
         else:
-            result = self._aside_runner.run(node)
-        if isinstance(node, Code):
-            self._restore_names(node)
+            result = self._staging_runner.run(node)
+        if isinstance(node, Code) and (compiled := self._context.outputs.compiled.get(node.unique_id)):
+            self._context.outputs.compiled[node.unique_id] = self._with_published_names(node, compiled)
+        result.node = self._context.outputs.added_to(node)
         return result
 
-    def _restore_names(self, node: Code) -> None:
-        """The compiled SQL that is kept names the real relations, as the candidates will soon be gone."""
-        sql = node.compiled_code
-        if isinstance(sql, str):
-            for key, aside in list(self._rehearsal.asides.items()):
-                sql = sql.replace(aside.identifier or "", self._candidates[key].node.alias)
-            if sql != node.compiled_code:
-                node.compiled_code = sql
-                node.compiled_path = write_node_file(self._invocation, node, "compiled", sql)
+    def _with_published_names(self, node: Code, compiled: CompiledNode) -> CompiledNode:
+        """The staging relations will soon be gone. Compiling again would repeat whatever the node's Jinja does."""
+        sql = compiled.sql
+        for key, staged in list(self._staging.items()):
+            sql = sql.replace(staged.identifier or "", self._candidates[key].node.alias)
+        if sql == compiled.sql:
+            return compiled
+        return CompiledNode(sql, compiled.ctes, write_node_file(self._context.workspace, node, "compiled", sql))
 
     def _publish(self) -> Result:
         # `on_error: continue` lets this step start after a failure.
@@ -85,7 +86,7 @@ class Trial:
                 candidate.publish()
                 return Result(node=candidate.node, status="success")
 
-            outcome, result = attempt(self._invocation, candidate.node, work), self.results[key]
+            outcome, result = attempt(self._context, candidate.node, work), self.results[key]
             result.execution_time += outcome.execution_time
             result.timing[-1].completed_at = outcome.timing[-1].completed_at
             if outcome.failed:
@@ -100,10 +101,10 @@ class Trial:
                 try:
                     candidate.discard()
                 except SqlmillError as error:
-                    self._invocation.database.finish_work(succeeded=False)
+                    self._context.database.finish_work(succeeded=False)
                     text = f"The untested copy of {candidate.node.name} is left for the next run to drop: {error}"
-                    self._invocation.engine.run.has_left_something = True
-                    self._invocation.reporter.emit(Note("warn", text))
+                    self._context.engine.run.has_left_something = True
+                    self._context.reporter.emit(Note("warn", text))
 
     def conclude(self) -> list[Result]:
         """The results as they stand once publication is decided, relations before their tests."""
@@ -125,9 +126,9 @@ class GatedBuild:
 
     def __init__(self, runner: Runner, selected: Collection[str], last_seconds: Mapping[str, float]) -> None:
         self._runner, self._total = runner, len(selected)
-        invocation = self._invocation = runner.invocation
-        manifest = invocation.manifest
-        gates, edges = plan_gates(manifest.nodes, build_edges(invocation, selected), selected, self._has_readers)
+        context = self._context = runner.context
+        manifest = context.manifest
+        gates, edges = plan_gates(manifest.nodes, build_edges(context, selected), selected, self._has_readers)
         trials = [Trial(gate, runner) for gate in gates]
         self._trials = {
             key: trial for trial in trials for key in (trial.gate.step, *trial.gate.members, *trial.gate.tests)
@@ -136,14 +137,12 @@ class GatedBuild:
         self._indexes: dict[str, int] = {}
         self.results: list[Result] = []
 
-        view = copy.copy(invocation)
-        view.manifest, view.reporter = copy.copy(manifest), Reporter([self._relay])
-        view.manifest.nodes = manifest.nodes | {trial.gate.step: trial.step for trial in trials}
-        self.scheduler = Scheduler(view, edges, {*selected, *self._steps}, self._run, last_seconds)
+        steps = {trial.gate.step: trial.step for trial in trials}
+        self.scheduler = Scheduler(context, edges, {*selected, *steps}, self._run, last_seconds, steps, self._relay)
 
     def _has_readers(self, view: Node) -> bool:
         assert isinstance(view, Built)
-        existing = self._invocation.database.find(self._invocation.relation_of(view))
+        existing = self._context.database.find(self._context.relation_of(view))
         return existing is not None and existing.is_view
 
     def _run(self, node: Node) -> Result:
@@ -153,9 +152,9 @@ class GatedBuild:
         """A relation's result waits for its publication, so that no listener takes it for built too soon."""
         if isinstance(event, NodeStarted):
             if event.node.unique_id not in self._steps:
-                self._invocation.reporter.emit(NodeStarted(event.node, self._index(event.node), self._total))
+                self._context.reporter.emit(NodeStarted(event.node, self._index(event.node), self._total))
         elif not isinstance(event, NodeFinished):
-            self._invocation.reporter.emit(event)
+            self._context.reporter.emit(event)
         elif (key := event.result.node.unique_id) in self._steps:
             self._report(self._steps[key].conclude())
         elif key in self._trials:
@@ -169,7 +168,7 @@ class GatedBuild:
     def _report(self, results: list[Result]) -> None:
         for result in results:
             self.results.append(result)
-            self._invocation.reporter.emit(NodeFinished(result, self._index(result.node), self._total))
+            self._context.reporter.emit(NodeFinished(result, self._index(result.node), self._total))
 
     def clean_up(self) -> None:
         for trial in self._steps.values():

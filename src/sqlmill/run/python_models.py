@@ -22,8 +22,8 @@ def call_model(scope: Scope, session: Any) -> Any:
     node = scope.node
     assert node is not None
     path, first_line = (
-        scope.invocation.shown_path(node),
-        scope.invocation.manifest.first_lines.get(node.unique_id, 1),
+        scope.workspace.shown_path(node),
+        scope.workspace.manifest.first_lines.get(node.unique_id, 1),
     )
 
     def reader(kind: str) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from sqlmill.context.scope import Scope
+from sqlmill.context.scope import Macro, Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Json
@@ -22,7 +22,7 @@ _CHANGES_ARGUMENT = re.compile(r"""\b(?:delete\s+from|update|merge\s+into)\s+(?:
 
 def changes_rows(scope: Scope, hook: Json) -> bool:
     """Whether a hook's text, or that of a macro that it calls, writes the node's own relation."""
-    packages = scope.invocation.macros.packages.values()
+    packages = scope.workspace.macros.packages.values()
     texts = [hook["sql"]]
     seen: set[str] = set()
     for text in texts:
@@ -35,9 +35,8 @@ def changes_rows(scope: Scope, hook: Json) -> bool:
     return bool(re.search(r"\bthis\b", hook["sql"])) and any(map(_CHANGES_ARGUMENT.search, texts[1:]))
 
 
-def guard_hooks(scope: Scope, published: Relation, allowed: list[Json]) -> None:
-    """Have the scope refuse a hook that turns out, once it is rendered, to write the published rows."""
-    run_hooks = scope.lookup("run_hooks")
+def guard_hooks(scope: Scope, run_hooks: Macro, published: Relation, allowed: list[Json]) -> Macro:
+    """`run_hooks`, but refusing a hook that turns out, once it is rendered, to write the published rows."""
     names = [part.lower() for part in published.path if part]
 
     def writes_published(sql: str) -> bool:
@@ -57,4 +56,4 @@ def guard_hooks(scope: Scope, published: Relation, allowed: list[Json]) -> None:
             run_hooks([hook | {"sql": "{{ rendered_hook }}"}], inside_transaction=inside_transaction)
         return ""
 
-    scope.values["run_hooks"] = guarded
+    return guarded

@@ -8,34 +8,36 @@ from typing import Any
 
 import sqlmill.run.materializations  # noqa: F401
 from sqlmill.builtins.contracts import refuse_ignored_schema_changes
-from sqlmill.context.scope import Scope, scope_for
+from sqlmill.context.run_context import RunContext
+from sqlmill.context.scope import NO_OVERRIDES, Overrides, Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, TemplateError, suggest
 from sqlmill.events import Note
-from sqlmill.graph.nodes import Built, Code, Model, Node, Source, UnitTest
+from sqlmill.graph.nodes import Built, Code, Json, Model, Node, Source, UnitTest
 from sqlmill.graph.results import Result
+from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.materializations.data_test import judge
+from sqlmill.run.partial_builds import PartialBuilds
 from sqlmill.run.source_tables import record_build, refuse_to_replace_raw_table
-from sqlmill.workspace.invocation import Invocation
 from sqlmill.workspace.macros import UserMacro
 
 
 class Runner:
-    def __init__(self, invocation: Invocation) -> None:
-        self.invocation, self.compiler = invocation, Compiler(invocation)
+    def __init__(self, context: RunContext) -> None:
+        self.context, self.compiler = context, Compiler(context)
 
     def compile(self, node: Node) -> Result:
         def work(stopwatch: Stopwatch) -> Result:
             if isinstance(node, Code):
-                self.compiler.compile(node)
+                self.compiler.compile(follow_relations(self.context, node))
             return Result(node=node, status="success")
 
-        return attempt(self.invocation, node, work)
+        return attempt(self.context, node, work)
 
     def run(self, node: Node) -> Result:
-        return attempt(self.invocation, node, lambda stopwatch: self._run(node, stopwatch))
+        return attempt(self.context, node, lambda stopwatch: self._run(node, stopwatch))
 
     def _run(self, node: Node, stopwatch: Stopwatch) -> Result:
         if isinstance(node, UnitTest):
@@ -45,9 +47,10 @@ class Runner:
         if isinstance(node, Source):
             from sqlmill.run.freshness import check_freshness
 
-            return check_freshness(self.invocation, node)
+            return check_freshness(self.context, node)
         if not isinstance(node, Built):
             return Result(node=node, status="no-op", message="NO-OP", failures=0)
+        node = follow_relations(self.context, node)
         if node.resource_type == "test":
             return judge(self.materialize(node, stopwatch))
         with self.holding(node):
@@ -56,8 +59,8 @@ class Runner:
     @contextmanager
     def holding(self, node: Built) -> Iterator[Relation | None]:
         """Keep other runs from a node's relation. Yields what is there now."""
-        database, relation = self.invocation.database, self.invocation.relation_of(node)
-        with scope_for(self.invocation, node).connection.lock(relation, database.find(relation)) as existing:
+        database, relation = self.context.database, self.context.relation_of(node)
+        with scope_for(self.context, node).connection.lock(relation, database.find(relation)) as existing:
             if existing is None:
                 database.dropped(relation)
             else:
@@ -68,7 +71,7 @@ class Runner:
                 database.forget(relation)  # a rollback may have undone what the listing was told
                 raise
 
-    def build(self, node: Built, stopwatch: Stopwatch) -> Result:
+    def build(self, node: Built, stopwatch: Stopwatch, for_sql: Overrides = NO_OVERRIDES) -> Result:
         """Compile and materialize. A lock must come first, since is_incremental() and run_query() read the relation."""
         refuse_ignored_schema_changes(node)
         if (
@@ -78,13 +81,15 @@ class Runner:
         ):
             from sqlmill.run.microbatch import run_batches
 
-            result = run_batches(self.invocation, node, lambda scope: self.materialize(node, None, scope))
+            result = run_batches(
+                self.context, node, lambda batch, hooks: self.materialize(node, None, hooks, batch=batch)
+            )
             if not result.failed:
-                scope = scope_for(self.invocation, node)
+                scope = scope_for(self.context, node)
                 self.after_build(node, scope)
                 scope.connection.commit()
             return result
-        scope = self.materialize(node, stopwatch)
+        scope = self.materialize(node, stopwatch, for_sql=for_sql)
         self.after_build(node, scope)
         scope.connection.commit()
         if (main := scope.results.get("main")) is None:
@@ -94,44 +99,52 @@ class Runner:
         return Result(node=node, status="success", message=str(main.response), adapter_response=fields)
 
     def after_build(self, node: Built, scope: Scope) -> None:
+        if node.unique_id in self.context.staging:  # nothing may point at a relation that is not published
+            return
         record_build(scope, node)
         if isinstance(node, Model) and node.version is not None:
             from sqlmill.run.materializations.models import point_at_latest_version
 
             point_at_latest_version(scope, node)
 
-    def compile_for_run(self, node: Code, scope: Scope) -> None:
-        self.compiler.compile(node, scope)
-        for name in ("model", "sql", "compiled_code"):  # they were read before there was compiled code
-            scope.values.pop(name, None)
-
-    def materialize(self, node: Built, stopwatch: Stopwatch | None, scope: Scope | None = None) -> Scope:
-        scope = scope or scope_for(self.invocation, node)
+    def materialize(
+        self,
+        node: Built,
+        stopwatch: Stopwatch | None,
+        overrides: Overrides = NO_OVERRIDES,
+        for_sql: Overrides = NO_OVERRIDES,
+        batch: Json | None = None,
+    ) -> Scope:
+        """The materialization and the hooks see `overrides`, and the node's own SQL sees `for_sql`."""
+        compiled = None
         if isinstance(node, Code):
-            self.compile_for_run(node, scope)
+            compiled = self.compiler.compile(node, scope_for(self.context, node, overrides=for_sql, batch=batch))
+        scope = scope_for(self.context, node, overrides=overrides, compiled=compiled, batch=batch)
         if stopwatch:
             stopwatch.lap("compile")
-            self.invocation.reporter.emit(Note("debug", f"Executing {node.unique_id}", "NodeExecuting", node))
+            self.context.reporter.emit(Note("debug", f"Executing {node.unique_id}", "NodeExecuting", node))
         materialization = self._materialization(node)
-        if isinstance(node, Model) and node.language == "sql":
-            refuse_to_replace_raw_table(scope, node, str(node.compiled_code))
+        if compiled and isinstance(node, Model) and node.language == "sql":
+            refuse_to_replace_raw_table(scope, node, compiled.sql)
         try:
             made = scope.bind(materialization)()
         except SqlmillError as error:
             error.called_at = None
             raise
         for relation in made.get("relations", []) if isinstance(made, Mapping) else []:
-            self.invocation.database.added(relation if relation.type else relation.replace(type="table"))
+            self.context.database.added(relation if relation.type else relation.replace(type="table"))
         is_custom = isinstance(materialization, UserMacro) and node.resource_type != "test"
-        if is_custom and (built := self.invocation.database.find(self.invocation.relation_of(node))):
-            self.invocation.partial_builds.record(node, built, is_new=False)
+        if is_custom and (built := self.context.database.find(self.context.relation_of(node))):
+            PartialBuilds(self.context).record(node, built, is_new=False)
         return scope
 
     def _materialization(self, node: Built) -> Any:
-        invocation, name = self.invocation, node.materialized
-        engine = invocation.engine
-        packages_override = not invocation.flag("require_explicit_package_overrides_for_builtin_materializations", True)
-        found = invocation.macros.materialization(name, name in engine.own_materializations, packages_override)
+        context, name = self.context, node.materialized
+        engine = context.engine
+        packages_override = not context.workspace.flag(
+            "require_explicit_package_overrides_for_builtin_materializations", True
+        )
+        found = context.workspace.macros.materialization(name, name in engine.own_materializations, packages_override)
         is_users = isinstance(found, UserMacro)
         if found is None or (isinstance(node, Model) and not is_users and name not in engine.materializations):
             raise TemplateError(

@@ -8,11 +8,11 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 
-from sqlmill.events import NodeFinished, NodeStarted
+from sqlmill.context.run_context import RunContext
+from sqlmill.events import Listener, NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
 from sqlmill.run.order import Edges, urgencies
-from sqlmill.workspace.invocation import Invocation
 
 
 def _from_selected_on(children: Edges, selected: Collection[str]) -> Edges:
@@ -28,17 +28,22 @@ def _from_selected_on(children: Edges, selected: Collection[str]) -> Edges:
 class Scheduler:
     def __init__(
         self,
-        invocation: Invocation,
+        context: RunContext,
         children: Edges,
         selected: Collection[str],
         work: Callable[[Node], Result],
         last_seconds: Mapping[str, float],
+        steps: Mapping[str, Node] = {},
+        emit: Listener | None = None,
     ) -> None:
-        """A node that is not selected takes no time, but still passes on order and failure."""
+        """A node that is not selected takes no time, but still passes on order and failure.
+
+        `steps` are run as nodes are, and are not in the manifest. `emit` gets the events in place of the reporter.
+        """
         children = _from_selected_on(children, selected)
-        self._invocation, self._children, self._selected, self._work = invocation, children, selected, work
-        self._nodes, self._reporter = invocation.manifest.nodes, invocation.reporter
-        self._urgencies = urgencies(invocation, children, last_seconds, selected)
+        self._context, self._children, self._selected, self._work = context, children, selected, work
+        self._nodes, self._emit = {**context.manifest.nodes, **steps}, emit or context.reporter.emit
+        self._urgencies = urgencies(context, self._nodes, children, last_seconds, selected)
         self._waiting = dict.fromkeys(children, 0)
         for found in children.values():
             for child in found:
@@ -57,20 +62,20 @@ class Scheduler:
 
     def run(self) -> list[Result]:
         self._release([unique_id for unique_id, count in self._waiting.items() if not count])
-        most = min(self._invocation.engine.target.threads, len(self._selected))
+        most = min(self._context.engine.target.threads, len(self._selected))
         done, started, ended = threading.Semaphore(0), 0, 0
         with self._stopping_on_signals():
             while ended < started or started < min(most, 1):
                 # Threads help only to wait for the database, and slow down work that is all Jinja.
-                while started < (most if self._invocation.database.is_in_use else 1):
+                while started < (most if self._context.database.is_in_use else 1):
                     started += 1
                     name = f"Thread-{started} (worker)"
                     threading.Thread(target=self._serve, args=[done], name=name, daemon=True).start()
                 ended += done.acquire(timeout=0.1)
                 if self._stopped_because and ended < started:
                     # Again and again, since a statement may have been on its way out the last time.
-                    self._invocation.database.cancel()
-        self._invocation.database.cancelled = False
+                    self._context.database.cancel()
+        self._context.database.cancelled = False
         if self._crash:
             raise self._crash
         return self.results
@@ -98,7 +103,7 @@ class Scheduler:
             while taken := self._take():
                 node, index = taken
                 result = self._result(node, index)
-                self._reporter.emit(NodeFinished(result, index, len(self._selected)))
+                self._emit(NodeFinished(result, index, len(self._selected)))
                 self._finish(result)
         except BaseException as error:
             with self._changed:
@@ -130,7 +135,7 @@ class Scheduler:
             )
         if self._stopped_because:
             return Result(node=node, status="skipped", message=self._stopped_because)
-        self._reporter.emit(NodeStarted(node, index, len(self._selected)))
+        self._emit(NodeStarted(node, index, len(self._selected)))
         return self._work(node)
 
     def _finish(self, result: Result) -> None:
@@ -139,7 +144,7 @@ class Scheduler:
             self._running -= 1
             self.results.append(result)
             if result.failed or result.error:
-                if self._invocation.flag("fail_fast", False):
+                if self._context.workspace.flag("fail_fast", False):
                     self.stop(f"Skipped, as {node.name} failed and --fail-fast is on.")
                 if node.config.get("on_error") != "continue":
                     self._blockers[node.unique_id] = node

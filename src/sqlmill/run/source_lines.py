@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Code, GenericTest
-from sqlmill.workspace.invocation import Invocation
 from sqlmill.workspace.macros import SPACED_TAG_ADVICE
+from sqlmill.workspace.workspace import Workspace
 
 _TAG = re.compile(r"\{[{%#].*?[}%#]\}")
 
@@ -38,9 +38,9 @@ def _likeness(written: str, rendered: str) -> tuple[int, bool]:
     return sum(map(len, literal)) if fits else -1, "{{" in written
 
 
-def line_in_file(invocation: Invocation, node: Code, compiled_line: int) -> tuple[str, int]:
+def line_in_file(workspace: Workspace, node: Code, compiled_line: int) -> tuple[str, int]:
     """The file and line behind a line of a node's compiled SQL, which may be an inlined model's."""
-    compiled, manifest = str(node.compiled_code), invocation.manifest
+    compiled, manifest = str(node.compiled_code), workspace.manifest
     for cte in node.extra_ctes or []:
         opening = compiled.count("\n", 0, compiled.find(cte["sql"])) + 1
         inner = manifest.nodes[cte["id"]]
@@ -48,10 +48,10 @@ def line_in_file(invocation: Invocation, node: Code, compiled_line: int) -> tupl
             node, compiled, compiled_line = inner, cte["sql"], compiled_line - opening + 1
             break
     line = source_line(node.raw_code, compiled, compiled_line)
-    return invocation.shown_path(node), manifest.first_lines.get(node.unique_id, 1) + line - 1
+    return workspace.shown_path(node), manifest.first_lines.get(node.unique_id, 1) + line - 1
 
 
-def locate_database_error(invocation: Invocation, error: DatabaseError, node: Code) -> None:
+def locate_database_error(workspace: Workspace, error: DatabaseError, node: Code) -> None:
     compiled = node.compiled_code
     if error.path or not compiled or error.sql is None or error.offset is None:
         return
@@ -68,6 +68,6 @@ def locate_database_error(invocation: Invocation, error: DatabaseError, node: Co
     elif compiled[offset] == ";":
         error.message = "A node is one query, and this semicolon starts another. Other statements go in hooks."
     if not isinstance(node, GenericTest):
-        error.path, error.line = line_in_file(invocation, node, number)
+        error.path, error.line = line_in_file(workspace, node, number)
     # The line may have come from a macro, and then the user's file does not show it.
-    error.message += f"\n> {invocation.reporter.mask(at_fault)[:160]}"
+    error.message += f"\n> {workspace.reporter.mask(at_fault)[:160]}"

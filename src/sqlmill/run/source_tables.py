@@ -10,12 +10,12 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.files import write_atomically
 from sqlmill.graph.nodes import Built, Source
-from sqlmill.workspace.invocation import Invocation
 
 
 def refuse_to_write_own_source(scope: Scope, place: str, is_there: Callable[[Source], bool]) -> None:
@@ -24,7 +24,7 @@ def refuse_to_write_own_source(scope: Scope, place: str, is_there: Callable[[Sou
     pending = list(scope.node.parents)
     seen = set(pending)
     for unique_id in pending:
-        parent = scope.invocation.manifest.nodes[unique_id]
+        parent = scope.workspace.manifest.nodes[unique_id]
         if isinstance(parent, Source) and is_there(parent):
             raise DataError(
                 f"Building this would write over {place}, which is the source "
@@ -36,15 +36,15 @@ def refuse_to_write_own_source(scope: Scope, place: str, is_there: Callable[[Sou
 
 def refuse_to_replace_raw_table(scope: Scope, node: Built, content: str | list[str]) -> None:
     """`content` is the node's query, or the names of its columns."""
-    invocation = scope.invocation
-    target = invocation.published_relation_of(node)
-    sources = invocation.sources_at(target)
+    context = scope.run
+    target = context.workspace.relation_of(node)
+    sources = context.workspace.sources_at(target)
     if not sources or (node.config.get("meta") or {}).get("replaces_source") is True:
         return
-    if (existing := invocation.database.find(target)) is None:
+    if (existing := context.database.find(target)) is None:
         return
     stored = _columns(scope, existing)
-    record = _record_path(invocation, target)
+    record = _record_path(context, target)
     if record.is_file() and record.read_bytes() == "\n".join(stored).encode():
         return
     if isinstance(content, str):
@@ -61,7 +61,7 @@ def refuse_to_replace_raw_table(scope: Scope, node: Built, content: str | list[s
         sign = f"it has the columns {', '.join(lost)}"
     else:
         return
-    source = invocation.manifest.nodes[sources[0]]
+    source = context.manifest.nodes[sources[0]]
     assert isinstance(source, Source)
     raise DataError(
         f"Building this would write over {target}, which is the source '{source.source_name}.{source.name}'. "
@@ -73,16 +73,16 @@ def refuse_to_replace_raw_table(scope: Scope, node: Built, content: str | list[s
 
 def record_build(scope: Scope, node: Built) -> None:
     """Keep the columns of a relation that is a source too, so that any later edit of its node goes ahead."""
-    invocation = scope.invocation
-    target = invocation.relation_of(node)
-    if invocation.sources_at(target):
-        write_atomically(_record_path(invocation, target), "\n".join(_columns(scope, target)).encode())
+    context = scope.run
+    target = context.relation_of(node)
+    if context.workspace.sources_at(target):
+        write_atomically(_record_path(context, target), "\n".join(_columns(scope, target)).encode())
 
 
 def _columns(scope: Scope, relation: Relation) -> list[str]:
     return [column.name.lower() for column in scope.connection.columns(relation)]
 
 
-def _record_path(invocation: Invocation, relation: Relation) -> Path:
-    place = repr((invocation.engine.place(), invocation.database.key(relation)))
-    return invocation.target_dir / "built_sources" / hashlib.sha256(place.encode()).hexdigest()[:32]
+def _record_path(context: RunContext, relation: Relation) -> Path:
+    place = repr((context.engine.place(), context.database.key(relation)))
+    return context.workspace.target_dir / "built_sources" / hashlib.sha256(place.encode()).hexdigest()[:32]

@@ -9,47 +9,49 @@ from typing import Any
 from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.context.references import find_target, missing_target
 from sqlmill.context.results import open_seed
-from sqlmill.context.scope import Scope, scope_for
+from sqlmill.context.scope import Overrides, Scope, scope_for
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError, suggest
-from sqlmill.graph.nodes import Built, Json, Model, Node, Seed, Source, UnitTest
+from sqlmill.graph.nodes import Built, Json, Model, Seed, Source, UnitTest
 from sqlmill.graph.results import Result, Rows
 from sqlmill.run.compiler import Compiler, with_ctes, without_final_semicolon
 
 
 def run_unit_test(compiler: Compiler, test: UnitTest) -> Result:
-    invocation = compiler.invocation
-    model = invocation.manifest.nodes[test.parents[0]]
+    context = compiler.context
+    model = context.manifest.nodes[test.parents[0]]
     assert isinstance(model, Model)
-    scope, overrides = scope_for(invocation, model), test.overrides or {}
-    scope.variables = {**scope.variables, **overrides.get("vars", {})}
-    scope.environment = {**scope.environment, **overrides.get("env_vars", {})}
-    scope.macro_overrides = {"is_incremental": False, **overrides.get("macros", {})}
-    if "dbt.is_incremental" in scope.macro_overrides:
-        scope.macro_overrides["is_incremental"] = scope.macro_overrides["dbt.is_incremental"]
-    stand_ins: dict[str, Relation] = {}
+    scope, given_overrides = scope_for(context, model), test.overrides or {}
+    fixtures: dict[str, Relation] = {}
     ctes = []
     for given in test.given:
         node = _input(scope, model, given["input"])
         prefix = f"{node.source_name}_" if isinstance(node, Source) else ""
         name = Relation.add_ephemeral_prefix(prefix + node.identifier)
-        stand_ins[node.unique_id] = scope.engine.relation(identifier=name, type="cte").quote(
+        fixtures[node.unique_id] = scope.engine.relation(identifier=name, type="cte").quote(
             identifier=not name.isidentifier()
         )
-        ctes.append(f" {stand_ins[node.unique_id]} as (\n{_given_sql(compiler, scope, node, given)}\n)")
+        ctes.append(f" {fixtures[node.unique_id]} as (\n{_given_sql(compiler, scope, node, given)}\n)")
 
-    def stand_in(node: Node) -> Relation:
+    def fixture_of(node: Built | Source) -> Relation:
         if isinstance(node, Built) and node.resource_type == "function":
-            return invocation.relation_of(node)
-        if node.unique_id not in stand_ins:
+            return context.relation_of(node)
+        if node.unique_id not in fixtures:
             raise TemplateError(f"The unit test {test.name} must list '{node.name}' under 'given'.")
-        return stand_ins[node.unique_id]
+        return fixtures[node.unique_id]
 
-    scope.stand_ins = stand_in
-    if model.unique_id in stand_ins:
-        scope.values["this"] = stand_ins[model.unique_id]
-    sql = with_ctes(compiler.render(scope, model), ctes)
+    macros = {"is_incremental": False, **given_overrides.get("macros", {})}
+    if "dbt.is_incremental" in macros:
+        macros["is_incremental"] = macros["dbt.is_incremental"]
+    overrides = Overrides(
+        names={"this": fixtures[model.unique_id]} if model.unique_id in fixtures else {},
+        macros=macros,
+        vars={**scope.variables, **given_overrides.get("vars", {})},
+        env_vars=given_overrides.get("env_vars", {}),
+        relation_of=fixture_of,
+    )
+    sql = with_ctes(compiler.render(scope_for(context, model, overrides=overrides), model), ctes)
     if header := model.config.get("sql_header"):
         scope.connection.execute(header)
     return _compare(scope, test, sql)
@@ -58,9 +60,9 @@ def run_unit_test(compiler: Compiler, test: UnitTest) -> Result:
 def _input(scope: Scope, model: Model, text: str) -> Built | Source:
     if text.strip() == "this":
         return model
-    recorder = scope_for(scope.invocation, model, execute=False)
+    recorder = scope_for(scope.run, model, execute=False)
     recorder.render(f"{{{{ {text} }}}}")
-    calls, manifest = recorder.calls, scope.invocation.manifest
+    calls, manifest = recorder.calls, scope.workspace.manifest
     if not (calls.refs or calls.sources):
         raise TemplateError(f"An input is ref(), source() or this, not {text}.")
     kind = "ref" if calls.refs else "source"
@@ -72,23 +74,23 @@ def _input(scope: Scope, model: Model, text: str) -> Built | Source:
 
 
 def _given_sql(compiler: Compiler, scope: Scope, node: Built | Source, given: Json) -> str:
-    invocation, rows = scope.invocation, given["rows"]
+    context, rows = scope.run, given["rows"]
     if given["format"] == "sql":
         return without_final_semicolon(rows)
-    relation = invocation.relation_of(node)
+    relation = context.relation_of(node)
     if isinstance(node, Model) and node.is_ephemeral:
-        columns = scope.connection.describe(compiler.compile(node))
+        columns = scope.connection.describe(compiler.compile(node).sql)
     elif relation.external:
         columns = scope.connection.describe(f"select * from {relation}")
     else:
-        deferred = invocation.deferred.get(node.unique_id)
+        deferred = context.deferred.get(node.unique_id)
         columns = scope.connection.columns(relation) or (scope.connection.columns(deferred) if deferred else [])
     if not columns:
         raise TemplateError(
             f"The types of '{node.name}' are unknown until it is built. Build it, perhaps with --empty."
         )
     if rows is None and isinstance(node, Seed):
-        with open_seed(invocation, node) as seed:
+        with open_seed(context, node) as seed:
             rows = [dict(zip((column.name for column in seed.columns), row, strict=True)) for row in seed.rows()]
     return _rows_sql(scope, rows or [], columns, f"'{node.name}'")
 

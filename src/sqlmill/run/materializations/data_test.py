@@ -27,7 +27,7 @@ def materialization_test_default(scope: Scope) -> Json:
         kept = scope.call("get_limit_subquery_sql", sql, limit)
         connection.begin()
         connection.replace(
-            scope.invocation.database.find(target),
+            scope.run.database.find(target),
             target,
             lambda new: connection.execute(create(new, kept, {})),
         )
@@ -51,7 +51,7 @@ def judge(scope: Scope) -> Result:
     if not (is_error or _is_true(row["should_warn"])):
         return Result(node=node, status="pass", failures=0, adapter_response=response)
     count = int(row["failures"] or 0)
-    fails = is_error or scope.invocation.reporter.is_error("LogTestResult")
+    fails = is_error or scope.workspace.reporter.is_error("LogTestResult")
     rule = node.config["error_if" if is_error else "warn_if"]
     message = (
         f"Got {count} {'result' if count == 1 else 'results'}, configured to {'fail' if fails else 'warn'} if {rule}"

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sqlmill.builtins.statements import run_statement
-from sqlmill.context.partial_builds import MissingRows
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, DataError
 from sqlmill.events import COMMITTED, COMMITTING, REFUSED, Note
 from sqlmill.graph.nodes import Built, Code, Json
+from sqlmill.run.partial_builds import MissingRows, PartialBuilds
 from sqlmill.run.row_hooks import changes_rows
 from sqlmill.run.source_tables import refuse_to_replace_raw_table, refuse_to_write_own_source
 
@@ -27,8 +27,8 @@ class Frame:
         self.scope, self.connection = scope, scope.connection
         self.node: Built = scope.node
         self.config = self.node.config
-        self.target = scope.invocation.relation_of(self.node).replace(type=kind)
-        self.existing: Relation | None = scope.invocation.database.find(self.target)
+        self.target = scope.run.relation_of(self.node).replace(type=kind)
+        self.existing: Relation | None = scope.run.database.find(self.target)
         self.was_replaced = False
         self.missing_rows: MissingRows | None = None  # of its parents, so that its own may only be added to
         self.spared_by: str | None = None  # the flag under which its rows are left alone
@@ -39,19 +39,19 @@ class Frame:
         """For a table whose rows cannot be rebuilt, and whose writing `removes` or changes stored rows."""
         frame = cls(scope, "table")
         if frame.existing and frame.existing.is_table:
-            if scope.invocation.options.empty:
+            if scope.workspace.options.empty:
                 frame.spared_by = "--empty"
             elif not is_refresh:
                 frame._allow_for_missing_rows(can_add, removes)
         if frame.spared_by:  # hooks would not see the parents' rows, and may delete accordingly
             scope.values |= {"pre_hooks": [], "post_hooks": []}
-        if set(frame.node.parents) & set(scope.invocation.sources_at(frame.target)):
+        if set(frame.node.parents) & set(scope.workspace.sources_at(frame.target)):
             frame.refuse_to_replace_own_source()
         return frame
 
     def _allow_for_missing_rows(self, can_add: bool, removes: bool) -> None:
         hooks = [*self.config["pre-hook"], *self.config["post-hook"]]
-        if (missing := self.scope.invocation.partial_builds.missing_from_inputs(self.node)) is None:
+        if (missing := PartialBuilds(self.scope.run).missing_from_inputs(self.node)) is None:
             return
         has_row_hooks = any(changes_rows(self.scope, hook) for hook in hooks)
         if not (removes or has_row_hooks) or not self.connection.query(f"select 1 from {self.target} limit 1"):
@@ -84,11 +84,11 @@ class Frame:
         if config["grants"]:
             revokes = scope.call("should_revoke", self.existing, full_refresh_mode=self.was_replaced)
             scope.call("apply_grants", self.target, config["grants"], should_revoke=revokes)
-        if config["persist_docs"] or scope.invocation.macros.is_overridden("persist_docs", scope.package):
+        if config["persist_docs"] or scope.workspace.macros.is_overridden("persist_docs", scope.package):
             scope.call("persist_docs", self.target, scope.lookup("model"))
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=True)
         if not self.spared_by:
-            scope.invocation.partial_builds.record(self.node, self.target, self.was_replaced or not self.existing)
+            PartialBuilds(scope.run).record(self.node, self.target, self.was_replaced or not self.existing)
         if not (scope.batch and scope.batch["shares_transaction"]):
             if self.connection.in_transaction:
                 self._mark(COMMITTING)
@@ -98,11 +98,11 @@ class Frame:
 
     def _mark(self, step: str) -> None:
         """Tell the journal, so that a retry does not append the same rows again."""
-        if self.node.materialized != "incremental":
+        if self.node.materialized != "incremental" or self.node.unique_id in self.scope.run.staging:
             return
         strategy = self.config["incremental_strategy"]
         if strategy == "append" or not (self.config["unique_key"] or strategy in ("microbatch", "insert_overwrite")):
-            self.scope.invocation.reporter.emit(Note("debug", f"{step}: {self.node.unique_id}", step, self.node))
+            self.scope.workspace.reporter.emit(Note("debug", f"{step}: {self.node.unique_id}", step, self.node))
 
     def _run_hooks(self, hooks: list[Json], inside_transaction: bool) -> None:
         if hooks:
@@ -114,7 +114,7 @@ class Frame:
         return {"relations": [self.target]}
 
     def note(self, text: str) -> None:
-        self.scope.invocation.reporter.info(f"{self.node.name}: {text}", self.node)
+        self.scope.workspace.reporter.info(f"{self.node.name}: {text}", self.node)
 
     def run_main(self, sql: object) -> None:
         if self.connection.has_transactions or not self.existing:
@@ -154,7 +154,7 @@ class Frame:
             self.scope.call("create_indexes", self.target)
 
     def refuse_to_replace_own_source(self) -> None:
-        if sources := self.scope.invocation.sources_at(self.target):
+        if sources := self.scope.workspace.sources_at(self.target):
             refuse_to_write_own_source(self.scope, str(self.target), lambda source: source.unique_id in sources)
 
     @contextmanager

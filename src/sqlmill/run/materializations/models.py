@@ -67,15 +67,13 @@ def materialization_external_default(scope: Scope) -> Json:
 @macro
 def register_upstream_external_models(scope: Scope) -> str:
     """A database in memory forgets its views between runs, so those of unselected external parents are made again."""
-    invocation = scope.invocation
+    context = scope.run
     if not scope.execute:
         return ""
-    nodes, database = invocation.manifest.nodes, invocation.database
-    for unique_id in sorted(
-        {parent for key in invocation.selected for parent in nodes[key].parents} - invocation.selected
-    ):
+    nodes, database = context.manifest.nodes, context.database
+    for unique_id in sorted({parent for key in context.selected for parent in nodes[key].parents} - context.selected):
         if isinstance(node := nodes[unique_id], Model) and node.materialized == "external":
-            view = invocation.relation_of(node).replace(type="view")
+            view = context.relation_of(node).replace(type="view")
             if database.find(view) is None:
                 scope.connection.create_schema(view)
                 reading = scope.connection.export(None, view, node.config)
@@ -84,7 +82,7 @@ def register_upstream_external_models(scope: Scope) -> str:
 
 
 def _reads_file(scope: Scope, source: Source, location: str) -> bool:
-    patterns = re.findall(r"'([^']+)'", scope.invocation.relation_of(source).external or "")
+    patterns = re.findall(r"'([^']+)'", scope.run.relation_of(source).external or "")
     return any(fnmatchcase(os.path.abspath(location), os.path.abspath(pattern)) for pattern in patterns)
 
 
@@ -113,14 +111,13 @@ def materialization_function_default(scope: Scope) -> Json:
 def clone(scope: Scope, original: Relation | None) -> str:
     """Make a node's relation stand for the one in another environment. Returns what was done."""
     frame = Frame(scope, "view")
-    database = scope.invocation.database
+    database = scope.run.database
     if original is None or database.key(original) == database.key(frame.target):
         return "No-op: the state has no other relation to clone"
     if frame.existing and not scope.call("should_full_refresh"):
         return "No-op: the relation exists"
     if frame.existing and frame.existing.is_table and frame.node.resource_type == "snapshot":
         return "No-op: a snapshot's history is never replaced"
-    scope.values |= {"pre_hooks": [], "post_hooks": []}
     with frame:
         frame.replace(lambda view: frame.connection.create_view_sql(view, f"select * from {original}", {}))
     database.added(frame.target)
@@ -132,10 +129,10 @@ def point_at_latest_version(scope: Scope, model: Model) -> None:
     pointer = model.config["latest_version_pointer"] or {}
     enabled = pointer.get("enabled")
     if enabled is None:
-        enabled = scope.invocation.flag("latest_version_pointer_enabled_by_default", False)
+        enabled = scope.workspace.flag("latest_version_pointer_enabled_by_default", False)
     if not enabled or str(model.version) != str(model.latest_version):
         return
-    built, database = scope.invocation.relation_of(model), scope.invocation.database
+    built, database = scope.run.relation_of(model), scope.run.database
     name = str(scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), model)).strip()
     view = built.replace(identifier=name, type="view")
     if database.key(view) != database.key(built):

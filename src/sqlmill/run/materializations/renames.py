@@ -82,7 +82,7 @@ def _pairs_by_origin(frame: Frame, left: list[Column], added: list[Column]) -> l
 
     node = frame.node
     assert isinstance(node, Code)
-    origins = column_origins(str(node.compiled_code), frame.scope.engine.name) if node.language == "sql" else None
+    origins = column_origins(frame.scope.lookup("sql"), frame.scope.engine.name) if node.language == "sql" else None
     readable = set(origins.names) if origins else set()
     for table in origins.tables if origins else ():
         if table != str(frame.target) and (answer := frame.connection.attempt(f"select * from {table} limit 0")):

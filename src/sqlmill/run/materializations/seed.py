@@ -27,9 +27,9 @@ Progress = Callable[[float], None]
 
 @macro
 def materialization_seed_default(scope: Scope) -> Json:
-    node, invocation = scope.node, scope.invocation
+    node, context = scope.node, scope.run
     assert isinstance(node, Seed)
-    with open_seed(invocation, node) as seed, Frame(scope, "table") as frame:
+    with open_seed(context, node) as seed, Frame(scope, "table") as frame:
         connection, config, existing = frame.connection, node.config, frame.existing
         if existing and not existing.is_table and not scope.call("should_full_refresh"):
             raise DataError(f"{frame.target} is a {existing.type}. Replace it with a seed by passing --full-refresh.")
@@ -47,14 +47,12 @@ def materialization_seed_default(scope: Scope) -> Json:
             )
             for column in seed.columns
         ]
-        count = 0 if invocation.options.empty else seed.row_count
+        count = 0 if context.options.empty else seed.row_count
         load = _load_in_place if connection.has_transactions else _load_beside
         try:
-            load(
-                frame, seed if count else None, columns, lambda done: invocation.reporter.emit(NodeProgress(node, done))
-            )
+            load(frame, seed if count else None, columns, lambda done: context.reporter.emit(NodeProgress(node, done)))
         except DatabaseError as error:
-            raise error.at(invocation.shown_path(node)) from None
+            raise error.at(context.workspace.shown_path(node)) from None
         frame.report(f"INSERT {count}", count)
     return frame.made
 

@@ -137,7 +137,7 @@ class History:
             f"select max({start}), max({ended}) from {self.frame.target} as held"
         )[0]
         if getattr(last_end, "year", 0) > max(
-            getattr(last_start, "year", 0), self.scope.invocation.started_at.year + 1
+            getattr(last_start, "year", 0), self.scope.workspace.invocation.started_at.year + 1
         ):
             raise DataError(
                 f"Stored versions end at {last_end}, as if current. Set dbt_valid_to_current to that, or update them."

@@ -1,0 +1,65 @@
+"""What one run of nodes is given: a project, where its relations live, and where statements go."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sqlmill.engines.database import Database
+from sqlmill.engines.engine import Engine
+from sqlmill.engines.relation import Relation
+from sqlmill.events import Reporter
+from sqlmill.graph.compiled import Outputs
+from sqlmill.graph.manifest import Manifest
+from sqlmill.graph.nodes import Built, Json, Source
+from sqlmill.project.options import Options
+from sqlmill.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class RunContext:
+    """A feature that needs other relations or another database makes a copy with `replace`."""
+
+    workspace: Workspace
+    database: Database
+    selected: Set[str] = frozenset()
+    # By unique_id: where the --state manifest says a node is, and where one is built before it is published.
+    deferred: Mapping[str, Relation] = field(default_factory=dict)
+    staging: Mapping[str, Relation] = field(default_factory=dict)
+    # What the run gathers. A copy shares these.
+    outputs: Outputs = field(default_factory=Outputs)
+    graph: Json = field(default_factory=dict)  # Jinja's, in which packages keep their own data
+    missing_rows: dict[str, str | None] = field(default_factory=dict)  # the flag that left a built node's rows out
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return self.workspace.manifest
+
+    @cached_property
+    def engine(self) -> Engine:
+        return self.workspace.engine
+
+    @cached_property
+    def options(self) -> Options:
+        return self.workspace.options
+
+    @cached_property
+    def reporter(self) -> Reporter:
+        return self.workspace.reporter
+
+    def relation_of(self, node: Built | Source) -> Relation:
+        """Where this run builds a node."""
+        staged = self.staging.get(node.unique_id)
+        return staged.replace() if staged else self.workspace.relation_of(node)
+
+    def relation_to_read(self, node: Built | Source) -> Relation:
+        if isinstance(node, Built) and node.is_ephemeral:
+            kind = self.engine.relation
+            return kind(identifier=kind.add_ephemeral_prefix(node.alias), type="cte").quote(identifier=False)
+        relation = self.relation_of(node)
+        if deferred := self.deferred.get(node.unique_id):
+            favoured = self.options.favor_state and node.unique_id not in self.selected
+            if favoured or self.database.find(relation) is None:
+                return deferred.replace()
+        return relation

@@ -1,0 +1,124 @@
+"""A parsed project, with its target and its packages."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from sqlmill.engines.database import Database
+from sqlmill.engines.engine import Engine, Key
+from sqlmill.engines.relation import Policy, Relation
+from sqlmill.errors import SqlmillError, suggest
+from sqlmill.graph.manifest import Manifest
+from sqlmill.graph.nodes import Built, Json, Node, Source
+from sqlmill.project.project import Project
+from sqlmill.workspace.invocation import Settings
+from sqlmill.workspace.macros import BUILTINS, MacroLibrary
+
+
+@dataclass(frozen=True, eq=False)
+class Workspace(Settings):
+    """Nothing in it changes once parsing has ended. For another view of the project, make a copy with `replace`."""
+
+    engine: Engine
+    packages: dict[str, Project]  # the root project too
+    macros: MacroLibrary
+    manifest: Manifest
+
+    def vars_for(self, package: str) -> Json:
+        return self._vars[package]
+
+    @cached_property
+    def _vars(self) -> dict[str, Json]:
+        return {
+            name: {**own.vars_for(name), **self.project.vars_for(name), **self.options.vars}
+            for name, own in self.packages.items()
+        }
+
+    def open_database(self) -> Database:
+        """It connects when it is first asked something."""
+        return Database(self.engine, self.reporter, lambda relation: self.engine.key(relation) in self.builders)
+
+    @cached_property
+    def builders(self) -> dict[Key, Built]:
+        """The node that builds each of the project's relations."""
+        nodes = [node for node in self.manifest.nodes.values() if isinstance(node, Built) and node.relation_name]
+        return {self.engine.key(self.relation_of(node)): node for node in nodes}
+
+    def built_parents(self, node: Node) -> list[Built]:
+        """A source that the project itself builds counts as the node that builds it."""
+        parents = (self.manifest.nodes[key] for key in node.parents)
+        found = (
+            self.builders.get(self.engine.key(self.relation_of(p))) if isinstance(p, Source) else p for p in parents
+        )
+        return [each for each in found if isinstance(each, Built)]
+
+    @cached_property
+    def read_by_history(self) -> set[str]:
+        """The ancestors of the incremental models and snapshots."""
+        pending = [
+            n for n in self.manifest.nodes.values() if n.config.get("materialized") in ("incremental", "snapshot")
+        ]
+        found: set[str] = set()
+        for node in pending:
+            parents = [parent for parent in self.built_parents(node) if parent.unique_id not in found]
+            found.update(parent.unique_id for parent in parents)
+            pending += parents
+        return found
+
+    def sources_at(self, relation: Relation) -> list[str]:
+        """The unique_ids of the sources that are this relation."""
+        return self._source_keys.get(self.engine.key(relation), [])
+
+    @cached_property
+    def _source_keys(self) -> dict[Key, list[str]]:
+        found: dict[Key, list[str]] = {}
+        for node in self.manifest.nodes.values():
+            if isinstance(node, Source) and not (relation := self.relation_of(node)).external:
+                found.setdefault(self.engine.key(relation), []).append(node.unique_id)
+        return found
+
+    @cached_property
+    def quoting(self) -> Policy:
+        return self.engine.relation.default_quoting.updated(self.engine.unaliased(self.project.settings.get("quoting")))
+
+    def relation_of(self, node: Built | Source) -> Relation:
+        kind = self.engine.relation
+        if isinstance(node, Source):
+            relation = kind(
+                node.database, node.schema, node.identifier, None, kind.default_quoting.updated(node.quoting)
+            )
+            relation.external = self.engine.external_source(node)
+            return relation
+        return kind(node.database, node.schema, node.alias, None, self.quoting.updated(node.config.get("quoting")))
+
+    def shown_path(self, node: Node) -> str:
+        """A node's file, as seen from the root project."""
+        return self.packages[node.package_name].shown(os.path.normpath(node.original_file_path))
+
+    def locate(self, error: SqlmillError, node: Node) -> SqlmillError:
+        """Give an error from a node's Jinja its place. One from a macro also names the node that called it."""
+        path, first = self.shown_path(node), self.manifest.first_lines.get(node.unique_id, 1)
+        if declared := self.manifest.declared_line(node):
+            first = declared
+            error.line = error.line if error.path else 1
+        if error.path is None:
+            error.path, error.line = path, error.line and first + error.line - 1
+        elif error.path != path and error.called_at:
+            error.message += f"\nCalled from {path}:{first + error.called_at - 1}."
+        error.called_at = None
+        if (name := error.message.removesuffix("' is undefined").removeprefix("'")).isidentifier():
+            error.message += f".{self._hint_for_undefined(name, node)}"
+        return error
+
+    def _hint_for_undefined(self, name: str, node: Node) -> str:
+        macros = self.macros.packages
+        if owner := next((package for package in macros if name in macros[package]), None):
+            return f" Did you mean '{owner}.{name}'?"
+        if isinstance(node, Built) and re.search(rf"\b{name}\.\w+\(", node.raw_code):
+            from sqlmill.packages import lines_to_add
+
+            return f" If it is a package, add it to packages.yml and run `sqlmill deps`:\n{lines_to_add(name)}"
+        return suggest(name, [*macros[self.macros.root], *macros, *BUILTINS, "ref", "source", "config", "var", "this"])
