@@ -77,7 +77,7 @@ def test_on_schema_change(project, choice, expected):
 def test_a_rename_stops_the_model_until_it_is_declared(project, choice):
     config, renamed = f"on_schema_change='{choice}'", rows((2, 5), columns="id, w")
     run_with(project, config, rows((1, 10)))
-    assert "{'v': 'w'}" in run_with(project, config, renamed, code=1).lower()
+    assert "renamed_columns" in run_with(project, config, renamed, code=1)
     for _ in range(2):
         run_with(project, f"{config}, meta={{'renamed_columns': {{'v': 'w'}}}}", renamed)
     assert project.query("select id, w from analytics.m order by id") == [(1, 10), (2, 5), (2, 5)]

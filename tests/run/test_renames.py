@@ -34,6 +34,7 @@ def test_one_origin_shows_a_rename(stored, first, second):
     ("first", "second"),
     [
         ("id, amount", "id, cents, note"),
+        ("id, amount", "id, cents + 0 as cents, note"),
         ("id, 5 as a", "id, 6 as b, 7 as c"),
         ("id, cast(null as int) as a", "id, cents"),
     ],

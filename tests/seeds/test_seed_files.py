@@ -198,6 +198,7 @@ def test_an_encoding_is_detected_and_named(read, text, encoding):
 
 
 def test_totals_and_units_that_may_be_meant_are_loaded(read):
+    assert read("whole,first,second\nab,a,b\n12,1,2\n,,\nx,,\n").row_count == 4
     seed = read("area,n\nNorth,1\nSouth,2\nTotal,3\n")
     assert (seed.row_count, "line 4 is the total" in seed.notes[0]) == (3, True)
     assert read("id,n\n1,1\n2,2\nTotal,3\n", column_types={"id": "text"}).row_count == 3

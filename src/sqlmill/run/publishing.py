@@ -61,19 +61,26 @@ class Trial:
             result = self._staging_runner.run(double)
         else:
             result = self._staging_runner.run(node)
-        if isinstance(node, Code) and (compiled := self._context.outputs.compiled.get(node.unique_id)):
-            self._context.outputs.compiled[node.unique_id] = self._with_published_names(node, compiled)
+        if compiled := self._context.outputs.compiled.get(node.unique_id):
+            for unique_id in (node.unique_id, *compiled.ctes):
+                self._use_published_names(unique_id)
         result.node = self._context.outputs.added_to(node)
         return result
 
-    def _with_published_names(self, node: Code, compiled: CompiledNode) -> CompiledNode:
+    def _use_published_names(self, unique_id: str) -> None:
         """The staging relations will soon be gone. Compiling again would repeat whatever the node's Jinja does."""
-        sql = compiled.sql
-        for key, staged in list(self._staging.items()):
-            sql = sql.replace(staged.identifier or "", self._candidates[key].node.alias)
-        if sql == compiled.sql:
-            return compiled
-        return CompiledNode(sql, compiled.ctes, write_node_file(self._context.workspace, node, "compiled", sql))
+
+        def renamed(sql: str) -> str:
+            for key, staged in list(self._staging.items()):
+                sql = sql.replace(staged.identifier or "", self._candidates[key].node.alias)
+            return sql
+
+        node, compiled = self._context.manifest.nodes[unique_id], self._context.outputs.compiled
+        if isinstance(node, Code) and (sql := renamed(compiled[unique_id].sql)) != compiled[unique_id].sql:
+            ctes = {key: renamed(cte) for key, cte in compiled[unique_id].ctes.items()}
+            compiled[unique_id] = CompiledNode(
+                sql, ctes, write_node_file(self._context.workspace, node, "compiled", sql)
+            )
 
     def _publish(self) -> Result:
         # `on_error: continue` lets this step start after a failure.

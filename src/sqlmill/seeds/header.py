@@ -100,9 +100,10 @@ def refuse_second_header(rows: Sequence[Row], declared: set[int]) -> None:
         named = {at for at, cell in enumerate(row.cells) if not _is_placeholder(cell.strip())}
         figures = named & _figure_columns(row, body) - declared
         lacks_key = 0 not in named and len(_column(body, 0)) == len(body)
+        is_evident = len(figures) > 1 and all(len(_column(body, at)) > 2 for at in figures)
         if figures and _is_set_apart(row, body) and len(named) == len(row.cells):
             cause = "looks like the header. Remove the lines above it; if it is data, remove the blank line above it"
-        elif figures and index == 1 and len(body) > 1 and (lacks_key or len(figures) > 1):
+        elif figures and index == 1 and len(body) > 1 and (lacks_key or is_evident):
             cause = "seems to hold units or more names. Remove it; if it is data, give its columns `column_types`"
         else:
             continue

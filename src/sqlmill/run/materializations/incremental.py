@@ -122,7 +122,7 @@ def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> li
     if is_enforced(frame.scope):  # the contract, not the query, says what the types are
         promised = connection.describe(frame.scope.call("get_empty_schema_sql", frame.node.columns))
         incoming = [find_column(promised, column.name) or column for column in incoming]
-    check_renames(frame, stored, incoming)
+    check_renames(frame, stored, incoming, stops=on_schema_change != "fail")
     pairs = [(column, find_column(incoming, column.name)) for column in stored]
     added = [column for column in incoming if not find_column(stored, column.name)]
     removed = [column for column, match in pairs if match is None]
@@ -132,6 +132,11 @@ def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> li
         if found := "; ".join(f"{label}: {_names(columns)}" for label, columns in changes.items() if columns):
             raise TemplateError(
                 f"The model's columns are out of sync with the table, and on_schema_change is 'fail' ({found})."
+                + (
+                    " To rename a column, give the config meta: {renamed_columns: {OLD: NEW}}."
+                    if added and removed
+                    else ""
+                )
             )
     if on_schema_change == "ignore":
         if removed:

@@ -35,9 +35,16 @@ def rename_declared_columns(connection: Connection, node: Node, table: Relation)
 
 
 def check_renames(
-    frame: Frame, stored: Sequence[Column], incoming: Sequence[Column], is_current: str | None = None
+    frame: Frame,
+    stored: Sequence[Column],
+    incoming: Sequence[Column],
+    is_current: str | None = None,
+    stops: bool = True,
 ) -> None:
-    """`is_current` selects the stored rows that show which columns the last run wrote. By default all rows do."""
+    """`is_current` selects the stored rows that show which columns the last run wrote. By default all rows do.
+
+    Without `stops`, only the declared renames are checked.
+    """
     left = [column for column in stored if not find_column(incoming, column.name)]
     added = [column for column in incoming if not find_column(stored, column.name)]
     for new, old in frame.renamed.items():
@@ -54,7 +61,7 @@ def check_renames(
                     f"Copy the values that you need to {successor}, then drop {old} from the table."
                 )
             left.remove(column)
-    if not (left and added):
+    if not (left and added and stops):
         return
     counts = ", ".join(f"count({column.quoted})" for column in left)
     (filled,) = frame.connection.query(f"select {counts} from {frame.target} where {is_current or 'true'}")
@@ -93,7 +100,8 @@ def _pairs_by_origin(frame: Frame, left: list[Column], added: list[Column]) -> l
         heirs = [new for new in added if origins and name in origins.of(new.name)]
         # The old SQL is not known. The old name may have been an alias too, or may have changed upstream.
         for new in added:
-            if not origins or (origins.of(new.name) and (name not in readable or new.name.lower() in origins.aliases)):
+            sources = origins.of(new.name) if origins else {"unknown"}
+            if sources and (name not in readable or new.name.lower() not in sources):
                 heirs += [new] if family(new) == family(old) else []
         if heirs:
             pairs.append((old, heirs[0]))
