@@ -74,7 +74,8 @@ def steady(lines):
 def test_the_tutorial(tmp_path):
     reader = Reader(tmp_path)
     reader.follow(DOCS / "tutorial.md")
-    assert "What the customer has paid" in (reader.root / "target/index.html").read_text()
+    spent = reader.artifact("manifest.json")["nodes"]["model.shop.customers"]["columns"]["spent"]
+    assert spent["description"].startswith("What the customer has paid")
     assert reader.git("status", "--porcelain") == ""
 
 
@@ -84,3 +85,14 @@ def test_a_how_to_page(tmp_path, page):
     reader.converse("$ sqlmill init shop\n$ cd shop", 0)
     reader.follow(page)
     assert (reader.root / "dev.duckdb").exists()
+
+
+def test_the_python_examples(tmp_path, monkeypatch, capsys):
+    Reader(tmp_path).run("init shop")
+    monkeypatch.chdir(tmp_path / "shop")
+    for token in MarkdownIt().parse((DOCS / "python-api.md").read_text()):
+        if token.info == "python":
+            exec(token.content, {})
+    printed = capsys.readouterr().out
+    assert "raw_orders success" in printed
+    assert "2/2 customers: success" in printed
