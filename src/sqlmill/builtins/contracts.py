@@ -12,7 +12,7 @@ from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Built, Json, Model
 
 if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
+    from sqlmill.context.macro_scope import MacroScope
 
 _KEYWORDS = {"not_null": "not null", "unique": "unique", "primary_key": "primary key"}
 
@@ -27,26 +27,26 @@ def refuse_ignored_schema_changes(node: Built) -> None:
         )
 
 
-def is_enforced(scope: Scope) -> bool:
+def is_enforced(scope: MacroScope) -> bool:
     return isinstance(scope.node, Model) and bool(scope.settings["contract"].get("enforced"))
 
 
-def _columns(scope: Scope) -> dict[str, Json]:
+def _columns(scope: MacroScope) -> dict[str, Json]:
     return scope.engine.contract_columns(scope.node.columns) if scope.node else {}
 
 
-def _name(scope: Scope, column: Json) -> str:
+def _name(scope: MacroScope, column: Json) -> str:
     return scope.engine.relation.quoted(column["name"]) if column.get("quote") else str(column["name"])
 
 
-def _type(scope: Scope, column: Json) -> str:
+def _type(scope: MacroScope, column: Json) -> str:
     if not column.get("data_type"):
         raise TemplateError(f"The column '{column['name']}' needs a data_type, since the contract is enforced.")
     aliased = scope.settings["contract"].get("alias_types", True)
     return scope.engine.column.translate_type(column["data_type"]) if aliased else str(column["data_type"])
 
 
-def _supported(scope: Scope, constraints: list[Json]) -> Iterator[Json]:
+def _supported(scope: MacroScope, constraints: list[Json]) -> Iterator[Json]:
     for constraint in constraints:
         if constraint["type"] in scope.engine.constraints:
             yield constraint
@@ -54,7 +54,7 @@ def _supported(scope: Scope, constraints: list[Json]) -> Iterator[Json]:
             scope.warn("ConstraintNotSupported", f"{scope.engine.name} has no {constraint['type']} constraint.")
 
 
-def _references(scope: Scope, constraint: Json) -> str:
+def _references(scope: MacroScope, constraint: Json) -> str:
     if not constraint.get("to"):
         return f"references {scope.render(constraint.get('expression') or '')}"
     parent = scope.render_value(f"{{{{ {constraint['to']} }}}}") if "(" in constraint["to"] else constraint["to"]
@@ -62,7 +62,7 @@ def _references(scope: Scope, constraint: Json) -> str:
     return f"references {name} ({', '.join(constraint.get('to_columns') or [])})".removesuffix(" ()")
 
 
-def _constraint(scope: Scope, constraint: Json, columns: str = "") -> str:
+def _constraint(scope: MacroScope, constraint: Json, columns: str = "") -> str:
     kind, expression = constraint["type"], constraint.get("expression") or ""
     if kind == "foreign_key":
         return f"{f'foreign key{columns} ' if columns else ''}{_references(scope, constraint)}"
@@ -71,7 +71,7 @@ def _constraint(scope: Scope, constraint: Json, columns: str = "") -> str:
     return f"{_KEYWORDS.get(kind, '')} {expression}".strip() + (columns if kind != "custom" else "")
 
 
-def column_definitions(scope: Scope, columns: dict[str, Json]) -> list[str]:
+def column_definitions(scope: MacroScope, columns: dict[str, Json]) -> list[str]:
     definitions = []
     for column in columns.values():
         constraints = [_constraint(scope, each) for each in _supported(scope, column.get("constraints") or [])]
@@ -79,7 +79,7 @@ def column_definitions(scope: Scope, columns: dict[str, Json]) -> list[str]:
     return definitions
 
 
-def table_constraints(scope: Scope, constraints: list[Json]) -> list[str]:
+def table_constraints(scope: MacroScope, constraints: list[Json]) -> list[str]:
     written = []
     for constraint in _supported(scope, constraints):
         if constraint["type"] == "not_null":
@@ -91,30 +91,30 @@ def table_constraints(scope: Scope, constraints: list[Json]) -> list[str]:
 
 
 @dispatched
-def get_table_columns_and_constraints(scope: Scope) -> str:
+def get_table_columns_and_constraints(scope: MacroScope) -> str:
     on_table = scope.node.constraints if isinstance(scope.node, Model) else []
     parts = [*column_definitions(scope, _columns(scope)), *table_constraints(scope, on_table)]
     return "(\n    " + ",\n    ".join(parts) + "\n)"
 
 
 @dispatched
-def get_column_names(scope: Scope) -> str:
+def get_column_names(scope: MacroScope) -> str:
     return ", ".join(_name(scope, column) for column in _columns(scope).values())
 
 
 @dispatched
-def get_select_subquery(scope: Scope, sql: Sql) -> str:
+def get_select_subquery(scope: MacroScope, sql: Sql) -> str:
     return f"select {get_column_names(scope)} from (\n{sql}\n) as model_subq"
 
 
 @dispatched
-def get_empty_schema_sql(scope: Scope, columns: dict[str, Json]) -> str:
+def get_empty_schema_sql(scope: MacroScope, columns: dict[str, Json]) -> str:
     columns = scope.engine.contract_columns(columns)
     nulls = (f"{scope.call('cast', 'null', _type(scope, c))} as {_name(scope, c)}" for c in columns.values())
     return f"select {', '.join(nulls)}"
 
 
-def _has_default_scale(scope: Scope, column: Column) -> bool:
+def _has_default_scale(scope: MacroScope, column: Column) -> bool:
     declared = next((each for each in _columns(scope).values() if each["name"].lower() == column.name.lower()), {})
     return column.numeric_scale is not None and "(" not in declared.get("data_type", "(")
 
@@ -125,7 +125,7 @@ def _shown_type(column: Column) -> str:
 
 
 @dispatched
-def get_assert_columns_equivalent(scope: Scope, sql: Sql) -> str:
+def get_assert_columns_equivalent(scope: MacroScope, sql: Sql) -> str:
     if not _columns(scope):
         raise TemplateError("The contract is enforced, so the model's columns must be listed, each with a data_type.")
     connection = scope.connection

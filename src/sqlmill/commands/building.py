@@ -11,7 +11,8 @@ from sqlmill.commands.compiling import COMPILED_TYPES
 from sqlmill.commands.journal import LastRun, recorded_session
 from sqlmill.commands.resuming import select_unfinished, without_appending_twice
 from sqlmill.commands.session import Outcome, Session, open_session
-from sqlmill.context.scope import Overrides, scope_for
+from sqlmill.context.macro_scope import Overrides
+from sqlmill.context.scope import scope_for
 from sqlmill.errors import closest
 from sqlmill.events import Listener
 from sqlmill.graph.manifest import BrokenTest

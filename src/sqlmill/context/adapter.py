@@ -12,13 +12,13 @@ from sqlmill.graph.nodes import Json
 from sqlmill.project.project import DEFAULT_PATHS
 
 if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
+    from sqlmill.context.macro_scope import MacroScope
 
 
 class _Relations:
     """`adapter.Relation`, whose `create` follows the project's quoting."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: MacroScope) -> None:
         self._kind, self._quoting = scope.engine.relation, scope.workspace.quoting._asdict()
 
     def create(self, *args: Any, **kwargs: Any) -> Relation:
@@ -32,7 +32,7 @@ class _Relations:
 class Adapter:
     missing_member = "sqlmill's adapter has no '{1}'."
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: MacroScope) -> None:
         self._scope, self._engine, self._live = scope, scope.engine, scope.execute
 
     def type(self) -> str:

@@ -11,7 +11,7 @@ from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Built, Json
 
 if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
+    from sqlmill.context.macro_scope import MacroScope
 
 Validator = Callable[[Any], None] | None
 _OWN_NAMES = frozenset({"this", "model", "schema", "database"})  # these tell a template where its node is
@@ -31,7 +31,7 @@ def _plain(value: Any) -> Any:
 
 
 class Config:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: MacroScope) -> None:
         self._scope = scope
 
     def __call__(self, *args: Any, **kwargs: Any) -> str:

@@ -12,7 +12,7 @@ from sqlmill.files import load_yaml
 from sqlmill.graph.nodes import Node
 
 if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
+    from sqlmill.context.macro_scope import MacroScope
     from sqlmill.engines.dialect import Dialect
 
 GRAINS = ("hour", "day", "month", "year")
@@ -55,7 +55,7 @@ def between(dialect: Dialect, column: str, start: datetime, end: datetime) -> st
     return f"{column} >= {dialect.timestamp(str(start))} and {column} < {dialect.timestamp(str(end))}"
 
 
-def row_filter(scope: Scope, parent: Node) -> str | None:
+def row_filter(scope: MacroScope, parent: Node) -> str | None:
     column, context = parent.config.get("event_time"), scope.run
     if not column or scope.node is None or scope.node.resource_type not in ("model", "snapshot"):
         return None

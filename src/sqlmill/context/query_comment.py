@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 
-from sqlmill.context.run_context import RunContext
-from sqlmill.context.scope import Overrides, Scope
 from sqlmill.errors import ProjectError
-from sqlmill.graph.nodes import Built
+from sqlmill.graph.nodes import Built, Json
 from sqlmill.version import DBT_VERSION, __version__
+from sqlmill.workspace.workspace import Workspace
 
 
-def query_comment(context: RunContext, node: Built | None) -> tuple[str, str]:
+def query_comment(workspace: Workspace, node: Built | None, render: Callable[[str, Json], str]) -> tuple[str, str]:
     """What goes before a statement, and what goes after it."""
-    setting = context.workspace.project.settings.get("query-comment", {})
+    setting = workspace.project.settings.get("query-comment", {})
     if not isinstance(setting, dict):
         setting = {"comment": setting}
     if "comment" in setting:
         names = {"node": node, "connection_name": node.unique_id if node else "master"}
-        overrides = Overrides(names, vars=context.options.vars)  # all that dbt gives it
-        scope = Scope(context, context.workspace.project.name, None, False, overrides)
-        text = scope.render(setting["comment"] or "").strip()
+        text = render(setting["comment"] or "", names).strip()
         if "*/" in text or "/*" in text:
             raise ProjectError("query-comment must not hold /* or */.", "dbt_project.yml")
     else:
-        target = context.engine.target
+        target = workspace.engine.target
         # Cost reports look for dbt's keys.
         fields = {"app": "dbt", "dbt_version": DBT_VERSION, "sqlmill_version": __version__}
         fields |= {"profile_name": target.profile_name, "target_name": target.name}

@@ -4,35 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
-
+from sqlmill.context.adapter import Adapter
 from sqlmill.context.event_time import row_filter
 from sqlmill.context.results import AttributeDict
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Built, Code, Json, Node, Ref, Seed, Source
+from sqlmill.graph.nodes import Built, Code, Node, Ref, Seed, Source
 
 if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
-
-
-class Calls(Struct):
-    """All that parsing keeps of a render."""
-
-    refs: list[Ref] = []
-    sources: list[list[str]] = []
-    metrics: list[list[str]] = []
-    functions: list[list[str]] = []
-    configs: list[Json] = []
-    macros: dict[str, None] = {}  # an ordered set of unique_ids
-    written_config: Json | None = None
-    configs_name_relations: bool = False  # or may, since `this`, ref() or the like came before a call to config()
-
-
-def wanted_by(caller: Calls | Code) -> list[tuple[str, Ref | list[str]]]:
-    """The relations that were asked for, each after its kind."""
-    return [(kind, wanted) for kind in ("ref", "source", "function") for wanted in getattr(caller, f"{kind}s")]
+    from sqlmill.context.macro_scope import MacroScope
 
 
 def find_target(manifest: Manifest, kind: str, wanted: Ref | list[str], asker: str) -> Node | None:
@@ -55,7 +36,7 @@ def missing_target(manifest: Manifest, kind: str, wanted: Ref | list[str], found
 
 
 class References:
-    def __init__(self, scope: Scope, kind: str) -> None:
+    def __init__(self, scope: MacroScope, kind: str) -> None:
         self._scope, self._kind = scope, kind
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -116,4 +97,4 @@ class References:
     @property
     def config(self) -> Any:
         """Some packages read the run's settings through `builtins.ref.config`."""
-        return self._scope.adapter.config
+        return Adapter(self._scope).config

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any, NamedTuple
 
+from sqlmill.context.calls import Calls
 from sqlmill.context.event_time import GRAINS, as_utc
-from sqlmill.context.references import Calls
 from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Resource, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks

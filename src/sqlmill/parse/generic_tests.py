@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sqlmill.context.calls import Calls
 from sqlmill.context.functions import local_md5
 from sqlmill.context.generic_tests import KWARGS_NAME, plain_ref
-from sqlmill.context.references import Calls
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
 from sqlmill.jinja.environment import has_jinja

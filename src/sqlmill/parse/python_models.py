@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from sqlmill.context.references import Calls
+from sqlmill.context.calls import Calls
 from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Ref
 

@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from sqlmill.context.references import find_target, wanted_by
+from sqlmill.context.calls import wanted_by
+from sqlmill.context.references import find_target
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import ProjectError

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from sqlmill.context.calls import Calls, wanted_by
 from sqlmill.context.generic_tests import render_test, test_arguments
-from sqlmill.context.references import Calls, wanted_by
+from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.run_context import RunContext
-from sqlmill.context.scope import Overrides, Scope
+from sqlmill.context.scope import Scope
 from sqlmill.context.settings_scope import Reads, read_flag
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Built, Code, GenericTest, Json

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 import sqlmill.run.materializations  # noqa: F401
 from sqlmill.context.event_time import as_utc, shift, truncate
+from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.run_context import RunContext
-from sqlmill.context.scope import Overrides, Scope, scope_for
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, SqlmillError, TemplateError
 from sqlmill.graph.compiled import CompiledNode

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from sqlglot.errors import TokenError
 
+from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.run_context import RunContext
-from sqlmill.context.scope import Overrides, scope_for
+from sqlmill.context.scope import scope_for
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code

@@ -6,7 +6,8 @@ import re
 
 from msgspec.structs import replace
 
-from sqlmill.context.scope import Macro, Overrides, Scope, scope_for
+from sqlmill.context.macro_scope import Macro, MacroScope, Overrides
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import UNTESTED
 from sqlmill.errors import DataError
@@ -120,7 +121,7 @@ class Candidate:
             self._runner.after_build(node, scope)
             scope.connection.commit()
 
-    def _watch_hooks(self, scope: Scope, run_hooks: Macro) -> Macro:
+    def _watch_hooks(self, scope: MacroScope, run_hooks: Macro) -> Macro:
         """A procedure, or a macro's own query, can write the table where no hook's text shows it."""
         run_hooks = guard_hooks(
             scope, run_hooks, self._target, [*self._changing["pre-hook"], *self._changing["post-hook"]]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from datetime import UTC, datetime, timedelta
 
 from sqlmill.context.event_time import as_utc
+from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.run_context import RunContext
-from sqlmill.context.scope import Overrides, scope_for
+from sqlmill.context.scope import scope_for
 from sqlmill.engines.connection import Response
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Json, Source

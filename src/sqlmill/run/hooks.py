@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.results import AttributeDict
 from sqlmill.context.run_context import RunContext
-from sqlmill.context.scope import Overrides, scope_for
+from sqlmill.context.scope import scope_for
 from sqlmill.events import NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Built, Hook, Json, as_dict
 from sqlmill.graph.results import Result

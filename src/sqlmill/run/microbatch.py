@@ -6,8 +6,9 @@ from collections.abc import Callable
 from datetime import datetime
 
 from sqlmill.context.event_time import as_utc, sample_window, shift, truncate
+from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.run_context import RunContext
-from sqlmill.context.scope import Overrides, Scope, scope_for
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.graph.nodes import Json, Model

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from sqlmill.context.scope import Macro, Scope
+from sqlmill.context.macro_scope import Macro, MacroScope
+from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Json
@@ -35,7 +36,7 @@ def changes_rows(scope: Scope, hook: Json) -> bool:
     return bool(re.search(r"\bthis\b", hook["sql"])) and any(map(_CHANGES_ARGUMENT.search, texts[1:]))
 
 
-def guard_hooks(scope: Scope, run_hooks: Macro, published: Relation, allowed: list[Json]) -> Macro:
+def guard_hooks(scope: MacroScope, run_hooks: Macro, published: Relation, allowed: list[Json]) -> Macro:
     """`run_hooks`, but refusing a hook that turns out, once it is rendered, to write the published rows."""
     names = [part.lower() for part in published.path if part]
 

@@ -8,8 +8,9 @@ from typing import Any
 
 import sqlmill.run.materializations  # noqa: F401
 from sqlmill.builtins.contracts import refuse_ignored_schema_changes
+from sqlmill.context.macro_scope import NO_OVERRIDES, Overrides
 from sqlmill.context.run_context import RunContext
-from sqlmill.context.scope import NO_OVERRIDES, Overrides, Scope, scope_for
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, TemplateError, suggest
 from sqlmill.events import Note

@@ -7,9 +7,10 @@ from collections import Counter
 from typing import Any
 
 from sqlmill.builtins.incremental_sql import find_column
+from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.references import find_target, missing_target
 from sqlmill.context.results import open_seed
-from sqlmill.context.scope import Overrides, Scope, scope_for
+from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError, suggest
