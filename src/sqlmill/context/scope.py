@@ -104,7 +104,7 @@ class Scope(MacroScope):
 
     @property
     def builtins(self) -> AllNames:
-        return AllNames(self, super().resolve)
+        return AllNames(self, lambda name: SettingsScope.resolve(self, name))
 
     @property
     def defer_relation(self) -> Relation | None:
