@@ -5,7 +5,7 @@ import itertools
 import re
 from unittest import mock
 
-from sqlmill.engines.connection import Connection
+from sqlmill.engines.executor import Executor
 from sqlmill.errors import DatabaseError
 
 _WRITES = re.compile(r"\s*(create|drop|alter|insert|merge|delete|update|begin|commit|copy)\b")
@@ -14,7 +14,7 @@ _WRITES = re.compile(r"\s*(create|drop|alter|insert|merge|delete|update|begin|co
 @contextlib.contextmanager
 def cut_after(writes):
     """So many writing statements get through, and then nothing does."""
-    dispatch, left = Connection._dispatch, [writes]
+    dispatch, left = Executor._dispatch, [writes]
 
     def cutting(self, sql, *rest):
         left[0] -= bool(_WRITES.match(sql))
@@ -22,7 +22,7 @@ def cut_after(writes):
             raise DatabaseError("The connection is cut.")
         return dispatch(self, sql, *rest)
 
-    with mock.patch.object(Connection, "_dispatch", cutting):
+    with mock.patch.object(Executor, "_dispatch", cutting):
         yield
 
 

@@ -11,8 +11,10 @@ from engines.unit_tests import pass_row_through
 from google.api_core.exceptions import BadRequest, InternalServerError
 from google.cloud import bigquery
 
-from sqlmill.engines.bigquery.jobs import Jobs
+from sqlmill.engines.bigquery import BigQuery, BigQueryProfile
+from sqlmill.engines.bigquery.driver import BigQueryDriver
 from sqlmill.engines.bigquery.signing_in import credentials
+from sqlmill.project.profile import Target
 
 BY_DAY = "partition_by={'field': 'day'}"
 OVERWRITE = "materialized='incremental', incremental_strategy='insert_overwrite'"
@@ -75,14 +77,14 @@ def test_a_seed_keeps_its_policy_tags(project):
 def test_a_table_with_row_access_policies_is_never_copied(project, monkeypatch):
     build(project, "materialized='incremental'", (1, 1))
     project.write({"tests/t.sql": "select * from {{ ref('m') }} where false"})
-    query = Jobs.query
+    query = BigQueryDriver.query
 
     def with_statistics(*arguments):  # the emulator keeps none
         job, rows = query(*arguments)
         job._properties["statistics"]["rowLevelSecurityStatistics"] = {"rowLevelSecurityApplied": True}
         return job, rows
 
-    monkeypatch.setattr(Jobs, "query", with_statistics)
+    monkeypatch.setattr(BigQueryDriver, "query", with_statistics)
     assert "row access policies" in project.run("build --test-first", code=1).output
     assert ids(project) == [1]
 
@@ -90,7 +92,7 @@ def test_a_table_with_row_access_policies_is_never_copied(project, monkeypatch):
 def test_a_job_that_cannot_be_followed_is_cancelled():
     client = failing_client(None, InternalServerError(""))
     with pytest.raises(InternalServerError):
-        Jobs(client, {"job_retries": 1}).query("insert into t select 1", {}, None, lambda: False)
+        driver_on(client).query("insert into t select 1", {})
     client.cancel_job.assert_called_once()
 
 
@@ -206,6 +208,16 @@ def test_keys_in_a_contract_are_not_enforced(project, statements):
     assert any("id int64 primary key not enforced" in statement.sql for statement in statements)
 
 
+def driver_on(client):
+    keys = {"method": "oauth-secrets", "token": "t", "project": "p", "dataset": "d"}
+    with mock.patch("sqlmill.engines.bigquery.driver.open_client", return_value=client):
+        return BigQueryDriver(BigQuery(Target("dev", "trial", "bigquery", 1, keys, "", 1)), read_only=False)
+
+
+def credentials_for(keys):
+    return credentials(BigQueryProfile(schema="d", **keys))
+
+
 def failing_client(reason, error):
     job = mock.Mock(error_result=reason and {"reason": reason})
     job.result.side_effect = [error, "rows"]
@@ -229,27 +241,27 @@ def failing_client(reason, error):
 )
 def test_a_job_is_repeated_only_if_it_surely_did_nothing(monkeypatch, sql, reason, is_repeated):
     monkeypatch.setattr("time.sleep", lambda seconds: None)
-    jobs = Jobs(failing_client(reason, InternalServerError("")), {"job_retries": 1})
+    driver = driver_on(failing_client(reason, InternalServerError("")))
     if is_repeated:
-        assert jobs.query(sql, {}, None, lambda: False)[1] == "rows"
+        assert driver.query(sql, {})[1] == "rows"
     else:
         with pytest.raises(InternalServerError):
-            jobs.query(sql, {}, None, lambda: False)
+            driver.query(sql, {})
 
 
 def test_an_interruption_cancels_the_running_job():
     client, cancelled = mock.create_autospec(bigquery.Client, instance=True), threading.Event()
-    jobs, job = Jobs(client, {"job_retries": 1}), client.query.return_value
+    driver, job = driver_on(client), client.query.return_value
     client.cancel_job.side_effect = lambda *args, **kwargs: cancelled.set()
 
     def wait_for_the_server(**arguments):
-        threading.Thread(target=jobs.cancel).start()
+        threading.Thread(target=driver.interrupt).start()
         assert cancelled.wait(30)
         raise BadRequest("Job execution was cancelled")
 
     job.result.side_effect, job.error_result = wait_for_the_server, {"reason": "stopped"}
     with pytest.raises(BadRequest):
-        jobs.query("select 1", {}, None, lambda: False)
+        driver.query("select 1", {})
     assert client.cancel_job.call_args.args == (job.job_id, job.project, job.location)
 
 
@@ -265,7 +277,14 @@ def test_the_ways_to_sign_in(tmp_path):
         {"method": "service-account-json", "keyfile_json": form}
         for form in (key, escaped, json.dumps(key), base64.b64encode(json.dumps(key).encode()).decode())
     ]
-    assert {credentials(way).service_account_email for way in ways} == {"robot@example.com"}
-    other = credentials(ways[0] | {"impersonate_service_account": "other@example.com", "quota_project": "payer"})
+    assert {credentials_for(way).service_account_email for way in ways} == {"robot@example.com"}
+    other = credentials_for(ways[0] | {"impersonate_service_account": "other@example.com", "quota_project": "payer"})
     assert (other.service_account_email, other.quota_project_id) == ("other@example.com", "payer")
-    assert credentials({"method": "oauth-secrets", "refresh_token": "lasting"}).refresh_token == "lasting"
+    lasting = {
+        "method": "oauth-secrets",
+        "refresh_token": "lasting",
+        "client_id": "a",
+        "client_secret": "b",
+        "token_uri": "c",
+    }
+    assert credentials_for(lasting).refresh_token == "lasting"

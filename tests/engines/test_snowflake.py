@@ -3,7 +3,6 @@ import contextlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -12,10 +11,13 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from engines.unit_tests import pass_row_through
 
-from sqlmill.engines.snowflake import Snowflake
-from sqlmill.engines.snowflake.connection import PAGE_ROWS, SnowflakeConnection
-from sqlmill.engines.snowflake.signing_in import driver_arguments
+from sqlmill.engines.database import Database
+from sqlmill.engines.snowflake import Snowflake, SnowflakeProfile
+from sqlmill.engines.snowflake.connection import PAGE_ROWS, SnowflakeCatalog
+from sqlmill.engines.snowflake.dialect import SnowflakeDdl
+from sqlmill.engines.snowflake.driver import driver_arguments
 from sqlmill.errors import DatabaseError, DataError
+from sqlmill.events import Reporter
 from sqlmill.project.profile import Target
 
 
@@ -103,9 +105,9 @@ def test_fixtures_of_nested_types(project):
 @pytest.mark.parametrize(("copies", "revoked"), [(False, []), (True, ["FUTURE"])])
 def test_future_grants_are_revoked_only_from_a_table_that_copies_grants(project, monkeypatch, copies, revoked):
     names = []
-    monkeypatch.setattr(SnowflakeConnection, "grants", lambda *_: {"select": ["FUTURE"]})  # the emulator has no GRANT
-    monkeypatch.setattr(SnowflakeConnection, "grant_sql", lambda *_: "select 1")
-    monkeypatch.setattr(SnowflakeConnection, "revoke_sql", lambda *given: names.extend(given[-1]) or "select 1")
+    monkeypatch.setattr(SnowflakeCatalog, "grants", lambda *_: {"select": ["FUTURE"]})  # the emulator has no GRANT
+    monkeypatch.setattr(SnowflakeDdl, "grant", lambda *_: "select 1")
+    monkeypatch.setattr(SnowflakeDdl, "revoke", lambda *given: names.extend(given[-1]) or "select 1")
     config = f"materialized='table', copy_grants={copies}, grants={{'select': ['bi']}}"
     project.write({"models/m.sql": f"{{{{ config({config}) }}}} select 1 as id"})
     for _ in range(2):
@@ -116,7 +118,7 @@ def test_future_grants_are_revoked_only_from_a_table_that_copies_grants(project,
 def test_a_seed_with_policies_is_refilled_and_not_replaced(project, monkeypatch, statements):
     project.write({"seeds/m.csv": "id,pay\n1,5\n"})
     project.run("seed")
-    monkeypatch.setattr(SnowflakeConnection, "policies", lambda *_: ["masking policy"])  # the emulator has none
+    monkeypatch.setattr(SnowflakeCatalog, "policies", lambda *_: ["masking policy"])  # the emulator has none
     statements.clear()
     for text, code in (("id,pay,team\n2,6,x\n", 0), ("id,wage,team\n3,7,y\n", 1)):
         project.write({"seeds/m.csv": text})
@@ -135,27 +137,30 @@ def test_a_float_holds_what_a_double_does(project):
 
 
 @pytest.fixture
-def mocked():
+def mocked(monkeypatch):
     engine = Snowflake(Target("dev", "trial", "snowflake", 1, {"account": "a", "database": "d", "schema": "s"}, "", 1))
     driver = mock.MagicMock(session_id=4711)
-    return SnowflakeConnection(engine, driver), driver.cursor.return_value.__enter__.return_value
+    monkeypatch.setattr("snowflake.connector.connect", lambda **arguments: driver)
+    return Database(
+        engine, Reporter(), lambda relation: False
+    ).connection(), driver.cursor.return_value.__enter__.return_value
 
 
 def test_a_schema_is_listed_a_page_at_a_time(mocked):
     connection, cursor = mocked
-    cursor.description = [SimpleNamespace(name="name"), SimpleNamespace(name="kind")]
+    cursor.description = [("name",), ("kind",)]
     cursor.fetchall.side_effect = [[(f"T{number:05}", "TABLE") for number in range(PAGE_ROWS)], [("V", "VIEW")]]
-    assert len(connection.list_relations(connection.engine.relation("d", "s"))) == PAGE_ROWS + 1
+    assert len(connection.catalog.list_relations(connection.engine.relation("d", "s"))) == PAGE_ROWS + 1
     assert cursor.execute.call_args.args == ("show objects in schema d.s limit 10000 from 'T09999'",)
 
 
 def test_grants_are_read_without_the_owners_and_given_one_at_a_time(mocked):
     connection, cursor = mocked
-    cursor.description = [SimpleNamespace(name=name) for name in ("privilege", "granted_to", "grantee_name")]
+    cursor.description = [(name,) for name in ("privilege", "granted_to", "grantee_name")]
     cursor.fetchall.return_value = [("OWNERSHIP", "ROLE", "ETL"), ("SELECT", "ROLE", "BI"), ("SELECT", "SHARE", "X")]
     table = connection.engine.relation("d", "s", "t", "table")
-    assert connection.grants(table) == {"select": ["BI"]}
-    connection.execute(connection.grant_sql(table, "select", ["a", "b"]))
+    assert connection.catalog.grants(table) == {"select": ["BI"]}
+    connection.execute(connection.ddl.grant(table, "select", ["a", "b"]))
     granted = [call.args[0].strip() for call in cursor.execute.call_args_list[1:]]
     assert granted == ["grant select on table d.s.t to a", "grant select on table d.s.t to b"]
 
@@ -192,15 +197,19 @@ def test_a_table_with_policies_is_never_written_anew(mocked, definition, referen
 
 def test_the_account_and_a_private_stage_reach_the_driver():
     given = {"account": "org-my_team", "database": "d", "schema": "s", "s3_stage_vpce_dns_name": "stage.example"}
-    arguments = driver_arguments(Snowflake(Target("dev", "trial", "snowflake", 1, given, "", 1)).settings)
+    arguments = driver_arguments(Snowflake(Target("dev", "trial", "snowflake", 1, given, "", 1)).profile)
     assert arguments["account"] == "org-my-team"
     assert arguments["session_parameters"]["S3_STAGE_VPCE_DNS_NAME"] == "stage.example"
 
 
 def test_an_interruption_cancels_the_sessions_queries(mocked):
     connection, cursor = mocked
-    connection.interrupt()
+    connection.driver.interrupt()
     cursor.execute.assert_called_once_with("select system$cancel_all_queries(4711)")
+
+
+def arguments_for(keys):
+    return driver_arguments(SnowflakeProfile(account="a", database="d", schema="s", **keys))
 
 
 def test_a_private_key_in_each_form(tmp_path):
@@ -211,11 +220,11 @@ def test_a_private_key_in_each_form(tmp_path):
     for given in (
         {"private_key": pem.decode()},
         {"private_key": base64.b64encode(der).decode()},
-        {"private_key_path": tmp_path / "key.p8"},
+        {"private_key_path": str(tmp_path / "key.p8")},
     ):
-        assert driver_arguments(given | {"private_key_passphrase": "phrase"})["private_key"] == plain
+        assert arguments_for(given | {"private_key_passphrase": "phrase"})["private_key"] == plain
         with pytest.raises(DatabaseError, match="private key"):
-            driver_arguments(given)
+            arguments_for(given)
 
 
 def test_a_refresh_token_is_exchanged_for_an_access_token():
@@ -231,5 +240,5 @@ def test_a_refresh_token_is_exchanged_for_an_access_token():
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request).start()
         place = {"host": "127.0.0.1", "port": server.server_port, "protocol": "http"}
-        token = driver_arguments(place | {"oauth_client_id": "a", "oauth_client_secret": "b", "token": "c"})["token"]
+        token = arguments_for(place | {"oauth_client_id": "a", "oauth_client_secret": "b", "token": "c"})["token"]
     assert token == "/oauth/token-request Basic YTpi grant_type=refresh_token&refresh_token=c"

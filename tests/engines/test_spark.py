@@ -8,7 +8,7 @@ from engines.unit_tests import pass_row_through
 from pyspark.errors import ParseException, PySparkException
 from warehouses import free_port
 
-from sqlmill.engines.spark.connection import Layout
+from sqlmill.engines.spark.catalog import Layout
 
 READ = "select id, v from analytics.m order by id"
 

@@ -133,13 +133,13 @@ def test_ctrl_c_cancels_the_query_on_the_server(project):
 )
 def test_credentials_go_only_over_verified_tls(settings, kind):
     from sqlmill.engines.trino import Trino
-    from sqlmill.engines.trino.signing_in import client_arguments
+    from sqlmill.engines.trino.driver import authentication, client_arguments
     from sqlmill.project.profile import Target
 
     place = {"host": "127.0.0.1", "port": "443", "user": "me", "catalog": "c", "schema": "s", "http_scheme": "http"}
     engine = Trino(Target("dev", "trial", "trino", 1, place | settings, "profiles.yml", 1))
-    arguments = client_arguments(engine.settings)
-    assert (type(engine.authentication).__name__, arguments["http_scheme"], arguments["verify"]) == (
+    arguments = client_arguments(engine.profile)
+    assert (type(authentication(engine.profile)).__name__, arguments["http_scheme"], arguments["verify"]) == (
         kind,
         "https",
         True,

@@ -30,7 +30,7 @@ def connection(project):
 
 
 def side(connection, sql):
-    return Side(f"({sql})", connection.describe(sql))
+    return Side(f"({sql})", connection.catalog.describe(sql))
 
 
 def literal(value, kind):
@@ -47,7 +47,7 @@ def table(connection, name, kinds, rows):
     if rows:
         listed = ", ".join(f"({', '.join(map(literal, row, kinds))})" for row in rows)
         connection.execute(f"insert into {name} values {listed}")
-    return Side(name, connection.describe(f"select * from {name}"))
+    return Side(name, connection.catalog.describe(f"select * from {name}"))
 
 
 def random_pair(chance):
@@ -169,8 +169,8 @@ def test_a_very_wide_table(connection):
 def test_only_counts_and_examples_leave_the_database(connection, keys, monkeypatch):
     rows = "select n as id, n * {} as v, 'name ' || n as name from generate_series({}, 20000) as t(n)"
     old, new = side(connection, rows.format(1, 1)), side(connection, rows.format(2, 100))
-    fetched, send = [], connection.send
-    monkeypatch.setattr(connection, "send", lambda *given: fetched.append(response := send(*given)) or response)
+    fetched, send = [], connection.driver.send
+    monkeypatch.setattr(connection.driver, "send", lambda *given: fetched.append(response := send(*given)) or response)
     diff = compare(connection, old, new, keys, examples=5)
     add_profiles(connection, diff, old, new, with_values=True)
     assert diff.changed + diff.removed == 20000

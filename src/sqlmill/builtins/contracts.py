@@ -48,17 +48,17 @@ def _type(scope: MacroScope, column: Json) -> str:
 
 def _supported(scope: MacroScope, constraints: list[Json]) -> Iterator[Json]:
     for constraint in constraints:
-        if constraint["type"] in scope.engine.constraints:
+        if constraint["type"] in scope.engine.capabilities.constraints:
             yield constraint
         elif constraint.get("warn_unsupported", True):
-            scope.warn("ConstraintNotSupported", f"{scope.engine.name} has no {constraint['type']} constraint.")
+            scope.warn("ConstraintNotSupported", f"{scope.engine.profile_type} has no {constraint['type']} constraint.")
 
 
 def _references(scope: MacroScope, constraint: Json) -> str:
     if not constraint.get("to"):
         return f"references {scope.render(constraint.get('expression') or '')}"
     parent = scope.render_value(f"{{{{ {constraint['to']} }}}}") if "(" in constraint["to"] else constraint["to"]
-    name = parent if isinstance(parent, str) else scope.connection.referenced_name(parent)
+    name = parent if isinstance(parent, str) else scope.connection.ddl.referenced_name(parent)
     return f"references {name} ({', '.join(constraint.get('to_columns') or [])})".removesuffix(" ()")
 
 
@@ -131,8 +131,10 @@ def get_assert_columns_equivalent(scope: MacroScope, sql: Sql) -> str:
     connection = scope.connection
     if header := scope.settings.get("sql_header"):
         connection.execute(header)
-    actual = {column.name: column for column in connection.describe(str(sql))}
-    promised = {column.name: column for column in connection.describe(get_empty_schema_sql(scope, _columns(scope)))}
+    actual = {column.name: column for column in connection.catalog.describe(str(sql))}
+    promised = {
+        column.name: column for column in connection.catalog.describe(get_empty_schema_sql(scope, _columns(scope)))
+    }
     faults = [f"{name}: missing in contract" for name in actual if name not in promised]
     for name, column in promised.items():
         if name not in actual:

@@ -171,7 +171,7 @@ def get_incremental_insert_overwrite_sql(scope: Scope, arg_dict: Json) -> str:
 
 @dispatched
 def get_incremental_default_sql(scope: Scope, arg_dict: Json) -> Any:
-    strategy = scope.engine.default_strategy if arg_dict.get("unique_key") else "append"
+    strategy = scope.engine.capabilities.default_strategy if arg_dict.get("unique_key") else "append"
     return scope.adapter.get_incremental_strategy_macro(None, strategy)(arg_dict)
 
 
@@ -184,7 +184,7 @@ def get_incremental_microbatch_sql(scope: Scope, arg_dict: Json) -> str:
     column, start, end = scope.settings["event_time"], scope.batch["event_time_start"], scope.batch["event_time_end"]
     # A key also removes the row's older copy from another batch. A predicate could only leave stale rows behind.
     removal = _removal(scope, unique_key, columns, None)
-    if not (removal.match and (scope.batch.get("catches_up") or scope.engine.merges_batches)):
+    if not (removal.match and (scope.batch.get("catches_up") or scope.engine.capabilities.merges_batches)):
         span, span_column = between(scope.dialect, column, start, end), qualify(column, removal.alias, columns)
         removal = removal._replace(span=span, span_column=span_column)
     return scope.connection.writer(target).delete_insert(Rows(target, source, columns), removal)

@@ -41,7 +41,7 @@ def make_temp_relation(scope: Scope, base_relation: Relation, suffix: str = "__d
 
 @dispatched
 def make_intermediate_relation(scope: Scope, base_relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
-    return scope.connection.aside(base_relation, suffix) if scope.execute else base_relation
+    return scope.connection.staging_relation(base_relation, suffix) if scope.execute else base_relation
 
 
 @dispatched
@@ -59,7 +59,7 @@ def get_columns_in_relation(scope: Scope, relation: Any) -> list[Column]:
         if not hasattr(relation, "identifier"):
             raise TemplateError(f"get_columns_in_relation() takes a relation, such as ref('x'), and got '{relation}'.")
         relation = scope.engine.relation.create_from(None, relation)
-    return [] if relation.is_cte else scope.connection.columns(relation)
+    return [] if relation.is_cte else scope.connection.catalog.columns(relation)
 
 
 @macro
@@ -109,7 +109,7 @@ def drop_schema_named(scope: Scope, schema_name: str) -> str:
 
 @dispatched
 def get_drop_sql(scope: Scope, relation: Relation) -> str:
-    return scope.connection.drop_sql(relation, cascade=True)
+    return scope.connection.ddl.drop(relation, cascade=True)
 
 
 for _kind in ("table", "view", "materialized_view"):
@@ -121,7 +121,7 @@ for _kind in ("table", "view", "materialized_view"):
 @dispatched
 def drop_relation(scope: Scope, relation: Relation) -> str:
     if scope.execute:
-        scope.connection.release(relation)
+        scope.connection.drop_cascading(relation)
     return ""
 
 
@@ -148,7 +148,7 @@ def rename_relation(scope: Scope, from_relation: Relation, to_relation: Relation
 
 @dispatched
 def get_rename_sql(scope: Scope, relation: Relation, new_name: str) -> str:
-    return scope.connection.rename_sql(relation, relation.replace(identifier=new_name))
+    return scope.connection.ddl.rename(relation, relation.replace(identifier=new_name))
 
 
 def _rename_as(kind: str) -> Builtin:
@@ -197,14 +197,14 @@ def create_table_as(
         return ""
     sql, connection = str(compiled_code), scope.connection
     if not contracts.is_enforced(scope):
-        return _with_header(scope, connection.create_table_sql(relation, sql, scope.settings, temporary))
+        return _with_header(scope, connection.ddl.create_table(relation, sql, scope.settings, temporary))
     scope.call("get_assert_columns_equivalent", sql)
     if temporary:
-        return _with_header(scope, connection.create_table_sql(relation, sql, scope.settings, temporary))
+        return _with_header(scope, connection.ddl.create_table(relation, sql, scope.settings, temporary))
     definition, names = scope.call("get_table_columns_and_constraints"), scope.call("get_column_names")
     rows = scope.call("get_select_subquery", sql)
     return _with_header(
-        scope, connection.create_constrained_table_sql(relation, definition, names, rows, scope.settings)
+        scope, connection.ddl.create_constrained_table(relation, definition, names, rows, scope.settings)
     )
 
 
@@ -219,7 +219,7 @@ def create_view_as(scope: Scope, relation: Relation, sql: Sql) -> str:
         return ""
     if contracts.is_enforced(scope):
         scope.call("get_assert_columns_equivalent", sql)
-    return _with_header(scope, scope.connection.create_view_sql(relation, str(sql), scope.settings))
+    return _with_header(scope, scope.connection.ddl.create_view(relation, str(sql), scope.settings))
 
 
 @dispatched
@@ -229,7 +229,7 @@ def get_create_view_as_sql(scope: Scope, relation: Relation, sql: Sql) -> Any:
 
 @dispatched
 def get_create_materialized_view_as_sql(scope: Scope, relation: Relation, sql: Sql) -> str:
-    return _with_header(scope, scope.connection.create_materialized_view_sql(relation, str(sql), scope.settings))
+    return _with_header(scope, scope.connection.ddl.create_materialized_view(relation, str(sql), scope.settings))
 
 
 @dispatched

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dispatched
 def copy_grants(scope: Scope) -> bool:
-    return scope.connection.copies_grants if scope.execute else True
+    return scope.connection.ddl.copies_grants if scope.execute else True
 
 
 @macro
@@ -29,25 +29,25 @@ def should_revoke(scope: Scope, existing_relation: Relation | None, full_refresh
 
 @dispatched
 def get_grant_sql(scope: Scope, relation: Relation, privilege: str, grantees: list[str]) -> str:
-    return scope.connection.grant_sql(relation, privilege, grantees)
+    return scope.connection.ddl.grant(relation, privilege, grantees)
 
 
 @dispatched
 def get_revoke_sql(scope: Scope, relation: Relation, privilege: str, grantees: list[str]) -> str:
-    return scope.connection.revoke_sql(relation, privilege, grantees)
+    return scope.connection.ddl.revoke(relation, privilege, grantees)
 
 
 @dispatched
 def apply_grants(scope: Scope, relation: Relation, grant_config: Json | None, should_revoke: bool = True) -> str:
     if not grant_config:
         return ""
-    if not scope.engine.has_grants:
-        scope.warn("GrantsNotSupported", f"{scope.engine.name} has no GRANT, so 'grants' changes nothing.")
+    if not scope.engine.capabilities.has_grants:
+        scope.warn("GrantsNotSupported", f"{scope.engine.profile_type} has no GRANT, so 'grants' changes nothing.")
         return ""
-    held = scope.connection.grants(relation) if should_revoke else {}
+    held = scope.connection.catalog.grants(relation) if should_revoke else {}
     unquoted = {privilege: [name.strip('"') for name in names] for privilege, names in grant_config.items()}
     statements = [
-        scope.call("get_revoke_sql", relation, privilege, list(map(scope.connection.grantee, names)))
+        scope.call("get_revoke_sql", relation, privilege, list(map(scope.connection.ddl.grantee, names)))
         for privilege, names in diff_of_two_dicts(held, unquoted).items()
     ]
     for privilege, names in diff_of_two_dicts(grant_config, held).items():
@@ -67,7 +67,7 @@ def persist_docs(
     comment = model["description"] or None if for_relation and wanted.get("relation") else None
     comments = {}
     if for_columns and wanted.get("columns") and model["columns"]:
-        present = scope.connection.columns(relation)
+        present = scope.connection.catalog.columns(relation)
         absent = []
         for name, documented in model["columns"].items():
             column = find_column(present, name)
@@ -100,7 +100,7 @@ def alter_column_comment(scope: Scope, relation: Relation, column_dict: dict[str
 
 @dispatched
 def get_show_indexes_sql(scope: Scope, relation: Relation) -> str:
-    return scope.connection.indexes_sql(relation) if scope.execute else ""
+    return scope.connection.catalog.indexes_sql(relation) if scope.execute else ""
 
 
 @dispatched
@@ -110,12 +110,12 @@ def get_drop_index_sql(scope: Scope, relation: Relation, index_name: str) -> str
 
 @dispatched
 def get_create_index_sql(scope: Scope, relation: Relation, index_dict: Json) -> str:
-    return scope.connection.create_index_sql(relation, index_dict)
+    return scope.connection.ddl.create_index(relation, index_dict)
 
 
 @dispatched
 def create_indexes(scope: Scope, relation: Relation) -> str:
-    for index in scope.settings.get("indexes") or [] if "indexes" in scope.engine.configs else []:
+    for index in scope.settings.get("indexes") or [] if "indexes" in scope.engine.capabilities.configs else []:
         if sql := scope.call("get_create_index_sql", relation, index):
             run_statement(scope, None, sql)
     return ""

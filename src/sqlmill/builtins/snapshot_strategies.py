@@ -61,7 +61,7 @@ def snapshot_timestamp_strategy(
     scope: Scope, node: Any, snapshotted_rel: str, current_rel: str, model_config: Any, target_exists: bool
 ) -> Json:
     updated_at = scope.settings["updated_at"]
-    columns = scope.connection.describe(scope.lookup("sql"))
+    columns = scope.connection.catalog.describe(scope.lookup("sql"))
     old = f"{snapshotted_rel}.{get_snapshot_table_column_names(scope)['dbt_updated_at']}"
     new = qualify(updated_at, current_rel, columns)
     # Where either time is null it cannot tell, so the values do.
@@ -77,8 +77,8 @@ def snapshot_timestamp_strategy(
 def _checked_columns(scope: Scope, wanted: Any, target_exists: bool) -> tuple[bool, list[Column]]:
     """Whether the table lacks any of the columns to compare, and those that it has."""
     selected = "*" if wanted == "all" else ", ".join(as_list(wanted))
-    columns = scope.connection.describe(f"select {selected} from (\n{scope.lookup('sql')}\n) as checked")
-    stored = scope.connection.columns(scope.this) if target_exists and scope.this else columns
+    columns = scope.connection.catalog.describe(f"select {selected} from (\n{scope.lookup('sql')}\n) as checked")
+    stored = scope.connection.catalog.columns(scope.this) if target_exists and scope.this else columns
     shared = [column for column in columns if find_column(stored, column.name)]
     return len(shared) < len(columns), shared
 

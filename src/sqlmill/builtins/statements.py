@@ -135,19 +135,19 @@ def is_core_v2(scope: Scope) -> bool:
 
 @dispatched
 def get_limit_subquery_sql(scope: Scope, sql: Sql, limit: int | None) -> str:
-    return str(sql) if limit is None else f"select * from (\n{sql}\n) as limited limit {limit}"
+    return str(sql) if limit is None else scope.dialect.first_rows(sql, limit)
 
 
 @dispatched
 def get_empty_subquery_sql(scope: Scope, select_sql: Sql, select_sql_header: Sql = None) -> str:
-    return f"{select_sql_header or ''}\nselect * from (\n{select_sql}\n) as __dbt_sbq where false limit 0"
+    return f"{select_sql_header or ''}\n{scope.dialect.no_rows(select_sql)}"
 
 
 @macro
 def get_column_schema_from_query(scope: Scope, select_sql: Sql, select_sql_header: Sql = None) -> Any:
     if select_sql_header and scope.execute:
         scope.connection.execute(str(select_sql_header))
-    return scope.adapter.get_column_schema_from_query(select_sql)
+    return scope.adapter.get_column_schema_from_query(str(select_sql))
 
 
 @dispatched

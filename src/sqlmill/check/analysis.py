@@ -14,7 +14,7 @@ from sqlmill.check.inputs import Inputs, with_ancestors
 from sqlmill.check.stored import stored_tables
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
-from sqlmill.engines.connection import CatalogTable
+from sqlmill.engines.catalog import CatalogTable
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Code, GenericTest
 from sqlmill.run.compiler import Compiler
@@ -57,7 +57,7 @@ def study(context: RunContext, unique_ids: Iterable[str], connect: bool = True, 
     inputs = Inputs(context, stored, connect)
     code = {node.unique_id: node for node in nodes if isinstance(node, Code)}
     analyzer = Analyzer(
-        context.engine.name, [inputs.query(node, None) for node in code.values()], inputs.relations(nodes)
+        context.engine.dialect.name, [inputs.query(node, None) for node in code.values()], inputs.relations(nodes)
     )
     found = Study(analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
     database = DryRunDatabase(context, inputs, analyzer, stored, connect)
@@ -88,7 +88,7 @@ def study(context: RunContext, unique_ids: Iterable[str], connect: bool = True, 
                 found.sql[unique_id] = sql
         query = replace(query, sql=found.sql.get(unique_id), provisional=bool(doubts.provisional))
         analyzer.add(query)
-        if parser and _needs_parser(found, node) and (wrong := parser.syntax_error(found.sql[unique_id])):
+        if parser and _needs_parser(found, node) and (wrong := parser.driver.syntax_error(found.sql[unique_id])):
             found.syntax_errors[unique_id] = wrong
             analyzer.add(replace(query, provisional=True))  # sqlglot accepts some SQL that means nothing
     return found

@@ -10,17 +10,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from sqlmill.check.inputs import Inputs
 from sqlmill.context.run_context import RunContext
+from sqlmill.engines.catalog import Catalog, CatalogTable
 from sqlmill.engines.column import Column
-from sqlmill.engines.connection import CatalogTable, Connection, Response
+from sqlmill.engines.connection import Connection
 from sqlmill.engines.database import Database
+from sqlmill.engines.driver import Driver, Response
 from sqlmill.engines.engine import Key
+from sqlmill.engines.executor import Executor, Send
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, SqlmillError
-from sqlmill.graph.nodes import Code, Seed, Source
+from sqlmill.graph.nodes import Code, Json, Seed, Source
 from sqlmill.sql.analysis.parsing import parse
 from sqlmill.sql.analysis.project import Analyzer, names_same
 from sqlmill.sql.analysis.values import NodeAnalysis
@@ -105,7 +109,7 @@ class DryRunDatabase(Database):
         return self._real.relations(schema) if self._real else []
 
     def columns(self, relation: Relation) -> list[Column]:
-        stored = self._reader().columns(relation) if self._real else []
+        stored = self._reader().catalog.columns(relation) if self._real else []
         if self._is_this(relation):
             return stored
         known = self._built_by_now(relation)
@@ -147,24 +151,13 @@ class DryRunDatabase(Database):
         return all(any(names_same(name, source) for source in sources) for name in read)
 
 
-class _DryRunConnection(Connection):
-    """All that a connection does by itself ends in `send`."""
-
-    has_transactions = False
-
-    def __init__(self, database: DryRunDatabase) -> None:
-        super().__init__(database.engine)
+class _DryRunCatalog(Catalog):
+    def __init__(self, executor: Executor, database: DryRunDatabase) -> None:
+        super().__init__(executor)
         self._database = database
 
-    def execute(self, sql: str, limit: int | None = None, send: Callable[[str], Response] | None = None) -> Response:
-        return self.send(sql, limit)
-
-    def send(self, sql: str, limit: int | None) -> Response:
-        response: Response = self._database.read(sql, lambda real: real.execute(sql, limit), gives_rows=True)
-        return response
-
     def describe(self, sql: str) -> list[Column]:
-        return list(self._database.read(sql, lambda real: real.describe(sql), gives_rows=False))
+        return list(self._database.read(sql, lambda real: real.catalog.describe(sql), gives_rows=False))
 
     def columns(self, relation: Relation) -> list[Column]:
         return self._database.columns(relation)
@@ -172,15 +165,35 @@ class _DryRunConnection(Connection):
     def list_relations(self, schema: Relation) -> dict[str, str]:
         return {str(each.identifier): str(each.type) for each in self._database.relations(schema)}
 
-    def catalog(self, database: str | None, schemas: Sequence[str]) -> NoReturn:
+    def tables(self, database: str | None, schemas: Sequence[str]) -> NoReturn:
         self._database.give_up("reads the catalog")
 
-    def load_csv(self, *arguments: Any, **named: Any) -> NoReturn:
-        self._database.give_up("sends a statement that may write")
+
+class _NoDriver(Driver):
+    def open(self) -> None: ...
+
+    def send(self, sql: str, limit: int | None, config: Json) -> NoReturn:
+        raise NotImplementedError("A dry run's statements go through the real connection.")
 
     def interrupt(self) -> None: ...
 
-    def close(self) -> None: ...
+
+class _DryRunConnection(Connection):
+    """All that a connection does by itself ends in `execute`."""
+
+    driver_class = _NoDriver
+
+    def __init__(self, database: DryRunDatabase) -> None:
+        super().__init__(database.engine, database.context)
+        self._database, self.catalog = database, _DryRunCatalog(self, database)
+        self.capabilities = replace(self.capabilities, has_transactions=False)
+
+    def execute(self, sql: str, limit: int | None = None, send: Send | None = None) -> Response:
+        response: Response = self._database.read(sql, lambda real: real.execute(sql, limit), gives_rows=True)
+        return response
+
+    def load_csv(self, *arguments: object, **named: object) -> NoReturn:
+        self._database.give_up("sends a statement that may write")
 
 
 def _untyped_column(kind: type[Column], on_type_read: Callable[[], None]) -> type[Column]:

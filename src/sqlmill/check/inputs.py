@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from sqlmill.context.results import open_seed
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import scope_for
-from sqlmill.engines.connection import CatalogTable
+from sqlmill.engines.catalog import CatalogTable
 from sqlmill.engines.engine import Key
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Built, Code, Hook, Model, Node, Seed, Snapshot, Source
@@ -80,7 +80,7 @@ class Inputs:
             is_settled &= not self._is_reshaped(origin)
         elif relation.external and self._connected:
             try:
-                names = [column.name for column in context.database.connection().columns(relation)]
+                names = [column.name for column in context.database.connection().catalog.columns(relation)]
             except DatabaseError:
                 names = None
         else:
@@ -125,7 +125,7 @@ class Inputs:
 
     def has_custom_materialization(self, node: Code) -> bool:
         context, name = self._context, node.materialized
-        is_own = name in context.engine.own_materializations
+        is_own = name in context.engine.capabilities.own_materializations
         found = context.workspace.macros.materialization(name, is_own, False)
         return isinstance(found, UserMacro) and node.resource_type != "test"
 

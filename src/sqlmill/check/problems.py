@@ -80,7 +80,7 @@ class Problems:
     def _statement_count(self, node: Code, sql: str) -> Problem | None:
         """A parser takes any number of statements, and a run puts them inside one."""
         try:
-            tokens = rules_for(self._context.engine.name).dialect.tokenize(sql)
+            tokens = rules_for(self._context.engine.dialect.name).dialect.tokenize(sql)
         except TokenError:
             return None
         if not tokens:
@@ -166,7 +166,7 @@ class Problems:
         if not self._study.connected or name.lower() in ctes or self._has_hooks or node.config.get("sql_header"):
             return None
         try:
-            if context.database.connection().columns(context.engine.relation(identifier=name)):
+            if context.database.connection().catalog.columns(context.engine.relation(identifier=name)):
                 return None
         except DatabaseError:
             return None

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from sqlmill.context.run_context import RunContext
-from sqlmill.engines.connection import CatalogTable, Connection
+from sqlmill.engines.catalog import CatalogTable
+from sqlmill.engines.connection import Connection
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Node, Source
@@ -33,7 +34,7 @@ def stored_tables(context: RunContext, nodes: Iterable[Node]) -> tuple[dict[str,
     connection, errors = database.connection(), []
     for name, relations in wanted.items():
         try:
-            tables = connection.catalog(name, sorted({relation.schema or "" for relation in relations.values()}))
+            tables = connection.catalog.tables(name, sorted({relation.schema or "" for relation in relations.values()}))
         except DatabaseError as error:
             errors.append(error.message)
             continue
@@ -60,7 +61,8 @@ def row_counts(connection: Connection, tables: Mapping[str, CatalogTable]) -> di
 
 
 def _count(connection: Connection, tables: list[tuple[str, Relation]]) -> dict[str, RowCount]:
-    counted = (f"(select count(*) from (select 1 from {name} limit {_EXACT_ROWS + 1}) as t)" for _, name in tables)
+    capped = (connection.engine.dialect.limit(f"select 1 from {name}", _EXACT_ROWS + 1) for _, name in tables)
+    counted = (f"(select count(*) from ({rows}) as t)" for rows in capped)
     if response := connection.attempt(f"select {', '.join(counted)}"):
         pairs = zip(tables, response.rows[0], strict=True)
         return {unique_id: RowCount(rows, True) for (unique_id, _), rows in pairs if rows <= _EXACT_ROWS}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -35,15 +34,12 @@ class CheckReport(Struct):
         return not self.errors
 
 
-@contextmanager
 def reading_session(
     command: str, options: Options | None, listener: Listener | None, writes_manifest: bool = False
-) -> Iterator[Session]:
+) -> AbstractContextManager[Session]:
     """A session that cannot write to the database, and whose Jinja renders as it does in a build."""
     # `flags.WHICH` is a command's last word.
-    with open_session(f"{command} as for build", options, listener, writes_manifest) as session:
-        session.context.engine.read_only = True
-        yield session
+    return open_session(f"{command} as for build", options, listener, writes_manifest, read_only=True)
 
 
 def check(options: Options | None = None, *, listener: Listener | None = None) -> CheckReport:

@@ -96,7 +96,7 @@ def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -
         if cte:
             from sqlmill.sql.analysis import select_cte
 
-            sql = select_cte(sql, cte, context.engine.name)
+            sql = select_cte(sql, cte, context.engine.dialect.name)
         if header := node.config.get("sql_header"):
             scope.connection.execute(header)
         response = scope.connection.preview(sql, limit)

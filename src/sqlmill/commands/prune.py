@@ -12,7 +12,8 @@ from sqlmill.commands.session import open_session
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.autocommit import COPIED, RENAMED
-from sqlmill.engines.connection import CatalogTable, Connection
+from sqlmill.engines.catalog import CatalogTable
+from sqlmill.engines.connection import Connection
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import UNTESTED, token_in
 from sqlmill.errors import DatabaseError, DataError, UsageError, suggest
@@ -103,7 +104,7 @@ class Survey:
         for _, schema in sorted(schemas.items()):
             # The catalog ignores a schema's case, so the listing says which relations are really this one's.
             if listed := database.relations(schema):
-                tables = self.connection.catalog(schema.database, [schema.schema or ""])
+                tables = self.connection.catalog.tables(schema.database, [schema.schema or ""])
                 by_name = {table.name: table for table in tables}
                 for relation in sorted(listed, key=lambda relation: relation.identifier or ""):
                     table = by_name.get(relation.identifier or "")
@@ -157,17 +158,19 @@ def _drop(connection: Connection, doomed: list[Relation], other_views: list[Rela
     def works(view: Relation) -> bool:
         return connection.attempt(f"select * from {view} where 1 = 0") is not None
 
-    for view in [] if connection.has_transactions else other_views:  # with no rollback, their text must tell
-        sql = connection.view_sql(view)
+    for view in (
+        [] if connection.capabilities.has_transactions else other_views
+    ):  # with no rollback, their text must tell
+        sql = connection.catalog.view_sql(view)
         if any(_reads(sql, relation) for relation in doomed) and works(view):
             raise DataError(f"The view {view.schema}.{view.identifier} would stop working.\nNothing was dropped.")
     # Some engines drop a table from under its views, so the views are tried before and after.
-    working = [view for view in other_views if connection.has_transactions and works(view)]
+    working = [view for view in other_views if connection.capabilities.has_transactions and works(view)]
     pending = sorted(doomed, key=lambda relation: relation.is_table)
     connection.begin()
     try:
         while pending:  # in as many rounds as it takes, since one may depend on another
-            refused = [relation for relation in pending if not connection.attempt(connection.drop_sql(relation))]
+            refused = [relation for relation in pending if not connection.attempt(connection.ddl.drop(relation))]
             if len(refused) == len(pending):
                 connection.drop(refused.pop())  # so that the engine says why
             pending = refused
@@ -176,7 +179,11 @@ def _drop(connection: Connection, doomed: list[Relation], other_views: list[Rela
         connection.commit()
     except (DataError, DatabaseError) as error:
         connection.rollback()
-        gone = [] if connection.has_transactions else [str(relation) for relation in doomed if relation not in pending]
+        gone = (
+            []
+            if connection.capabilities.has_transactions
+            else [str(relation) for relation in doomed if relation not in pending]
+        )
         # An engine's own hint is to use cascade, which is not on offer.
         cause = [line for line in error.message.splitlines() if "cascade" not in line.lower()] or [error.message]
         outcome = f"Only these were dropped: {', '.join(gone)}." if gone else "Nothing was dropped."

@@ -58,7 +58,7 @@ def without_appending_twice(runner: Runner, last: LastRun) -> Callable[[Node], R
             scope = scope_for(context, node)
             hooks = scope.lookup("post_hooks")
             with runner.holding(node):
-                for inside_transaction in (False,) if scope.connection.has_transactions else (True, False):
+                for inside_transaction in (False,) if scope.connection.capabilities.has_transactions else (True, False):
                     scope.call("run_hooks", hooks, inside_transaction=inside_transaction)
                 runner.after_build(node, scope)
                 scope.connection.commit()

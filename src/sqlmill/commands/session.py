@@ -76,14 +76,21 @@ def masking_errors(reporter: Reporter) -> Iterator[None]:
 
 
 def open_session(
-    command: str, options: Options | None, listener: Listener | None, writes_manifest: bool = True
+    command: str,
+    options: Options | None,
+    listener: Listener | None,
+    writes_manifest: bool = True,
+    read_only: bool = False,
 ) -> AbstractContextManager[Session]:
-    return session_of(new_invocation(command, options, listener), writes_manifest)
+    return session_of(new_invocation(command, options, listener), writes_manifest, read_only=read_only)
 
 
 @contextmanager
 def session_of(
-    invocation: Invocation, writes_manifest: bool = True, on_settings: Callable[[Settings], None] = lambda _: None
+    invocation: Invocation,
+    writes_manifest: bool = True,
+    on_settings: Callable[[Settings], None] = lambda _: None,
+    read_only: bool = False,
 ) -> Iterator[Session]:
     """Parse the project. On the way out, close the database and write the manifest.
 
@@ -105,7 +112,7 @@ def session_of(
             workspace = parser.parse()
         stack.callback(gc.unfreeze)
         settle_secrets(workspace, reads.environment | parser.reads.environment)
-        session = Session(workspace)
+        session = Session(workspace, read_only)
         stack.callback(session.context.database.close)
         if invocation.options.state or invocation.options.defer:
             _ = session.previous  # read before this run's own artifacts can replace it
@@ -147,10 +154,10 @@ def _start_log(settings: Settings, stack: ExitStack) -> None:
 
 
 class Session:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, read_only: bool = False) -> None:
         self.workspace, self.options = workspace, workspace.options
         self.manifest, self.reporter = workspace.manifest, workspace.reporter
-        self.context = RunContext(workspace, workspace.open_database())
+        self.context = RunContext(workspace, workspace.open_database(read_only))
         self._started = time.perf_counter()
 
     def resource_types(self, usual: Collection[str], allowed: Collection[str] | None = None) -> set[str]:
@@ -286,7 +293,7 @@ class Session:
         return writing.manifest_document(
             self.context.outputs.added_to_all(self.manifest),
             self.header("manifest/v12"),
-            engine.name,
+            engine.profile_type,
             {**quoting._asdict(), "column": None},
         )
 

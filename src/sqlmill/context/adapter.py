@@ -36,7 +36,7 @@ class Adapter:
         self._scope, self._engine, self._live = scope, scope.engine, scope.execute
 
     def type(self) -> str:
-        return self._engine.name
+        return self._engine.profile_type
 
     def dispatch(self, macro_name: str, macro_namespace: Any = None, packages: Any = None) -> Callable[..., Any]:
         if packages is not None or not isinstance(macro_namespace or "", str):
@@ -162,7 +162,7 @@ class Adapter:
         return self.list_relations(schema_relation.database, schema_relation.schema)
 
     def list_schemas(self, database: str) -> list[str]:
-        return self._scope.connection.list_schemas(str(database).strip('"')) if self._live else []
+        return self._scope.connection.catalog.list_schemas(str(database).strip('"')) if self._live else []
 
     def check_schema_exists(self, database: str, schema: str) -> bool:
         return schema.lower() in map(str.lower, self.list_schemas(database))
@@ -171,7 +171,7 @@ class Adapter:
         return self._scope.call("get_columns_in_relation", relation) if self._live else []
 
     def get_column_schema_from_query(self, sql: str) -> Sequence[Any]:
-        return self._scope.connection.describe(str(sql)) if self._live else []
+        return self._scope.connection.catalog.describe(str(sql)) if self._live else []
 
     def get_missing_columns(self, from_relation: Any, to_relation: Any) -> list[Any]:
         present = {column.name for column in self.get_columns_in_relation(to_relation)}
@@ -229,20 +229,20 @@ class Adapter:
         return str(self._scope.workspace.target_fields.get("external_root", "."))
 
     def location_exists(self, location: str) -> bool:
-        reading = f"select 1 from {self._engine.dialect.text(location)} limit 0"
+        reading = self._engine.dialect.limit(f"select 1 from {self._engine.dialect.text(location)}", 0)
         return self._live and self._scope.connection.attempt(reading) is not None
 
     def valid_incremental_strategies(self) -> list[str]:
-        return list(self._engine.strategies)
+        return list(self._engine.capabilities.strategies)
 
     def get_incremental_strategy_macro(self, model_context: Any, strategy: str) -> Any:
         strategy = strategy or "default"
         macro = self._scope.lookup(f"get_incremental_{strategy.replace('+', '_')}_sql")
         is_built_in = strategy in ("append", "delete+insert", "merge", "insert_overwrite", "microbatch")
-        if not callable(macro) or (is_built_in and strategy not in self._engine.strategies):
-            choices = ", ".join(self._engine.strategies)
+        if not callable(macro) or (is_built_in and strategy not in self._engine.capabilities.strategies):
+            choices = ", ".join(self._engine.capabilities.strategies)
             raise TemplateError(
-                f"The incremental strategy '{strategy}' is not valid here. {self._engine.name} has: {choices}."
+                f"The incremental strategy '{strategy}' is not valid here. {self._engine.profile_type} has: {choices}."
             )
         return macro
 

@@ -15,7 +15,7 @@ from sqlmill.graph.nodes import Seed
 if TYPE_CHECKING:
     from sqlmill import seeds
     from sqlmill.context.run_context import RunContext
-    from sqlmill.engines.connection import Response
+    from sqlmill.engines.driver import Response
 
 
 class AttributeDict(dict[str, Any]):

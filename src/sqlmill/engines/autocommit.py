@@ -7,13 +7,12 @@ follows from the relation's own, until the new ones are in place. Whoever finds 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
 from sqlmill.engines.column import Column
-from sqlmill.engines.connection import Connection, Response
-from sqlmill.engines.engine import Engine
+from sqlmill.engines.connection import Connection, Create
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import SCRATCH, SERIAL_DIGITS, TOKEN_DIGITS, token_in
 from sqlmill.errors import DatabaseError, DataError
@@ -24,58 +23,51 @@ RENAMED, COPIED = "__sqlmill_old", "__sqlmill_copy"
 
 
 class AutocommitConnection(Connection):
-    has_transactions = False
-    changes_rows_atomically = False
-
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
-        self._may_have_leftovers = False
+    _may_have_leftovers = False
 
     def way_to_replace(self, old: Relation | None, new: Relation) -> Way:
-        """`statement` holds that creating `new` is one statement, and that it replaces what is there."""
+        """`statement` means that creating `new` is one statement, which replaces what is there."""
         return "statement" if old is None or old.type == new.type else "rename"
 
-    def replace(self, old: Relation | None, new: Relation, create: Callable[[Relation], object]) -> None:
+    def replace(self, old: Relation | None, new: Relation, create: Create) -> None:
         way = self.way_to_replace(old, new)
-        with self._settling(new):
+        with self._recovering(new):
             if way == "statement":
                 create(new)
             elif way == "copy":
                 self._replace_keeping_a_copy(old, new, create)
             elif old is not None and new.is_view:  # making a view takes no time, and not every engine renames one
-                renamed = self._kept(old, new, RENAMED)
+                renamed = self.backup_relation(old, new, RENAMED)
                 self.rename(old, renamed)
                 create(new)
                 self.drop(renamed)
             else:
-                built = self.aside(new)
+                built = self.staging_relation(new)
                 create(built)
                 self.swap(old, built, new)
 
     def swap(self, old: Relation | None, built: Relation, new: Relation) -> None:
         self._may_have_leftovers = True
-        with self._settling(new):
+        with self._recovering(new):
             for sql in self.swap_sql(old, built, new):
                 self.execute(sql)
 
     def swap_sql(self, old: Relation | None, built: Relation, new: Relation) -> list[str]:
         if old is None or old.is_view:
-            return [*([self.drop_sql(old)] if old else []), self.rename_sql(built, new)]
-        renamed = self._kept(old, new, RENAMED)
-        return [self.rename_sql(old, renamed), self.rename_sql(built, new), self.drop_sql(renamed)]
+            return [*([self.ddl.drop(old)] if old else []), self.ddl.rename(built, new)]
+        renamed = self.backup_relation(old, new, RENAMED)
+        return [self.ddl.rename(old, renamed), self.ddl.rename(built, new), self.ddl.drop(renamed)]
 
-    def _kept(self, old: Relation, new: Relation, suffix: str) -> Relation:
-        """Where the old rows wait. It is spelt as the project spells the relation, since that is how it is sought."""
+    def backup_relation(self, old: Relation, new: Relation, suffix: str) -> Relation:
+        """A name for the old rows. It is spelt as the project spells the relation, since that is how it is sought."""
         self._may_have_leftovers = True
         return self._beside(new, suffix).replace(type=old.type)
 
-    def _replace_keeping_a_copy(
-        self, old: Relation | None, new: Relation, create: Callable[[Relation], object]
-    ) -> None:
+    def _replace_keeping_a_copy(self, old: Relation | None, new: Relation, create: Create) -> None:
         """For a table that cannot be renamed, or that must be made in the same place."""
-        copy = self._kept(old, new, COPIED) if old and old.is_table else None
+        copy = self.backup_relation(old, new, COPIED) if old and old.is_table else None
         if old and copy:
-            self.execute(self.create_table_sql(copy, f"select * from {old.render()}", self.config, temporary=True))
+            self.execute(self.ddl.create_table(copy, f"select * from {old.render()}", self.config, temporary=True))
         if old:
             self.drop(old)
         try:
@@ -89,26 +81,26 @@ class AutocommitConnection(Connection):
 
     @contextmanager
     def lock(self, relation: Relation, known: Relation | None) -> Iterator[Relation | None]:
-        """These engines have no lock to take. This is the moment to finish what a killed run left."""
-        names, run = [each.identifier or "" for each in self.listed(relation)], self.engine.run
+        """Finish what a killed run left of a replacement. These engines have no lock to take."""
+        names, run = [each.identifier or "" for each in self.context.cached_relations(relation)], self.engine.run
         if self._leftovers(relation, names):
             if any(
                 token != run.token and run.is_alive_here(token) for token in self._scratch(relation, names).values()
             ):
                 raise DataError(f"Another run is replacing {relation.render()}. Run again when it has ended.")
-            known = self._settle(relation)
-        with self._settling(relation):
+            known = self._recover(relation)
+        with self._recovering(relation):
             yield known
 
     @contextmanager
-    def _settling(self, relation: Relation) -> Iterator[None]:
+    def _recovering(self, relation: Relation) -> Iterator[None]:
         try:
             yield
         except Exception:
             if self._may_have_leftovers:
                 try:
                     with self.cleaning_up():
-                        self._settle(relation)
+                        self._recover(relation)
                 except DatabaseError:  # the server is gone, so the next run does it
                     self.engine.run.has_left_something = True
             raise
@@ -120,15 +112,15 @@ class AutocommitConnection(Connection):
         return {name: token for name in names if name[:-digits] == stem and (token := token_in(name))}
 
     def _leftovers(self, relation: Relation, names: Sequence[str]) -> list[str]:
-        """Where its old rows wait, and this run's scratch tables. Another run may still need its own."""
+        """The relation's backups, and this run's scratch tables. Another run may still need its own."""
         kept = [self._stored_name(self._beside(relation, suffix)) for suffix in (RENAMED, COPIED)]
         scratch = self._scratch(relation, names)
         return [name for name in names if name in kept or scratch.get(name) == self.engine.run.token]
 
-    def _settle(self, relation: Relation) -> Relation | None:
+    def _recover(self, relation: Relation) -> Relation | None:
         """Bring back the old rows if a replacement stopped half-way, and drop what is left over."""
         self._may_have_leftovers = False
-        kinds = self.list_relations(relation) or {}
+        kinds = self.catalog.list_relations(relation) or {}
         kind = kinds.get(self._stored_name(relation))
         for name in self._leftovers(relation, list(kinds)):
             leftover = relation.quote(identifier=True).replace(identifier=name, type=kinds[name])
@@ -143,14 +135,14 @@ class AutocommitConnection(Connection):
                 self.reporter.info(f"Put back {relation.render()}, whose replacement was not finished.", self.node)
             if not was_renamed:
                 self.drop(leftover)
-            self.on_dropped(leftover)
+            self.context.on_dropped(leftover)
         return relation.replace(type=kind) if kind else None
 
     def restore(self, copy: Relation, relation: Relation) -> None:
         """Make a table again from its copy. The relation has a type if something is in its place."""
         if relation.type:
             self.drop(relation)
-        self.execute(self.create_table_sql(relation, f"select * from {copy.render()}", self.config))
+        self.execute(self.ddl.create_table(relation, f"select * from {copy.render()}", self.config))
 
     def _stored_name(self, relation: Relation) -> str:
         return self.engine.fold(relation.identifier or "", relation.quote_policy.identifier)
@@ -162,58 +154,41 @@ class AutocommitConnection(Connection):
             stem = stem.encode()[: room - len(digest)].decode(errors="ignore") + digest
         return relation.replace(identifier=stem + suffix, limit=None, row_filter=None)
 
-    def aside(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
+    def staging_relation(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
         self._may_have_leftovers = True
         self.show_run_alive()
         return self._beside(relation, f"{suffix}_{self.engine.run.digits()}")
 
     def temporary(self, relation: Relation, suffix: str = SCRATCH) -> Relation:
         """A scratch table beside the relation."""
-        return self.aside(relation, suffix).replace(type="table")
-
-    def create_table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
-        return f"create table {relation.render()}"
-
-    def create_view_sql(self, relation: Relation, sql: str, config: Json) -> str:
-        return f"create or replace view {relation.render()} as\n{sql}\n"
-
-    def drop_sql(self, relation: Relation, cascade: bool = False) -> str:
-        return super().drop_sql(relation)  # views are bound when they are read, so nothing depends on a table
-
-    def rename_sql(self, relation: Relation, new: Relation) -> str:
-        whole = new if new.schema else relation.replace(identifier=new.identifier)
-        return f"alter {(relation.type or 'table').replace('_', ' ')} {relation.render()} rename to {whole.render()}"
-
-    def preview(self, sql: str, limit: int | None) -> Response:
-        return self.execute(sql, limit)  # a query around this one would be free to drop its order
-
-    def alter_type_sql(self, relation: Relation, column: Column, sql_type: str) -> str:
-        return f"alter table {relation.render()} alter column {column.quoted} set data type {sql_type}"
+        return self.staging_relation(relation, suffix).replace(type="table")
 
     def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
-        if self.attempt(self.alter_type_sql(relation, column, sql_type)):  # only some changes can be made in place
+        # Only some changes can be made in place.
+        if self.attempt(self.ddl.retype_column(relation, column, sql_type)):
             return
         retyped = f"{self.engine.dialect.cast(column.quoted, sql_type)} as {column.quoted}"
         is_it = column.name.lower().__eq__
         self.rewrite(
-            relation, [retyped if is_it(each.name.lower()) else each.quoted for each in self.columns(relation)]
+            relation, [retyped if is_it(each.name.lower()) else each.quoted for each in self.catalog.columns(relation)]
         )
 
     def rewrite(self, relation: Relation, columns: Sequence[str], config: Json | None = None) -> None:
         """Replace a table by some expressions of its own rows."""
         table, settings = relation.replace(type="table"), config or self.config
-        if policies := self.policies(table):
+        if policies := self.catalog.policies(table):
             raise DataError(
-                f"{self.engine.name} cannot change this column of {table.render()} in place. Writing the table anew "
-                f"would lose its {', '.join(policies)}, and any rows or values that are hidden from this run. "
-                "Cast the column to its stored type in the query, or have the table's columns changed by hand."
+                f"{self.engine.profile_type} cannot change this column of {table.render()} in place. "
+                f"Writing the table anew would lose its {', '.join(policies)}, and any rows or values that are hidden "
+                "from this run. Cast the column to its stored type in the query, "
+                "or have the table's columns changed by hand."
             )
         sql = f"select {', '.join(columns)} from {table.render()}"
         if self.way_to_replace(table, table) != "copy":
-            self.replace(table, table, lambda new: self.execute(self.create_table_sql(new, sql, settings)))
+            self.replace(table, table, lambda new: self.execute(self.ddl.create_table(new, sql, settings)))
             return
         rows = self.temporary(table)
-        self.execute(self.create_table_sql(rows, sql, settings, temporary=True))
+        self.execute(self.ddl.create_table(rows, sql, settings, temporary=True))
         with self.discarding(rows):
             staged = f"select * from {rows.render()}"
-            self.replace(table, table, lambda new: self.execute(self.create_table_sql(new, staged, settings)))
+            self.replace(table, table, lambda new: self.execute(self.ddl.create_table(new, staged, settings)))

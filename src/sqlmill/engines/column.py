@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 _SIZED = re.compile(r"([a-z ]+?)\s*\(\s*(\d+)\s*(?:,\s*(\d+)\s*)?\)", re.I)
 
@@ -21,26 +21,21 @@ class Column:
         "hugeint": 39,
         "uhugeint": 39,
     }
-    FLOATS: ClassVar[tuple[str, ...]] = (
-        "real",
-        "float4",
-        "float",
-        "double precision",
-        "double",
-        "float8",
-        "float64",
-    )
     SINGLES: ClassVar[tuple[str, ...]] = ("real", "float4", "float")  # those that have 32 bits
+    FLOATS: ClassVar[tuple[str, ...]] = (*SINGLES, "double precision", "double", "float8", "float64")
     DECIMALS: ClassVar[tuple[str, ...]] = ("numeric", "decimal")
     STRINGS: ClassVar[tuple[str, ...]] = ("text", "character varying", "character", "varchar", "string")
+    SIZED_STRING: ClassVar[str] = "character varying({size})"
+    UNSIZED_LENGTH: ClassVar[int] = 256  # what `string_size` gives for text that has no size
+    LITERAL: ClassVar[str] = "{value}::{type}"
 
     def __init__(
         self,
         column: str,
         dtype: str,
         char_size: int | None = None,
-        numeric_precision: Any = None,
-        numeric_scale: Any = None,
+        numeric_precision: int | None = None,
+        numeric_scale: int | None = None,
     ) -> None:
         self.column, self.dtype, self.char_size = column, dtype, char_size
         self.numeric_precision, self.numeric_scale = numeric_precision, numeric_scale
@@ -91,17 +86,22 @@ class Column:
             return "TEXT"
         return re.sub(r"\([\d, ]+\)", "", self.sql_type).upper()
 
+    @property
+    def _kind(self) -> str:
+        """The name by which the tables of types are searched."""
+        return self.dtype.lower()
+
     def is_string(self) -> bool:
-        return self.dtype.lower() in self.STRINGS
+        return self._kind in self.STRINGS
 
     def is_integer(self) -> bool:
-        return self.dtype.lower() in self.INTEGER_DIGITS
+        return self._kind in self.INTEGER_DIGITS
 
     def is_float(self) -> bool:
-        return self.dtype.lower() in self.FLOATS
+        return self._kind in self.FLOATS
 
     def is_numeric(self) -> bool:
-        return self.dtype.lower() in self.DECIMALS
+        return self._kind in self.DECIMALS
 
     def is_number(self) -> bool:
         return self.is_integer() or self.is_numeric() or self.is_float()
@@ -109,23 +109,23 @@ class Column:
     def string_size(self) -> int:
         if not self.is_string():
             raise TypeError("string_size() was called on a column that is not text")
-        return 256 if self.char_size is None else int(self.char_size)
+        return self.UNSIZED_LENGTH if self.char_size is None else int(self.char_size)
 
     def can_expand_to(self, other_column: Column) -> bool:
         return self.is_string() and other_column.is_string() and other_column.string_size() > self.string_size()
 
-    def literal(self, value: Any) -> str:
-        return f"{value}::{self.data_type}"
+    def literal(self, value: object) -> str:
+        return self.LITERAL.format(value=value, type=self.data_type)
 
     def flatten(self) -> list[Self]:
         return [self]
 
     @classmethod
     def string_type(cls, size: int) -> str:
-        return f"character varying({size})"
+        return cls.SIZED_STRING.format(size=size)
 
     @classmethod
-    def numeric_type(cls, dtype: str, precision: Any, scale: Any) -> str:
+    def numeric_type(cls, dtype: str, precision: object, scale: object) -> str:
         return dtype if precision is None or scale is None or "(" in dtype else f"{dtype}({precision},{scale})"
 
     def __eq__(self, other: object) -> bool:

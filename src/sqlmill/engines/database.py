@@ -5,28 +5,35 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from sqlmill.engines.connection import Connection
 from sqlmill.engines.engine import Engine, Key
+from sqlmill.engines.executor import ConnectionContext, Gate
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import BACKUP, token_in
 from sqlmill.errors import DatabaseError
 from sqlmill.events import Reporter
 
-if TYPE_CHECKING:
-    from sqlmill.engines.connection import Connection, Gate
-
 
 class Database:
     def __init__(
-        self, engine: Engine, reporter: Reporter, is_projects: Callable[[Relation], bool], gate: Gate | None = None
+        self,
+        engine: Engine,
+        reporter: Reporter,
+        is_built_by_project: Callable[[Relation], bool],
+        gate: Gate | None = None,
+        read_only: bool = False,
     ) -> None:
-        self.key, self._gate = engine.key, gate
-        self.engine, self._reporter, self._is_projects = engine, reporter, is_projects
+        self.engine, self.key = engine, engine.key
+        self.context = ConnectionContext(
+            reporter, read_only, gate, lambda sql: self.check(sql), is_built_by_project, self.dropped, self.relations
+        )
         self._connections: dict[int, Connection] = {}
         self._schemas: dict[Key, dict[str, Relation] | None] = {}
         self._comments: dict[Key, str] = {}
-        self._listing = threading.RLock()
+        self._locks: dict[Key, threading.RLock] = {}
         self.cancelled = False
         self.check: Callable[[str], None] = lambda sql: None  # raises if the SQL must not be sent
 
@@ -36,17 +43,21 @@ class Database:
         if connection is None:
             if self.cancelled:
                 raise DatabaseError("The run was cancelled.")
-            with self.engine.needing_driver():
-                connection = self._connections[threading.get_ident()] = self._connect()
-            connection.reporter, connection.is_projects = self._reporter, self._is_projects
-            connection.on_dropped, connection.cancelled = self.dropped, self.cancelled
-            connection.listed, connection.gate = self.relations, self._gate
-            connection.check = lambda sql: self.check(sql)  # it may be replaced later
+            connection = self._connections[threading.get_ident()] = self._connect(self.context)
+            connection.driver.cancelled = self.cancelled  # it may have come while the connection was opened
         return connection
 
-    def _connect(self) -> Connection:
+    def private_connection(self) -> Connection:
+        """A new connection that has no gate and reports nothing. The caller must close it."""
+        return self._connect(replace(self.context, gate=None, reporter=Reporter()))
+
+    def _connect(self, context: ConnectionContext) -> Connection:
+        from pkgutil import resolve_name
+
         try:
-            return self.engine.connect()
+            with self.engine.needing_driver():
+                kind: type[Connection] = resolve_name(self.engine.connection_class)
+                return kind(self.engine, context)
         except DatabaseError as error:  # the profile is at fault, not the node that first needed the database
             raise error.at(self.engine.target.path, self.engine.target.line) from None
 
@@ -63,7 +74,7 @@ class Database:
             connection.commit()
             return
         connection.rollback()
-        if connection.is_broken:
+        if connection.driver.is_broken:
             self._connections.pop(threading.get_ident()).close()
 
     def cancel(self) -> None:
@@ -71,9 +82,9 @@ class Database:
         self.cancelled = True
         for thread, connection in list(self._connections.items()):
             if thread != threading.get_ident():
-                connection.cancelled = True
-                with suppress(DatabaseError):
-                    connection.interrupt()
+                connection.driver.cancelled = True
+                with suppress(*connection.driver.errors):
+                    connection.driver.interrupt()
 
     def close(self) -> None:
         while self._connections:
@@ -81,22 +92,26 @@ class Database:
         self.engine.close()
         self.engine.run.close()
 
+    def _lock(self, schema: Key) -> threading.RLock:
+        """Each schema has its own, so that threads list different schemas side by side."""
+        return self._locks.get(schema) or self._locks.setdefault(schema, threading.RLock())
+
     def _listed(self, relation: Relation) -> dict[str, Relation] | None:
         schema = relation.replace(identifier=None, limit=None, row_filter=None)
         key = self.key(schema)
-        with self._listing:
+        with self._lock(key):
             if key not in self._schemas:
                 self._schemas[key] = self._list(schema)
             return self._schemas[key]
 
     def _list(self, schema: Relation) -> dict[str, Relation] | None:
         connection = self.connection()
-        found = connection.list_relations(schema)
+        found = connection.catalog.list_relations(schema)
         if found is None:
             return None
         named = schema.quote(identifier=True).include(identifier=True)
         return {
-            self.engine.fold(name, True): connection.detailed(named.replace(identifier=name, type=kind))
+            self.engine.fold(name, True): connection.catalog.detailed(named.replace(identifier=name, type=kind))
             for name, kind in found.items()
         }
 
@@ -113,7 +128,7 @@ class Database:
         """As it was when this run first read it."""
         key = self.key(relation)
         if key not in self._comments and (existing := self.find(relation)):
-            for name, comment in self.connection().comments(existing).items():
+            for name, comment in self.connection().catalog.comments(existing).items():
                 self._comments.setdefault((*key[:2], self.engine.fold(name, True)), comment or "")
         return self._comments.get(key, "")
 
@@ -126,23 +141,25 @@ class Database:
         for relation in self.relations(schema):
             name = relation.identifier or ""
             # With no transaction around its renames, a custom materialization's backup may be the only copy.
-            is_needed = BACKUP in name.lower() and not connection.has_transactions
-            if (token := token_in(name)) is None or is_needed or self._is_projects(relation):
+            is_needed = BACKUP in name.lower() and not connection.capabilities.has_transactions
+            if (token := token_in(name)) is None or is_needed or self.context.is_built_by_project(relation):
                 continue
-            if self.engine.run.has_ended(token, connection.claim):
+            if self.engine.run.has_ended(token, connection.try_lock):
                 pending.append(relation)
-        while dropped := [relation for relation in pending if connection.attempt(connection.drop_sql(relation))]:
+        while dropped := [relation for relation in pending if connection.attempt(connection.ddl.drop(relation))]:
             for relation in dropped:  # in rounds, since one may be a view of another
                 pending.remove(relation)
                 self.dropped(relation)
-                self._reporter.info(f"Dropped {relation.schema}.{relation.identifier}, which a stopped run had left.")
+                connection.reporter.info(
+                    f"Dropped {relation.schema}.{relation.identifier}, which a stopped run had left."
+                )
 
     def schema_created(self, relation: Relation) -> None:
         self._schemas[self.key(relation.without_identifier())] = {}
 
     def added(self, relation: Relation) -> None:
         key = self.key(relation.without_identifier())
-        with self._listing:
+        with self._lock(key):
             if (listed := self._schemas.get(key)) is not None:
                 listed[self.key(relation)[2]] = relation
             else:
@@ -153,6 +170,6 @@ class Database:
 
     def forget(self, schema: Relation | None = None) -> None:
         """List a schema, or every schema, afresh when it is next asked about."""
-        with self._listing:
-            for key in [self.key(schema.without_identifier())] if schema else list(self._schemas):
+        for key in [self.key(schema.without_identifier())] if schema else [*self._locks, *self._schemas]:
+            with self._lock(key):
                 self._schemas.pop(key, None)

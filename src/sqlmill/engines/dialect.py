@@ -1,4 +1,4 @@
-"""SQL text that differs between engines.
+"""Expressions and literals that differ between engines.
 
 Every method of `CrossDatabase` is one of dbt's cross-database macros, with dbt's argument names.
 The defaults are standard SQL, or PostgreSQL's where the standard has none.
@@ -6,36 +6,56 @@ The defaults are standard SQL, or PostgreSQL's where the standard has none.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import re
+from collections.abc import Callable, Sequence
+from inspect import Parameter, Signature
+from typing import ClassVar
 
-from sqlmill.errors import TemplateError
+from sqlmill.errors import SqlmillError, TemplateError
 
 # Macros pass whatever Jinja gave them: text, numbers or relations. All of it is SQL.
-Sql = Any
+Sql = object
+DATEADD = "datepart interval from_date_or_timestamp"  # its parameters
+
+
+def template(text: str, parameters: str = "") -> Callable[..., str]:
+    """A method that puts its arguments into `text`. `parameters` names them in order, if `text` has another order."""
+    names = dict.fromkeys(parameters.split() or re.findall(r"\{(\w+)\}", text))
+    signature = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", *names)])
+
+    def method(*args: Sql, **kwargs: Sql) -> str:
+        return text.format_map(signature.bind(*args, **kwargs).arguments)
+
+    vars(method)["__signature__"] = signature
+    return method
 
 
 class CrossDatabase:
-    def type_string(self) -> str:
-        return "TEXT"
-
-    def type_timestamp(self) -> str:
-        return "timestamp"
-
-    def type_float(self) -> str:
-        return "float"
-
-    def type_numeric(self) -> str:
-        return "numeric(28,6)"
-
-    def type_bigint(self) -> str:
-        return "bigint"
-
-    def type_int(self) -> str:
-        return "integer"
-
-    def type_boolean(self) -> str:
-        return "boolean"
+    type_string = template("TEXT")
+    type_timestamp = template("timestamp")
+    type_float = template("float")
+    type_numeric = template("numeric(28,6)")
+    type_bigint = template("bigint")
+    type_int = template("integer")
+    type_boolean = template("boolean")
+    any_value = template("any_value({expression})")
+    bool_or = template("bool_or({expression})")
+    array_append = template("array_append({array}, {new_element})")
+    array_concat = template("array_cat({array_1}, {array_2})")
+    length = template("length({expression})")
+    position = template("position({substring_text} in {string_text})")
+    replace = template("replace({field}, {old_chars}, {new_chars})")
+    right = template("right({string_text}, {length_expression})")
+    split_part = template("split_part({string_text}, {delimiter_text}, {part_number})")
+    string_literal = template("'{value}'")
+    equals = template("(({expr1}) is not distinct from ({expr2}))")
+    except_ = template("except")
+    intersect = template("intersect")
+    current_timestamp = template("now()")
+    current_timestamp_backcompat = template("current_timestamp::timestamp")
+    current_timestamp_in_utc_backcompat = template("(current_timestamp at time zone 'utc')::timestamp")
+    date_trunc = template("date_trunc('{datepart}', {date})")
+    _escaped_quote = "''"
 
     def cast(self, field: Sql, type: Sql) -> str:
         return f"cast({field} as {type})"
@@ -45,12 +65,6 @@ class CrossDatabase:
 
     def cast_bool_to_text(self, field: Sql) -> str:
         return self.cast(field, self.type_string())
-
-    def any_value(self, expression: Sql) -> str:
-        return f"any_value({expression})"
-
-    def bool_or(self, expression: Sql) -> str:
-        return f"bool_or({expression})"
 
     def listagg(
         self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
@@ -63,56 +77,14 @@ class CrossDatabase:
     def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "integer") -> str:
         return f"array[{', '.join(map(str, inputs))}]" if inputs else f"array[]::{data_type}[]"
 
-    def array_append(self, array: Sql, new_element: Sql) -> str:
-        return f"array_append({array}, {new_element})"
-
-    def array_concat(self, array_1: Sql, array_2: Sql) -> str:
-        return f"array_cat({array_1}, {array_2})"
-
     def concat(self, fields: Sequence[Sql]) -> str:
         return " || ".join(map(str, fields))
 
     def hash(self, field: Sql) -> str:
         return f"md5({self.cast(field, self.type_string())})"
 
-    def length(self, expression: Sql) -> str:
-        return f"length({expression})"
-
-    def position(self, substring_text: Sql, string_text: Sql) -> str:
-        return f"position({substring_text} in {string_text})"
-
-    def replace(self, field: Sql, old_chars: Sql, new_chars: Sql) -> str:
-        return f"replace({field}, {old_chars}, {new_chars})"
-
-    def right(self, string_text: Sql, length_expression: Sql) -> str:
-        return f"right({string_text}, {length_expression})"
-
-    def split_part(self, string_text: Sql, delimiter_text: Sql, part_number: Sql) -> str:
-        return f"split_part({string_text}, {delimiter_text}, {part_number})"
-
     def escape_single_quotes(self, expression: Sql) -> str:
-        return str(expression).replace("'", "''")
-
-    def string_literal(self, value: Sql) -> str:
-        return f"'{value}'"
-
-    def equals(self, expr1: Sql, expr2: Sql) -> str:
-        return f"(({expr1}) is not distinct from ({expr2}))"
-
-    def except_(self) -> str:
-        return "except"
-
-    def intersect(self) -> str:
-        return "intersect"
-
-    def current_timestamp(self) -> str:
-        return "now()"
-
-    def current_timestamp_backcompat(self) -> str:
-        return "current_timestamp::timestamp"
-
-    def current_timestamp_in_utc_backcompat(self) -> str:
-        return "(current_timestamp at time zone 'utc')::timestamp"
+        return str(expression).replace("'", self._escaped_quote)
 
     def snapshot_get_time(self) -> str:
         return f"{self.current_timestamp()}::timestamp"
@@ -120,11 +92,8 @@ class CrossDatabase:
     def snapshot_string_as_time(self, timestamp: Sql) -> str:
         return self.cast(f"'{timestamp}'", self.type_timestamp())
 
-    def date(self, year: Sql, month: Sql, day: Sql) -> str:
+    def date(self, year: int | str, month: int | str, day: int | str) -> str:
         return self.cast(f"'{int(year):04}-{int(month):02}-{int(day):02}'", "date")
-
-    def date_trunc(self, datepart: Sql, date: Sql) -> str:
-        return f"date_trunc('{datepart}', {date})"
 
     def dateadd(self, datepart: Sql, interval: Sql, from_date_or_timestamp: Sql) -> str:
         step = "3 month" if str(datepart).lower() == "quarter" else f"1 {datepart}"
@@ -161,17 +130,46 @@ class CrossDatabase:
 class Dialect(CrossDatabase):
     """Adds the SQL that sqlmill's own materializations need."""
 
+    name: ClassVar[str] = ""  # sqlglot's for it, by which SQL is read and scripts are cut into statements
+    # Words that look like a column and are a function when they are not quoted.
+    bare_functions: ClassVar[frozenset[str]] = frozenset(
+        {"user", "current_user", "session_user", "current_role", "current_schema", "current_catalog"}
+        | {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
+    )
+    escapes: ClassVar[dict[str, str]] = {}  # what a literal cannot hold as it is, apart from a quote
+    seed_types: ClassVar[dict[str, str]] = {}  # by the kind of a seed's column, where standard SQL's will not do
+    exact_types: ClassVar[dict[str, str]] = {}  # what the engine makes of a type's name, where standard SQL differs
+    timestamp_literal: ClassVar[str] = "{}"
+
+    def unsupported(self, feature: str) -> SqlmillError:
+        return SqlmillError(f"{self.name or 'This engine'} does not support {feature}.")
+
+    def limit(self, select: str, count: Sql) -> str:
+        """Cut a SELECT that has no limit of its own to its first rows."""
+        return f"{select} limit {count}"
+
+    def first_rows(self, query: Sql, count: Sql) -> str:
+        """As `limit`, for any query."""
+        return self.limit(f"select * from (\n{query}\n) as limited", count)
+
+    def no_rows(self, query: Sql) -> str:
+        """A query with another's columns, which the engine need not run."""
+        return self.limit(f"select * from (\n{query}\n) as __dbt_sbq where false", 0)
+
     def text(self, value: object) -> str:
         """Any text, as a literal that stays text."""
-        return f"'{self.escape_single_quotes(value)}'"
+        text = str(value)
+        for plain, escaped in self.escapes.items():
+            text = text.replace(plain, escaped)
+        return f"'{self.escape_single_quotes(text)}'"
 
     def timestamp(self, iso_text: str) -> str:
         """A UTC moment, as a literal that compares with a date or a timestamp of either kind."""
-        return self.text(iso_text)
+        return self.timestamp_literal.format(self.text(iso_text))
 
     def try_cast(self, value: str, sql_type: str) -> str:
         """A cast that gives null instead of failing, where the engine has one."""
-        return self.cast(value, sql_type)
+        return self.safe_cast(value, sql_type)
 
     def keys_match(self, stored: str, incoming: str, sql_type: str | None) -> str:
         """Null-safe equality that the engine can still join by hash."""
@@ -204,7 +202,7 @@ class Dialect(CrossDatabase):
         """The start or the end of a `date_spine`."""
         return date
 
-    def fixture(self, value: Any, sql_type: str) -> str:
+    def fixture(self, value: object, sql_type: str) -> str:
         """A value from a unit test's rows, as YAML gave it."""
         if isinstance(value, str) or hasattr(value, "isoformat"):
             return self.from_text(self.text(value), sql_type)
@@ -215,10 +213,9 @@ class Dialect(CrossDatabase):
         return f"decimal({precision},{scale})" if precision and precision <= 38 else None
 
     def exact_type(self, declared: str) -> str:
-        """What the engine makes of a type's name, where that differs from standard SQL."""
-        return declared
+        return self.exact_types.get(declared.strip().lower(), declared)
 
     def seed_type(self, kind: str, precision: int, scale: int) -> str:
         exact = self.decimal(precision, scale) or self.type_string()
-        named = {"text": self.type_string(), "float": "double precision", "decimal": exact}
+        named = {"text": self.type_string(), "float": "double precision", "decimal": exact} | self.seed_types
         return named.get(kind, kind)

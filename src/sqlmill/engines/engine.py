@@ -4,74 +4,59 @@ from __future__ import annotations
 
 import shlex
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, ClassVar, TypeVar
 
+from msgspec import structs
+
+from sqlmill.engines.capabilities import Capabilities
 from sqlmill.engines.column import Column
+from sqlmill.engines.ddl import Ddl
 from sqlmill.engines.dialect import Dialect
+from sqlmill.engines.profile import Profile
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import Run
-from sqlmill.errors import closest, suggest
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.project.profile import Target
 
-if TYPE_CHECKING:
-    from sqlmill.engines.connection import Connection
-
 Key = tuple[str, str, str]
+T = TypeVar("T")
 
 
-class Engine(ABC):
-    """A subclass imports its driver only in `connect`, so that `parse` and `ls` never load it."""
+class Engine:
+    """A subclass's module imports no driver, so that `parse` and `ls` never load one."""
 
-    name: ClassVar[str]  # a profile's `type`, the prefix of dispatched macros, and sqlglot's dialect
+    profile_type: ClassVar[str]  # a profile's `type`
+    parents: ClassVar[tuple[str, ...]] = ()  # the types whose macros serve this one too, nearest first
+    profile_class: ClassVar[type[Profile]]
+    connection_class: ClassVar[str]  # as `module:Class`, which `Database` imports when it first connects
+    capabilities = Capabilities()
     dialect: ClassVar[Dialect] = Dialect()
+    ddl: ClassVar[type[Ddl]] = Ddl
     relation: ClassVar[type[Relation]] = Relation
     column: ClassVar[type[Column]] = Column
-
     # What to install for the driver, if it does not come with the engine.
     requirement: ClassVar[str | None] = None
     starter_profile: ClassVar[tuple[str, ...]] = ()  # the lines that `init` writes under the target
-
-    default_strategy: ClassVar[str] = "delete+insert"
-    strategies: ClassVar[tuple[str, ...]] = ("append", "delete+insert", "merge", "microbatch")
-    merges_batches: ClassVar[bool] = False  # as in its dbt adapter, a batch with a key deletes no row of another key
-    materializations: ClassVar[tuple[str, ...]] = ("view", "table", "incremental")
-    # Built-in materializations that only an override written for this engine replaces, as in its dbt adapter.
-    own_materializations: ClassVar[tuple[str, ...]] = ()
-    constraints: ClassVar[tuple[str, ...]] = (
-        "check",
-        "not_null",
-        "unique",
-        "primary_key",
-        "foreign_key",
-        "custom",
-    )
-    has_grants: ClassVar[bool] = True
-    runs_python: ClassVar[bool] = False
-    # Configs that this engine acts on, and those that would change a result but that it does not.
-    configs: ClassVar[tuple[str, ...]] = ()
-    refused_configs: ClassVar[tuple[str, ...]] = ()
     config_aliases: ClassVar[dict[str, str]] = {}  # this engine's own names for dbt's configs
-    # Words that look like a column and are a function when they are not quoted.
-    bare_functions: ClassVar[frozenset[str]] = frozenset(
-        {"user", "current_user", "session_user", "current_role", "current_schema", "current_catalog"}
-        | {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
-    )
+    ignores_case: ClassVar[bool] = False  # even in a quoted name
 
-    database: str | None
-    schema: str
     remark = ""  # about the target, for the start of a run
-    read_only = False  # set before the first connection, by commands that promise to write nothing
 
     def __init__(self, target: Target) -> None:
-        self.target, self.run = target, Run()
+        self.target, self.run, self.profile = target, Run(), self.profile_class.read(target)
+        place = structs.asdict(self.profile)
+        self.database: str | None = place.get("database")
+        self.schema: str = place["schema"]
+        self._shared: Any = None
+        self._opening, self._closing = threading.Lock(), ExitStack()
 
-    @abstractmethod
-    def connect(self) -> Connection:
-        """A new connection. It may be called from several threads."""
+    @property
+    def dispatch_prefixes(self) -> tuple[str, ...]:
+        """Those of dispatched macros, in the order in which they are tried."""
+        return (self.profile_type, *self.parents, "default")
 
     @contextmanager
     def needing_driver(self) -> Iterator[None]:
@@ -82,22 +67,30 @@ class Engine(ABC):
             if self.requirement is None:
                 raise
             command = shlex.join([sys.executable, "-m", "pip", "install", self.requirement])
-            raise self.target.error(f"{self.name} needs its driver ({error}). Install it with:\n  {command}") from None
+            raise self.target.error(
+                f"{self.profile_type} needs its driver ({error}). Install it with:\n  {command}"
+            ) from None
 
-    @abstractmethod
     def public_settings(self) -> Json:
         """The keys of Jinja's `target` that come from the profile. Never a credential."""
+        return self.profile.public_settings()
 
-    def secrets(self) -> list[str]:
-        """The profile's credentials, to be masked wherever they would be shown."""
-        return []
-
-    def place(self) -> object:
-        """Equal for two targets whose relations one connection can read."""
+    def address(self) -> object:
+        """Where the database is. It is equal for two targets whose relations one connection can read."""
         return None
 
-    def close(self) -> None:  # noqa: B027
-        """Release whatever the connections share."""
+    def shared(self, open: Callable[[], T], close: Callable[[T], object]) -> T:
+        """The one client or session that all connections use. The first call opens it."""
+        with self._opening:
+            if self._shared is None:
+                self._shared = open()
+                self._closing.callback(close, self._shared)
+            opened: T = self._shared
+            return opened
+
+    def close(self) -> None:
+        self._shared = None
+        self._closing.close()
 
     def unaliased(self, settings: Json | None) -> Json:
         """A node's config, a source's keys or a `quoting`, with dbt's names in place of this engine's own."""
@@ -106,12 +99,12 @@ class Engine(ABC):
         return {self.config_aliases.get(key, key): value for key, value in settings.items()}
 
     def external_source(self, source: Source) -> str | None:
-        """SQL that stands in for a source that is not a relation."""
+        """SQL to read in place of a source that is not a relation."""
         return None
 
     def fold(self, name: str, quoted: bool) -> str:
         """A name as the engine compares it."""
-        return name if quoted else name.lower()
+        return name if quoted and not self.ignores_case else name.lower()
 
     def key(self, relation: Relation) -> Key:
         """Equal for any two spellings of one relation."""
@@ -133,37 +126,3 @@ class Engine(ABC):
     def contract_columns(self, documented: dict[str, Json]) -> dict[str, Json]:
         """The table's columns, from those that a contract lists."""
         return documented
-
-    def read_settings(self, known: Collection[str], required: Collection[str], **aliases: str) -> Json:
-        """The target's keys under their main names, refusing missing and misspelt ones."""
-        settings: dict[str, Any] = {}
-        for key, value in self.target.settings.items():
-            settings[aliases.get(key, key)] = value
-            if aliases.get(key, key) not in known and (meant := closest(key, [*known, *aliases, "threads"], 0.8)):
-                raise self.target.error(f"unknown key '{key}'. Did you mean '{meant}'?")
-        self.require(settings, required, self.name)
-        return settings
-
-    def require(self, settings: Json, keys: Collection[str], purpose: str) -> None:
-        if missing := [key for key in keys if settings.get(key) is None]:
-            raise self.target.error(f"'{missing[0]}' is required for {purpose}.")
-
-    def read_numbers(self, settings: Json, *keys: str) -> None:
-        """Make numbers of the keys that are set, since env_var() gives text."""
-        for key in keys:
-            if settings.get(key) is not None:
-                if not str(settings[key]).isdecimal():
-                    raise self.target.error(f"'{key}' must be a whole number.")
-                settings[key] = int(settings[key])
-
-    def read_switches(self, settings: Json, *keys: str) -> None:
-        for key in keys:
-            if settings.get(key) is not None:
-                settings[key] = self.read_choice(settings, key, ("true", "false")) == "true"
-
-    def read_choice(self, settings: Json, key: str, choices: Collection[str]) -> str:
-        value = str(settings[key]).lower()
-        if value not in choices:
-            hint = suggest(value, choices) or f" Use one of: {', '.join(choices)}."
-            raise self.target.error(f"'{key}' cannot be '{settings[key]}'.{hint}")
-        return value

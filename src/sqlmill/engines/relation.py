@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
+from sqlmill.engines.dialect import Dialect
+
 PARTS = ("database", "schema", "identifier")
 
 
@@ -18,7 +20,7 @@ class Policy(NamedTuple):
     def get_part(self, key: str) -> bool:
         return bool(getattr(self, key))
 
-    def updated(self, changes: Policy | Mapping[str, Any] | None) -> Policy:
+    def updated(self, changes: Policy | Mapping[str, object] | None) -> Policy:
         if not changes:
             return self
         if isinstance(changes, Policy):
@@ -33,9 +35,20 @@ class NamePath(NamedTuple):
     identifier: str | None
 
 
-class Relation(Mapping[str, Any]):
+class _HasType:
+    """A property that says whether a relation has one of some types."""
+
+    def __init__(self, *types: str) -> None:
+        self._types = types
+
+    def __get__(self, relation: Relation | None, owner: object) -> bool:
+        return relation is not None and relation.type in self._types
+
+
+class Relation(Mapping[str, object]):
     """Immutable. It is a Mapping because packages recognise relations with `is mapping`."""
 
+    dialect: ClassVar[Dialect] = Dialect()  # set it where the engine's dialect has a `limit` of its own
     quote_character: ClassVar[str] = '"'
     default_quoting: ClassVar[Policy] = Policy()
     default_inclusion: ClassVar[Policy] = Policy()
@@ -66,16 +79,16 @@ class Relation(Mapping[str, Any]):
         schema: str | None = None,
         identifier: str | None = None,
         type: str | None = None,
-        **policies: Any,
+        **policies: object,
     ) -> Self:
         # Jinja's undefined is falsy, and means the same as none here.
         return cls(database or None, schema or None, identifier or None, type or None).incorporate(**policies)
 
     @classmethod
-    def create_from(cls, quoting: Any, relation_config: Any, **changes: Any) -> Self:
+    def create_from(cls, quoting: object, relation_config: object, **changes: Any) -> Self:
         node = relation_config
 
-        def get(key: str) -> Any:
+        def get(key: str) -> str | None:
             return node.get(key) if isinstance(node, Mapping) else getattr(node, key, None)
 
         return cls.create(get("database"), get("schema"), get("identifier") or get("alias"), **changes)
@@ -84,7 +97,7 @@ class Relation(Mapping[str, Any]):
     def get_default_quote_policy(cls) -> Policy:
         return cls.default_quoting
 
-    def to_dict(self, omit_none: bool = False) -> dict[str, Any]:
+    def to_dict(self, omit_none: bool = False) -> dict[str, object]:
         parts = {name: getattr(self, name)._asdict() for name in ("path", "quote_policy", "include_policy")}
         return parts if omit_none and self.type is None else parts | {"type": self.type}
 
@@ -92,7 +105,7 @@ class Relation(Mapping[str, Any]):
     def add_ephemeral_prefix(name: str) -> str:
         return f"__dbt__cte__{name}"
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         copy = object.__new__(self.__class__)
         copy.__dict__ = self.__dict__ | changes
         return copy
@@ -106,10 +119,10 @@ class Relation(Mapping[str, Any]):
     def replace_path(self, **parts: str | None) -> Self:
         return self.replace(**parts)
 
-    def include(self, database: Any = None, schema: Any = None, identifier: Any = None) -> Self:
+    def include(self, database: object = None, schema: object = None, identifier: object = None) -> Self:
         return self.incorporate(include_policy={"database": database, "schema": schema, "identifier": identifier})
 
-    def quote(self, database: Any = None, schema: Any = None, identifier: Any = None) -> Self:
+    def quote(self, database: object = None, schema: object = None, identifier: object = None) -> Self:
         return self.incorporate(quote_policy={"database": database, "schema": schema, "identifier": identifier})
 
     def without_identifier(self) -> Self:
@@ -122,7 +135,7 @@ class Relation(Mapping[str, Any]):
     def information_schema_only(self) -> Self:
         return self.information_schema()
 
-    def matches(self, database: Any = None, schema: Any = None, identifier: Any = None) -> bool:
+    def matches(self, database: object = None, schema: object = None, identifier: object = None) -> bool:
         pairs = zip((database, schema, identifier), self.path, strict=True)
         return all(wanted is None or str(wanted).lower() == str(own).lower() for wanted, own in pairs)
 
@@ -143,16 +156,18 @@ class Relation(Mapping[str, Any]):
 
     def __str__(self) -> str:
         if self.limit == 0:
-            return self._subquery("where false limit 0", "limit")
-        return self._subquery(f"where {self.row_filter}", "et_filter") if self.row_filter else self.render()
+            return self._subquery(self.dialect.limit(f"select * from {self.render()} where false", 0), "limit")
+        if self.row_filter:
+            return self._subquery(f"select * from {self.render()} where {self.row_filter}", "et_filter")
+        return self.render()
 
     def render_limited(self) -> str:
         return str(self)
 
-    def _subquery(self, clause: str, purpose: str) -> str:
+    def _subquery(self, select: str, purpose: str) -> str:
         name = "".join(c if c.isalnum() else "_" for c in self.identifier or "")
         alias = f" _dbt_{purpose}_subq_{name}" if self.subquery_needs_alias else ""
-        return f"(select * from {self.render()} {clause}){alias}"
+        return f"({select}){alias}"
 
     @property
     def path(self) -> NamePath:
@@ -163,36 +178,15 @@ class Relation(Mapping[str, Any]):
         return self.identifier
 
     table = name
+    is_table = _HasType("table")
+    is_view = _HasType("view")
+    is_cte = _HasType("cte")
+    is_materialized_view = _HasType("materialized_view")
+    is_function = _HasType("function")
+    can_be_renamed = _HasType("table", "view", "materialized_view")
+    can_be_replaced = _HasType("table", "view")
 
-    @property
-    def is_table(self) -> bool:
-        return self.type == "table"
-
-    @property
-    def is_view(self) -> bool:
-        return self.type == "view"
-
-    @property
-    def is_cte(self) -> bool:
-        return self.type == "cte"
-
-    @property
-    def is_materialized_view(self) -> bool:
-        return self.type == "materialized_view"
-
-    @property
-    def is_function(self) -> bool:
-        return self.type == "function"
-
-    @property
-    def can_be_renamed(self) -> bool:
-        return self.type in ("table", "view", "materialized_view")
-
-    @property
-    def can_be_replaced(self) -> bool:
-        return self.type in ("table", "view")
-
-    def __getitem__(self, key: str) -> Any:
+    def __getitem__(self, key: str) -> object:
         if key == "metadata":
             return {"type": type(self).__name__}
         if key in (*PARTS, "name", "table", "type", "path", "quote_policy", "include_policy"):

@@ -28,7 +28,7 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 def token_in(name: str) -> str | None:
-    """Of the run that made a working relation. None for any other relation."""
+    """The token of the run that made a working relation. None for any other relation."""
     found = _WORKING.search(name)
     return found and (found[1] or found[2])[:TOKEN_DIGITS].lower()
 
@@ -91,11 +91,11 @@ class Run:
             return False
         return True
 
-    def has_ended(self, token: str, claim: Callable[[str], bool | None]) -> bool:
-        """`claim` tries for the lock that a run holds in the database, as `Connection.claim` does."""
+    def has_ended(self, token: str, try_lock: Callable[[str], bool | None]) -> bool:
+        """Whether another run is over. `try_lock` tries for the lock that a run holds in the database."""
         if token == self.token:
             return False
         if (is_alive := self.is_alive_here(token)) is not None:
             return not is_alive
-        is_free = claim(token)
+        is_free = try_lock(token)
         return time.time() - int(token[:8], 16) > _ABANDONED_SECONDS if is_free is None else is_free

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
+from sqlmill.engines.executor import Executor
 from sqlmill.graph.nodes import Json
-
-if TYPE_CHECKING:
-    from sqlmill.engines.connection import Connection
 
 # Users' predicates name the two sides by these aliases.
 STORED, INCOMING = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
@@ -66,11 +64,11 @@ def all_of(conditions: Sequence[str]) -> str:
 class Writer:
     """Plain DML, for an engine that can run several statements as one."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Executor) -> None:
         self.connection, self.dialect = connection, connection.engine.dialect
 
     def together(self, statements: Sequence[str]) -> str:
-        """The node's transaction is open already."""
+        """Join statements into one change. The node's transaction is open already."""
         return ";\n".join(statements)
 
     def append(self, rows: Rows) -> str:
@@ -98,8 +96,8 @@ class Writer:
         )
 
     def insert_overwrite(self, rows: Rows, config: Json) -> str:
-        """It takes no predicates, as in dbt: a row that one spared would be there twice."""
-        raise self.connection.unsupported("insert_overwrite")
+        """Replace whole partitions. As in dbt it takes no predicates: a row that one spared would be there twice."""
+        raise self.dialect.unsupported("insert_overwrite")
 
     def add_versions(self, versions: Versions) -> str:
         target, changes, values = versions.target, versions.changes, versions.values

@@ -199,19 +199,21 @@ def slips(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> It
     for message, keys in problems(layer, _shapes_of(section)):
         yield ConfigError(message, keys[0])
     for key, value in layer.items():
-        if key in engine.refused_configs and value:
-            yield ConfigError(f"sqlmill does not support the config '{key}' on {engine.name}.", key, is_refusal=True)
+        if key in engine.capabilities.refused_configs and value:
+            yield ConfigError(
+                f"sqlmill does not support the config '{key}' on {engine.profile_type}.", key, is_refusal=True
+            )
         elif key in ("tests", "data_tests", "columns") and isinstance(value, list) and not macros.reads_config(key):
             message = f"'{key}' is not a config. Move it out of 'config', to the level of 'name'."
             yield ConfigError(message, key)
-        elif key == "materialized" and value not in (*engine.materializations, *_OTHER_MATERIALIZATIONS):
+        elif key == "materialized" and value not in (*engine.capabilities.materializations, *_OTHER_MATERIALIZATIONS):
             is_custom = macros.materialization(str(value), is_engines_own=False, packages_override=True)
-            if not is_custom and (hint := suggest(str(value), (*engine.materializations, "ephemeral"))):
+            if not is_custom and (hint := suggest(str(value), (*engine.capabilities.materializations, "ephemeral"))):
                 yield ConfigError(f"There is no materialization '{value}'.{hint}", key)
         elif key not in KNOWN_KEYS:
-            known = KNOWN_KEYS.union(engine.configs, engine.config_aliases)
+            known = KNOWN_KEYS.union(engine.capabilities.configs, engine.config_aliases)
             if key not in known and (meant := near_miss(str(key).lstrip("+"), known)) and not macros.reads_config(key):
-                is_idle = meant in _OF_OTHER_ENGINES and meant not in engine.configs
+                is_idle = meant in _OF_OTHER_ENGINES and meant not in engine.capabilities.configs
                 yield ConfigError(f"Unknown config '{key}'. Did you mean '{meant}'?", key, is_harmless=is_idle)
         elif key in _CHOICES and key in _keys_of(section) and value and not _is_choice(key, value):
             hint = suggest(str(value), _CHOICES[key]) or f" Use one of: {', '.join(_CHOICES[key])}."

@@ -87,7 +87,9 @@ class Inputs:
             node.config[INPUTS_KEY] = self._digest(node.package_name, frozenset(inputs))
 
     def _find_materialization(self, name: str) -> str | None:
-        found = self.workspace.macros.materialization(name, name in self.workspace.engine.own_materializations, False)
+        found = self.workspace.macros.materialization(
+            name, name in self.workspace.engine.capabilities.own_materializations, False
+        )
         return found.node.unique_id if isinstance(found, UserMacro) else None
 
     def _inputs_of(self, unique_id: str) -> frozenset[Input]:

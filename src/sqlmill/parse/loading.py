@@ -69,7 +69,7 @@ def load_engine(settings: Settings, reads: Reads | None = None) -> Engine:
         return value
 
     engine = engine_for(load_target(settings.options, settings.project, render))
-    settings.reporter.keep_secret(engine.secrets())
+    settings.reporter.keep_secret(engine.profile.secrets())
     if values[True]:
         _note_secrets_in_target(settings, engine, values[True], values[False])
     return engine
@@ -81,7 +81,7 @@ def with_target(settings: Settings, engine: Engine) -> Settings:
         **engine.public_settings(),
         "database": engine.database,
         "schema": engine.schema,
-        "type": engine.name,
+        "type": engine.profile_type,
         "threads": target.threads,
         "name": target.name,
         "target_name": target.name,
@@ -92,7 +92,7 @@ def with_target(settings: Settings, engine: Engine) -> Settings:
 
 def _note_secrets_in_target(settings: Settings, engine: Engine, secret: list[str], plain: list[str]) -> None:
     """Jinja's `target` has all settings but the credentials, so it can read a secret host, user or schema."""
-    for credential in set(engine.secrets()).intersection(secret):
+    for credential in set(engine.profile.secrets()).intersection(secret):
         secret.remove(credential)
     for _, value in secrets_among({**settings.environment, **settings.options.vars}):
         if any(value in setting for setting in secret):

@@ -48,8 +48,8 @@ _INNER_STEPS = (
 )
 
 
-def _unused_override_names(engine: str) -> set[str]:
-    return {prefix + name for name in _INNER_STEPS for prefix in ("", "default__", f"{engine}__")}
+def _unused_override_names(prefixes: tuple[str, ...]) -> set[str]:
+    return {prefix + name for name in _INNER_STEPS for prefix in ("", *(f"{each}__" for each in prefixes))}
 
 
 class Parser:
@@ -63,7 +63,7 @@ class Parser:
         self._is_kept = uses_cache and not copy_of
         self.files = {name: Files(project) for name, project in packages.items()}
         self.manifest = Manifest(root.name, settings.flag("require_ref_searches_node_package_before_root", False))
-        macros = MacroLibrary(root.name, engine.name, root.dispatch_orders())
+        macros = MacroLibrary(root.name, engine.dispatch_prefixes, root.dispatch_orders())
         self.workspace = Workspace(
             settings.invocation,
             root,
@@ -168,7 +168,7 @@ class Parser:
             for file in files.macros:
                 texts += [name, file.read()]
                 macros.add_file(name, file.original_path, file.shown, texts[-1])
-        for name in macros.packages[root.name].keys() & _unused_override_names(workspace.engine.name):
+        for name in macros.packages[root.name].keys() & _unused_override_names(macros.prefixes):
             macro = macros.packages[root.name][name]
             text = f"'{name}' overrides a step of dbt's own materializations, and sqlmill's never call it."
             workspace.reporter.warn("UnusedOverride", str(ProjectError(text, macro.shown_path, macro.block.line)))

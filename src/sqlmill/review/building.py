@@ -95,24 +95,24 @@ class Builder:
 
     def _build(self, node: Built, watch: Watch) -> Result:
         if isinstance(node, Code) and node.language == "python":
-            if not self._context.engine.runs_python:
-                raise NotRun(f"sqlmill does not run Python on {self._context.engine.name}.")
+            if not self._context.engine.capabilities.runs_python:
+                raise NotRun(f"sqlmill does not run Python on {self._context.engine.profile_type}.")
             refuse_if_it_writes(node.raw_code)
         node = follow_relations(self._context, node)
         before, after = (node.config.get(key) or [] for key in HOOKS)
-        node = _without_effects(node, self._context.engine.configs)
+        node = _without_effects(node, self._context.engine.capabilities.configs)
         target = self._context.relation_of(node).replace(type="table")
         connection = self._database.connection()
         if has_rows(node) and (earlier := self._database.find(target)):
             connection.drop(earlier)
             self._database.dropped(earlier)
         if keeps_rows(node) and (start := self._starts.get(node.unique_id)):
-            connection.execute(connection.create_table_sql(target, f"select * from {start}", {}))
+            connection.execute(connection.ddl.create_table(target, f"select * from {start}", {}))
             self._database.added(target)
         scope = self._compiled(node)
         self._run_hooks(scope, watch, before, target)
         self._materialize(scope, "table" if node.materialized in _BUILT_AS_TABLES else node.materialized)
-        if has_rows(node) and not connection.columns(target):
+        if has_rows(node) and not connection.catalog.columns(target):
             self._materialize(self._compiled(node), "table")  # a custom materialization puts its rows somewhere else
         self._run_hooks(scope, watch, after, target)
         return Result(node=node, status="success")
@@ -143,9 +143,11 @@ class Builder:
 
     def _materialize(self, scope: Scope, kind: str) -> None:
         workspace = self._context.workspace
-        macro = workspace.macros.materialization(kind, kind in workspace.engine.own_materializations, False)
+        macro = workspace.macros.materialization(
+            kind, kind in workspace.engine.capabilities.own_materializations, False
+        )
         if macro is None:
-            raise TemplateError(f"{workspace.engine.name} has no materialization '{kind}'.")
+            raise TemplateError(f"{workspace.engine.profile_type} has no materialization '{kind}'.")
         try:
             made = scope.bind(macro)()
         except SqlmillError as error:

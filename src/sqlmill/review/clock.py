@@ -76,7 +76,7 @@ class Clock:
 
     def pin(self, sql: str) -> str:
         """The SQL with a constant of the same type for each call."""
-        for start, end in reversed(list(clock_calls(sql, self._database.engine.name))):
+        for start, end in reversed(list(clock_calls(sql, self._database.engine.dialect.name))):
             sql = sql[:start] + self._constant(sql[start:end].lower()) + sql[end:]
         return sql
 
@@ -104,4 +104,4 @@ class Clock:
         return self._constants[call]
 
     def _type_of(self, value: str) -> str:
-        return self._database.connection().describe(f"select {value} as moment")[0].sql_type
+        return self._database.connection().catalog.describe(f"select {value} as moment")[0].sql_type

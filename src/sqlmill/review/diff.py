@@ -40,7 +40,9 @@ def _count(connection: Connection, side: Side) -> int:
 def first_rows(connection: Connection, side: Side, clauses: str, limit: int) -> Table:
     """`clauses` know the side as `t`."""
     values = ", ".join(shown(connection.engine.dialect, f"t.{column.quoted}", column) for column in side.columns)
-    rows = connection.query(f"select {values} from {side.source} as t {clauses} limit {limit}")
+    rows = connection.query(
+        connection.engine.dialect.limit(f"select {values} from {side.source} as t {clauses}", limit)
+    )
     return Table([column.name for column in side.columns], [list(map(plain, row)) for row in rows])
 
 
@@ -158,10 +160,11 @@ class _Comparison:
                 shown(self.dialect, f"b.{pair.before.quoted}", pair.before),
                 shown(self.dialect, f"a.{pair.after.quoted}", pair.after),
             ]
-        rows = self.connection.query(
+        select = (
             f"select {', '.join(values)} from {joined} where {_any_of(list(map(self._differs, changed)))}\n"
-            f"order by {', '.join(map(self._new, key))} limit {self.examples}"
+            f"order by {', '.join(map(self._new, key))}"
         )
+        rows = self.connection.query(self.dialect.limit(select, self.examples))
         return [
             ChangedRow(
                 list(map(plain, row[: len(key)])),
@@ -203,9 +206,8 @@ class _Comparison:
     def _surplus_rows(self, surplus: str, names: list[str], sign: str) -> Table:
         values = (pair.shown(self.dialect, f"g.{name}") for pair, name in zip(self.pairs, names, strict=True))
         order = ", ".join(f"g.{name}" for name in names)
-        rows = self.connection.query(
-            f"select {', '.join(values)} from {surplus} where surplus {sign} 0 order by {order} limit {self.examples}"
-        )
+        select = f"select {', '.join(values)} from {surplus} where surplus {sign} 0 order by {order}"
+        rows = self.connection.query(self.dialect.limit(select, self.examples))
         return Table([pair.after.name for pair in self.pairs], [list(map(plain, row)) for row in rows])
 
 

@@ -73,7 +73,7 @@ class Doubts:
         if not rows:
             return "it gives none on either side"
         change, table = self._reach.changes.get(node.unique_id), head.relation_of(node)
-        columns = self._sides.database.connection().columns(table)
+        columns = self._sides.database.connection().catalog.columns(table)
         changed = [each for each in columns if change and each.name in change.changed] or columns
         if self._is_empty(table, " or ".join(f"{column.quoted} is not null" for column in changed)):
             return "it gives only nulls"
@@ -81,7 +81,7 @@ class Doubts:
 
     def _is_empty(self, table: Relation, condition: str = "true") -> bool:
         try:
-            return not self._sides.database.connection().query(f"select 1 from {table} where {condition} limit 1")
+            return not self._sides.database.connection().has_rows(f"select 1 from {table} where {condition}")
         except DatabaseError:  # a parent that the SQL names and does not read
             if self._sides.database.cancelled:
                 raise

@@ -75,7 +75,7 @@ class Edit(Struct):
 
 class Edits:
     def __init__(self, sides: Sides, files: DataFiles) -> None:
-        self.sides, self.files, self._dialect = sides, files, sides.head.engine.name
+        self.sides, self.files, self._dialect = sides, files, sides.head.engine.dialect.name
         self.before, self.after = Renderer(sides, sides.base), Renderer(sides, sides.head)
 
     def find(self) -> dict[str, Edit]:
@@ -208,7 +208,8 @@ class Edits:
             return config | {"unique_key": key_parts(config.get("unique_key") or []), "full_refresh": False}
         return config | {
             "unique_key": sorted(key_parts(config["unique_key"] or [])),
-            "incremental_strategy": config["incremental_strategy"] or self.sides.head.engine.default_strategy,
+            "incremental_strategy": config["incremental_strategy"]
+            or self.sides.head.engine.capabilities.default_strategy,
             "full_refresh": bool(config["full_refresh"]),
         }
 

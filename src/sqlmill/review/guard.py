@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlmill.engines.connection import Connection, Response
+from sqlmill.engines.connection import Connection
 from sqlmill.engines.database import Database
+from sqlmill.engines.driver import Response
 from sqlmill.engines.engine import Engine
+from sqlmill.engines.executor import Executor, Send
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.events import Reporter
 from sqlmill.review.statements import Name, Statement, read_statements
-
-Send = Callable[[str], Response]
 
 
 class NotRun(SqlmillError):
@@ -100,13 +100,15 @@ class GuardedDatabase(Database):
         if self._watch:
             self._watch.asked_database = True
 
-    def _filter(self, connection: Connection, sql: str, is_engines: bool, send: Send) -> Response:
+    def _filter(self, connection: Executor, sql: str, is_engines: bool, send: Send) -> Response:
         if (watch := self._watch) is None:
             return send(sql)
         statements = list(read_statements(sql, self.engine))
         is_upload = is_engines and [statement.kind for statement in statements] == ["unknown"]
         admitted = [statement for statement in statements if is_upload or watch.admits(statement)]
-        if admitted and not connection.has_transactions:  # a script stays whole, as its parts may share a session
+        if (
+            admitted and not connection.capabilities.has_transactions
+        ):  # a script stays whole, as its parts may share a session
             return send(sql if len(admitted) == len(statements) else "\n;".join(each.text for each in admitted))
         response = Response()
         for statement in admitted:
@@ -114,7 +116,7 @@ class GuardedDatabase(Database):
         return response
 
 
-def _run(connection: Connection, watch: Watch, kind: str, sql: str, send: Send) -> Response:
+def _run(connection: Executor, watch: Watch, kind: str, sql: str, send: Send) -> Response:
     if kind == "begin":
         return send(sql)
     if kind in ("commit", "rollback"):

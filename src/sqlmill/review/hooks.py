@@ -36,6 +36,6 @@ def run_on_own_rows(scope: Scope, watch: Watch, sql: str, table: Relation) -> No
             continue
         elif statement.target[-2:] != own:
             watch.not_written.update(statement.target[-1:])
-        elif connection.columns(table) and not _DESCRIBES_OR_LINKS.search(statement.text):
+        elif connection.catalog.columns(table) and not _DESCRIBES_OR_LINKS.search(statement.text):
             connection.execute(statement.text)
     connection.commit()

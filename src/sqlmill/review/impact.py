@@ -27,7 +27,7 @@ _CTE = re.compile(r"""\b(\w+)["`]?\s*(?:\([\w\s,"`]*\)\s*)?\bas\s*(?:not\s+)?(?:
 class Reach:
     def __init__(self, edits: Edits, edited: dict[str, Edit]) -> None:
         self._edits, self._edited, self.sides = edits, edited, edits.sides
-        self._dialect, self._children = self.sides.head.engine.name, self.sides.children
+        self._dialect, self._children = self.sides.head.engine.dialect.name, self.sides.children
         self._stored: dict[str, analysis.Relation] = {}
         self.changes: dict[str, Change] = {}
         # Nodes that read another by its name in the database, which no build can point at a scratch schema.
@@ -90,7 +90,7 @@ class Reach:
         if unique_id not in self._stored:
             sides = self.sides
             try:
-                columns = sides.database.connection().columns(sides.trusted(unique_id) or sides.name(unique_id))
+                columns = sides.database.connection().catalog.columns(sides.trusted(unique_id) or sides.name(unique_id))
             except DatabaseError:  # the build says what is wrong with it
                 columns = []
             names = [column.name for column in columns]

@@ -92,17 +92,17 @@ class _Chart:
         if family == "boolean" or (with_values and (not column.histogram or distinct <= TOP_VALUES)):
             column.top_values = self._top_values()
 
-    def _tally(self, label: str, rows: str, clauses: str = "") -> list[tuple[Any, int, int]]:
-        response = self.connection.attempt(
-            f"select {label}, count(*) - sum(is_new), sum(is_new) from ({rows}) as u group by v {clauses}"
-        )
+    def _tally(self, label: str, rows: str, clauses: str = "", limit: int | None = None) -> list[tuple[Any, int, int]]:
+        select = f"select {label}, count(*) - sum(is_new), sum(is_new) from ({rows}) as u group by v {clauses}"
+        response = self.connection.attempt(select if limit is None else self.dialect.limit(select, limit))
         return [(value, int(before), int(after)) for value, before, after in response.rows] if response else []
 
     def _top_values(self) -> list[Bar]:
         label = self.pair.shown(self.dialect, "v")
         # What stands out on either side, so that a value that has vanished is among them.
-        order = f"order by greatest(count(*) - sum(is_new), sum(is_new)) desc, v limit {TOP_VALUES}"
-        return [Bar(plain(value), before, after) for value, before, after in self._tally(label, self.rows, order)]
+        order = "order by greatest(count(*) - sum(is_new), sum(is_new)) desc, v"
+        tally = self._tally(label, self.rows, order, TOP_VALUES)
+        return [Bar(plain(value), before, after) for value, before, after in tally]
 
     def _histogram(self, number: str, is_days: bool) -> list[Bar]:
         numbers = f"select {number} as n, is_new from ({self.rows}) as r"

@@ -57,7 +57,7 @@ def _run(
         with sides.database.watching() as watch:
             compiled = Compiler(context, write_files=False).compile(_node(context, sql)).sql
             connection = sides.database.connection()
-            response, columns = connection.preview(compiled, ROWS_SHOWN + 1), connection.describe(compiled)
+            response, columns = connection.preview(compiled, ROWS_SHOWN + 1), connection.catalog.describe(compiled)
     except SqlmillError as error:
         if sides.database.cancelled:
             raise

@@ -58,7 +58,7 @@ def arises_without_rows(database: GuardedDatabase, sql: str | None, error: Datab
         return False
     try:
         with database.watching():
-            database.connection().describe(sql)
+            database.connection().catalog.describe(sql)
     except (DatabaseError, NotRun) as again:
         return again.message.partition("\n")[0] == error.message.partition("\n")[0]
     return False

@@ -66,7 +66,7 @@ class Renderer:
 
     def _words(self, sql: str) -> Counter[str]:
         try:
-            words = significant_words(sql, rules_for(self.workspace.engine.name))
+            words = significant_words(sql, rules_for(self.workspace.engine.dialect.name))
         except TokenError:
             words = sql.split()
         following = zip(words, [*words[1:], ""], strict=False)
@@ -140,4 +140,6 @@ class Renderer:
     def gist(self, template: str) -> tuple[str, list[str]]:
         """Jinja and SQL without their comments and layout. A tag counts even inside a SQL comment."""
         text = _JINJA_COMMENT.sub("", template)
-        return fingerprint(_JINJA_TAG.sub(" jinja ", text), self.workspace.engine.name), _JINJA_TAG.findall(text)
+        return fingerprint(_JINJA_TAG.sub(" jinja ", text), self.workspace.engine.dialect.name), _JINJA_TAG.findall(
+            text
+        )

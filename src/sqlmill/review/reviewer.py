@@ -90,8 +90,8 @@ def _production(head: Workspace, base: Base, database: GuardedDatabase, target: 
     scope = SettingsScope(head, head.options.vars, allow_secrets=True)
     options = msgspec.structs.replace(head.options, target=target)
     engine = engine_for(load_target(options, head.project, scope.render_value))
-    head.reporter.keep_secret(engine.secrets())
-    database.connection().reach(engine)
+    head.reporter.keep_secret(engine.profile.secrets())
+    database.connection().attach_target(engine)
     return base.parse(engine)
 
 
@@ -219,7 +219,7 @@ class _Reviewer:
             if not (isinstance(found, Built) and has_rows(found)):
                 return None
             relation = context.relation_of(found)
-            return Side(relation.render(), connection.columns(relation))
+            return Side(relation.render(), connection.catalog.columns(relation))
 
         try:
             before, after = side(self.placed.base), side(self.placed.head)

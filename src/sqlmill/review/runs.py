@@ -78,13 +78,13 @@ class Runs:
         node = context.manifest.nodes[unique_id]
         assert isinstance(node, Built)
         built = context.relation_of(node)
-        if not connection.columns(built):
+        if not connection.catalog.columns(built):
             return None
         schema = self._scratch.schema(sides.database, "was", sides.name(unique_id))
         saved = built.replace(database=sides.head.engine.database, schema=schema, type="table")
         kept = self._all_but_newest(node, sides.new[unique_id], built) if is_on_base else []
         where = f" where {' and '.join(kept)}" if kept else ""
-        connection.execute(connection.create_table_sql(saved, f"select * from {built} as t{where}", {}))
+        connection.execute(connection.ddl.create_table(saved, f"select * from {built} as t{where}", {}))
         return saved
 
     def _all_but_newest(self, old: Node, new: Node, table: Relation) -> list[str]:
@@ -96,7 +96,7 @@ class Runs:
         return [
             f"(t.{name} is null or t.{name} < (select max({name}) from {table}) "
             f"or t.{name} = (select min({name}) from {table}))"
-            for column in self._sides.database.connection().columns(table)
+            for column in self._sides.database.connection().catalog.columns(table)
             if column.name.lower() in named and family_of(column) not in ("other", "boolean")
             for name in [column.quoted]
         ]

@@ -34,8 +34,8 @@ class Scratch:
         key = (side, *database.key(home)[:2])
         if key not in self._schemas:
             if self._claimant is None:  # a connection of its own, since the others may be replaced
-                self._claimant = database.engine.connect()
-                self._claimant.claim(self.prefix)
+                self._claimant = database.private_connection()
+                self._claimant.try_lock(self.prefix)
             name = self._schemas[key] = f"{self.prefix}{side}{len(self._schemas)}"
             database.connection().create_schema(_named(database, name))
             database.schema_created(_named(database, name))
@@ -49,7 +49,7 @@ class Scratch:
         database.finish_work(succeeded=False)
         with closing(self._claimant):
             connection = database.connection()
-            for name in connection.list_schemas(database.engine.database):
+            for name in connection.catalog.list_schemas(database.engine.database):
                 if name.lower().startswith(self.prefix):
                     connection.drop_schema(_named(database, name))
 
@@ -57,11 +57,11 @@ class Scratch:
         """Returns how many schemas were dropped."""
         connection, dropped = database.connection(), 0
         by_token: dict[str, list[str]] = {}
-        for name in connection.list_schemas(database.engine.database):
+        for name in connection.catalog.list_schemas(database.engine.database):
             if found := _SCHEMA.fullmatch(name):
                 by_token.setdefault(found[1].lower(), []).append(name)
         for token, names in by_token.items():
-            if self._run.has_ended(token, lambda token: connection.claim(_prefix_of(token))):
+            if self._run.has_ended(token, lambda token: connection.try_lock(_prefix_of(token))):
                 with suppress(DatabaseError):  # they may be another user's
                     for name in names:
                         connection.drop_schema(_named(database, name))

@@ -48,9 +48,9 @@ class Statement(NamedTuple):
 
 
 def read_statements(sql: str, engine: Engine) -> Iterator[Statement]:
-    for _, text in split_statements(sql, engine.name):
+    for _, text in split_statements(sql, engine.dialect.name):
         try:
-            yield _Words(tokenize(text, engine.name), engine).statement(text)
+            yield _Words(tokenize(text, engine.dialect.name), engine).statement(text)
         except TokenError:
             raise DatabaseError("A quote or comment in the SQL is never closed.") from None
 
@@ -68,7 +68,7 @@ class _Words:
         words, verb = self._words, self._words[0]
         if verb == "explain":  # with `analyze`, it runs the statement
             explained = text[text.lower().find("explain") + len("explain") :]
-            inner = _Words(tokenize(f"({explained}\n)", self._engine.name), self._engine)
+            inner = _Words(tokenize(f"({explained}\n)", self._engine.dialect.name), self._engine)
             return Statement(text, "unknown" if {*inner._words} & {*_VERBS, "execute"} - {"analyze"} else "read")
         inner_targets = tuple(self._inner_targets())
         if kind := _KINDS.get(verb):

@@ -56,7 +56,7 @@ class Candidate:
             for wanted in (True, False)
         )
         connection = scope.connection
-        aside = self._staging[node.unique_id] = connection.aside(self._target, UNTESTED)
+        aside = self._staging[node.unique_id] = connection.staging_relation(self._target, UNTESTED)
         with self._runner.holding(node) as existing:
             pass  # another run may have made it since its schema was listed
         refreshing = scope.call("should_full_refresh") and not self._context.options.empty
@@ -65,20 +65,20 @@ class Candidate:
         if existing and not existing.is_table and node.materialized == "snapshot":
             raise DataError(f"{existing} is a {existing.type}, and a snapshot needs a table. Drop it first.")
         # Default privileges must not show the rows to those from whom the published ones are kept.
-        withholding = connection.withhold_sql(existing, aside) if existing else ""
+        withholding = connection.catalog.revoke_defaults_sql(existing, aside) if existing else ""
         if existing and existing.is_table and (keeps_rows or self._changing["pre-hook"]):
-            if policies := connection.policies(existing):
+            if policies := connection.catalog.policies(existing):
                 raise DataError(
                     f"{existing} cannot be tested as a copy, which would lack its {', '.join(policies)}, and any "
                     f"rows or values that are hidden from this run. {_TO_EXEMPT}"
                 )
             copy = aside.replace(type="table")
             connection.execute(
-                connection.create_table_sql(copy, f"select * from {existing}", node.config) + withholding
+                connection.ddl.create_table(copy, f"select * from {existing}", node.config) + withholding
             )
             self._database.added(copy)
             if keeps_rows:
-                if connection.has_transactions:
+                if connection.capabilities.has_transactions:
                     copy_defaults(connection, existing, copy)
                 self._original_checksum = checksum(connection, copy)
         is_batched = node.config.get("incremental_strategy") == "microbatch"
@@ -145,7 +145,7 @@ class Candidate:
 
     def _take_place(self, scope: Scope) -> None:
         connection, aside = scope.connection, self._staging[self.node.unique_id]
-        if (kind := connection.kind_of(aside)) is None:
+        if (kind := connection.catalog.kind_of(aside)) is None:
             raise DataError(f"{aside} was dropped before it could be published. Run again.")
         built = aside.replace(type=kind)
         with Frame(scope, kind) as frame:
@@ -165,22 +165,22 @@ class Candidate:
         connection.stop_writers(existing)
         if self._starts_history or checksum(connection, existing) != self._original_checksum:
             raise DataError(f"Something else changed {target} while its new rows were tested. Run again.")
-        if connection.changes_rows_atomically:
+        if connection.capabilities.changes_rows_atomically:
             with connection.atomically():
                 rename_declared_columns(connection, self.node, target)
                 copy_changes(connection, built, target)
             connection.drop(built)
             return
-        grants = connection.grants(existing) if scope.engine.has_grants else {}
+        grants = connection.catalog.grants(existing) if scope.engine.capabilities.has_grants else {}
         connection.publish(existing, built, target)
         for privilege, names in grants.items():
-            connection.execute(connection.grant_sql(target, privilege, list(map(connection.grantee, names))))
+            connection.execute(connection.ddl.grant(target, privilege, list(map(connection.ddl.grantee, names))))
 
     def discard(self) -> None:
         if (aside := self._staging.get(self.node.unique_id)) is None:
             return
         connection = scope_for(self._context, self.node).connection
-        if kind := connection.kind_of(aside):
+        if kind := connection.catalog.kind_of(aside):
             connection.drop(aside.replace(type=kind))
         self._database.dropped(aside)
         del self._staging[self.node.unique_id]

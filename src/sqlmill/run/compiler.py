@@ -78,12 +78,12 @@ class Compiler:
         if not isinstance(column, str):
             return arguments
         engine, nodes = scope.engine, self.context.manifest.nodes
-        if column.lower() in engine.bare_functions:
+        if column.lower() in engine.dialect.bare_functions:
             arguments["column_name"] = engine.relation.quoted(engine.fold(column, False))
         tested = nodes.get(test.attached_node or (test.parents or [""])[-1])
         # A table's own name means its whole row.
         if isinstance(tested, Built | Source) and column.lower() == tested.identifier.lower():
-            present = [each.name for each in scope.connection.columns(self.context.relation_of(tested))]
+            present = [each.name for each in scope.connection.catalog.columns(self.context.relation_of(tested))]
             if present and column.lower() not in map(str.lower, present):
                 raise TemplateError(f"'{tested.name}' has no column '{column}'.{suggest(column, present)}")
         return arguments

@@ -38,7 +38,7 @@ class DeferredRelations:
         lowered = sql.lower()
         if not (self._session.searched or any(word in lowered for word in (*self._places, *ROW_VERBS))):
             return
-        for write in writes(sql, self._engine.name):
+        for write in writes(sql, self._engine.dialect.name):
             parts = tuple(self._engine.fold(*part) for part in write.name)
             if write.effect == "search":
                 self._session.searched.update(parts)
@@ -65,7 +65,11 @@ class DeferredRelations:
         if not node.is_ephemeral:
             own = context.relation_of(node)
             # The listing still has a view that this transaction has replaced.
-            if not ((listed := database.find(own)) and listed.is_view and database.connection().kind_of(own) == "view"):
+            if not (
+                (listed := database.find(own))
+                and listed.is_view
+                and database.connection().catalog.kind_of(own) == "view"
+            ):
                 return
         if node.materialized not in ("view", "ephemeral"):
             yield from [node] if node in self._theirs.values() else ()

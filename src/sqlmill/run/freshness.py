@@ -8,7 +8,7 @@ from sqlmill.context.event_time import as_utc
 from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import scope_for
-from sqlmill.engines.connection import Response
+from sqlmill.engines.driver import Response
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.graph.results import Result
@@ -35,7 +35,7 @@ def check_freshness(context: RunContext, source: Source) -> Result:
     elif source.loaded_at_field:
         answer = scope.call("collect_freshness", relation, source.loaded_at_field, rules.get("filter"))
     else:
-        answer = Response(rows=[scope.connection.last_changed(relation)])
+        answer = Response(rows=[scope.connection.catalog.last_changed(relation)])
     latest, checked = list(answer.first_row().values()) if hasattr(answer, "first_row") else answer.rows[0]
     try:
         latest, checked = datetime(1, 1, 1, tzinfo=UTC) if latest is None else as_utc(latest), as_utc(checked)

@@ -63,7 +63,7 @@ def run_batches(context: RunContext, model: Model, materialize: Callable[[Json, 
     if context.options.empty:
         spans = spans[-1:]
     # A full refresh that fails half way must leave the old table, so its batches are committed together.
-    is_rebuild = table is None and existing is not None and planning.connection.has_transactions
+    is_rebuild = table is None and existing is not None and planning.connection.capabilities.has_transactions
     for done, (start, end) in enumerate(spans):
         batch: Json = {
             "id": start.strftime(_ID_FORMATS[grain]),

@@ -29,7 +29,7 @@ def changes_rows(scope: Scope, hook: Json) -> bool:
     for text in texts:
         for name in set(re.findall(r"(\w+)\s*\(", text)) - seen:
             seen.add(name)
-            spellings = (name, f"default__{name}", f"{scope.engine.name}__{name}")
+            spellings = (name, *(f"{prefix}__{name}" for prefix in scope.engine.dispatch_prefixes))
             texts += [macros[each].node.macro_sql for macros in packages for each in spellings if each in macros]
     if any(map(_CHANGES_THIS.search, texts)):
         return True
@@ -41,7 +41,7 @@ def guard_hooks(scope: MacroScope, run_hooks: Macro, published: Relation, allowe
     names = [part.lower() for part in published.path if part]
 
     def writes_published(sql: str) -> bool:
-        written = (write.name for write in writes(sql, scope.engine.name) if write.effect == "rows")
+        written = (write.name for write in writes(sql, scope.engine.dialect.name) if write.effect == "rows")
         return any([part.text.lower() for part in name] == names[-len(name) :] for name in written)
 
     def guarded(hooks: list[Json], inside_transaction: bool = True) -> str:

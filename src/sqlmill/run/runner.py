@@ -145,15 +145,18 @@ class Runner:
         packages_override = not context.workspace.flag(
             "require_explicit_package_overrides_for_builtin_materializations", True
         )
-        found = context.workspace.macros.materialization(name, name in engine.own_materializations, packages_override)
+        found = context.workspace.macros.materialization(
+            name, name in engine.capabilities.own_materializations, packages_override
+        )
         is_users = isinstance(found, UserMacro)
-        if found is None or (isinstance(node, Model) and not is_users and name not in engine.materializations):
-            raise TemplateError(
-                f"{engine.name} has no materialization '{name}'.{suggest(name, engine.materializations)}"
-            )
+        if found is None or (
+            isinstance(node, Model) and not is_users and name not in engine.capabilities.materializations
+        ):
+            hint = suggest(name, engine.capabilities.materializations)
+            raise TemplateError(f"{engine.profile_type} has no materialization '{name}'.{hint}")
         if isinstance(node, Code) and node.language == "python":
-            if not (engine.runs_python and isinstance(node, Model)):
-                raise SqlmillError(f"sqlmill does not run Python {node.resource_type}s on {engine.name}.")
+            if not (engine.capabilities.runs_python and isinstance(node, Model)):
+                raise SqlmillError(f"sqlmill does not run Python {node.resource_type}s on {engine.profile_type}.")
             if is_users or name not in ("table", "incremental", "external"):
                 raise SqlmillError("A Python model must be materialized as table, incremental or external.")
         return found

@@ -48,7 +48,7 @@ def refuse_to_replace_raw_table(scope: Scope, node: Built, content: str | list[s
     if record.is_file() and record.read_bytes() == "\n".join(stored).encode():
         return
     if isinstance(content, str):
-        answer = scope.connection.attempt(f"select * from (\n{content}\n) as described limit 0")
+        answer = scope.connection.attempt(scope.dialect.first_rows(content, 0))
         if answer is None and not (node.config["pre-hook"] or node.config.get("sql_header")):
             return  # the build reports the mistake
         # One that needs its pre-hook cannot be run yet, so any word in it may be a column.
@@ -80,9 +80,9 @@ def record_build(scope: Scope, node: Built) -> None:
 
 
 def _columns(scope: Scope, relation: Relation) -> list[str]:
-    return [column.name.lower() for column in scope.connection.columns(relation)]
+    return [column.name.lower() for column in scope.connection.catalog.columns(relation)]
 
 
 def _record_path(context: RunContext, relation: Relation) -> Path:
-    place = repr((context.engine.place(), context.database.key(relation)))
+    place = repr((context.engine.address(), context.database.key(relation)))
     return context.workspace.target_dir / "built_sources" / hashlib.sha256(place.encode()).hexdigest()[:32]

@@ -21,7 +21,7 @@ def fingerprint(connection: Connection, table: Relation, alias: str) -> str:
         escaped = dialect.replace(text, "','", "',,'")
         return "coalesce({}, ',-')".format(dialect.concat([escaped, "',;'"]))
 
-    terms = map(term, connection.columns(table))
+    terms = map(term, connection.catalog.columns(table))
     hashes = []
     while chunk := list(islice(terms, _TERMS)):
         hashes.append(dialect.hash(dialect.concat(chunk)))
@@ -50,8 +50,8 @@ def copy_defaults(connection: Connection, table: Relation, copy: Relation) -> No
 
 def copy_changes(connection: Connection, copy: Relation, table: Relation) -> None:
     """Make `table` hold exactly what `copy` does, writing only the rows that differ, all as one change."""
-    wanted = {column.name: column for column in connection.columns(copy)}
-    stored = {column.name: column for column in connection.columns(table)}
+    wanted = {column.name: column for column in connection.catalog.columns(copy)}
+    stored = {column.name: column for column in connection.catalog.columns(table)}
     for name, column in wanted.items():
         if name not in stored:
             connection.add_column(table, column)
@@ -64,7 +64,7 @@ def copy_changes(connection: Connection, copy: Relation, table: Relation) -> Non
         f"select {row} as fingerprint, 1 as side from {copy} as held\nunion all select {row}, -1 from {table} as held"
     )
     counting = f"select fingerprint, min(side) as side from (\n{both}\n) as sides group by 1 having sum(side) <> 0"
-    connection.execute(connection.create_table_sql(differing, counting, {}, temporary=True))
+    connection.execute(connection.ddl.create_table(differing, counting, {}, temporary=True))
     with connection.discarding(differing):
         differs = f"{row} in (select fingerprint from {differing})"
         names = ", ".join(column.quoted for column in wanted.values())

@@ -80,12 +80,14 @@ def _given_sql(compiler: Compiler, scope: Scope, node: Built | Source, given: Js
         return without_final_semicolon(rows)
     relation = context.relation_of(node)
     if isinstance(node, Model) and node.is_ephemeral:
-        columns = scope.connection.describe(compiler.compile(node).sql)
+        columns = scope.connection.catalog.describe(compiler.compile(node).sql)
     elif relation.external:
-        columns = scope.connection.describe(f"select * from {relation}")
+        columns = scope.connection.catalog.describe(f"select * from {relation}")
     else:
         deferred = context.deferred.get(node.unique_id)
-        columns = scope.connection.columns(relation) or (scope.connection.columns(deferred) if deferred else [])
+        columns = scope.connection.catalog.columns(relation) or (
+            scope.connection.catalog.columns(deferred) if deferred else []
+        )
     if not columns:
         raise TemplateError(
             f"The types of '{node.name}' are unknown until it is built. Build it, perhaps with --empty."
@@ -124,7 +126,7 @@ def _rows_sql(scope: Scope, rows: list[Json], columns: list[Column], owner: str)
         return f"{dialect.fixture(value, sql_type)} as {column.quoted}"
 
     selects = [f"select {', '.join(cell(row, column) for column in columns)}" for row in rows or [{}]]
-    return "\nunion all\n".join(selects) + ("" if rows else " limit 0")
+    return "\nunion all\n".join(selects) if rows else dialect.limit(selects[0], 0)
 
 
 def _would_be_rounded(value: Any, column: Column) -> bool:
@@ -136,10 +138,12 @@ def _would_be_rounded(value: Any, column: Column) -> bool:
 def _compare(scope: Scope, test: UnitTest, sql: str) -> Result:
     connection = scope.connection
     rows: Any = test.expect["rows"] or []
-    columns = connection.describe(sql)
+    columns = connection.catalog.describe(sql)
     if test.expect["format"] == "sql":
         expected_sql = without_final_semicolon(rows)
-        columns = _check_names([dict.fromkeys(c.name for c in connection.describe(expected_sql))], columns, "the model")
+        columns = _check_names(
+            [dict.fromkeys(c.name for c in connection.catalog.describe(expected_sql))], columns, "the model"
+        )
     else:
         columns = _check_names(rows, columns, "the model") or columns
         expected_sql = _rows_sql(scope, rows, columns, "the model")

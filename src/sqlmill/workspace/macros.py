@@ -97,8 +97,9 @@ AnyMacro = UserMacro | Builtin
 
 
 class MacroLibrary:
-    def __init__(self, root: str, engine: str, dispatch_orders: dict[str, list[str]]) -> None:
-        self.root, self.engine, self.dispatch_orders = root, engine, dispatch_orders
+    def __init__(self, root: str, prefixes: tuple[str, ...], dispatch_orders: dict[str, list[str]]) -> None:
+        """`prefixes` are the engine's, in the order in which dispatch tries them. The last is `default`."""
+        self.root, self.prefixes, self.dispatch_orders = root, prefixes, dispatch_orders
         self.packages: dict[str, dict[str, UserMacro]] = {root: {}}
         self.by_id: dict[str, UserMacro] = {}
         self.compile: Callable[[str], CodeType] = cache(compile_source)
@@ -131,11 +132,10 @@ class MacroLibrary:
 
     def builtin(self, name: str) -> Builtin | None:
         """Ours serve every engine, so `postgres__x` is `default__x`."""
-        return BUILTINS.get(name) or BUILTINS.get(
-            name.replace(f"{self.engine}__", "default__", 1)
-            if "__" in name
-            else re.sub(f"^(materialization_.*)_{self.engine}$", r"\1_default", name)
-        )
+        if found := BUILTINS.get(name):
+            return found
+        own = "|".join(self.prefixes)
+        return BUILTINS.get(re.sub(f"^(?:{own})(?=__)" if "__" in name else f"(?<=_)(?:{own})$", "default", name))
 
     def find(self, name: str, package: str) -> AnyMacro | None:
         """What a bare name means in a node of `package`: its own, the root project's, or the built-in."""
@@ -148,16 +148,16 @@ class MacroLibrary:
         order = self.dispatch_orders.get(namespace or "")
         if not order and namespace and (namespace in self.packages or namespace == "dbt"):
             order = [self.root, namespace]
-        names = f"{self.engine}__{name}", f"default__{name}"
+        names = [f"{prefix}__{name}" for prefix in self.prefixes]
         if order:
             candidates = [self.find_in(place, candidate) for place in order for candidate in names]
         else:
             candidates = [self.find_in(place, candidate) for candidate in names for place in (package, self.root)]
-            candidates.append(self.builtin(names[1]))
+            candidates.append(self.builtin(names[-1]))
         if found := next(filter(None, candidates), None):
             return found
         where = f" in {' or '.join(order)}" if order else ""
-        raise TemplateError(f"adapter.dispatch found neither {names[0]} nor {names[1]}{where}.")
+        raise TemplateError(f"adapter.dispatch found neither {' nor '.join(names)}{where}.")
 
     def is_overridden(self, name: str, package: str) -> bool:
         """Whether anything of the user's stands in for a built-in that dispatches."""
@@ -170,7 +170,7 @@ class MacroLibrary:
         places = [self.root]
         if builtin is None or packages_override:
             places += [package for package in self.packages if package != self.root]
-        for suffix in (self.engine,) if is_engines_own else (self.engine, "default"):
+        for suffix in self.prefixes[:-1] if is_engines_own else self.prefixes:
             for place in places:
                 if found := self.find_in(place, f"materialization_{name}_{suffix}"):
                     return found
@@ -191,6 +191,6 @@ class MacroLibrary:
                 yield found
         for name in dict.fromkeys(_DISPATCHED.findall(source)) if "dispatch(" in source else ():
             for place in dict.fromkeys([*self.dispatch_orders.get(package, []), self.root, package]):
-                for prefix in (self.engine, "default"):
+                for prefix in self.prefixes:
                     if isinstance(found := self.find_in(place, f"{prefix}__{name}"), UserMacro):
                         yield found

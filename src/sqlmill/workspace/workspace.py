@@ -37,9 +37,11 @@ class Workspace(Settings):
             for name, own in self.packages.items()
         }
 
-    def open_database(self) -> Database:
+    def open_database(self, read_only: bool = False) -> Database:
         """It connects when it is first asked something."""
-        return Database(self.engine, self.reporter, lambda relation: self.engine.key(relation) in self.builders)
+        return Database(
+            self.engine, self.reporter, lambda relation: self.engine.key(relation) in self.builders, read_only=read_only
+        )
 
     @cached_property
     def builders(self) -> dict[Key, Built]:

@@ -2,49 +2,77 @@
 
 from __future__ import annotations
 
-import threading
+from contextlib import suppress
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Literal, Self
 
+from msgspec.structs import replace
+
+from sqlmill.engines.bigquery.ddl import BigQueryDdl
 from sqlmill.engines.bigquery.dialect import BigQueryDialect, backticked
 from sqlmill.engines.bigquery.structs import with_structs
+from sqlmill.engines.capabilities import MATERIALIZATIONS, STRATEGIES, Capabilities
 from sqlmill.engines.column import Column
 from sqlmill.engines.engine import Engine
+from sqlmill.engines.profile import Profile, Public, Secret, values_under
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Json
 from sqlmill.project.profile import Target
 
-if TYPE_CHECKING:
-    from sqlmill.engines.connection import Connection
-
 # Each way to sign in, with the keys that it needs.
 METHODS = {
     "oauth": (),
-    "oauth-secrets": (),
+    "oauth-secrets": ("refresh_token", "client_id", "client_secret", "token_uri"),  # or else a token
     "service-account": ("keyfile",),
     "service-account-json": ("keyfile_json",),
 }
-NUMBERS = (
-    *("maximum_bytes_billed", "job_retries", "job_retry_deadline_seconds"),
-    *("job_creation_timeout_seconds", "job_execution_timeout_seconds"),
-)
-PUBLIC_KEYS = (
-    *NUMBERS,
-    *("method", "execution_project", "location", "priority", "impersonate_service_account", "reservation"),
-    *("job_link_info_level_log", "compute_region", "dataproc_cluster_name", "gcs_bucket"),
-)
-KEYS = (
-    *PUBLIC_KEYS,
-    *("database", "schema", "quota_project", "api_endpoint", "scopes", "dataproc_batch", "submission_method"),
-    *("keyfile", "keyfile_json", "token", "refresh_token", "client_id", "client_secret", "token_uri"),
-)
-ALIASES = {
-    "project": "database",
-    "dataset": "schema",
-    "retries": "job_retries",
-    "dataproc_region": "compute_region",
-    "timeout_seconds": "job_execution_timeout_seconds",
-}
+
+
+class BigQueryProfile(Profile, frozen=True, kw_only=True):
+    aliases = {
+        "project": "database",
+        "dataset": "schema",
+        "retries": "job_retries",
+        "dataproc_region": "compute_region",
+        "timeout_seconds": "job_execution_timeout_seconds",
+    }
+    ignored_keys = ("dataproc_batch", "submission_method")
+
+    method: Public[Literal["oauth", "oauth-secrets", "service-account", "service-account-json"]]
+    schema: Public[str]
+    database: Public[str | None] = None
+    execution_project: Public[str | None] = None
+    location: Public[str | None] = None
+    priority: Public[Literal["interactive", "batch"] | None] = None
+    reservation: Public[str | None] = None
+    maximum_bytes_billed: Public[int | None] = None
+    job_retries: Public[int] = 1
+    job_retry_deadline_seconds: Public[int | None] = None
+    job_creation_timeout_seconds: Public[int | None] = None
+    job_execution_timeout_seconds: Public[int | None] = None
+    impersonate_service_account: Public[str | None] = None
+    job_link_info_level_log: Public[object] = None
+    compute_region: Public[str | None] = None
+    dataproc_cluster_name: Public[str | None] = None
+    gcs_bucket: Public[str | None] = None
+    quota_project: str | None = None
+    api_endpoint: str | None = None
+    scopes: list[str] | None = None
+    keyfile: str | None = None
+    keyfile_json: Json | str | None = None
+    token: Secret[str | None] = None
+    refresh_token: Secret[str | None] = None
+    client_id: str | None = None
+    client_secret: Secret[str | None] = None
+    token_uri: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.method == "oauth-secrets" and self.token):
+            self.require(METHODS[self.method], f"the method '{self.method}'")
+
+    def secrets(self) -> list[str]:
+        key = self.keyfile_json
+        return super().secrets() + values_under(key if isinstance(key, dict) else {"private_key": key}, "^private_key")
 
 
 class BigQueryRelation(Relation):
@@ -75,8 +103,9 @@ class BigQueryColumn(Column):
     quote_character = "`"
     TYPE_LABELS = {"TEXT": "STRING", "FLOAT": "FLOAT64", "INTEGER": "INT64"}
     DECIMALS = ("numeric", "bignumeric")
+    SIZED_STRING, LITERAL = "string", "cast({value} as {type})"
     mode = "NULLABLE"
-    fields: tuple[BigQueryColumn, ...] = ()
+    fields: tuple[Self, ...] = ()
 
     @classmethod
     def from_description(cls, name: str, raw_data_type: str) -> Self:
@@ -99,107 +128,69 @@ class BigQueryColumn(Column):
 
     expanded_data_type = data_type
 
-    def is_string(self) -> bool:
-        return self.mode != "REPEATED" and super().is_string()
-
-    def is_integer(self) -> bool:
-        return self.mode != "REPEATED" and super().is_integer()
-
-    def is_float(self) -> bool:
-        return self.mode != "REPEATED" and super().is_float()
-
-    def is_numeric(self) -> bool:
-        return self.mode != "REPEATED" and super().is_numeric()
-
-    def literal(self, value: Any) -> str:
-        return f"cast({value} as {self.data_type})"
+    @property
+    def _kind(self) -> str:
+        return "array" if self.mode == "REPEATED" else super()._kind
 
     def flatten(self) -> list[Self]:
-        leaves = [leaf for field in self.fields for leaf in field.flatten()]
-        named = [cast("Self", copy(leaf)) for leaf in leaves]
+        named = [copy(leaf) for field in self.fields for leaf in field.flatten()]
         for leaf in named:
             leaf.column = f"{self.name}.{leaf.name}"
         return named or [self]
 
     @classmethod
-    def string_type(cls, size: int) -> str:
-        return "string"
-
-    @classmethod
-    def numeric_type(cls, dtype: str, precision: Any, scale: Any) -> str:
+    def numeric_type(cls, dtype: str, precision: object, scale: object) -> str:
         return dtype
 
 
 class BigQuery(Engine):
-    name = "bigquery"
-    dialect = BigQueryDialect()
-    relation = BigQueryRelation
-    column = BigQueryColumn
+    profile_type = "bigquery"
+    profile: BigQueryProfile
+    profile_class = BigQueryProfile
+    connection_class = "sqlmill.engines.bigquery.connection:BigQueryConnection"
+    dialect, ddl, relation, column = BigQueryDialect(), BigQueryDdl, BigQueryRelation, BigQueryColumn
+    capabilities = Capabilities(
+        has_transactions=False,
+        subqueries_keep_order=False,
+        constraints=("not_null", "primary_key", "foreign_key", "custom"),
+        default_strategy="merge",
+        strategies=(*STRATEGIES, "insert_overwrite"),
+        own_materializations=MATERIALIZATIONS,
+        configs=(
+            *("partition_by", "partitions", "require_partition_filter", "partition_expiration_days", "cluster_by"),
+            *("labels", "labels_from_meta", "hours_to_expiration", "kms_key_name", "job_execution_timeout_seconds"),
+            *("maximum_bytes_billed", "reservation", "enable_change_history"),
+        ),
+        refused_configs=("grant_access_to", "catalog_name", "resource_tags"),
+    )
     requirement = "sqlmill[bigquery]"
     starter_profile = ("method: oauth", "project: \"{{ env_var('GOOGLE_CLOUD_PROJECT') }}\"", "dataset: analytics")
-    default_strategy = "merge"
-    strategies = (*Engine.strategies, "insert_overwrite")
-    own_materializations = Engine.materializations
-    constraints = ("not_null", "primary_key", "foreign_key", "custom")
-    configs = (
-        *("partition_by", "partitions", "require_partition_filter", "partition_expiration_days", "cluster_by"),
-        *("labels", "labels_from_meta", "hours_to_expiration", "kms_key_name", "job_execution_timeout_seconds"),
-        *("maximum_bytes_billed", "reservation", "enable_change_history"),
-    )
-    refused_configs = ("grant_access_to", "catalog_name", "resource_tags")
     config_aliases = {
         "project": "database",
         "dataset": "schema",
         "target_project": "target_database",
         "target_dataset": "target_schema",
     }
-    bare_functions = frozenset({"current_date", "current_time", "current_datetime", "current_timestamp"})
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        settings = self.settings = {"job_retries": 1} | self.read_settings(KEYS, ("method", "schema"), **ALIASES)
-        method = settings["method"] = self.read_choice(settings, "method", METHODS)
-        self.require(settings, METHODS[method], f"the method '{method}'")
-        if method == "oauth-secrets" and not settings.get("token"):
-            self.require(
-                settings, ("refresh_token", "client_id", "client_secret", "token_uri"), f"the method '{method}'"
-            )
-        self.read_numbers(settings, *NUMBERS)
-        if settings.get("priority"):
-            settings["priority"] = self.read_choice(settings, "priority", ("interactive", "batch"))
-        self._client: Any = None
-        self._opening = threading.Lock()
-        self.schema = str(settings["schema"])
-        self.database = str(settings.get("database") or self._default_project())
+        project = self.database = self.database or self._default_project()
+        payer = self.profile.execution_project or project
+        self.profile = replace(self.profile, database=project, execution_project=payer)
 
     def _default_project(self) -> str:
-        """Only gcloud's own sign-in comes with a project."""
-        if self.settings["method"] == "oauth":
+        """The project that comes with gcloud's own sign-in. No other method has one."""
+        if self.profile.method == "oauth":
             with self.needing_driver():
-                from sqlmill.engines.bigquery.signing_in import default_project
+                import google.auth.exceptions
 
-            if project := default_project():
-                return project
+            with suppress(google.auth.exceptions.GoogleAuthError):
+                if project := google.auth.default()[1]:
+                    return str(project)
         raise self.target.error("'project' is required for bigquery.")
 
-    def public_settings(self) -> Json:
-        fields = {key: self.settings.get(key) for key in PUBLIC_KEYS} | {
-            "database": self.database,
-            "schema": self.schema,
-        }
-        fields["execution_project"] = fields["execution_project"] or self.database
-        return fields | {alias: fields[key] for alias, key in ALIASES.items()}
-
-    def secrets(self) -> list[str]:
-        keyfile = self.settings.get("keyfile_json")
-        values = [self.settings.get(key) for key in ("token", "refresh_token", "client_secret")]
-        values += (
-            [keyfile.get("private_key"), keyfile.get("private_key_id")] if isinstance(keyfile, dict) else [keyfile]
-        )
-        return [str(value) for value in values if value]
-
-    def place(self) -> object:
-        return self.settings.get("api_endpoint")
+    def address(self) -> object:
+        return self.profile.api_endpoint
 
     def fold(self, name: str, quoted: bool) -> str:
         return name
@@ -209,17 +200,3 @@ class BigQuery(Engine):
 
     def contract_columns(self, documented: dict[str, Json]) -> dict[str, Json]:
         return with_structs(documented)
-
-    def connect(self) -> Connection:
-        from sqlmill.engines.bigquery.connection import BigQueryConnection
-        from sqlmill.engines.bigquery.signing_in import open_client
-
-        with self._opening:
-            if self._client is None:
-                self._client = open_client(self.settings, str(self.database), self.target.threads)
-        return BigQueryConnection(self, self._client)
-
-    def close(self) -> None:
-        if self._client is not None:
-            self._client.close()
-            self._client = None

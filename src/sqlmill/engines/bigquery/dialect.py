@@ -5,43 +5,54 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
 
-from sqlmill.engines.dialect import Dialect, Sql
+from sqlmill.engines.dialect import DATEADD, Dialect, Sql, template
 
 _SIZE = re.compile(r"\s*\(\s*\d+\s*(?:,\s*(\d+)\s*)?\)")
-_ESCAPES = str.maketrans({"\\": "\\\\", "\n": "\\n", "\r": "\\r"})
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
+_NAME_ESCAPES = str.maketrans(_ESCAPES | {"`": "\\`"})
 # Names that a seed's column_types may use, and that only BigQuery's API knows.
 _API_TYPES = {"float": "float64", "text": "string"}
 
 
 def backticked(name: str) -> str:
-    return "`" + str(name).translate(_ESCAPES).replace("`", "\\`") + "`"
+    return f"`{str(name).translate(_NAME_ESCAPES)}`"
 
 
 class BigQueryDialect(Dialect):
-    def type_string(self) -> str:
-        return "string"
-
-    def type_float(self) -> str:
-        return "float64"
-
-    def type_numeric(self) -> str:
-        return "numeric"
-
-    def type_bigint(self) -> str:
-        return "int64"
-
-    type_int = type_bigint
+    name = "bigquery"
+    bare_functions = frozenset({"current_date", "current_time", "current_datetime", "current_timestamp"})
+    escapes, _escaped_quote = _ESCAPES, "\\'"
+    seed_types = {"integer": "int64", "bigint": "int64", "float": "float64", "boolean": "bool"}
+    seed_types |= {"timestamp": "datetime", "timestamptz": "timestamp"}
+    exact_types = dict.fromkeys(("numeric", "decimal"), "decimal(38,9)")
+    exact_types |= dict.fromkeys(("bignumeric", "bigdecimal"), "decimal(76,38)")
+    timestamp_literal = "timestamp {}"
+    type_string = template("string")
+    type_float = template("float64")
+    type_numeric = template("numeric")
+    type_bigint = type_int = template("int64")
+    bool_or = template("logical_or({expression})")
+    array_append = template("array_concat({array}, [{new_element}])")
+    array_concat = template("array_concat({array_1}, {array_2})")
+    hash = template("to_hex(md5(cast({field} as string)))")
+    position = template("strpos({string_text}, {substring_text})", "substring_text string_text")
+    except_ = template("except distinct")
+    intersect = template("intersect distinct")
+    current_timestamp = template("current_timestamp()")
+    current_timestamp_backcompat = current_timestamp_in_utc_backcompat = snapshot_get_time = current_timestamp
+    date_trunc = template("timestamp_trunc(cast({date} as timestamp), {datepart})", "datepart date")
+    dateadd = template(
+        "datetime_add(cast({from_date_or_timestamp} as datetime), interval ({interval}) {datepart})", DATEADD
+    )
+    moment = template("cast({column} as timestamp)")
+    comparable = template("to_json_string({value})")
 
     def cast(self, field: Sql, type: Sql) -> str:
         return f"cast({field} as {_unsized(type)})"
 
     def safe_cast(self, field: Sql, type: Sql) -> str:
         return f"safe_cast({field} as {_unsized(type)})"
-
-    def bool_or(self, expression: Sql) -> str:
-        return f"logical_or({expression})"
 
     def listagg(
         self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
@@ -52,63 +63,19 @@ class BigQueryDialect(Dialect):
     def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "int64") -> str:
         return f"[{', '.join(map(str, inputs))}]" if inputs else f"array<{data_type}>[]"
 
-    def array_append(self, array: Sql, new_element: Sql) -> str:
-        return self.array_concat(array, f"[{new_element}]")
-
-    def array_concat(self, array_1: Sql, array_2: Sql) -> str:
-        return f"array_concat({array_1}, {array_2})"
-
-    def hash(self, field: Sql) -> str:
-        return f"to_hex({super().hash(field)})"
-
-    def position(self, substring_text: Sql, string_text: Sql) -> str:
-        return f"strpos({string_text}, {substring_text})"
-
     def split_part(self, string_text: Sql, delimiter_text: Sql, part_number: Sql) -> str:
         parts = f"split({string_text}, {delimiter_text})"
         if str(part_number).lstrip().startswith("-"):
             return f"array_reverse({parts})[safe_ordinal(-({part_number}))]"
         return f"{parts}[safe_ordinal({part_number})]"
 
-    def escape_single_quotes(self, expression: Sql) -> str:
-        return str(expression).replace("'", "\\'")
-
     def string_literal(self, value: Sql) -> str:
         text = str(value)
         # Only triple quotes can hold a bare quote or a line break.
         return f"'''{text}'''" if "\n" in text or re.search(r"(?<!\\)'", text) else f"'{text}'"
 
-    def except_(self) -> str:
-        return "except distinct"
-
-    def intersect(self) -> str:
-        return "intersect distinct"
-
-    def current_timestamp(self) -> str:
-        return "current_timestamp()"
-
-    current_timestamp_backcompat = current_timestamp_in_utc_backcompat = snapshot_get_time = current_timestamp
-
-    def date_trunc(self, datepart: Sql, date: Sql) -> str:
-        return f"timestamp_trunc(cast({date} as timestamp), {datepart})"
-
-    def dateadd(self, datepart: Sql, interval: Sql, from_date_or_timestamp: Sql) -> str:
-        return f"datetime_add(cast({from_date_or_timestamp} as datetime), interval ({interval}) {datepart})"
-
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
         return f"datetime_diff(cast({second_date} as datetime), cast({first_date} as datetime), {datepart})"
-
-    def text(self, value: object) -> str:
-        return super().text(str(value).translate(_ESCAPES))
-
-    def timestamp(self, iso_text: str) -> str:
-        return f"timestamp {self.text(iso_text)}"
-
-    def moment(self, column: str) -> str:
-        return self.cast(column, "timestamp")
-
-    def comparable(self, value: str) -> str:
-        return f"to_json_string({value})"
 
     def as_text(self, value: str, sql_type: str) -> str:
         if sql_type.lower().startswith(("array", "struct", "json", "bytes", "geography", "range")):
@@ -125,7 +92,7 @@ class BigQueryDialect(Dialect):
         reader = readers.get(sql_type.strip().lower())
         return f"{reader}({value})" if reader else self.cast(value, sql_type)
 
-    def fixture(self, value: Any, sql_type: str) -> str:
+    def fixture(self, value: object, sql_type: str) -> str:
         kind = sql_type.lower()
         if kind == "json" and value is not None and not isinstance(value, str):
             return super().fixture(json.dumps(value, default=str), sql_type)
@@ -145,16 +112,6 @@ class BigQueryDialect(Dialect):
         if precision is None or precision - scale > 38 or scale > 38:
             return None
         return "numeric" if precision - scale <= 29 and scale <= 9 else "bignumeric"
-
-    def exact_type(self, declared: str) -> str:
-        bare = dict.fromkeys(("numeric", "decimal"), "decimal(38,9)")
-        bare |= dict.fromkeys(("bignumeric", "bigdecimal"), "decimal(76,38)")
-        return bare.get(declared.strip().lower(), declared)
-
-    def seed_type(self, kind: str, precision: int, scale: int) -> str:
-        named = {"integer": "int64", "bigint": "int64", "float": "float64", "boolean": "bool"}
-        named |= {"timestamp": "datetime", "timestamptz": "timestamp"}
-        return named.get(kind) or super().seed_type(kind, precision, scale)
 
 
 def _unsized(sql_type: Sql) -> str:

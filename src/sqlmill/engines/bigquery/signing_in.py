@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import json
 import os
-from typing import Any
 
 import google.auth
 from google.api_core.client_info import ClientInfo
@@ -17,20 +16,13 @@ from google.oauth2 import credentials as user_credentials
 from google.oauth2 import service_account
 from requests.adapters import HTTPAdapter
 
+from sqlmill.engines.bigquery import BigQueryProfile
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
 from sqlmill.version import __version__
 
 # Drive is for tables that read from Sheets.
 SCOPES = [f"https://www.googleapis.com/auth/{name}" for name in ("bigquery", "cloud-platform", "drive")]
-
-
-def default_project() -> str | None:
-    try:
-        project: str | None = google.auth.default()[1]
-    except GoogleAuthError:
-        return None
-    return project
 
 
 def _key(given: Json | str) -> Json:
@@ -42,36 +34,36 @@ def _key(given: Json | str) -> Json:
     return key | {"private_key": str(key.get("private_key", "")).replace("\\n", "\n")}
 
 
-def credentials(settings: Json) -> Any:
-    scopes = settings.get("scopes") or SCOPES
-    match settings["method"]:
+def credentials(profile: BigQueryProfile) -> google.auth.credentials.Credentials:
+    scopes = profile.scopes or SCOPES
+    match profile.method:
         case "oauth":
             own = google.auth.default(scopes=scopes)[0]
         case "service-account":
-            path = os.path.expanduser(settings["keyfile"])
+            path = os.path.expanduser(profile.keyfile or "")
             own = service_account.Credentials.from_service_account_file(path, scopes=scopes)
         case "service-account-json":
-            own = service_account.Credentials.from_service_account_info(_key(settings["keyfile_json"]), scopes=scopes)
+            own = service_account.Credentials.from_service_account_info(_key(profile.keyfile_json or {}), scopes=scopes)
         case _:
             keys = ("token", "refresh_token", "client_id", "client_secret", "token_uri")
-            own = user_credentials.Credentials(scopes=scopes, **{key: settings.get(key) for key in keys})
-    if account := settings.get("impersonate_service_account"):
+            own = user_credentials.Credentials(scopes=scopes, **{key: getattr(profile, key) for key in keys})
+    if account := profile.impersonate_service_account:
         own = impersonated_credentials.Credentials(own, account, scopes)
-    return own.with_quota_project(settings["quota_project"]) if settings.get("quota_project") else own
+    return own.with_quota_project(profile.quota_project) if profile.quota_project else own
 
 
-def open_client(settings: Json, project: str, threads: int) -> Any:
+def open_client(profile: BigQueryProfile, threads: int) -> bigquery.Client:
     try:
-        signed = credentials(settings)
+        signed = credentials(profile)
     except (GoogleAuthError, OSError, ValueError) as error:
-        raise DatabaseError(f"Could not sign in to BigQuery by '{settings['method']}': {error}") from None
+        raise DatabaseError(f"Could not sign in to BigQuery by '{profile.method}': {error}") from None
     session = AuthorizedSession(signed)
     session.mount("https://", HTTPAdapter(pool_maxsize=threads + 10))
     return bigquery.Client(
-        settings.get("execution_project") or project,
+        profile.execution_project,
         signed,
         _http=session,
-        location=settings.get("location"),
+        location=profile.location,
         client_info=ClientInfo(user_agent=f"sqlmill/{__version__}"),
-        client_options={"api_endpoint": settings.get("api_endpoint")},
+        client_options={"api_endpoint": profile.api_endpoint},
     )

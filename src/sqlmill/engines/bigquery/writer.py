@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sqlmill.engines.bigquery.tables import Partitioning, as_list
+from sqlmill.engines.bigquery.ddl import Partitioning
+from sqlmill.engines.ddl import as_list
 from sqlmill.engines.writer import INCOMING, STORED, Removal, Rows, Writer, all_of
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Json

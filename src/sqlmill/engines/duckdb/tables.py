@@ -9,13 +9,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from sqlmill.engines.column import Column
+from sqlmill.engines.connection import Connection
 from sqlmill.engines.relation import Relation
-
-if TYPE_CHECKING:
-    from sqlmill.engines.duckdb.connection import DuckDBConnection
 
 _QUOTED = r'"(?:[^"]|"")*"'
 _NAME = rf'(?:{_QUOTED}|[^\s"(])+'
@@ -29,8 +26,9 @@ def _is_name_of(part: re.Match[str], column: Column) -> bool:
 
 
 class Definition:
-    def __init__(self, connection: DuckDBConnection, table: Relation) -> None:
-        self._connection, self._table, self._where = connection, table, connection.is_table(table)
+    def __init__(self, connection: Connection, table: Relation, where: str) -> None:
+        """`where` finds the table in DuckDB's listings."""
+        self._connection, self._table, self._where = connection, table, where
         self._body, self._has_foreign_key, self._has_constraints = "", False, False
         self._indexes: list[tuple[str, str]] = []  # what comes before the table's name, and after it
         for kind, sql in connection.query(
@@ -57,7 +55,7 @@ class Definition:
             alter(self._table)
             return
         stored = next(
-            each for each in self._connection.columns(self._table) if each.name.lower() == column.name.lower()
+            each for each in self._connection.catalog.columns(self._table) if each.name.lower() == column.name.lower()
         )
         depth, is_first = 0, False
         for part in _PART.finditer(self._body):
@@ -90,7 +88,7 @@ class Definition:
     def _alter(self, alter: Callable[[Relation], None]) -> None:
         connection, table = self._connection, self._table.replace(type="table")
         with connection.atomically():
-            rows = connection.aside(table)
+            rows = connection.staging_relation(table)
             connection.execute(f"create table {rows.render()} as select * from {table.render()}")
             self._remake(table, rows, alter)
 
@@ -107,10 +105,10 @@ class Definition:
             connection.drop(new)
         connection.execute(f"create table {name}{self._body}")
         described = {Column(column, ""): text for column, text in comments if column}
-        connection.comment_on(new, dict(comments).get(None), described)
+        connection.comment_on(new, next((text for column, text in comments if not column), None), described)
         if alter:
             alter(rows)
-            if connection.columns(rows) != connection.columns(new):
+            if connection.catalog.columns(rows) != connection.catalog.columns(new):
                 alter(new)
         connection.execute(f"insert into {name} select * from {rows.render()}")
         connection.drop(rows)

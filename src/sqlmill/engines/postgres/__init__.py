@@ -2,27 +2,40 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
+from sqlmill.engines.capabilities import MATERIALIZATIONS, Capabilities
 from sqlmill.engines.column import Column
-from sqlmill.engines.dialect import Dialect, Sql
+from sqlmill.engines.ddl import Ddl
+from sqlmill.engines.dialect import Dialect, template
 from sqlmill.engines.engine import Engine
+from sqlmill.engines.profile import Profile, Public, Secret
 from sqlmill.engines.relation import Relation
+from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
 from sqlmill.project.profile import Target
 
-if TYPE_CHECKING:
-    from sqlmill.engines.connection import Connection
 
-DEFAULTS: Json = {
-    **dict.fromkeys(("host", "user", "database", "schema", "role", "search_path")),
-    **dict.fromkeys(("sslmode", "sslcert", "sslkey", "sslrootcert")),
-    "port": 5432,
-    "connect_timeout": 10,
-    "keepalives_idle": 0,
-    "application_name": "dbt",
-    "retries": 1,
-}
+class PostgresProfile(Profile, frozen=True, kw_only=True):
+    aliases = {"dbname": "database", "pass": "password"}
+    ignored_keys = ("autocommit",)
+
+    host: Public[str]
+    user: Public[str]
+    database: Public[str]
+    schema: Public[str]
+    password: Secret[str]
+    role: Public[str | None] = None
+    search_path: Public[str | None] = None
+    sslmode: Public[str | None] = None
+    sslcert: Public[str | None] = None
+    sslkey: Public[str | None] = None
+    sslrootcert: Public[str | None] = None
+    port: Public[int] = 5432
+    connect_timeout: Public[int] = 10
+    keepalives_idle: Public[int] = 0
+    application_name: Public[str] = "dbt"
+    retries: Public[int] = 1
 
 
 class PostgresRelation(Relation):
@@ -46,8 +59,8 @@ class PostgresColumn(Column):
 
 
 class PostgresDialect(Dialect):
-    def any_value(self, expression: Sql) -> str:
-        return f"min({expression})"  # any_value came with PostgreSQL 16
+    name = "postgres"
+    any_value = template("min({expression})")  # any_value came with PostgreSQL 16
 
     def text(self, value: object) -> str:
         literal = super().text(value)
@@ -69,12 +82,44 @@ class PostgresDialect(Dialect):
         return f"numeric({precision},{scale})" if precision and precision <= 1000 else "numeric"
 
 
+def regclass(relation: Relation) -> str:
+    """An expression for a relation's oid, which is null if there is no such relation."""
+    return f"to_regclass({Postgres.dialect.text(relation.include(database=False).render())})"
+
+
+class PostgresDdl(Ddl):
+    copies_grants = False  # `PrivilegeTransfer` has left only those that should stay
+
+    def table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
+        if config.get("unlogged") and not temporary:
+            return f"create unlogged table {relation.render()}"
+        return super().table_head(relation, config, temporary)
+
+    def create_function(self, name: Relation, signature: Json, body: str, config: Json) -> str:
+        parameters = ", ".join(
+            f"{argument['name']} {argument['data_type']}"
+            + ("" if argument.get("default_value") is None else f" default {argument['default_value']}")
+            for argument in signature["arguments"]
+        )
+        promises = {"deterministic": "immutable", "stable": "stable", "non-deterministic": "volatile"}
+        return (
+            f"create or replace function {name.render()}({parameters}) returns {signature['returns']['data_type']}\n"
+            f"{promises.get(config.get('volatility') or '', '')} language sql as {self.text(body)}"
+        )
+
+
 class Postgres(Engine):
-    name = "postgres"
-    merges_batches = True
-    dialect = PostgresDialect()
-    relation = PostgresRelation
-    column = PostgresColumn
+    profile_type = "postgres"
+    profile: PostgresProfile
+    profile_class = PostgresProfile
+    connection_class = "sqlmill.engines.postgres.connection:PostgresConnection"
+    dialect, ddl, relation, column = PostgresDialect(), PostgresDdl, PostgresRelation, PostgresColumn
+    capabilities = Capabilities(
+        renames_with_indexes=True,
+        merges_batches=True,
+        materializations=(*MATERIALIZATIONS, "materialized_view"),
+        configs=("indexes", "unlogged"),
+    )
     starter_profile = (
         "host: \"{{ env_var('PGHOST', 'localhost') }}\"",
         "port: \"{{ env_var('PGPORT', '5432') }}\"",
@@ -83,34 +128,20 @@ class Postgres(Engine):
         "dbname: \"{{ env_var('PGDATABASE', 'postgres') }}\"",
         "schema: analytics",
     )
-    materializations = (*Engine.materializations, "materialized_view")
-    configs = ("indexes", "unlogged")
     config_aliases = {"dbname": "database"}
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.key_names: dict[str, dict[str, str]] = {}  # for each untested table, its keys' names once it is published
-        required = ("host", "user", "database", "schema", "password")
-        aliases = {"dbname": "database", "pass": "password"}
-        self.settings = DEFAULTS | self.read_settings([*DEFAULTS, "password", "autocommit"], required, **aliases)
-        self.read_numbers(self.settings, "port", "connect_timeout", "keepalives_idle", "retries")
-        self.database, self.schema = str(self.settings["database"]), str(self.settings["schema"])
 
-    def public_settings(self) -> Json:
-        return {key: self.settings[key] for key in DEFAULTS} | {"dbname": self.database}
+    def verify_database(self, relation: Relation) -> None:
+        if relation.database and relation.database.strip('"').lower() != self.profile.database.lower():
+            raise DatabaseError(f"PostgreSQL cannot reach the database '{relation.database}' from '{self.database}'.")
 
-    def secrets(self) -> list[str]:
-        return [str(self.settings["password"])]
-
-    def place(self) -> object:
-        return self.settings["host"], self.settings["port"], self.database
+    def address(self) -> object:
+        return self.profile.host, self.profile.port, self.database
 
     def fold(self, name: str, quoted: bool) -> str:
         folded = name if quoted else name.lower()
         limit = self.relation.max_name_length
         return folded if len(folded) < limit // 4 else folded.encode()[:limit].decode(errors="ignore")
-
-    def connect(self) -> Connection:
-        from sqlmill.engines.postgres.connection import PostgresConnection
-
-        return PostgresConnection(self, self.settings)

@@ -8,26 +8,57 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
-from sqlmill.engines.postgres.additions import ADDITIONS
-from sqlmill.engines.postgres.privileges import ACCESS, Access, Handover
+from sqlmill.engines.connection import Connection
+from sqlmill.engines.postgres import regclass
+from sqlmill.engines.postgres.catalog import KINDS
+from sqlmill.engines.postgres.privileges import ACCESS, Access, PrivilegeTransfer
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import BACKUP
 from sqlmill.errors import DataError
-
-if TYPE_CHECKING:
-    from sqlmill.engines.postgres.connection import PostgresConnection
-
-KINDS = {"r": "table", "p": "table", "f": "table", "v": "view", "m": "materialized_view"}
 
 # Two nodes that share a dependent view would each hold one parent and wait for the other's.
 _ONE_AT_A_TIME = "select pg_advisory_xact_lock(hashtext('sqlmill'), hashtext('dependents'))"
 
 _AS_READER = re.compile(r"security_invoker=(t|true|on|y|yes|1)", re.I)
+
+# What others have added to a relation, and so goes when it is rebuilt.
+# Each as a name and a definition that is equal for equal objects, of the row `c` of pg_class.
+# The indexes of a model's config are left out. They are named by 32 hexadecimal digits.
+_ADDITIONS = """array(
+    select array[format('%sindex %I', case when indisunique then 'unique ' end, i.relname),
+        substring(pg_get_indexdef(indexrelid) from ' (USING .*)')]
+    from pg_index join pg_class i on i.oid = indexrelid
+    where indrelid = c.oid and i.relname !~ '^[0-9a-f]{32}$'
+        and not exists (select from pg_constraint where conrelid = c.oid and conindid = indexrelid)
+    union all
+    select array[format('constraint %I', conname), pg_get_constraintdef(k.oid)]
+    from pg_constraint k where conrelid = c.oid and contype not in ('n', 't')
+    union all
+    select array[format('not null on %I', attname), ''] from pg_attribute
+    where attrelid = c.oid and attnum > 0 and attnotnull and not attisdropped
+    union all
+    select array[format('default of %I', attname), pg_get_expr(adbin, adrelid)]
+    from pg_attrdef join pg_attribute on attrelid = adrelid and attnum = adnum where adrelid = c.oid
+    union all
+    select array[format('trigger %I', tgname), regexp_replace(pg_get_triggerdef(t.oid), '^.*?TRIGGER \\S+ ', '')]
+    from pg_trigger t where tgrelid = c.oid and not tgisinternal
+    union all
+    select array[format('rule %I', rulename), regexp_replace(pg_get_ruledef(r.oid), '^CREATE RULE \\S+ AS\\s+', '')]
+    from pg_rewrite r where ev_class = c.oid and rulename <> '_RETURN'
+    union all
+    select array[format('policy %I', polname), coalesce(pg_get_expr(polqual, polrelid), '')]
+    from pg_policy where polrelid = c.oid
+    union all
+    select array[format('statistics %I', stxname), ''] from pg_statistic_ext where stxrelid = c.oid
+    union all
+    select array[format('place in the publication %I', pubname), '']
+    from pg_publication_rel join pg_publication p on p.oid = prpubid where prrelid = c.oid
+)"""
 
 _VIEWS = f"""
 with recursive found (oid, depth, parent) as (
@@ -70,7 +101,7 @@ select c.oid,
     exists (select from pg_depend join pg_rewrite r on r.oid = objid and classid = 'pg_rewrite'::regclass
         where refclassid = 'pg_class'::regclass and refobjid = c.oid and ev_class <> c.oid),
     {ACCESS},
-    {ADDITIONS},
+    {_ADDITIONS},
     case when relkind = 'v' then coalesce(reloptions, array[]::text[]) else array[]::text[] end,
     array(select array[nspname::text, t.relname::text, quote_ident(conname), pg_get_constraintdef(k.oid)]
         from pg_constraint k join pg_class t on t.oid = conrelid join pg_namespace n on n.oid = t.relnamespace
@@ -105,7 +136,7 @@ class View(NamedTuple):
 
 
 class Attached(Struct, array_like=True):
-    """What hangs on the relation itself."""
+    """What is attached to the relation itself."""
 
     oid: int
     has_views: bool
@@ -118,26 +149,36 @@ class Attached(Struct, array_like=True):
 
     @property
     def hides_rows(self) -> bool:
-        """From some of those who may select from it."""
+        """Whether it hides rows from some of those who may select from it."""
         return bool(self.row_security) or any(map(_AS_READER.fullmatch, self.view_options))
 
 
+class PendingSteps(Struct):
+    """Work that waits for a node's post-hooks: those inside its transaction, and those outside it too."""
+
+    before_commit: list[Callable[[], None]] = []
+    before_unlock: list[Callable[[], None]] | None = None  # None while no relation is locked
+
+    def after_hooks(self, step: Callable[[], None]) -> None:
+        (self.before_commit if self.before_unlock is None else self.before_unlock).append(step)
+
+
 class Dependents:
-    def __init__(self, connection: PostgresConnection, relation: Relation) -> None:
-        self.connection, self.relation = connection, relation
+    def __init__(self, connection: Connection, relation: Relation, pending: PendingSteps) -> None:
+        self.connection, self.relation, self._pending = connection, relation, pending
 
     def swap(self, built: Relation, new: Relation) -> None:
         connection, old = self.connection, self.relation
         own = self._own()
         views = self._views(own.oid) if own.has_views else []
-        self._refuse_to_mislead(views, built)
-        retired = connection.aside(old, BACKUP)
-        statements = [*self._without_keys(own), connection.rename_sql(old, retired), connection.rename_sql(built, new)]
+        self._refuse_wrong_reads(views, built)
+        retired = connection.staging_relation(old, BACKUP)
+        statements = [*self._without_keys(own), connection.ddl.rename(old, retired), connection.ddl.rename(built, new)]
         if own.row_security and new.is_table:
             statements.append(f"alter table {new.render()} {own.row_security}")
         if own.view_options and new.is_view:
             statements.append(f"alter view {new.render()} set ({', '.join(own.view_options)})")
-        connection.execute(";\n".join(statements if views else [*statements, connection.drop_sql(retired)]))
+        connection.execute(";\n".join(statements if views else [*statements, connection.ddl.drop(retired)]))
         access = own.access
         if own.hides_rows and new.type != old.type:
             access = replace(access, held=[], has_newer_defaults=False)
@@ -146,7 +187,9 @@ class Dependents:
                 "So others' privileges on it were not kept."
             )
         is_nodes_own = new.identifier == getattr(connection.node, "alias", None)  # not its latest version's view
-        Handover(connection, access, new, (connection.config.get("grants") or {}) if is_nodes_own else {}).complete()
+        PrivilegeTransfer(
+            connection, access, new, (connection.config.get("grants") or {}) if is_nodes_own else {}
+        ).complete()
         if views:
             remade = self._with_descendants(
                 [view for view in views if view.is_direct and not self._repoint(view)], views
@@ -155,15 +198,15 @@ class Dependents:
             connection.drop(retired)
             self._restore(remade)
         # A post-hook may make the unique index that a key needs, or a policy of its own.
-        connection.before_commit.append(lambda: self._restore_keys(own))
+        self._pending.before_commit.append(lambda: self._restore_keys(own))
         if new.is_table and own.policies:
-            connection.before_commit.append(lambda: self._restore_policies(own, new))
+            self._pending.before_commit.append(lambda: self._restore_policies(own, new))
         if own.additions:
-            connection.after_hooks(lambda: self._name_dropped(own, new))
+            self._pending.after_hooks(lambda: self._name_dropped(own, new))
 
     def _name_dropped(self, own: Attached, new: Relation) -> None:
-        """Those that a contract or a hook has made again are no loss."""
-        found = self.connection.query(f"select {ADDITIONS} from pg_class c where oid = {self.connection.regclass(new)}")
+        """Warn of the additions that went with the old relation, unless a contract or a hook has made them again."""
+        found = self.connection.query(f"select {_ADDITIONS} from pg_class c where oid = {regclass(new)}")
         present = [each for (additions,) in found for each in additions]
         names = {name for name, _ in present}
         definitions = {(name.split()[0], definition) for name, definition in present if not name.startswith("default")}
@@ -181,7 +224,7 @@ class Dependents:
         self.connection.execute(_ONE_AT_A_TIME)
         own = self._own()
         self.connection.execute(";\n".join([*self._without_keys(own), f"truncate table {self.relation.render()}"]))
-        self.connection.before_commit.append(lambda: self._restore_keys(own))
+        self._pending.before_commit.append(lambda: self._restore_keys(own))
 
     def _without_keys(self, own: Attached) -> list[str]:
         return [f"alter table {self._named(key[0], key[1])} drop constraint {key[2]}" for key in own.foreign_keys]
@@ -191,25 +234,27 @@ class Dependents:
             holder = self._named(schema, table)
             again = f"alter table {holder} drop constraint if exists {name}, add constraint {name} {definition}"
             if not self.connection.attempt(again):
-                self._give_up(holder, f"The foreign key {name} of")
+                self._report_misfit(holder, f"The foreign key {name} of")
 
     def _restore_policies(self, own: Attached, table: Relation) -> None:
-        held = f"select polname from pg_policy where polrelid = {self.connection.regclass(table)}"
+        held = f"select polname from pg_policy where polrelid = {regclass(table)}"
         present = {name for (name,) in self.connection.query(held)}
         for name, statement in own.policies:
             if name not in present and not self.connection.attempt(statement):
                 raise DataError(f"The policy {name} does not fit the new {table.identifier}. Nothing was changed.")
 
-    def _refuse_to_mislead(self, views: list[View], built: Relation) -> None:
+    def _refuse_wrong_reads(self, views: list[View], built: Relation) -> None:
         name = self.relation.identifier or ""
         if any(view.relation.identifier == built.identifier for view in views):
             raise DataError(f"The new {name} reads a view of the old one, so it would read itself.")
         # `from m t(a, b)` takes the columns by position, so a new order would swap the view's values.
         by_position = re.compile(rf'\b{re.escape(name)}"? ("[^"]+"|\w+)\(')
         for view in (view for view in views if view.is_direct and by_position.search(view.query)):
-            old, new = ([column.name for column in self.connection.columns(each)] for each in (self.relation, built))
-            if old != new[: len(old)] and not self.connection.is_projects(view.relation):
-                self._give_up(view.relation, "The view")
+            old, new = (
+                [column.name for column in self.connection.catalog.columns(each)] for each in (self.relation, built)
+            )
+            if old != new[: len(old)] and not self.connection.context.is_built_by_project(view.relation):
+                self._report_misfit(view.relation, "The view")
 
     def around(self, alter: Callable[[], None]) -> None:
         """Alter a table's column, which PostgreSQL refuses while a view reads it."""
@@ -220,7 +265,7 @@ class Dependents:
         self._restore(views)
 
     def _own(self) -> Attached:
-        rows = self.connection.query(_OWN + self.connection.regclass(self.relation))
+        rows = self.connection.query(_OWN + regclass(self.relation))
         if not rows:
             raise DataError(f"{self.relation.render()} was dropped while it was being rebuilt. Run again.")
         return convert(rows[0], Attached)
@@ -233,7 +278,7 @@ class Dependents:
         return type(self.relation)(self.relation.database, schema, name, kind)
 
     def _repoint(self, view: View) -> bool:
-        """Replacing a view in place keeps all that hangs on it, but only while its columns stay the same."""
+        """Replace a view in place, which keeps all that depends on it. It fails if the view's columns change."""
         return view.relation.is_view and self.connection.attempt(view.create_sql(view.query, True)) is not None
 
     @staticmethod
@@ -246,39 +291,39 @@ class Dependents:
 
     def _drop(self, views: list[View]) -> None:
         if views:
-            self.connection.execute(";\n".join(self.connection.drop_sql(view.relation) for view in reversed(views)))
+            self.connection.execute(";\n".join(self.connection.ddl.drop(view.relation) for view in reversed(views)))
 
     def _restore(self, views: list[View]) -> None:
         connection, lost = self.connection, []
         for view in views:
             if connection.attempt(view.create_sql(view.query, view.is_populated)):
-                Handover(connection, view.access, view.relation, {}).complete()
+                PrivilegeTransfer(connection, view.access, view.relation, {}).complete()
                 if view.extras:
                     connection.execute(";\n".join(view.extras))
-            elif connection.is_projects(view.relation):
+            elif connection.context.is_built_by_project(view.relation):
                 lost.append(view)
             else:
                 cause = lost[-1].relation.identifier if lost and not view.is_direct else None
                 through = f" (it reads {cause}, which no longer fits)" if cause else ""
-                self._give_up(view.relation, f"The {str(view.relation.type).replace('_', ' ')}", through)
+                self._report_misfit(view.relation, f"The {str(view.relation.type).replace('_', ' ')}", through)
         for view in lost:
             if view.access.is_customised or view.options or any(sql.startswith("CREATE") for sql in view.extras):
                 self._leave_placeholder(view)
-                self._give_up(view.relation, "The view", outcome="cannot be read")
+                self._report_misfit(view.relation, "The view", outcome="cannot be read")
             else:
-                connection.on_dropped(view.relation)
-                self._give_up(view.relation, "The view")
+                connection.context.on_dropped(view.relation)
+                self._report_misfit(view.relation, "The view")
 
     def _leave_placeholder(self, view: View) -> None:
-        """A view that fails when it is read holds the privileges, until its model's next build takes them over."""
+        """Make a view that fails when it is read, to hold the privileges until its model's next build."""
         reason = self.connection.text(f"{view.relation.identifier} must be built again")
         self.connection.execute(view.create_sql(f"select {view.nulls} where {reason}::text::boolean", False))
-        Handover(self.connection, view.access, view.relation, {}).complete()
+        PrivilegeTransfer(self.connection, view.access, view.relation, {}).complete()
         for sql in view.extras:
             self.connection.attempt(sql)  # a rule may not fit either
 
-    def _give_up(self, holder: Relation, what: str, why: str = "", outcome: str = "is dropped") -> None:
+    def _report_misfit(self, holder: Relation, what: str, why: str = "", outcome: str = "is dropped") -> None:
         cause = f"{what} {holder.schema}.{holder.identifier} does not fit the new {self.relation.identifier}{why}"
-        if not self.connection.is_projects(holder):
+        if not self.connection.context.is_built_by_project(holder):
             raise DataError(f"{cause}, and is not part of this project. Nothing was changed. Mend or drop it first.")
         self.connection.reporter.info(f"{cause}. It {outcome} until its model is next built.", self.connection.node)

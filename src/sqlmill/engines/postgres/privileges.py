@@ -6,15 +6,13 @@ https://www.postgresql.org/docs/current/sql-alterdefaultprivileges.html
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
+from sqlmill.engines.connection import Connection
+from sqlmill.engines.ddl import Ddl
+from sqlmill.engines.postgres import regclass
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Json
-
-if TYPE_CHECKING:
-    from sqlmill.engines.postgres.connection import PostgresConnection
 
 _ENTRY = """json_build_array(case grantee when 0 then 'public' else pg_get_userbyid(grantee) end,
     lower(privilege_type), {column}, is_grantable, pg_get_userbyid(grantor))"""
@@ -60,25 +58,25 @@ class Access(Struct):
         return bool(self.held or self.defaults) or self.owner != self.builder
 
 
-def revoke_sql(connection: PostgresConnection, relation: Relation, privileges: list[Privilege]) -> list[str]:
-    return [connection.revoke_sql(relation, each.name, [connection.grantee(each.grantee)]) for each in privileges]
+def revoke_sql(ddl: Ddl, relation: Relation, privileges: list[Privilege]) -> list[str]:
+    return [ddl.revoke(relation, each.name, [ddl.grantee(each.grantee)]) for each in privileges]
 
 
-class Handover:
+class PrivilegeTransfer:
     """`grants` is the new relation's config. If it has one, only that and default privileges stay, as in dbt."""
 
-    def __init__(self, connection: PostgresConnection, old: Access, new: Relation, grants: Json) -> None:
+    def __init__(self, connection: Connection, old: Access, new: Relation, grants: Json) -> None:
         self._connection, self._old, self._new, self._grants = connection, old, new, grants
 
     def complete(self) -> None:
         connection, old = self._connection, self._old
         unasked = [each for each in old.defaults if not each.is_configured(self._grants)]
-        statements = revoke_sql(connection, self._new, unasked)
+        statements = revoke_sql(connection.ddl, self._new, unasked)
         if old.owner != old.builder:  # first, since a grant to the present owner would pass to the next
             statements = [] if self._give_to_owner(statements) else [self._owners_access()]
         kept = [each for each in old.held if self._stays(each)]
         if any(each.column for each in kept):
-            present = {None, *(column.name for column in connection.columns(self._new))}
+            present = {None, *(column.name for column in connection.catalog.columns(self._new))}
             kept = [each for each in kept if each.column in present]
         if statements := statements + [self._grant_sql(each) for each in kept if each.grantor == old.owner]:
             connection.execute(";\n".join(statements))
@@ -102,7 +100,7 @@ class Handover:
 
     def _grant_sql(self, held: Privilege) -> str:
         privilege = f"{held.name} ({Relation.quoted(held.column)})" if held.column else held.name
-        sql = self._connection.grant_sql(self._new, privilege, [self._connection.grantee(held.grantee)])
+        sql = self._connection.ddl.grant(self._new, privilege, [self._connection.ddl.grantee(held.grantee)])
         return f"{sql} with grant option" if held.is_grantable else sql
 
     def _give_to_owner(self, revoking: list[str]) -> bool:
@@ -111,7 +109,7 @@ class Handover:
         unreadable = (
             "select exists (select from pg_rewrite r\n"
             "join pg_depend on classid = 'pg_rewrite'::regclass and objid = r.oid\n"
-            f"where ev_class = {connection.regclass(self._new)} and case when refclassid = 'pg_class'::regclass\n"
+            f"where ev_class = {regclass(self._new)} and case when refclassid = 'pg_class'::regclass\n"
             f"and refobjid <> ev_class then not has_any_column_privilege({connection.text(owner)}, refobjid, 'select')"
             " end)"
         )
@@ -121,7 +119,7 @@ class Handover:
 
     def _owners_access(self) -> str:
         self._say(f"now belongs to {self._old.builder}, as {self._old.owner} lacks a privilege that its owner needs.")
-        return self._connection.grant_sql(self._new, "all", [Relation.quoted(self._old.owner)])
+        return self._connection.ddl.grant(self._new, "all", [Relation.quoted(self._old.owner)])
 
     def _say(self, text: str) -> None:
         self._connection.warn(f"{self._new.schema}.{self._new.identifier} {text}")

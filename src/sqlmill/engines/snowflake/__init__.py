@@ -3,30 +3,59 @@
 from __future__ import annotations
 
 import re
-import threading
-from typing import TYPE_CHECKING, Self
 
-from sqlmill.engines.column import Column
+from msgspec import structs
+
+from sqlmill.engines.capabilities import MATERIALIZATIONS, STRATEGIES, Capabilities
 from sqlmill.engines.engine import Engine
+from sqlmill.engines.profile import Profile, Public, Secret
 from sqlmill.engines.relation import Policy, Relation
-from sqlmill.engines.snowflake.dialect import SnowflakeDialect
-from sqlmill.graph.nodes import Json
-from sqlmill.project.profile import Target
+from sqlmill.engines.snowflake.dialect import SnowflakeColumn, SnowflakeDdl, SnowflakeDialect
 
-if TYPE_CHECKING:
-    from sqlmill.engines.connection import Connection
-
-PUBLIC_KEYS = (
-    *("account", "user", "warehouse", "role", "authenticator", "query_tag", "client_session_keep_alive"),
-    *("host", "port", "protocol", "proxy_host", "proxy_port", "connect_retries", "connect_timeout"),
-    *("oauth_client_id", "insecure_mode", "reuse_connections", "retry_on_database_errors", "retry_all"),
-    *("s3_stage_vpce_dns_name", "platform_detection_timeout_seconds"),
-    *("workload_identity_provider", "workload_identity_entra_resource"),
-)
-SECRET_KEYS = ("password", "private_key", "private_key_passphrase", "token", "oauth_client_secret")
-KEYS = (*PUBLIC_KEYS, *SECRET_KEYS, "database", "schema", "private_key_path")
-_COLLATED = re.compile(r"([\w ()]+?) collate '([^']*)'", re.I)
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")
+
+
+class SnowflakeProfile(Profile, frozen=True, kw_only=True):
+    aliases = {"username": "user"}
+
+    account: Public[str]
+    database: str
+    schema: str
+    user: Public[str | None] = None
+    warehouse: Public[str | None] = None
+    role: Public[str | None] = None
+    authenticator: Public[str | None] = None
+    query_tag: Public[str | None] = None
+    client_session_keep_alive: Public[bool | None] = None
+    host: Public[str | None] = None
+    port: Public[int | None] = None
+    protocol: Public[str | None] = None
+    proxy_host: Public[str | None] = None
+    proxy_port: Public[int | None] = None
+    connect_retries: Public[int | None] = None
+    connect_timeout: Public[int | None] = None
+    oauth_client_id: Public[str | None] = None
+    insecure_mode: Public[bool | None] = None
+    reuse_connections: Public[object] = None
+    retry_on_database_errors: Public[bool | None] = None
+    retry_all: Public[bool | None] = None
+    s3_stage_vpce_dns_name: Public[str | None] = None
+    platform_detection_timeout_seconds: Public[float | None] = None
+    workload_identity_provider: Public[str | None] = None
+    workload_identity_entra_resource: Public[str | None] = None
+    password: Secret[str | None] = None
+    private_key: Secret[str | None] = None
+    private_key_path: str | None = None
+    private_key_passphrase: Secret[str | None] = None
+    token: Secret[str | None] = None
+    oauth_client_secret: Secret[str | None] = None
+
+    def __post_init__(self) -> None:
+        if self.private_key and self.private_key_path:
+            raise ValueError("Set 'private_key' or 'private_key_path', not both.")
+        if self.oauth_client_id or self.oauth_client_secret:
+            self.require(("oauth_client_id", "oauth_client_secret", "token"), "OAuth with a refresh token")
+        structs.force_setattr(self, "account", self.account.replace("_", "-"))  # it becomes part of a host's name
 
 
 class SnowflakeRelation(Relation):
@@ -34,35 +63,25 @@ class SnowflakeRelation(Relation):
     subquery_needs_alias = False
 
 
-class SnowflakeColumn(Column):
-    DECIMALS = ("number", "numeric", "decimal")
-    FLOATS = (*Column.FLOATS, "decfloat")
-    SINGLES = ()  # https://docs.snowflake.com/en/sql-reference/data-types-numeric#float-float4-float8
-    collation: str | None = None
-
-    @classmethod
-    def from_description(cls, name: str, raw_data_type: str) -> Self:
-        collated = _COLLATED.fullmatch(raw_data_type)
-        column = super().from_description(name, collated[1] if collated else raw_data_type)
-        column.collation = collated[2] if collated else None
-        return column
-
-    def with_collation(self, sql_type: str) -> str:
-        return f"{sql_type} collate '{self.collation}'" if self.collation else sql_type
-
-    @property
-    def expanded_data_type(self) -> str:
-        return self.with_collation(self.data_type)
-
-    def string_size(self) -> int:
-        return 16_777_216 if self.is_string() and self.char_size is None else super().string_size()
-
-
 class Snowflake(Engine):
-    name = "snowflake"
-    dialect = SnowflakeDialect()
-    relation = SnowflakeRelation
-    column = SnowflakeColumn
+    profile_type = "snowflake"
+    profile: SnowflakeProfile
+    profile_class = SnowflakeProfile
+    connection_class = "sqlmill.engines.snowflake.connection:SnowflakeConnection"
+    dialect, ddl, relation, column = SnowflakeDialect(), SnowflakeDdl, SnowflakeRelation, SnowflakeColumn
+    capabilities = Capabilities(
+        has_transactions=False,
+        takes_scripts=False,
+        constraints=("not_null", "unique", "primary_key", "foreign_key", "custom"),
+        default_strategy="merge",
+        strategies=(*STRATEGIES, "insert_overwrite"),
+        own_materializations=(*MATERIALIZATIONS, "snapshot", "seed", "test"),
+        configs=(
+            *("transient", "cluster_by", "automatic_clustering", "copy_grants", "secure", "query_tag"),
+            *("snowflake_warehouse", "row_access_policy", "table_tag", "tmp_relation_type", "overwrite_columns"),
+        ),
+        refused_configs=("table_format", "catalog", "catalog_name", "external_volume", "copy_tags"),
+    )
     requirement = "sqlmill[snowflake]"
     starter_profile = (
         "account: \"{{ env_var('SNOWFLAKE_ACCOUNT') }}\"",
@@ -72,45 +91,9 @@ class Snowflake(Engine):
         "database: analytics",
         "schema: analytics",
     )
-    default_strategy = "merge"
-    strategies = (*Engine.strategies, "insert_overwrite")
-    own_materializations = (*Engine.materializations, "snapshot", "seed", "test")
-    constraints = ("not_null", "unique", "primary_key", "foreign_key", "custom")
-    configs = (
-        *("transient", "cluster_by", "automatic_clustering", "copy_grants", "secure", "query_tag"),
-        *("snowflake_warehouse", "row_access_policy", "table_tag", "tmp_relation_type", "overwrite_columns"),
-    )
-    refused_configs = ("table_format", "catalog", "catalog_name", "external_volume", "copy_tags")
-    bare_functions = Engine.bare_functions - {
-        "user",
-        "session_user",
-        "current_role",
-        "current_schema",
-        "current_catalog",
-    }
 
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
-        settings = self.settings = self.read_settings(KEYS, ("account", "database", "schema"), username="user")
-        self.read_numbers(settings, "port", "proxy_port", "connect_retries", "connect_timeout")
-        self.read_switches(settings, "client_session_keep_alive", "insecure_mode", "retry_all")
-        self.read_switches(settings, "retry_on_database_errors")
-        if settings.get("private_key") and settings.get("private_key_path"):
-            raise target.error("Set 'private_key' or 'private_key_path', not both.")
-        if settings.get("oauth_client_id") or settings.get("oauth_client_secret"):
-            self.require(settings, ("oauth_client_id", "oauth_client_secret", "token"), "OAuth with a refresh token")
-        settings["account"] = str(settings["account"]).replace("_", "-")  # it becomes part of a host's name
-        self.database, self.schema = str(settings["database"]), str(settings["schema"])
-        self._signing_in = threading.Lock()
-
-    def public_settings(self) -> Json:
-        return {key: self.settings.get(key) for key in PUBLIC_KEYS}
-
-    def secrets(self) -> list[str]:
-        return [str(self.settings[key]) for key in SECRET_KEYS if self.settings.get(key)]
-
-    def place(self) -> object:
-        return str(self.settings["account"]).lower(), self.settings.get("host")
+    def address(self) -> object:
+        return self.profile.account.lower(), self.profile.host
 
     def fold(self, name: str, quoted: bool) -> str:
         if quoted:
@@ -120,10 +103,3 @@ class Snowflake(Engine):
     def seed_column(self, header: str, quote: bool | None) -> str:
         # The same column as dbt's unquoted one, and a reserved word or a space is no trouble.
         return self.relation.quoted(header.upper() if not quote and _PLAIN_NAME.fullmatch(header) else header)
-
-    def connect(self) -> Connection:
-        from sqlmill.engines.snowflake.connection import SnowflakeConnection
-        from sqlmill.engines.snowflake.signing_in import open_connection
-
-        with self._signing_in:  # one at a time, so that the others find the token that a browser or a phone gave
-            return SnowflakeConnection(self, open_connection(self.settings))

@@ -1,18 +1,63 @@
-"""Snowflake's SQL."""
+"""Snowflake's types, expressions and DDL."""
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Self
 
-from sqlmill.engines.dialect import Dialect, Sql
+from sqlmill.engines.column import Column
+from sqlmill.engines.ddl import AutocommitDdl, as_list
+from sqlmill.engines.dialect import Dialect, Sql, template
+from sqlmill.engines.relation import Relation
+from sqlmill.graph.nodes import Json
 
 _SEMI_STRUCTURED = ("variant", "object", "array")
 _SPATIAL = ("geography", "geometry")
+_COLLATED = re.compile(r"([\w ()]+?) collate '([^']*)'", re.I)
+
+
+class SnowflakeColumn(Column):
+    DECIMALS = ("number", "numeric", "decimal")
+    FLOATS = (*Column.FLOATS, "decfloat")
+    SINGLES = ()  # https://docs.snowflake.com/en/sql-reference/data-types-numeric#float-float4-float8
+    UNSIZED_LENGTH = 16_777_216
+    collation: str | None = None
+
+    @classmethod
+    def from_description(cls, name: str, raw_data_type: str) -> Self:
+        collated = _COLLATED.fullmatch(raw_data_type)
+        column = super().from_description(name, collated[1] if collated else raw_data_type)
+        column.collation = collated[2] if collated else None
+        return column
+
+    def with_collation(self, sql_type: str) -> str:
+        return f"{sql_type} collate '{self.collation}'" if self.collation else sql_type
+
+    @property
+    def expanded_data_type(self) -> str:
+        return self.with_collation(self.data_type)
 
 
 class SnowflakeDialect(Dialect):
+    name = "snowflake"
+    bare_functions = Dialect.bare_functions.difference(
+        ("user", "session_user", "current_role", "current_schema", "current_catalog")
+    )
+    escapes, _escaped_quote = {"\\": "\\\\"}, "\\'"
+    seed_types = {"float": "float", "timestamp": "timestamp_ntz", "timestamptz": "timestamp_tz"}
+    exact_types = dict.fromkeys(("number", "numeric", "decimal", "dec"), "decimal(38,0)")
+    timestamp_literal = "cast({} as timestamp_tz)"
+    bool_or = template("boolor_agg({expression})")
+    current_timestamp = template("convert_timezone('UTC', current_timestamp())")
+    snapshot_get_time = template("cast(convert_timezone('UTC', current_timestamp()) as timestamp_ntz)")
+    current_timestamp_in_utc_backcompat = snapshot_get_time
+    snapshot_string_as_time = template("cast('{timestamp}' as timestamp_ntz)")
+    dateadd = template("dateadd({datepart}, {interval}, {from_date_or_timestamp})")
+    datediff = template("datediff({datepart}, {first_date}, {second_date})", "first_date second_date datepart")
+    comparable = template("{value}")  # as text, a timestamp would keep only its milliseconds
+
     def cast(self, field: Sql, type: Sql) -> str:
         return f"to_{str(type).lower()}({field})" if str(type).lower() in _SPATIAL else super().cast(field, type)
 
@@ -24,8 +69,8 @@ class SnowflakeDialect(Dialect):
             return self.cast(field, type)
         return f"try_cast({self.text(field) if isinstance(field, int | float) else field} as {type})"  # takes only text
 
-    def bool_or(self, expression: Sql) -> str:
-        return f"boolor_agg({expression})"
+    def try_cast(self, value: str, sql_type: str) -> str:
+        return self.cast(value, sql_type)  # TRY_CAST takes only text
 
     def listagg(
         self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
@@ -37,36 +82,6 @@ class SnowflakeDialect(Dialect):
 
     def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "integer") -> str:
         return f"array_construct({', '.join(map(str, inputs))})"
-
-    def escape_single_quotes(self, expression: Sql) -> str:
-        return str(expression).replace("'", "\\'")
-
-    def current_timestamp(self) -> str:
-        return "convert_timezone('UTC', current_timestamp())"
-
-    def current_timestamp_in_utc_backcompat(self) -> str:
-        return self.snapshot_get_time()
-
-    def snapshot_get_time(self) -> str:
-        return self.cast(self.current_timestamp(), "timestamp_ntz")
-
-    def snapshot_string_as_time(self, timestamp: Sql) -> str:
-        return self.cast(f"'{timestamp}'", "timestamp_ntz")
-
-    def dateadd(self, datepart: Sql, interval: Sql, from_date_or_timestamp: Sql) -> str:
-        return f"dateadd({datepart}, {interval}, {from_date_or_timestamp})"
-
-    def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
-        return f"datediff({datepart}, {first_date}, {second_date})"
-
-    def text(self, value: object) -> str:
-        return super().text(str(value).replace("\\", "\\\\"))
-
-    def timestamp(self, iso_text: str) -> str:
-        return self.cast(self.text(iso_text), "timestamp_tz")
-
-    def comparable(self, value: str) -> str:
-        return value  # as text, a timestamp would keep only its milliseconds
 
     def as_text(self, value: str, sql_type: str) -> str:
         kind = sql_type.lower().partition("(")[0]
@@ -81,16 +96,74 @@ class SnowflakeDialect(Dialect):
     def from_text(self, value: str, sql_type: str) -> str:
         return self.cast(f"parse_json({value})" if sql_type.lower() in _SEMI_STRUCTURED else value, sql_type)
 
-    def fixture(self, value: Any, sql_type: str) -> str:
+    def fixture(self, value: object, sql_type: str) -> str:
         if isinstance(value, dict | list):
             return self.cast(f"parse_json({self.text(json.dumps(value, default=str))})", sql_type)
         if isinstance(value, str) and sql_type.lower() == "variant":  # as in dbt, text stays text
             return self.cast(self.text(value), sql_type)
         return super().fixture(value, sql_type)
 
-    def exact_type(self, declared: str) -> str:
-        return "decimal(38,0)" if declared.strip().lower() in ("number", "numeric", "decimal", "dec") else declared
 
-    def seed_type(self, kind: str, precision: int, scale: int) -> str:
-        named = {"float": "float", "timestamp": "timestamp_ntz", "timestamptz": "timestamp_tz"}
-        return named.get(kind) or super().seed_type(kind, precision, scale)
+def _collated(column: Column, sql_type: str) -> str:
+    """A type with the column's collation, without which a column that ignored letter case would compare by it."""
+    is_text = SnowflakeColumn.from_description("", sql_type).is_string()
+    return column.with_collation(sql_type) if is_text and isinstance(column, SnowflakeColumn) else sql_type
+
+
+class SnowflakeDdl(AutocommitDdl):
+    @property
+    def copies_grants(self) -> bool:
+        """Without COPY GRANTS a table has only its future grants, which are not the model's to revoke.
+
+        https://docs.snowflake.com/en/sql-reference/sql/create-table#label-create-table-copy-grants
+        """
+        return bool(self.config.get("copy_grants"))
+
+    def table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
+        kind = "temporary " if temporary else "transient " if config.get("transient", True) else ""
+        return f"create or replace {kind}table {relation.render()}"
+
+    def _clauses(self, config: Json) -> str:
+        clauses = " copy grants" if config.get("copy_grants") else ""
+        if policy := config.get("row_access_policy"):
+            clauses += f"\nwith row access policy {policy}"
+        return clauses + (f"\nwith tag ({config['table_tag']})" if config.get("table_tag") else "")
+
+    def create_table(self, relation: Relation, sql: str, config: Json, temporary: bool = False) -> str:
+        if temporary:
+            return super().create_table(relation, sql, config, temporary)
+        return self.create_constrained_table(relation, "", "", sql, config)
+
+    def create_constrained_table(self, relation: Relation, definition: str, names: str, sql: str, config: Json) -> str:
+        head = f"{self.table_head(relation, config)} {definition}".rstrip()
+        if not config.get("cluster_by"):
+            return f"{head}{self._clauses(config)} as (\n{sql}\n)"
+        keys = ", ".join(as_list(config["cluster_by"]))
+        # Rows that are written in order need no reclustering. CREATE takes a key only with the columns listed.
+        script = f"{head}{self._clauses(config)} as (\nselect * from (\n{sql}\n) order by {keys}\n);\n"
+        script += f"alter table {relation.render()} cluster by ({keys})"
+        resume = f";\nalter table {relation.render()} resume recluster"
+        return script + (resume if config.get("automatic_clustering") else "")
+
+    def create_view(self, relation: Relation, sql: str, config: Json) -> str:
+        kind = "secure view" if config.get("secure") else "view"
+        policies = self._clauses(config | {"copy_grants": False})
+        grants = " copy grants" if config.get("copy_grants") else ""
+        return f"create or replace {kind} {relation.render()}{policies}{grants} as (\n{sql}\n)"
+
+    def add_column(self, relation: Relation, column: Column) -> str:
+        return f"alter table {relation.render()} add column {column.quoted} {_collated(column, column.sql_type)}"
+
+    def retype_column(self, relation: Relation, column: Column, sql_type: str) -> str:
+        return super().retype_column(relation, column, _collated(column, sql_type))
+
+    def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> list[str]:
+        changes = ", ".join(f"column {column.quoted} comment {self.text(text)}" for column, text in columns.items())
+        altering = [f"alter {relation.type or 'table'} {relation.render()} alter {changes}"] if columns else []
+        return super().comment_on(relation, comment, {}) + altering
+
+    def grant(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return ";\n".join(f"grant {privilege} on {relation.type} {relation.render()} to {name}" for name in grantees)
+
+    def revoke(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return ";\n".join(f"revoke {privilege} on {relation.type} {relation.render()} from {name}" for name in grantees)

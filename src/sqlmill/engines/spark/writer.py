@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from sqlmill.engines.autocommit import COPIED, AutocommitConnection
+from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
+from sqlmill.engines.spark.catalog import Layout
+from sqlmill.engines.spark.dialect import listed
 from sqlmill.engines.writer import INCOMING, STORED, MergingWriter, Removal, Rows, Versions, Writer, all_of
 from sqlmill.errors import DataError, SqlmillError
 from sqlmill.graph.nodes import Json
 
-if TYPE_CHECKING:
-    from sqlmill.engines.spark.connection import Layout, SparkConnection
-
-
-def listed(value: str | Sequence[str] | None) -> list[str]:
-    """A config that names one column, or several."""
-    return [name.strip() for name in value.split(",")] if isinstance(value, str) else list(value or [])
-
 
 class _Overwriting(Writer):
-    connection: SparkConnection
+    connection: AutocommitConnection
 
-    def __init__(self, connection: SparkConnection, layout: Layout) -> None:
+    def __init__(self, connection: AutocommitConnection, layout: Layout) -> None:
         super().__init__(connection)
         self.layout = layout
 
@@ -50,37 +45,43 @@ class TableFormatWriter(_Overwriting, MergingWriter):
 class FileWriter(_Overwriting):
     """Builds the changed table beside the stored one, and swaps the two."""
 
-    def _rewrite(self, target: Relation, kept: str, added: dict[str, str], source: str, changed: dict[str, str]) -> str:
+    def _rewrite(self, target: Sql, kept: str, added: dict[str, str], source: str, changed: dict[str, str]) -> str:
         """`kept` and `source` are what follows FROM, and the mappings give columns' values by lower-case name."""
-        connection, table = self.connection, target.replace(type="table")
+        connection, table = self.connection, _table(target)
         if self.layout.is_external:
             raise SqlmillError(
                 f"Spark cannot change rows of a {self.layout.provider} table that has a location of its own. "
                 "Use append or insert_overwrite, or the file_format delta, iceberg or hudi."
             )
-        columns = connection.columns(table)
+        columns = connection.catalog.columns(table)
         old = ", ".join(
             f"{self.dialect.cast(changed.get(c.name.lower(), f'{STORED}.{c.quoted}'), c.sql_type)} as {c.quoted}"
             for c in columns
         )
         new = ", ".join(self.dialect.cast(added.get(c.name.lower(), "null"), c.sql_type) for c in columns)
-        built = connection.aside(table)
+        built = connection.staging_relation(table)
         config = connection.config | {"file_format": self.layout.provider, "partition_by": self.layout.partitions}
         sql = f"select {old}\nfrom {kept}\nunion all\nselect {new}\nfrom {source}"
         if not self.layout.partitions:
             return ";\n".join(
-                [connection.create_table_sql(built, sql, config), *connection.swap_sql(table, built, table)]
+                [connection.ddl.create_table(built, sql, config), *connection.swap_sql(table, built, table)]
             )
-        anew = [connection.drop_sql(table), connection.create_table_sql(table, f"select * from {built}", config)]
-        staging = connection.create_table_sql(built, sql, config, temporary=True)
-        return ";\n".join([staging, connection.keeping_a_copy_sql(table, anew), connection.drop_sql(built)])
+        anew = [connection.ddl.drop(table), connection.ddl.create_table(table, f"select * from {built}", config)]
+        staging = connection.ddl.create_table(built, sql, config, temporary=True)
+        return ";\n".join([staging, self._with_backup(table, anew), connection.ddl.drop(built)])
+
+    def _with_backup(self, table: Relation, statements: Sequence[str]) -> str:
+        """Keep a copy of a table while statements leave it without its rows."""
+        copy, ddl = self.connection.backup_relation(table, table, COPIED), self.connection.ddl
+        copying = ddl.create_table(copy, f"select * from {table.render()}", {}, temporary=True)
+        return ";\n".join([copying, *statements, ddl.drop(copy)])
 
     def _incoming(self, rows: Rows) -> dict[str, str]:
         return {column.name.lower(): f"{INCOMING}.{column.quoted}" for column in rows.columns}
 
     def _replace_batch(self, rows: Rows, span: str) -> str | None:
         """A batch that has its partitions to itself costs only those, and not the whole table."""
-        names = [rows.target.quoted(name) for name in self.layout.partitions]
+        names = [_table(rows.target).quoted(name) for name in self.layout.partitions]
         texts = ", ".join(f"cast({name} as string)" for name in names)
         new = set(self.connection.query(f"select distinct {texts} from {rows.source}"))
         stored = self.connection.query(f"select distinct coalesce({span}, false), {texts} from {rows.target}")
@@ -129,9 +130,15 @@ class FileWriter(_Overwriting):
             return super().insert_overwrite(rows, config)
         # Overwriting a whole table deletes its files first, so a failure would leave it empty.
         if self.layout.is_external:
-            return self.connection.keeping_a_copy_sql(rows.target, [self._overwrite_partitions(rows)])
+            return self._with_backup(_table(rows.target), [self._overwrite_partitions(rows)])
         nothing = f"{rows.target} as {STORED} where false"
         return self._rewrite(rows.target, nothing, self._incoming(rows), f"{rows.source} as {INCOMING}", {})
+
+
+def _table(target: Sql) -> Relation:
+    if not isinstance(target, Relation):
+        raise SqlmillError(f"Spark must write {target} anew, so pass it as a relation and not as text.")
+    return target.replace(type="table")
 
 
 def _bare(name: str) -> str:

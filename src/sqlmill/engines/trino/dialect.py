@@ -1,27 +1,39 @@
-"""Trino's SQL."""
+"""Trino's expressions and DDL."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sqlmill.engines.dialect import Dialect, Sql
+from sqlmill.engines.column import Column
+from sqlmill.engines.ddl import AutocommitDdl
+from sqlmill.engines.dialect import Dialect, Sql, template
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Json
 
 
 class TrinoDialect(Dialect):
-    def type_string(self) -> str:
-        return "varchar"
-
-    def type_float(self) -> str:
-        return "double"
-
-    def type_numeric(self) -> str:
-        return "decimal(28, 6)"
-
-    def safe_cast(self, field: Sql, type: Sql) -> str:
-        return f"try_cast({field} as {type})"
-
-    def any_value(self, expression: Sql) -> str:
-        return f"min({expression})"  # the value that dbt-trino picks
+    name = "trino"
+    bare_functions = Dialect.bare_functions - {"user", "session_user", "current_role"} | {"current_path"}
+    seed_types = {"float": "double", "timestamp": "timestamp(6)", "timestamptz": "timestamp(6) with time zone"}
+    exact_types = {"decimal": "decimal(38,0)"}
+    timestamp_literal = "timestamp {}"
+    type_string = template("varchar")
+    type_float = template("double")
+    type_numeric = template("decimal(28, 6)")
+    safe_cast = template("try_cast({field} as {type})")
+    any_value = template("min({expression})")  # the value that dbt-trino picks
+    array_append = template("concat({array}, array[{new_element}])")
+    array_concat = template("concat({array_1}, {array_2})")
+    hash = template("lower(to_hex(md5(to_utf8(cast({field} as varchar)))))")
+    right = template("substr({string_text}, greatest(length({string_text}) - ({length_expression}), 0) + 1)")
+    split_part = template("element_at(split({string_text}, {delimiter_text}), {part_number})")  # for negative numbers
+    current_timestamp = snapshot_get_time = template("current_timestamp")
+    current_timestamp_backcompat = template("cast(current_timestamp as timestamp)")
+    current_timestamp_in_utc_backcompat = template("cast(current_timestamp at time zone 'UTC' as timestamp)")
+    snapshot_string_as_time = template("timestamp '{timestamp}'")
+    dateadd = template("date_add('{datepart}', {interval}, {from_date_or_timestamp})")
+    comparable = template("{value}")  # arrays and rows have equality, and no cast to text
 
     def listagg(
         self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
@@ -32,39 +44,6 @@ class TrinoDialect(Dialect):
     def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "integer") -> str:
         return super().array_construct(inputs) if inputs else f"cast(array[] as array({data_type}))"
 
-    def array_append(self, array: Sql, new_element: Sql) -> str:
-        return self.array_concat(array, self.array_construct([new_element]))
-
-    def array_concat(self, array_1: Sql, array_2: Sql) -> str:
-        return f"concat({array_1}, {array_2})"
-
-    def hash(self, field: Sql) -> str:
-        return f"lower(to_hex(md5(to_utf8(cast({field} as varchar)))))"
-
-    def right(self, string_text: Sql, length_expression: Sql) -> str:
-        return f"substr({string_text}, greatest(length({string_text}) - ({length_expression}), 0) + 1)"
-
-    def split_part(self, string_text: Sql, delimiter_text: Sql, part_number: Sql) -> str:
-        return f"element_at(split({string_text}, {delimiter_text}), {part_number})"  # split_part has no negatives
-
-    def current_timestamp(self) -> str:
-        return "current_timestamp"
-
-    def current_timestamp_backcompat(self) -> str:
-        return "cast(current_timestamp as timestamp)"
-
-    def current_timestamp_in_utc_backcompat(self) -> str:
-        return "cast(current_timestamp at time zone 'UTC' as timestamp)"
-
-    def snapshot_get_time(self) -> str:
-        return self.current_timestamp()
-
-    def snapshot_string_as_time(self, timestamp: Sql) -> str:
-        return f"timestamp '{timestamp}'"
-
-    def dateadd(self, datepart: Sql, interval: Sql, from_date_or_timestamp: Sql) -> str:
-        return f"date_add('{datepart}', {interval}, {from_date_or_timestamp})"
-
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
         part = str(datepart).lower()
         moments = [f"cast({date} as timestamp(6))" for date in (first_date, second_date)]
@@ -73,15 +52,6 @@ class TrinoDialect(Dialect):
             return f"({self.datediff(first_date, second_date, 'second')} * 1000000 + {second} - {first})"
         # As in dbt-trino, and unlike most engines, a week starts on Monday.
         return f"date_diff('{part}', {', '.join(self.date_trunc(part, moment) for moment in moments)})"
-
-    def timestamp(self, iso_text: str) -> str:
-        return f"timestamp {self.text(iso_text)}"
-
-    def try_cast(self, value: str, sql_type: str) -> str:
-        return self.safe_cast(value, sql_type)
-
-    def comparable(self, value: str) -> str:
-        return value  # arrays and rows have equality, and no cast to text
 
     def as_text(self, value: str, sql_type: str) -> str:
         kind = sql_type.lower()
@@ -106,9 +76,51 @@ class TrinoDialect(Dialect):
         left, right = (self.cast(side, sql_type) if sql_type else side for side in (stored, incoming))
         return f"(coalesce(cast({left} as varchar), '') = coalesce(cast({right} as varchar), '') and {exact})"
 
-    def exact_type(self, declared: str) -> str:
-        return "decimal(38,0)" if declared.strip().lower() == "decimal" else declared
 
-    def seed_type(self, kind: str, precision: int, scale: int) -> str:
-        named = {"float": "double", "timestamp": "timestamp(6)", "timestamptz": "timestamp(6) with time zone"}
-        return named.get(kind) or super().seed_type(kind, precision, scale)
+class TrinoDdl(AutocommitDdl):
+    create_verb = "create"
+
+    def _properties(self, config: Json) -> str:
+        given = config.get("properties") or {}
+        if not isinstance(given, dict):
+            raise SqlmillError("'properties' takes a mapping, such as {format: \"'PARQUET'\"}.")
+        named = {"format": config.get("file_format"), "type": config.get("table_format")}
+        properties = {key: self.text(value) for key, value in named.items() if value} | given
+        return f"\nwith ({', '.join(f'{key} = {value}' for key, value in properties.items())})" if properties else ""
+
+    def create_table(self, relation: Relation, sql: str, config: Json, temporary: bool = False) -> str:
+        if temporary:
+            return f"create table {relation.render()} as (\n{sql}\n)"
+        return f"{self.create_verb} table {relation.render()}{self._properties(config)} as (\n{sql}\n)"
+
+    def create_constrained_table(self, relation: Relation, definition: str, names: str, sql: str, config: Json) -> str:
+        table = relation.render()
+        return f"create table {table} {definition}{self._properties(config)};\ninsert into {table} ({names})\n{sql}"
+
+    def create_view(self, relation: Relation, sql: str, config: Json) -> str:
+        security = str(config.get("view_security") or "definer").lower()
+        if security not in ("definer", "invoker"):
+            raise SqlmillError(f"'view_security' is definer or invoker, not '{security}'.")
+        return f"create or replace view {relation.render()} security {security} as\n{sql}\n"
+
+    def create_materialized_view(self, relation: Relation, sql: str, config: Json) -> str:
+        grace = f"\ngrace period {config['grace_period']}" if config.get("grace_period") else ""
+        head = f"create or replace materialized view {relation.render()}{grace}{self._properties(config)}"
+        return f"{head} as\n{sql}\n;\nrefresh materialized view {relation.render()}"
+
+    def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> list[str]:
+        # A materialized view takes its comment only when it is made.
+        return super().comment_on(relation, None if relation.is_materialized_view else comment, columns)
+
+    def grantee(self, name: str) -> str:
+        return Relation.quoted(name.strip('"'))
+
+    def grant(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return ";\n".join(f"grant {privilege} on {relation.render()} to {self.grantee(name)}" for name in grantees)
+
+    def revoke(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return ";\n".join(f"revoke {privilege} on {relation.render()} from {name}" for name in grantees)
+
+
+class ReplacingDdl(TrinoDdl):
+    create_verb = "create or replace"

@@ -42,15 +42,15 @@ def missing_from_batch(frame: Frame, rows: Relation, columns: Sequence[Column]) 
     assert batch is not None and not key_parts(frame.config["unique_key"])
     span = between(frame.scope.dialect, time, batch["event_time_start"], batch["event_time_end"])
     stored = f"(select * from {frame.target} where {span}) as held"
-    if not connection.query(f"select 1 from {stored} limit 1"):
+    if not connection.has_rows(f"select 1 from {stored}"):
         return None
-    if all(find_column(columns, column.name) for column in connection.columns(frame.target)):
+    if all(find_column(columns, column.name) for column in connection.catalog.columns(frame.target)):
         row = fingerprint(connection, frame.target, "held")
         both = f"select {row} as dbt_row, 1 as side from {stored}\nunion all select {row}, -1 from {rows} as held"
-        if not connection.query(f"select 1 from (\n{both}\n) as sides group by dbt_row having sum(side) > 0 limit 1"):
+        if not connection.has_rows(f"select 1 from (\n{both}\n) as sides group by dbt_row having sum(side) > 0"):
             return None
     last = f"(select max({time}) from {stored})"
-    if not frame.missing_rows and connection.query(f"select 1 from {rows} where {time} <= {last} limit 1"):
+    if not frame.missing_rows and connection.has_rows(f"select 1 from {rows} where {time} <= {last}"):
         frame.note(
             f"the stored rows of the batch {batch['event_time_start']:%Y-%m-%d %H:%M} differ from those that the query "
             "gives now, and were kept. To replace them, run it with --event-time-start and --event-time-end."

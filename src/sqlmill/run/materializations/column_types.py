@@ -28,7 +28,8 @@ def _digits(column: Column) -> tuple[int | None, int]:
         return column.INTEGER_DIGITS[column.dtype.lower()], 0
     if column.numeric_precision is None:
         return None, 0
-    return column.numeric_precision - column.numeric_scale, column.numeric_scale
+    scale = column.numeric_scale or 0
+    return column.numeric_precision - scale, scale
 
 
 def _always_holds(stored: Column, incoming: Column) -> bool:
@@ -82,7 +83,7 @@ def _values_survive(frame: Frame, table: Relation, column: Column, kind: Column,
         changed = f"not {dialect.equals(value, dialect.try_cast(converted, own))}"
         if kind.is_float() and not column.is_float() and not exactly:  # a fraction is approximate there by choice
             changed += f" and abs({value}) >= {'1e6' if _is_single(kind) else '1e15'}"
-    answer = frame.connection.attempt(f"select 1 from {table.render()} where {changed} limit 1")
+    answer = frame.connection.attempt(frame.scope.dialect.limit(f"select 1 from {table.render()} where {changed}", 1))
     return answer is not None and not answer.rows
 
 
@@ -127,7 +128,7 @@ def fit_column(frame: Frame, stored: Column, incoming: Column, rows: Relation, f
             frame.connection.retype_column(target, stored, sql_type)
             frame.note(f"widened the column {stored.name} from {stored.sql_type} to {sql_type}.")
             return True
-    if not frame.connection.query(f"select 1 from {target.render()} where {stored.quoted} is not null limit 1"):
+    if not frame.connection.has_rows(f"select 1 from {target.render()} where {stored.quoted} is not null"):
         frame.connection.retype_column(target, stored, incoming.sql_type)  # it has held only nulls so far
         return True
     raise DataError(

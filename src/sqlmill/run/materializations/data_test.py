@@ -23,7 +23,7 @@ def materialization_test_default(scope: Scope) -> Json:
     counted = limit if limit and all(config[key] == usual for key, usual in _ANY_ROW_FAILS.items()) else None
     if scope.call("should_store_failures") and scope.this is not None:
         target = scope.this.replace(type="view" if config["store_failures_as"] == "view" else "table")
-        create = connection.create_view_sql if target.is_view else connection.create_table_sql
+        create = connection.ddl.create_view if target.is_view else connection.ddl.create_table
         kept = scope.call("get_limit_subquery_sql", sql, limit)
         connection.begin()
         connection.replace(
@@ -56,7 +56,7 @@ def judge(scope: Scope) -> Result:
     message = (
         f"Got {count} {'result' if count == 1 else 'results'}, configured to {'fail' if fails else 'warn'} if {rule}"
     )
-    first = scope.connection.attempt(f"select * from (\n{scope.lookup('sql')}\n) as failing limit {ROWS_SHOWN}")
+    first = scope.connection.attempt(scope.dialect.first_rows(scope.lookup("sql"), ROWS_SHOWN))
     return Result(
         node=node,
         status="fail" if fails else "warn",

@@ -54,7 +54,7 @@ class Frame:
         if (missing := PartialBuilds(self.scope.run).missing_from_inputs(self.node)) is None:
             return
         has_row_hooks = any(changes_rows(self.scope, hook) for hook in hooks)
-        if not (removes or has_row_hooks) or not self.connection.query(f"select 1 from {self.target} limit 1"):
+        if not (removes or has_row_hooks) or not self.connection.has_rows(f"select 1 from {self.target}"):
             return
         if parent := missing.parent:
             raise DataError(
@@ -71,7 +71,7 @@ class Frame:
         self.connection.begin()
         self._run_hooks(hooks, inside_transaction=True)
         if any(_CHANGES_RELATIONS.search(hook["sql"]) for hook in hooks):
-            kind = self.connection.kind_of(self.target)
+            kind = self.connection.catalog.kind_of(self.target)
             self.existing = self.target.replace(type=kind) if kind else None
         return self
 
@@ -79,7 +79,7 @@ class Frame:
         if error is not None:
             return
         scope, config = self.scope, self.config
-        if not self.connection.has_transactions:
+        if not self.connection.capabilities.has_transactions:
             self._mark(COMMITTED)
         if config["grants"]:
             revokes = scope.call("should_revoke", self.existing, full_refresh_mode=self.was_replaced)
@@ -90,7 +90,7 @@ class Frame:
         if not self.spared_by:
             PartialBuilds(scope.run).record(self.node, self.target, self.was_replaced or not self.existing)
         if not (scope.batch and scope.batch["shares_transaction"]):
-            if self.connection.in_transaction:
+            if self.connection.driver.in_transaction:
                 self._mark(COMMITTING)
             self.connection.commit()
             self._mark(COMMITTED)
@@ -117,14 +117,14 @@ class Frame:
         self.scope.workspace.reporter.info(f"{self.node.name}: {text}", self.node)
 
     def run_main(self, sql: object) -> None:
-        if self.connection.has_transactions or not self.existing:
+        if self.connection.capabilities.has_transactions or not self.existing:
             run_statement(self.scope, "main", str(sql))
             return
         self._mark(COMMITTING)  # the statement is its own commit, and may outlive this process
         try:
             run_statement(self.scope, "main", str(sql))
         except DatabaseError:
-            if not self.connection.cancelled:
+            if not self.connection.driver.cancelled:
                 self._mark(REFUSED)
             raise
 
@@ -136,7 +136,7 @@ class Frame:
 
     def replace_by(self, create: Callable[[Relation], object]) -> None:
         if self.existing is not None:
-            if self.connection.keeps(self.existing):
+            if self.connection.skips_existing(self.existing):
                 self.report("OK, kept as it is")
                 return
             self.refuse_to_replace_own_source()
@@ -145,12 +145,12 @@ class Frame:
         def create_indexed(relation: Relation) -> None:
             create(relation)
             # Readers do not wait for an index made before the swap, and foreign keys find it there.
-            if is_indexed and self.connection.renames_with_indexes:
+            if is_indexed and self.connection.capabilities.renames_with_indexes:
                 self.scope.call("create_indexes", relation)
 
         self.connection.replace(self.existing, self.target, create_indexed)
         self.was_replaced = True
-        if is_indexed and not self.connection.renames_with_indexes:
+        if is_indexed and not self.connection.capabilities.renames_with_indexes:
             self.scope.call("create_indexes", self.target)
 
     def refuse_to_replace_own_source(self) -> None:
@@ -176,7 +176,7 @@ class Frame:
         if with_model_settings:
             run_statement(self.scope, None, str(self.scope.call("get_create_table_as_sql", True, table, sql)))
         else:
-            run_statement(self.scope, None, self.connection.create_table_sql(table, sql, {}, temporary=True))
+            run_statement(self.scope, None, self.connection.ddl.create_table(table, sql, {}, temporary=True))
         with self.connection.discarding(table):
             yield table
 
@@ -186,6 +186,6 @@ class Frame:
             return False
         if header := self.config.get("sql_header"):
             self.connection.execute(header)
-        self.connection.describe(sql)
+        self.connection.catalog.describe(sql)
         self.report(f"OK, unchanged under {self.spared_by}")
         return True

@@ -27,7 +27,7 @@ def materialization_incremental_default(scope: Scope) -> Json:
     strategy_sql = scope.adapter.get_incremental_strategy_macro(None, strategy)
     has_key = bool(key_parts(config["unique_key"]))
     if strategy == "default":
-        strategy = scope.engine.default_strategy if has_key else "append"
+        strategy = scope.engine.capabilities.default_strategy if has_key else "append"
     merges = strategy in ("merge", "microbatch")
     is_plain = strategy in ("append", "delete+insert", "merge")  # without a key, these only add
     is_refresh = scope.batch["replaces_table"] if scope.batch else scope.call("should_full_refresh")
@@ -87,7 +87,7 @@ def _start(frame: Frame, sql: str, has_unique_key: bool) -> None:
         create(table, sql)
         check(table)
 
-    if frame.connection.has_transactions or not (frame.scope.batch or has_unique_key):
+    if frame.connection.capabilities.has_transactions or not (frame.scope.batch or has_unique_key):
         frame.replace_by(create_and_check)
         return
     with frame.staged(sql) as rows:  # with no rollback, the check must come before the table is made
@@ -102,7 +102,7 @@ def _refuse_rows_outside_batch(frame: Frame, rows: Relation) -> None:
         return
     inside = between(frame.scope.dialect, column, batch["event_time_start"], batch["event_time_end"])
     for (moment,) in frame.connection.query(
-        f"select {column} from {rows} where {column} is null or not ({inside}) limit 1"
+        frame.scope.dialect.limit(f"select {column} from {rows} where {column} is null or not ({inside})", 1)
     ):
         raise DataError(
             f"A row's {column} is {'null' if moment is None else moment}, outside its batch. "
@@ -113,14 +113,14 @@ def _refuse_rows_outside_batch(frame: Frame, rows: Relation) -> None:
 def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> list[Column]:
     """Change the table as `on_schema_change` says and as the values need. Returns the columns to write."""
     connection, target = frame.connection, frame.target
-    stored, incoming = connection.columns(target), connection.columns(rows)
+    stored, incoming = connection.catalog.columns(target), connection.catalog.columns(rows)
     for column in incoming:  # a change of letter case is the same column, and SQL must spell it as the table does
         same, fold = find_column(stored, column.name), frame.scope.engine.fold_column
         if same and fold(same.name) != fold(column.name) and same.name not in (c.name for c in incoming):
             connection.execute(f"alter table {rows.render()} rename column {column.quoted} to {same.quoted}")
             column.column = same.name
     if is_enforced(frame.scope):  # the contract, not the query, says what the types are
-        promised = connection.describe(frame.scope.call("get_empty_schema_sql", frame.node.columns))
+        promised = connection.catalog.describe(frame.scope.call("get_empty_schema_sql", frame.node.columns))
         incoming = [find_column(promised, column.name) or column for column in incoming]
     check_renames(frame, stored, incoming, stops=on_schema_change != "fail")
     pairs = [(column, find_column(incoming, column.name)) for column in stored]
@@ -152,7 +152,7 @@ def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> li
     for column in removed if follows_model else ():
         connection.drop_column(target, column)
     if added or any(changed):
-        stored = connection.columns(target)
+        stored = connection.catalog.columns(target)
     return [column for column in stored if find_column(incoming, column.name)]
 
 

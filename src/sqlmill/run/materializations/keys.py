@@ -24,7 +24,7 @@ def inspect_keys(frame: Frame, rows: Relation, unique_key: Any, must_be_unique: 
         0
     ]
     if (largest or 0) > 1:
-        count, *key = query(f"select * from {keys} where dbt_rows > 1 limit 1")[0]
+        count, *key = query(frame.scope.dialect.limit(f"select * from {keys} where dbt_rows > 1", 1))[0]
         values = ", ".join(
             f"{part} = {'null' if value is None else value}" for part, value in zip(parts, key, strict=True)
         )

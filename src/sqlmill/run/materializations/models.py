@@ -36,10 +36,10 @@ def materialization_materialized_view_default(scope: Scope) -> Json:
         sql, connection = scope.lookup("sql"), frame.connection
         is_kept = frame.existing and frame.existing.is_materialized_view and not scope.call("should_full_refresh")
         # dbt would refresh a changed model with its old query.
-        if not (is_kept and connection.is_defined_as(frame.target, sql)):
+        if not (is_kept and connection.catalog.is_defined_as(frame.target, sql)):
             frame.replace(lambda view: scope.call("get_create_materialized_view_as_sql", view, sql))
         else:
-            changes = connection.index_changes(frame.target, frame.config.get("indexes") or [])
+            changes = connection.catalog.index_changes(frame.target, frame.config.get("indexes") or [])
             choice = frame.config["on_configuration_change"]
             if changes and choice == "fail":
                 raise SqlmillError("The indexes have changed, and on_configuration_change is 'fail'.")
@@ -60,7 +60,7 @@ def materialization_external_default(scope: Scope) -> Json:
         if location := frame.config.get("location"):
             refuse_to_write_own_source(scope, location, lambda source: _reads_file(scope, source, location))
         reading = frame.connection.export(rows, frame.target, frame.config)
-        frame.replace(lambda view: frame.connection.create_view_sql(view, reading, frame.config))
+        frame.replace(lambda view: frame.connection.ddl.create_view(view, reading, frame.config))
     return frame.made
 
 
@@ -77,7 +77,7 @@ def register_upstream_external_models(scope: Scope) -> str:
             if database.find(view) is None:
                 scope.connection.create_schema(view)
                 reading = scope.connection.export(None, view, node.config)
-                scope.connection.execute(scope.connection.create_view_sql(view, reading, {}))
+                scope.connection.execute(scope.connection.ddl.create_view(view, reading, {}))
     return ""
 
 
@@ -92,7 +92,7 @@ def materialization_table_function_default(scope: Scope) -> Json:
         parameters = frame.config.get("parameters") or []
         names = parameters.split(",") if isinstance(parameters, str) else parameters
         signature = {"arguments": [{"name": name.strip()} for name in names], "returns": None}
-        frame.run_main(frame.connection.create_function_sql(frame.target, signature, scope.lookup("sql"), frame.config))
+        frame.run_main(frame.connection.ddl.create_function(frame.target, signature, scope.lookup("sql"), frame.config))
     return {"relations": []}
 
 
@@ -104,7 +104,7 @@ def materialization_function_default(scope: Scope) -> Json:
         raise SqlmillError(f"sqlmill builds scalar functions, and this one's type is '{node.config['type']}'.")
     with Frame(scope, "function") as frame:
         signature = {"arguments": node.arguments, "returns": node.returns}
-        frame.run_main(frame.connection.create_function_sql(frame.target, signature, scope.lookup("sql"), node.config))
+        frame.run_main(frame.connection.ddl.create_function(frame.target, signature, scope.lookup("sql"), node.config))
     return {"relations": []}
 
 
@@ -119,7 +119,7 @@ def clone(scope: Scope, original: Relation | None) -> str:
     if frame.existing and frame.existing.is_table and frame.node.resource_type == "snapshot":
         return "No-op: a snapshot's history is never replaced"
     with frame:
-        frame.replace(lambda view: frame.connection.create_view_sql(view, f"select * from {original}", {}))
+        frame.replace(lambda view: frame.connection.ddl.create_view(view, f"select * from {original}", {}))
     database.added(frame.target)
     return "CREATE VIEW"
 
@@ -141,7 +141,7 @@ def point_at_latest_version(scope: Scope, model: Model) -> None:
             database.find(view),
             view,
             lambda made: run_statement(
-                scope, None, scope.connection.create_view_sql(made, f"select * from {built}", {})
+                scope, None, scope.connection.ddl.create_view(made, f"select * from {built}", {})
             ),
         )
         database.added(view)

@@ -26,7 +26,7 @@ def rename_declared_columns(connection: Connection, node: Node, table: Relation)
     """It comes before the query is run, which may read the table by the new names. Returns each new name's old one."""
     origins: dict[str, str] = {}
     for old, new in declared_renames(node).items():
-        stored = connection.columns(table) if new else []
+        stored = connection.catalog.columns(table) if new else []
         if new and (column := find_column(stored, old)) and not find_column(stored, new):
             name = connection.engine.fold(new.strip('"`'), new[0] in '"`')
             connection.rename_column(table, column, name)
@@ -49,7 +49,7 @@ def check_renames(
     added = [column for column in incoming if not find_column(stored, column.name)]
     for new, old in frame.renamed.items():
         if not (given := find_column(incoming, new)):
-            if not frame.connection.has_transactions and (column := find_column(stored, new)):
+            if not frame.connection.capabilities.has_transactions and (column := find_column(stored, new)):
                 frame.connection.rename_column(frame.target, column, old)
             raise DataError(f"renamed_columns renames {old} to {new}, and the query gives no column {new}.")
         frame.note(f"renamed the column {old} to {given.name}.")
@@ -89,10 +89,13 @@ def _pairs_by_origin(frame: Frame, left: list[Column], added: list[Column]) -> l
 
     node = frame.node
     assert isinstance(node, Code)
-    origins = column_origins(frame.scope.lookup("sql"), frame.scope.engine.name) if node.language == "sql" else None
+    origins = (
+        column_origins(frame.scope.lookup("sql"), frame.scope.engine.dialect.name) if node.language == "sql" else None
+    )
     readable = set(origins.names) if origins else set()
     for table in origins.tables if origins else ():
-        if table != str(frame.target) and (answer := frame.connection.attempt(f"select * from {table} limit 0")):
+        empty = frame.scope.dialect.limit(f"select * from {table}", 0)
+        if table != str(frame.target) and (answer := frame.connection.attempt(empty)):
             readable.update(name.lower() for name in answer.columns)
     pairs = []
     for old in left:

@@ -48,7 +48,7 @@ def materialization_seed_default(scope: Scope) -> Json:
             for column in seed.columns
         ]
         count = 0 if context.options.empty else seed.row_count
-        load = _load_in_place if connection.has_transactions else _load_beside
+        load = _load_in_place if connection.capabilities.has_transactions else _load_beside
         try:
             load(frame, seed if count else None, columns, lambda done: context.reporter.emit(NodeProgress(node, done)))
         except DatabaseError as error:
@@ -59,7 +59,7 @@ def materialization_seed_default(scope: Scope) -> Json:
 
 def _no_rows(frame: Frame, columns: Columns) -> str:
     nulls = ", ".join(f"{frame.scope.dialect.cast('null', kind)} as {name}" for name, kind in columns)
-    return f"select {nulls} limit 0"
+    return frame.scope.dialect.limit(f"select {nulls}", 0)
 
 
 def _load_in_place(frame: Frame, seed: seeds.Seed | None, columns: Columns, progress: Progress) -> None:
@@ -71,12 +71,12 @@ def _load_in_place(frame: Frame, seed: seeds.Seed | None, columns: Columns, prog
 
     def create(table: Relation) -> None:
         definitions = ", ".join(f"{name} {kind}" for name, kind in columns)
-        frame.run_main(f"{connection.create_table_head(table, frame.config)} ({definitions})")
+        frame.run_main(f"{connection.ddl.table_head(table, frame.config)} ({definitions})")
         load(table)
 
     may_keep = existing and existing.is_table and not frame.scope.call("should_full_refresh")
     # A table that still fits is kept, with the indexes and whatever else others have put on it.
-    if may_keep and connection.describe(_no_rows(frame, columns)) == connection.columns(frame.target):
+    if may_keep and connection.catalog.describe(_no_rows(frame, columns)) == connection.catalog.columns(frame.target):
         frame.scope.call("truncate_relation", frame.target)
         load(frame.target)
     else:
@@ -98,14 +98,16 @@ def _fill(frame: Frame, sql: str) -> None:
     """dbt empties a seed's table and fills it again, so people rely on its grants and policies staying."""
     connection, existing = frame.connection, frame.existing
     policies = (
-        connection.policies(existing) if existing and existing.is_table and connection.changes_rows_atomically else []
+        connection.catalog.policies(existing)
+        if existing and existing.is_table and connection.capabilities.changes_rows_atomically
+        else []
     )
     is_afresh = frame.scope.call("should_full_refresh")
     if policies and not is_afresh:
         _refill(frame, sql, policies)
         return
     config = frame.config if is_afresh else frame.config | {"copy_grants": True}
-    frame.replace(lambda table: connection.create_table_sql(table, sql, config))
+    frame.replace(lambda table: connection.ddl.create_table(table, sql, config))
     frame.was_replaced = is_afresh
     if policies:
         connection.warn(f"The full refresh of {frame.target} dropped its {', '.join(policies)}.")
@@ -115,7 +117,7 @@ def _refill(frame: Frame, sql: str, policies: list[str]) -> None:
     connection, table = frame.connection, frame.target
     frame.refuse_to_replace_own_source()
     with frame.staged(sql, with_model_settings=False) as rows:
-        stored, incoming = connection.columns(table), connection.columns(rows)
+        stored, incoming = connection.catalog.columns(table), connection.catalog.columns(rows)
         pairs = [(column, find_column(incoming, column.name)) for column in stored]
         added = [column for column in incoming if not find_column(stored, column.name)]
         removed = [old for old, new in pairs if new is None]

@@ -46,7 +46,7 @@ class History:
     def __init__(self, frame: Frame, strategy: Json, rows: Relation) -> None:
         self.frame, self.scope, self.connection = frame, frame.scope, frame.connection
         self.strategy, self.rows = strategy, rows
-        self.columns = self.connection.columns(rows)
+        self.columns = self.connection.catalog.columns(rows)
         self.names: dict[str, str] = self.scope.call("get_snapshot_table_column_names")
         self.hard_deletes = strategy.get("hard_deletes") or (
             "invalidate" if strategy.get("invalidate_hard_deletes") else "ignore"
@@ -64,7 +64,7 @@ class History:
 
     def start(self) -> None:
         names, updated_at = self.names, self.strategy["updated_at"]
-        time_type = self.connection.describe(f"select {updated_at} as moment from {self.rows}")[0].sql_type
+        time_type = self.connection.catalog.describe(f"select {updated_at} as moment from {self.rows}")[0].sql_type
         added = [
             f"{self.strategy['scd_id']} as {names['dbt_scd_id']}",
             f"{updated_at} as {names['dbt_updated_at']}",
@@ -74,7 +74,7 @@ class History:
         if self.marks_deleted:
             added.append(f"'False' as {names['dbt_is_deleted']}")
         query = f"select *, {', '.join(added)}\nfrom {self.rows}"
-        self.frame.replace(lambda table: self.connection.create_table_sql(table, query, self.frame.config))
+        self.frame.replace(lambda table: self.connection.ddl.create_table(table, query, self.frame.config))
 
     def extend(self) -> None:
         stored = self._reconcile_columns()
@@ -107,7 +107,7 @@ class History:
 
     def _reconcile_columns(self) -> list[Column]:
         target = self.frame.target
-        stored = self.connection.columns(target)
+        stored = self.connection.catalog.columns(target)
         needed = [name for key, name in self.names.items() if key != "dbt_is_deleted" or self.marks_deleted]
         if absent := [name for name in needed if not find_column(stored, name)]:
             raise TemplateError(
@@ -122,12 +122,12 @@ class History:
                 fit_column(self.frame, old, column, self.rows, follow_model=False)
             else:
                 self.connection.add_column(target, column)
-        stored = self.connection.columns(target)
+        stored = self.connection.catalog.columns(target)
         if moment := find_column(self.columns, self.strategy["updated_at"]):
             for key in ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to"):
                 old = find_column(stored, self.names[key])
                 if old and old.sql_type != moment.sql_type and fit_column(self.frame, old, moment, self.rows, False):
-                    stored = self.connection.columns(target)
+                    stored = self.connection.catalog.columns(target)
         return stored
 
     def _refuse_forgotten_open_end(self) -> None:

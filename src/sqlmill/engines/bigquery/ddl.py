@@ -1,15 +1,21 @@
-"""A model's configs as the clauses of BigQuery's CREATE statements."""
+"""A model's configs as BigQuery's CREATE statements."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import re
+from typing import NamedTuple
 
+from sqlmill.engines.ddl import AutocommitDdl, as_list
 from sqlmill.engines.dialect import Dialect
+from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Json
 
 _GRANULARITIES = ("hour", "day", "month", "year")
 _LABEL_LENGTH = 63
+_SCRATCH_HOURS = 12
+MAX_PARTITION = "_dbt_max_partition"
+_KEY = re.compile(r"\b(primary key(?: \([^)]*\))?|references \S+ \([^)]*\))(?! not enforced| ?\()", re.I)
 
 
 class Partitioning(NamedTuple):
@@ -56,21 +62,13 @@ class Partitioning(NamedTuple):
         return value if is_whole else f"{self.data_type}_trunc({value}, {self.granularity})"
 
 
-def layout(config: Json) -> str:
+def _layout(config: Json) -> str:
     partitioning, clusters = Partitioning.of(config), config.get("cluster_by")
     clauses = f"\npartition by {partitioning.clause()}" if partitioning else ""
     return clauses + (f"\ncluster by {', '.join(as_list(clusters))}" if clusters else "")
 
 
-def as_list(value: Any) -> list[str]:
-    return [value] if isinstance(value, str) else list(map(str, value or []))
-
-
-def expiry(hours: object) -> str:
-    return f"timestamp_add(current_timestamp(), interval {hours} hour)"
-
-
-def options(config: Json, dialect: Dialect, is_table: bool) -> str:
+def _options(config: Json, dialect: Dialect, is_table: bool) -> str:
     found = {}
     labels = config.get("labels") or {}
     if not isinstance(labels, dict):
@@ -81,8 +79,8 @@ def options(config: Json, dialect: Dialect, is_table: bool) -> str:
             for key, value in labels.items()
         )
         found["labels"] = f"[{', '.join(f'({pair})' for pair in pairs)}]"
-    if config.get("hours_to_expiration") is not None:
-        found["expiration_timestamp"] = expiry(config["hours_to_expiration"])
+    if (hours := config.get("hours_to_expiration")) is not None:
+        found["expiration_timestamp"] = f"timestamp_add(current_timestamp(), interval {hours} hour)"
     if is_table and config.get("kms_key_name"):
         found["kms_key_name"] = dialect.text(config["kms_key_name"])
     if is_table and config.get("enable_change_history") is not None:
@@ -91,3 +89,48 @@ def options(config: Json, dialect: Dialect, is_table: bool) -> str:
         if is_table and config.get("partition_by") and config.get(key) is not None:
             found[key] = str(config[key]).lower()
     return f"\noptions ({', '.join(f'{key} = {value}' for key, value in found.items())})" if found else ""
+
+
+class BigQueryDdl(AutocommitDdl):
+    truncate_verb = "truncate table"
+
+    def table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
+        return f"create or replace table {relation.render()}"
+
+    def create_table(self, relation: Relation, sql: str, config: Json, temporary: bool = False) -> str:
+        if not temporary:
+            return self.create_constrained_table(relation, "", "", sql, config)
+        scratch = {"hours_to_expiration": _SCRATCH_HOURS, "kms_key_name": self.config.get("kms_key_name")}
+        head = self.table_head(relation, config) + _options(scratch, self.dialect, True)
+        return f"{self._declarations(sql)}{head} as (\n{sql}\n)"
+
+    def _declarations(self, sql: str) -> str:
+        """Declare the variable from which, as in dbt, a model reads its table's newest partition."""
+        partitioning, table = Partitioning.of(self.config), getattr(self.node, "relation_name", None)
+        if MAX_PARTITION not in sql or not partitioning or not table:
+            return ""
+        newest = f"select max({partitioning.field}) from {table} where {partitioning.field} is not null"
+        return f"declare {MAX_PARTITION} {partitioning.data_type} default ({newest});\n"
+
+    def create_constrained_table(self, relation: Relation, definition: str, names: str, sql: str, config: Json) -> str:
+        columns = " " + _KEY.sub(r"\1 not enforced", definition) if definition else ""
+        clauses = _layout(config) + _options(config, self.dialect, True)
+        return f"{self.table_head(relation, config)}{columns}{clauses} as (\n{sql}\n)"
+
+    def create_view(self, relation: Relation, sql: str, config: Json) -> str:
+        return f"create or replace view {relation.render()}{_options(config, self.dialect, False)} as\n{sql}\n"
+
+    def rename(self, relation: Relation, new: Relation) -> str:
+        return f"alter table {relation.render()} rename to {new.include(False, False).render()}"
+
+    def grantee(self, name: str) -> str:
+        return name
+
+    def _privilege(self, relation: Relation, privilege: str) -> str:
+        return f"{relation.quoted(privilege)} on {'view' if relation.is_view else 'table'} {relation.render()}"
+
+    def grant(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return f"grant {self._privilege(relation, privilege)} to {', '.join(map(self.text, grantees))}"
+
+    def revoke(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return f"revoke {self._privilege(relation, privilege)} from {', '.join(map(self.text, grantees))}"

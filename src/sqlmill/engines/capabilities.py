@@ -1,0 +1,30 @@
+"""What an engine can do, as one flat record."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+STRATEGIES = ("append", "delete+insert", "merge", "microbatch")
+MATERIALIZATIONS = ("view", "table", "incremental")
+
+
+class Capabilities(Struct, frozen=True, kw_only=True):
+    """The defaults describe a database with standard SQL and transactional DDL."""
+
+    has_transactions: bool = True  # which also roll back DDL
+    changes_rows_atomically: bool = True  # `Writer.together` makes one change of a DELETE and an INSERT
+    takes_scripts: bool = True  # the driver can be given several statements at once
+    subqueries_keep_order: bool = True
+    renames_with_indexes: bool = False
+    has_grants: bool = True
+    runs_python: bool = False
+    constraints: tuple[str, ...] = ("check", "not_null", "unique", "primary_key", "foreign_key", "custom")
+    default_strategy: str = "delete+insert"
+    strategies: tuple[str, ...] = STRATEGIES
+    merges_batches: bool = False  # as in its dbt adapter, a batch with a key deletes no row of another key
+    materializations: tuple[str, ...] = MATERIALIZATIONS
+    # Built-in materializations that only an override written for this engine replaces, as in its dbt adapter.
+    own_materializations: tuple[str, ...] = ()
+    # Configs that this engine acts on, and those that would change a result but that it does not.
+    configs: tuple[str, ...] = ()
+    refused_configs: tuple[str, ...] = ()

@@ -1,0 +1,124 @@
+"""The statements that make, change and drop relations. Nothing here sends them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import ClassVar
+
+from sqlmill.engines.column import Column
+from sqlmill.engines.dialect import Dialect
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Json, Node
+
+
+def kind_word(relation: Relation) -> str:
+    return (relation.type or "table").replace("_", " ")
+
+
+def as_list(value: str | Iterable[object] | None) -> list[str]:
+    """A config that holds one text, or several."""
+    return [value] if isinstance(value, str) else list(map(str, value or []))
+
+
+class Ddl:
+    """Standard SQL, or else PostgreSQL's."""
+
+    truncate_verb: ClassVar[str] = "delete from"
+    retype_clause: ClassVar[str] = "type {type} using cast({column} as {type})"
+
+    def __init__(self, dialect: Dialect, node: Node | None) -> None:
+        self.dialect, self.text, self.node = dialect, dialect.text, node
+        self.config: Json = node.config if node else {}
+
+    @property
+    def copies_grants(self) -> bool:
+        """Whether a relation that replaces another may hold privileges of the old one that `grants` must revoke."""
+        return True
+
+    def create_schema(self, schema: Relation) -> str:
+        return f"create schema if not exists {schema.without_identifier()}"
+
+    def table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
+        if temporary:
+            return f"create temporary table {relation.include(False, False).render()}"
+        return f"create table {relation.render()}"
+
+    def create_table(self, relation: Relation, sql: str, config: Json, temporary: bool = False) -> str:
+        return f"{self.table_head(relation, config, temporary)} as (\n{sql}\n);"
+
+    def create_constrained_table(self, relation: Relation, definition: str, names: str, sql: str, config: Json) -> str:
+        """A table with a contract. `definition` lists its columns and constraints, and `sql` gives `names`."""
+        head = self.table_head(relation, config)
+        return f"{head} {definition};\ninsert into {relation.render()} ({names}) (\n{sql}\n);"
+
+    def referenced_name(self, relation: Relation) -> str:
+        """How a foreign key names its parent."""
+        return relation.render()
+
+    def create_view(self, relation: Relation, sql: str, config: Json) -> str:
+        return f"create view {relation.render()} as (\n{sql}\n);"
+
+    def create_materialized_view(self, relation: Relation, sql: str, config: Json) -> str:
+        return f"create materialized view {relation.render()} as\n{sql}\n;"
+
+    def create_index(self, relation: Relation, index: Json) -> str:
+        columns, method = index.get("columns"), index.get("type")
+        if not columns or not isinstance(columns, list):
+            raise SqlmillError("Each entry of 'indexes' needs 'columns', as a list.")
+        head = f"create {'unique ' if index.get('unique') else ''}index {relation.quoted(os.urandom(16).hex())}"
+        return f"{head} on {relation.render()}{f' using {method}' if method else ''} ({', '.join(columns)})"
+
+    def create_function(self, name: Relation, signature: Json, body: str, config: Json) -> str:
+        """`signature` holds the function's `arguments` and `returns`, which is None for a table."""
+        raise self.dialect.unsupported("functions")
+
+    def drop(self, relation: Relation, cascade: bool = False) -> str:
+        return f"drop {kind_word(relation)} if exists {relation.render()}{' cascade' if cascade else ''}"
+
+    def rename(self, relation: Relation, new: Relation) -> str:
+        return f"alter {kind_word(relation)} {relation.render()} rename to {new.include(False, False).render()}"
+
+    def add_column(self, relation: Relation, column: Column) -> str:
+        return f"alter table {relation.render()} add column {column.quoted} {column.sql_type}"
+
+    def retype_column(self, relation: Relation, column: Column, sql_type: str) -> str:
+        change = self.retype_clause.format(column=column.quoted, type=sql_type)
+        return f"alter table {relation.render()} alter column {column.quoted} {change}"
+
+    def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> list[str]:
+        name = relation.render()
+        statements = [f"comment on column {name}.{c.quoted} is {self.text(text)}" for c, text in columns.items()]
+        if comment is not None:
+            statements.append(f"comment on {kind_word(relation)} {name} is {self.text(comment)}")
+        return statements
+
+    def grant(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return f"grant {privilege} on {relation.render()} to {', '.join(grantees)}"
+
+    def revoke(self, relation: Relation, privilege: str, grantees: list[str]) -> str:
+        return f"revoke {privilege} on {relation.render()} from {', '.join(grantees)}"
+
+    def grantee(self, name: str) -> str:
+        """How a statement writes a name that `grants` gave."""
+        return name if name == "public" else Relation.quoted(name)
+
+
+class AutocommitDdl(Ddl):
+    """For an engine that cannot roll back DDL. Its temporary tables are ordinary ones with names of their own."""
+
+    retype_clause = "set data type {type}"
+
+    def table_head(self, relation: Relation, config: Json, temporary: bool = False) -> str:
+        return f"create table {relation.render()}"
+
+    def create_view(self, relation: Relation, sql: str, config: Json) -> str:
+        return f"create or replace view {relation.render()} as\n{sql}\n"
+
+    def drop(self, relation: Relation, cascade: bool = False) -> str:
+        return super().drop(relation)  # views are bound when they are read, so nothing depends on a table
+
+    def rename(self, relation: Relation, new: Relation) -> str:
+        whole = new if new.schema else relation.replace(identifier=new.identifier)
+        return f"alter {kind_word(relation)} {relation.render()} rename to {whole.render()}"

@@ -1,0 +1,138 @@
+"""Opening a DuckDB database, and sending it SQL."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+import duckdb
+
+from sqlmill.engines.dialect import Dialect
+from sqlmill.engines.driver import Driver, DriverError, Response, offset_of
+from sqlmill.engines.duckdb import DuckDB, DuckDBProfile
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DatabaseError
+from sqlmill.graph.nodes import Json
+
+_LOCK_HOLDER = re.compile(r"Conflicting lock is held in (.+?\(PID \d+\))")
+_EXCERPT = re.compile(r"\n+LINE (\d+): (.*)\n( *)\^+\s*$")
+# DuckDB cannot be asked whether a transaction is open, so hooks that end or start one are noticed.
+_TRANSACTION_WORD = re.compile(r"\b(begin|commit|rollback|abort|start transaction|end transaction)\b", re.I)
+
+
+def is_there(path: str) -> bool:
+    """Whether opening it would make no file. A path with a scheme, such as md: or s3://, is taken to exist."""
+    return bool(re.match(r"\w\w+:", path)) or os.path.exists(os.path.expanduser(path))
+
+
+def _open(profile: DuckDBProfile, dialect: Dialect, read_only: bool) -> duckdb.DuckDBPyConnection:
+    path = ":memory:" if read_only and not is_there(profile.path) else profile.path
+    try:
+        database = duckdb.connect(path, read_only and path != ":memory:", profile.config_options or {})
+    except duckdb.Error as error:
+        if holder := _LOCK_HOLDER.search(str(error)):
+            raise DatabaseError(f"{path} is locked by {holder[1]}. Close it there and run again.") from None
+        raise
+    try:
+        for sql in _setup_statements(profile, dialect, read_only):
+            database.execute(sql)
+    except duckdb.Error:
+        database.close()
+        raise
+    return database
+
+
+def _setup_statements(profile: DuckDBProfile, dialect: Dialect, read_only: bool) -> Iterator[str]:
+    quoted = Relation.quoted
+    for extension in profile.extensions or []:
+        name, repository = (extension, None) if isinstance(extension, str) else (extension["name"], extension["repo"])
+        known = repository and re.fullmatch(r"\w+", repository)
+        origin = f" from {repository if known else dialect.text(repository)}" if repository else ""
+        yield f"install {dialect.text(name)}{origin}; load {dialect.text(name)}"
+    for number, secret in enumerate(profile.stored_secrets, 1):
+        options = {key: value for key, value in secret.items() if key not in ("name", "persistent")}
+        kind = "persistent secret" if secret.get("persistent") and not read_only else "secret"
+        name = quoted(secret.get("name") or f"_dbt_secret_{number}")
+        yield f"create or replace {kind} {name} ({option_list(options, dialect)})"
+    for entry in profile.attach or []:
+        options = {key: entry.get(key) for key in ("type", "secret", "read_only") if entry.get(key)}
+        options |= entry.get("options") or {}
+        if entry["path"] == ":memory:":  # it cannot be opened read-only, as it would be when the main file is
+            options["read_only"] = False
+        if read_only and not str(entry["path"]).startswith(":memory:"):
+            if not (entry.get("type") or is_there(entry["path"])):
+                continue
+            options = {key: value for key, value in options.items() if key.lower() != "read_only"} | {"read_only": True}
+        alias = f" as {quoted(entry['alias'])}" if entry.get("alias") else ""
+        listed = f" ({option_list(options, dialect)})" if options else ""
+        yield f"attach if not exists {dialect.text(entry['path'])}{alias}{listed}"
+
+
+def option_list(options: Json, dialect: Dialect) -> str:
+    def literal(value: object) -> str:
+        if isinstance(value, dict):
+            return "map {" + ", ".join(f"{dialect.text(key)}: {literal(item)}" for key, item in value.items()) + "}"
+        if isinstance(value, list):
+            return f"({', '.join(map(literal, value))})"
+        return dialect.text(value) if isinstance(value, str) else str(value)
+
+    return ", ".join(f"{key} {literal(value)}" for key, value in options.items() if value is not None)
+
+
+class DuckDBDriver(Driver):
+    engine: DuckDB
+    errors = (duckdb.Error,)
+
+    def open(self) -> None:
+        profile, dialect = self.engine.profile, self.engine.dialect
+        database = self.engine.shared(lambda: _open(profile, dialect, self.read_only), lambda opened: opened.close())
+        self.cursor = database.cursor()
+        for key, value in profile.settings.items():
+            self.cursor.execute(f"set {key} = {dialect.text(value)}")
+
+    def send(self, sql: str, limit: int | None, config: Json) -> Response:
+        if _TRANSACTION_WORD.search(sql):
+            self._send_watching_transactions(sql)
+        else:
+            self.cursor.execute(sql)
+        response = Response.fetched(self.cursor, limit)
+        if response.columns == ["Count"] and len(response.rows) == 1 and isinstance(count := response.rows[0][0], int):
+            response.message, response.rows_affected = f"OK {count}", count
+        return response
+
+    def _send_watching_transactions(self, sql: str) -> None:
+        for statement in self.cursor.extract_statements(sql):
+            if statement.type != duckdb.StatementType.TRANSACTION:
+                self.cursor.execute(statement)
+                continue
+            words = re.sub(r"(?s)/\*.*?\*/|--[^\n]*", "", statement.query).lower()
+            opens = "begin" in words or "start" in words
+            if opens != self.in_transaction:  # as on PostgreSQL, a needless begin or commit is no error
+                self.in_transaction = opens
+                self.cursor.execute(statement)
+
+    def translate(self, error: Exception, sql: str) -> DriverError:
+        """DuckDB gives an error's place only as an excerpt with a caret under it."""
+        message, offset = _EXCERPT.sub("", str(error)).strip(), None
+        if excerpt := _EXCERPT.search(str(error)):
+            lines, number, shown = sql.split("\n"), int(excerpt[1]), excerpt[2].strip(".").strip()
+            # Line numbers count from the failing statement, which need not be the first.
+            index = next((index for index in range(number - 1, len(lines)) if shown in lines[index]), None)
+            if index is not None:
+                caret = len(excerpt[3]) - len(f"LINE {number}: ") - excerpt[2].find(shown)
+                offset = offset_of(sql, index + 1, max(0, lines[index].find(shown) + caret))
+        return DriverError(message, offset, is_absence="does not exist" in message)
+
+    def syntax_error(self, sql: str) -> DatabaseError | None:
+        try:
+            self.cursor.extract_statements(sql)
+        except duckdb.ParserException as error:
+            return self.translate(error, sql)
+        return None
+
+    def interrupt(self) -> None:
+        self.cursor.interrupt()
+
+    def close(self) -> None:
+        self.cursor.close()
