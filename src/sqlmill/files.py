@@ -7,13 +7,14 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlmill.errors import ProjectError
 
 MAX_YAML_DEPTH = 100
 MAX_YAML_ALIASED_VALUES = 1_000_000
 
+T = TypeVar("T")
 KeyPath = Sequence[str | int]
 _COMMON_MISTAKES = (
     (r"^ *\t", "indent with spaces, not tabs"),
@@ -54,6 +55,11 @@ def read_text(path: Path | str, shown_as: str, guesses: dict[str, str] | None = 
     if "\0" in text:
         raise ProjectError("The file holds NUL bytes, as UTF-16 does. Save it as UTF-8.", shown_as)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def as_list(value: T | list[T] | tuple[T, ...] | None) -> list[T]:
+    """A setting that may be one item, several or none."""
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:

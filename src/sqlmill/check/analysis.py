@@ -9,7 +9,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sqlmill.check.dry_run import Doubts, DryRunDatabase
+from sqlmill.check.dry_run import DryRunDatabase, Uncertainty
 from sqlmill.check.inputs import Inputs, with_ancestors
 from sqlmill.check.stored import stored_tables
 from sqlmill.context.run_context import RunContext
@@ -23,7 +23,7 @@ from sqlmill.sql.analysis.project import Analyzer
 from sqlmill.sql.analysis.values import NodeAnalysis
 
 
-class Study(Struct):
+class ProjectAnalysis(Struct):
     """All by unique_id."""
 
     analysis: dict[str, NodeAnalysis]
@@ -31,16 +31,18 @@ class Study(Struct):
     inputs: Inputs
     connected: bool
     sql: dict[str, str] = {}  # each node's own, without the ephemeral models that it reads
-    doubts: dict[str, Doubts] = {}
+    uncertainty: dict[str, Uncertainty] = {}
     errors: dict[str, SqlmillError] = {}  # mistakes in Jinja and in seeds
     syntax_errors: dict[str, DatabaseError] = {}  # by the engine's own parser; `offset` is in `sql`
 
     def is_sure(self, unique_id: str) -> bool:
         """Whether the node's SQL is what a run would send."""
-        return unique_id in self.sql and not self.doubts[unique_id].provisional
+        return unique_id in self.sql and not self.uncertainty[unique_id].provisional
 
 
-def study(context: RunContext, unique_ids: Iterable[str], connect: bool = True, keep_sql: bool = False) -> Study:
+def analyze_project(
+    context: RunContext, unique_ids: Iterable[str], connect: bool = True, keep_sql: bool = False
+) -> ProjectAnalysis:
     """Work out these nodes and their ancestors. `keep_sql` also does what `compile` does with their SQL.
 
     If the database cannot be reached, a warning says so, and YAML stands in for it.
@@ -59,7 +61,7 @@ def study(context: RunContext, unique_ids: Iterable[str], connect: bool = True, 
     analyzer = Analyzer(
         context.engine.dialect.name, [inputs.query(node, None) for node in code.values()], inputs.relations(nodes)
     )
-    found = Study(analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
+    found = ProjectAnalysis(analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
     database = DryRunDatabase(context, inputs, analyzer, stored, connect)
     parser = context.database.connection() if connect else None
     context = _dry_run(context, database)
@@ -70,15 +72,15 @@ def study(context: RunContext, unique_ids: Iterable[str], connect: bool = True, 
             compiler.render(scope_for(context, hook), hook)
     for query in analyzer.parents_first():
         node, unique_id = code[query.unique_id], query.unique_id
-        doubts = found.doubts[unique_id] = database.start(node)
+        uncertainty = found.uncertainty[unique_id] = database.start(node)
         scope = scope_for(context, node)
         try:
             sql = compiler.render(scope, node)
         except SqlmillError as error:
             if node.config.get("incremental_strategy") == "microbatch":
-                doubts.provisional = "needs a batch"
-            doubts.unknown = doubts.unknown or doubts.provisional
-            if not doubts.unknown:
+                uncertainty.provisional = "needs a batch"
+            uncertainty.unknown = uncertainty.unknown or uncertainty.provisional
+            if not uncertainty.unknown:
                 found.errors[unique_id] = error
         else:
             if keep_sql:
@@ -86,7 +88,7 @@ def study(context: RunContext, unique_ids: Iterable[str], connect: bool = True, 
                     compiler.compile(node, scope)
             if node.language == "sql":
                 found.sql[unique_id] = sql
-        query = replace(query, sql=found.sql.get(unique_id), provisional=bool(doubts.provisional))
+        query = replace(query, sql=found.sql.get(unique_id), provisional=bool(uncertainty.provisional))
         analyzer.add(query)
         if parser and _needs_parser(found, node) and (wrong := parser.driver.syntax_error(found.sql[unique_id])):
             found.syntax_errors[unique_id] = wrong
@@ -94,7 +96,7 @@ def study(context: RunContext, unique_ids: Iterable[str], connect: bool = True, 
     return found
 
 
-def _needs_parser(found: Study, node: Code) -> bool:
+def _needs_parser(found: ProjectAnalysis, node: Code) -> bool:
     """Asking may cost a round trip, which the many tests that macros write are seldom worth."""
     if not found.is_sure(node.unique_id) or node.resource_type == "analysis":
         return False

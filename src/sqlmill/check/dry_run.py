@@ -1,7 +1,7 @@
 """The database as macros would find it in a run, with nothing built and nothing written.
 
 A parent's columns are those worked out from its SQL, not those that it had when it was last built.
-What only a run could tell is recorded as doubt about the SQL that is being rendered.
+What only a run could tell is recorded as note_provisional about the SQL that is being rendered.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ from sqlmill.sql.analysis.values import NodeAnalysis
 
 
 @dataclass(slots=True)
-class Doubts:
+class Uncertainty:
     """About one node's SQL. Each reason reads on from "its Jinja"."""
 
     unknown: str | None = None  # the SQL cannot be had
@@ -58,19 +58,21 @@ class DryRunDatabase(Database):
             for unique_id in analyzer.results
             if isinstance(node := context.manifest.nodes[unique_id], Source)
         }
-        self._untyped = _untyped_column(self.engine.column, lambda: self.doubt("reads the type of an unbuilt column"))
+        self._untyped = _untyped_column(
+            self.engine.column, lambda: self.note_provisional("reads the type of an unbuilt column")
+        )
         self._node: Code | None = None
-        self._doubts = Doubts()
+        self._uncertainty = Uncertainty()
 
-    def start(self, node: Code) -> Doubts:
-        self._node, self._doubts = node, Doubts()
-        return self._doubts
+    def start(self, node: Code) -> Uncertainty:
+        self._node, self._uncertainty = node, Uncertainty()
+        return self._uncertainty
 
-    def doubt(self, reason: str) -> None:
-        self._doubts.provisional = self._doubts.provisional or reason
+    def note_provisional(self, reason: str) -> None:
+        self._uncertainty.provisional = self._uncertainty.provisional or reason
 
     def give_up(self, reason: str) -> NoReturn:
-        self._doubts.unknown = reason
+        self._uncertainty.unknown = reason
         raise SqlmillError(f"The Jinja {reason}.")
 
     def connection(self) -> Connection:
@@ -100,12 +102,12 @@ class DryRunDatabase(Database):
         if self._built_by_now(relation):
             is_view = self._inputs.builders[self.key(relation)].materialized == "view"
             return relation.replace(type="view" if is_view else "table")
-        self._doubts.lacks_table = True
-        self.doubt("looks for a table that is not in the database")
+        self._uncertainty.lacks_table = True
+        self.note_provisional("looks for a table that is not in the database")
         return None
 
     def relations(self, schema: Relation) -> list[Relation]:
-        self.doubt("lists the tables of a schema")
+        self.note_provisional("lists the tables of a schema")
         return self._real.relations(schema) if self._real else []
 
     def columns(self, relation: Relation) -> list[Column]:
@@ -119,7 +121,7 @@ class DryRunDatabase(Database):
         if not stored:
             self.give_up("lists the columns of a table that is not in the database")
         if self.key(relation) in self._inputs.builders:
-            self.doubt("lists the columns of a table that a run may change")
+            self.note_provisional("lists the columns of a table that a run may change")
         return stored
 
     def read(self, sql: str, ask: Callable[[Connection], Any], gives_rows: bool) -> Any:
@@ -130,8 +132,8 @@ class DryRunDatabase(Database):
         if not self._reads_only_sources(tree):
             if self._real and any(map(self._is_unbuilt, self._node.parents if self._node else ())):
                 self.give_up("queries a table that is not built")
-            self.doubt("queries tables that a run may change")
-        self._doubts.read_rows |= gives_rows
+            self.note_provisional("queries tables that a run may change")
+        self._uncertainty.read_rows |= gives_rows
         try:
             return ask(self._reader())
         except DatabaseError as error:

@@ -13,23 +13,16 @@ from sqlmill.engines.catalog import CatalogTable
 from sqlmill.engines.engine import Key
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Built, Code, Hook, Model, Node, Seed, Snapshot, Source
+from sqlmill.graph.walking import reachable
 from sqlmill.sql.analysis.values import Query, Relation
+from sqlmill.sql.unrendered import CHANGES_COLUMNS
 from sqlmill.workspace.macros import UserMacro
-
-_RESHAPES = re.compile(
-    r"\balter\s+(?:table|view)\b[^;]*?\b(?:add|rename)\s+(?!constraint|primary|foreign|unique|check)"
-    r"|\bcreate\s+(?:or\s+replace\s+)?(?:table|view)\b|\b(?:alter_relation_add_remove_columns|create_\w+_as)\b",
-    re.IGNORECASE,
-)
 
 
 def with_ancestors(context: RunContext, unique_ids: Iterable[str]) -> list[Node]:
     """Those of the nodes and their ancestors that have columns."""
-    nodes, pending = context.manifest.nodes, list(unique_ids)
-    seen = set(pending)
-    for unique_id in pending:
-        pending += (fresh := [parent for parent in nodes[unique_id].parents if parent not in seen])
-        seen.update(fresh)
+    nodes = context.manifest.nodes
+    seen = set(reachable(unique_ids, lambda unique_id: nodes[unique_id].parents))
     kinds = ("model", "seed", "snapshot", "source", "test", "analysis")
     return [node for unique_id, node in nodes.items() if unique_id in seen and node.resource_type in kinds]
 
@@ -147,11 +140,5 @@ class Inputs:
 
     def _text_if_reshaping(self, hook: str, package: str) -> str:
         """The text of a hook and of the macros that it calls, if it may give a table other columns."""
-        texts, seen = [(hook, package)], set()
-        for text, owner in texts:
-            for macro in self._context.workspace.macros.called_by(text, owner):
-                if macro.node.unique_id not in seen:
-                    seen.add(macro.node.unique_id)
-                    texts.append((macro.node.macro_sql, macro.node.package_name))
-        whole = "\n".join(text for text, _ in texts)
-        return whole if _RESHAPES.search(whole) else ""
+        whole = "\n".join([hook, *self._context.workspace.macros_reached_by(hook, package).values()])
+        return whole if CHANGES_COLUMNS.search(whole) else ""

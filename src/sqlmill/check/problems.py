@@ -1,4 +1,4 @@
-"""What a study found, at its place in the user's own files."""
+"""What the analysis found, at its place in the user's own files."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
-from sqlmill.check.analysis import Study
+from sqlmill.check.analysis import ProjectAnalysis
 from sqlmill.context.run_context import RunContext
 from sqlmill.errors import DatabaseError, closest, suggest
 from sqlmill.files import load_yaml, read_text, yaml_line
@@ -40,8 +40,8 @@ class Problem(Struct, frozen=True, order=True):
 
 
 class Problems:
-    def __init__(self, context: RunContext, study: Study) -> None:
-        self._context, self._study = context, study
+    def __init__(self, context: RunContext, analyzed: ProjectAnalysis) -> None:
+        self._context, self._analyzed = context, analyzed
         self._yaml: dict[Path, tuple[str, Any]] = {}
 
     def errors(self, node: Node) -> Iterator[Problem]:
@@ -49,18 +49,18 @@ class Problems:
         return iter(()) if self._is_never_sent(node) else self._mistakes(node)
 
     def _mistakes(self, node: Node) -> Iterator[Problem]:
-        study, unique_id = self._study, node.unique_id
-        if error := study.errors.get(unique_id):
+        analyzed, unique_id = self._analyzed, node.unique_id
+        if error := analyzed.errors.get(unique_id):
             path = error.path or self._context.workspace.shown_path(node)
             yield Problem(path, error.line or 1, error.message, error.kind.lower(), unique_id)
-        if not isinstance(node, Code) or not study.is_sure(unique_id):
+        if not isinstance(node, Code) or not analyzed.is_sure(unique_id):
             return
-        sql, analysis = study.sql[unique_id], study.analysis[unique_id]
-        is_query = isinstance(node, Model) and not study.inputs.has_custom_materialization(node)
+        sql, analysis = analyzed.sql[unique_id], analyzed.analysis[unique_id]
+        is_query = isinstance(node, Model) and not analyzed.inputs.has_custom_materialization(node)
         if is_query and analysis.opaque and (problem := self._statement_count(node, sql)):
             yield problem
             return
-        if wrong := study.syntax_errors.get(unique_id):
+        if wrong := analyzed.syntax_errors.get(unique_id):
             offset = min(len(sql.rstrip()), len(sql) if wrong.offset is None else wrong.offset)
             message = _syntax_message(wrong.message, sql, offset)
             yield self._at(node, sql.count("\n", 0, offset) + 1, "", message, "syntax error")
@@ -72,7 +72,7 @@ class Problems:
                 if count > 1:
                     message = f"The model has {count} columns named '{name}'. Rename one, or leave it out."
                     yield self._at_last(node, rf"\b{re.escape(name)}\s*,?\s*$|\*", message, "repeated column")
-        for name in analysis.strangers:
+        for name in analysis.unknown_tables:
             if meant := self._table_meant(node, name):
                 message = f"Unknown table '{name}'. Did you mean {meant}?"
                 yield self._at_last(node, rf"\b{re.escape(name)}\b(?!\.)", message, "unknown table")
@@ -91,16 +91,16 @@ class Problems:
 
     def warnings(self, node: Node) -> Iterator[Problem]:
         """What a run would pass over. A package's documentation is not the user's to mend."""
-        study, unique_id = self._study, node.unique_id
+        analyzed, unique_id = self._analyzed, node.unique_id
         if not isinstance(node, Built | Source) or node.package_name != self._context.workspace.project.name:
             return
-        analysis, doubts = study.analysis[unique_id], study.doubts.get(unique_id)
+        analysis, uncertainty = analyzed.analysis[unique_id], analyzed.uncertainty.get(unique_id)
         if self._is_never_sent(node):
             for problem in self._mistakes(node):
                 yield replace(problem, message=f"{problem.message} No model or test reads this ephemeral model yet.")
-        if isinstance(node, Code) and doubts and doubts.provisional and not doubts.lacks_table:
+        if isinstance(node, Code) and uncertainty and uncertainty.provisional and not uncertainty.lacks_table:
             for finding in analysis.findings:
-                message = f"{finding.message} A run may differ, as the Jinja {doubts.provisional}."
+                message = f"{finding.message} A run may differ, as the Jinja {uncertainty.provisional}."
                 yield self._at(node, finding.line, finding.text, message, finding.kind)
         if isinstance(node, Source) and self._is_missing(node):
             message = f"The source table {node.relation_name} is not in the database, so its columns are not checked."
@@ -119,13 +119,13 @@ class Problems:
 
     def why_unchecked(self, node: Node) -> str | None:
         """Why a mistake in the node's SQL could go unseen."""
-        study, unique_id = self._study, node.unique_id
-        if not isinstance(node, Code) or unique_id in study.errors or unique_id in study.syntax_errors:
+        analyzed, unique_id = self._analyzed, node.unique_id
+        if not isinstance(node, Code) or unique_id in analyzed.errors or unique_id in analyzed.syntax_errors:
             return None
-        doubts, analysis = study.doubts[unique_id], study.analysis[unique_id]
+        uncertainty, analysis = analyzed.uncertainty[unique_id], analyzed.analysis[unique_id]
         if node.language != "sql":
             return f"it is written in {node.language.title()}"
-        if reason := doubts.unknown or doubts.provisional:
+        if reason := uncertainty.unknown or uncertainty.provisional:
             return f"its Jinja {reason}"
         if failure := analysis.parse_failure:
             line = self._at(node, failure.line, failure.text, "", "").line
@@ -150,20 +150,20 @@ class Problems:
         return inlined
 
     def _is_known(self, unique_id: str) -> bool:
-        analysis = self._study.analysis.get(unique_id)
+        analysis = self._analyzed.analysis.get(unique_id)
         return analysis is None or analysis.complete
 
     def _is_missing(self, source: Source) -> bool:
-        context, study = self._context, self._study
+        context, analyzed = self._context, self._analyzed
         relation = context.relation_of(source)
-        is_built_here = context.database.key(relation) in study.inputs.builders
-        is_built_here |= study.inputs.may_be_made_by_hook(source)
-        return study.connected and not (source.unique_id in study.stored or relation.external or is_built_here)
+        is_built_here = context.database.key(relation) in analyzed.inputs.builders
+        is_built_here |= analyzed.inputs.may_be_made_by_hook(source)
+        return analyzed.connected and not (source.unique_id in analyzed.stored or relation.external or is_built_here)
 
     def _table_meant(self, node: Code, name: str) -> str | None:
         """The CTE or model that a bare name stands for, if the database says that it is nothing else."""
-        context, ctes = self._context, _CTE_NAME.findall(self._study.sql[node.unique_id].lower())
-        if not self._study.connected or name.lower() in ctes or self._has_hooks or node.config.get("sql_header"):
+        context, ctes = self._context, _CTE_NAME.findall(self._analyzed.sql[node.unique_id].lower())
+        if not self._analyzed.connected or name.lower() in ctes or self._has_hooks or node.config.get("sql_header"):
             return None
         try:
             if context.database.connection().catalog.columns(context.engine.relation(identifier=name)):
@@ -178,7 +178,7 @@ class Problems:
 
     def _is_built(self, name: str) -> bool:
         """Built and still not found under its bare name, a model is outside the search path."""
-        return any(table.name.lower() == name.lower() for table in self._study.stored.values())
+        return any(table.name.lower() == name.lower() for table in self._analyzed.stored.values())
 
     @cached_property
     def _has_hooks(self) -> bool:
@@ -187,7 +187,7 @@ class Problems:
         return any(node.config.get("pre-hook") or ("on-run-start" in node.all_tags) for node in nodes)
 
     def _at_last(self, node: Code, pattern: str, message: str, kind: str) -> Problem:
-        lines = self._study.sql[node.unique_id].split("\n")
+        lines = self._analyzed.sql[node.unique_id].split("\n")
         found = [number for number, line in enumerate(lines, 1) if re.search(pattern, line.split("--")[0], re.I)]
         return self._at(node, found[-1] if found else 1, "", message, kind)
 
@@ -197,7 +197,7 @@ class Problems:
             tested = context.manifest.nodes.get(node.attached_node or (node.parents or [""])[-1])
             message = f"In the {node.test_metadata.get('name')} test of '{(tested or node).name}': {message}"
         if (line := context.manifest.declared_line(node)) is None:
-            line = source_line(node.raw_code, self._study.sql[node.unique_id], sql_line)
+            line = source_line(node.raw_code, self._analyzed.sql[node.unique_id], sql_line)
             line = _nearest_with(node.raw_code, text, line) + context.manifest.first_lines.get(node.unique_id, 1) - 1
         return Problem(context.workspace.shown_path(node), line, message, kind, node.unique_id)
 

@@ -70,7 +70,7 @@ class Line(NamedTuple):
     node: Node | None = None
 
 
-class _Standing(msgspec.Struct):
+class _NodeStatus(msgspec.Struct):
     status: str
     started_at: datetime | None = None
     finished_at: datetime | None = None
@@ -80,7 +80,7 @@ class JsonLog:
     def __init__(self, level: str, as_json: bool) -> None:
         self._threshold, self._as_json = LEVELS.index(level), as_json
         self._invocation_id = ""
-        self._standings: dict[str, _Standing] = {}
+        self._statuses: dict[str, _NodeStatus] = {}
         self._is_running = False
 
     def __call__(self, event: events.Event) -> None:
@@ -117,15 +117,15 @@ class JsonLog:
             yield from _summary(event)
 
     def _note(self, note: events.Note) -> Line:
-        if note.name == "NodeExecuting" and note.node and note.node.unique_id in self._standings:
-            self._standings[note.node.unique_id].status = "executing"
+        if note.name == "NodeExecuting" and note.node and note.node.unique_id in self._statuses:
+            self._statuses[note.node.unique_id].status = "executing"
             return Line(note.name, note.level, note.text, {}, note.node)
         key = "exc" if note.name in ("MainEncounteredError", "RunningOperationCaughtError") else "msg"
         return Line(note.name, note.level, note.text, {key: note.text}, note.node)
 
     def _started(self, event: events.NodeStarted) -> Iterator[Line]:
         node, description = event.node, wording.describe(event.node)
-        standing = self._standings[node.unique_id] = _Standing("started", now())
+        current = self._statuses[node.unique_id] = _NodeStatus("started", now())
         text, place = (
             f"{event.index} of {event.total} START {description}",
             {"index": event.index, "total": event.total},
@@ -136,13 +136,13 @@ class JsonLog:
         yield Line("NodeStart", "debug", f"Starting {node.unique_id}", {}, node)
         if self._is_running:
             yield Line("LogStartLine", "info", text, place | {"description": description}, node)
-        standing.status = "compiling"
+        current.status = "compiling"
         yield Line("NodeCompiling", "debug", f"Compiling {node.unique_id}", {}, node)
 
     def _finished(self, event: events.NodeFinished) -> Iterator[Line]:
         result, node = event.result, event.result.node
         times = (result.timing[0].started_at, result.timing[-1].completed_at) if result.timing else (now(), now())
-        self._standings[node.unique_id] = _Standing(result.status, *times)
+        self._statuses[node.unique_id] = _NodeStatus(result.status, *times)
         # A node that is only compiled has no result line, or an orchestrator would take it as built.
         if self._is_running or result.failed:
             name, own = _result_fields(result, event.total)
@@ -174,19 +174,19 @@ class JsonLog:
         def moment(value: datetime | None) -> str:
             return value.replace(tzinfo=None).isoformat(timespec="microseconds") if value else ""
 
-        standing = self._standings.get(node.unique_id) or _Standing("None")
+        current = self._statuses.get(node.unique_id) or _NodeStatus("None")
         return {
             "materialized": node.config.get("materialized") or "",
             "meta": node.config.get("meta") or {},
             "node_checksum": node.checksum.get("checksum", "") if isinstance(node, Built) else "",
-            "node_finished_at": moment(standing.finished_at),
+            "node_finished_at": moment(current.finished_at),
             "node_name": node.name,
             "node_path": node.path,
             "node_relation": {
                 key: getattr(node, key, "") or "" for key in ("alias", "database", "relation_name", "schema")
             },
-            "node_started_at": moment(standing.started_at),
-            "node_status": standing.status,
+            "node_started_at": moment(current.started_at),
+            "node_status": current.status,
             "resource_type": node.resource_type,
             "unique_id": node.unique_id,
         }
@@ -249,9 +249,7 @@ def _shown(result: Result, as_json: bool) -> Line:
 
 
 def _summary(event: events.RunFinished) -> Iterator[Line]:
-    done = wording.done_line(event.results)
-    counts = (part.lower().replace("-", "").split("=") for part in done.split()[1:])
-    stats = {name: int(count) for name, count in counts}
+    stats = {name.lower().replace("-", ""): count for name, count in wording.totals(event.results).items()}
     data = {"execution_time": event.seconds, "stat_line": f"{len(event.results)} nodes"}
     yield Line("FinishedRunningStats", "info", f"Finished in {event.seconds:.2f}s.", data)
     totals = {"num_errors": stats["error"], "num_warnings": stats["warn"]}
@@ -270,4 +268,4 @@ def _summary(event: events.RunFinished) -> Iterator[Line]:
             text = f"{'Failure' if level == 'error' else 'Warning'} in {node.resource_type} {node.name}"
             yield Line(heading, level, f"{text} ({node.original_file_path})", where, node)
             yield Line(detail, level, message, {"msg": message}, node)
-    yield Line("StatsLine", "info", done, {"stats": stats})
+    yield Line("StatsLine", "info", wording.done_line(event.results), {"stats": stats})

@@ -46,15 +46,20 @@ def detail(result: Result) -> str:
     return f"[{count}{written}{result.execution_time:.2f}s]"
 
 
-def done_line(results: list[Result]) -> str:
+def totals(results: list[Result]) -> dict[str, int]:
     def group(result: Result) -> str:
         if result.failed or result.error:
             return "ERROR"
         return {"warn": "WARN", "skipped": "SKIP", "no-op": "NO-OP"}.get(result.status, "PASS")
 
     counts = Counter(map(group, results))
-    parts = (f"{name}={counts[name]}" for name in ("PASS", "WARN", "ERROR", "SKIP", "NO-OP", "REUSED"))
-    return f"Done. {' '.join(parts)} TOTAL={len(results)}"
+    return {name: counts[name] for name in ("PASS", "WARN", "ERROR", "SKIP", "NO-OP", "REUSED")} | {
+        "TOTAL": len(results)
+    }
+
+
+def done_line(results: list[Result]) -> str:
+    return "Done. " + " ".join(f"{name}={count}" for name, count in totals(results).items())
 
 
 def problem(result: Result) -> str:

@@ -44,13 +44,13 @@ def reading_session(
 
 def check(options: Options | None = None, *, listener: Listener | None = None) -> CheckReport:
     """With `introspect=False`, no connection is made."""
-    from sqlmill.check.analysis import study
+    from sqlmill.check.analysis import analyze_project
     from sqlmill.check.problems import Problem, Problems
 
     with reading_session("check", options, listener) as session:
         selected = session.select(CHECKED_TYPES)
         context, mask = session.context, session.reporter.mask
-        problems = Problems(context, study(context, selected, connect=session.options.introspect))
+        problems = Problems(context, analyze_project(context, selected, connect=session.options.introspect))
         report = CheckReport([], [], [], dict.fromkeys(CHECKED_TYPES, 0))
         warnings = report.errors if session.reporter.is_error("CheckWarning") else report.warnings
         for node in map(session.manifest.nodes.__getitem__, selected):

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from sqlmill.commands.protection import git, protected_targets
+from sqlmill.commands.protection import protected_targets
 from sqlmill.commands.session import Outcome, new_invocation
 from sqlmill.errors import UsageError
 from sqlmill.events import Listener
 from sqlmill.files import load_yaml, read_text
+from sqlmill.git import git
 from sqlmill.parse import loading
 from sqlmill.project.options import Options
 from sqlmill.project.profile import PROFILES_FILE, profiles_dirs

@@ -23,7 +23,7 @@ from sqlmill.graph.results import Result
 from sqlmill.project.options import Options
 
 if TYPE_CHECKING:
-    from sqlmill.check.analysis import Study
+    from sqlmill.check.analysis import ProjectAnalysis
 
 _MOST_NAMES = 5
 
@@ -37,7 +37,7 @@ def docs_generate(
     listener: Listener | None = None,
 ) -> Outcome:
     """Write catalog.json and the site."""
-    from sqlmill.check.analysis import study
+    from sqlmill.check.analysis import analyze_project
     from sqlmill.check.stored import row_counts, stored_tables
     from sqlmill.site import write_site
     from sqlmill.site.properties import public_manifest
@@ -51,7 +51,7 @@ def docs_generate(
         counts = row_counts(context.database.connection(), tables) if tables else {}
         catalog = catalog_document(tables, session.header("catalog/v1"), failures)
         session.write("catalog.json", catalog)
-        found = study(context, selected, keep_sql=True) if compile else None
+        found = analyze_project(context, selected, keep_sql=True) if compile else None
         target, project = context.workspace.target_dir, context.workspace.project
         page = write_site(
             target,
@@ -61,7 +61,7 @@ def docs_generate(
             sources=read_artifact(target / "sources.json"),
             column_lineage=_published(session, _lineage(found)) if found else {},
             row_counts=counts,
-            read_rows={key for key, doubts in found.doubts.items() if doubts.read_rows} if found else (),
+            read_rows={key for key, uncertainty in found.uncertainty.items() if uncertainty.read_rows} if found else (),
             assets={name: project.root / name for name in project.paths("asset-paths")},
             static=static,
         )
@@ -77,12 +77,12 @@ def docs_generate(
         return Outcome(not errors, manifest=session.manifest)
 
 
-def _compiled(node: Node, found: Study) -> Result:
+def _compiled(node: Node, found: ProjectAnalysis) -> Result:
     error = found.errors.get(node.unique_id)
     return Result(node=node, status="error" if error else "success", message=str(error) if error else None)
 
 
-def _lineage(found: Study) -> Json:
+def _lineage(found: ProjectAnalysis) -> Json:
     """The site shows what is built, so columns that the next run might change are complete if the table agrees."""
     from sqlmill.sql.analysis import column_lineage
 
@@ -94,11 +94,13 @@ def _lineage(found: Study) -> Json:
     return lineage
 
 
-def _summarise(session: Session, selected: set[str], stored: Collection[str] | None, found: Study | None) -> None:
+def _summarise(
+    session: Session, selected: set[str], stored: Collection[str] | None, found: ProjectAnalysis | None
+) -> None:
     """Say why pages will lack something."""
     nodes = [session.manifest.nodes[key] for key in sorted(selected)]
     built = [node for node in nodes if isinstance(node, Model | Seed | Snapshot) and node.relation_name]
-    unknown = {key for key, doubts in found.doubts.items() if doubts.unknown} if found else set()
+    unknown = {key for key, uncertainty in found.uncertainty.items() if uncertainty.unknown} if found else set()
     lacking = {
         "Not built, so without types or row counts": [
             node.name for node in built if stored is not None and node.unique_id not in stored

@@ -13,6 +13,7 @@ from sqlmill.errors import UsageError, suggest
 from sqlmill.events import Listener
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Model, Node, Ref, Source
+from sqlmill.graph.walking import reachable
 from sqlmill.project.options import Options
 
 if TYPE_CHECKING:
@@ -95,21 +96,17 @@ def _find(manifest: Manifest, text: str) -> tuple[Node, str | None]:
 
 def _node_steps(nodes: dict[str, Node], start: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, Step]:
     steps: dict[str, Step] = {}
-    pending = [start]
-    for unique_id in pending:
-        if unique_id not in steps:
-            node = nodes[unique_id]
-            following = sorted(set(neighbours(unique_id)), key=lambda key: (label(nodes[key]), key))
-            steps[unique_id] = Step(unique_id, label(node), unique_id, None, node.resource_type, following)
-            pending += following
+    for node in map(nodes.__getitem__, reachable([start], neighbours)):
+        following = sorted(set(neighbours(node.unique_id)), key=lambda key: (label(nodes[key]), key))
+        steps[node.unique_id] = Step(node.unique_id, label(node), node.unique_id, None, node.resource_type, following)
     return steps
 
 
 def _of_column(context: RunContext, node: Node, name: str, descendants: Iterable[str]) -> Lineage:
-    from sqlmill.check.analysis import study
+    from sqlmill.check.analysis import analyze_project
     from sqlmill.sql.analysis import ColumnRef, downstream, upstream
 
-    found = study(context, descendants, connect=context.options.introspect)
+    found = analyze_project(context, descendants, connect=context.options.introspect)
     analysis, nodes = found.analysis, context.manifest.nodes
     if error := found.errors.get(node.unique_id):
         raise error
@@ -131,7 +128,7 @@ def _of_column(context: RunContext, node: Node, name: str, descendants: Iterable
     after = steps(uses.feeds)
     unsure: dict[str, list[str]] = {}
     for unique_id, each in analysis.items():
-        lacks_table = unique_id in found.doubts and found.doubts[unique_id].lacks_table
+        lacks_table = unique_id in found.uncertainty and found.uncertainty[unique_id].lacks_table
         if each.opaque or each.unknown_columns or lacks_table:
             for parent in each.parents:
                 unsure.setdefault(parent, []).append(unique_id)

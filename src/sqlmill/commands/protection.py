@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sqlmill.errors import UsageError, closest
+from sqlmill.files import as_list
+from sqlmill.git import git
 from sqlmill.project.project import PROJECT_FILE, Project
 from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.workspace import Workspace
@@ -57,33 +59,11 @@ def protected_targets(project: Project) -> dict[str, list[str]]:
         raise project.error(f"Give each protected target its branches:\n{example}", ["flags", SETTING])
     found = {}
     for target, value in setting.items():
-        branches = value if isinstance(value, list) else [value]
+        branches = as_list(value)
         if not branches or not all(isinstance(branch, str) and branch for branch in branches):
             raise project.error(f"'{target}' needs a list of branch names:\n{example}", ["flags", SETTING, target])
         found[str(target).lower()] = branches
     return found
-
-
-def git(folder: Path, *args: str) -> str:
-    """Git's answer. Its complaint is raised as UsageError."""
-    import subprocess
-
-    # A git hook sets these for its own repository, which need not be the project's.
-    environment = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
-    try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", *args],
-            cwd=folder,
-            env=environment,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-    except FileNotFoundError:
-        raise UsageError("git is not installed.") from None
-    if done.returncode:
-        raise UsageError(f"git says: {done.stderr.strip()}")
-    return done.stdout.removesuffix("\n")
 
 
 def _objection(settings: Settings, allowed: list[str]) -> str | None:

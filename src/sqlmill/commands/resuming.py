@@ -11,6 +11,7 @@ from sqlmill.errors import DataError
 from sqlmill.events import COMMITTING
 from sqlmill.graph.nodes import Model, Node
 from sqlmill.graph.results import Result
+from sqlmill.graph.walking import reachable
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.execution import is_test_first
 from sqlmill.run.runner import Runner
@@ -33,13 +34,12 @@ def select_unfinished(session: Session, last: LastRun, types: Collection[str]) -
 def _tests_of(session: Session, built: Collection[str], tests: Collection[str]) -> set[str]:
     """Those of `tests` that read what is to be built. They passed on other rows, so they must run again."""
     nodes, children = session.manifest.nodes, session.manifest.children()
-    reached, pending = set(built), list(built)
-    for unique_id in pending:
-        for child in set(children[unique_id]) - reached:
-            reached.add(child)
-            if nodes[child].config.get("materialized") == "ephemeral":
-                pending.append(child)
-    return reached & set(tests)
+
+    def readers(unique_id: str) -> list[str]:
+        is_read_through = unique_id in built or nodes[unique_id].config.get("materialized") == "ephemeral"
+        return children[unique_id] if is_read_through else []
+
+    return set(reachable(built, readers)) & set(tests)
 
 
 def without_appending_twice(runner: Runner, last: LastRun) -> Callable[[Node], Result]:

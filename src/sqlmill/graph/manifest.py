@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.files import KeyPath, yaml_line
 from sqlmill.graph.nodes import Built, Code, Doc, Group, Json, Macro, Model, Node, Ref, Source
+from sqlmill.graph.walking import reachable
 
 REFERABLE = frozenset({"model", "seed", "snapshot"})
 # Where manifest.json keeps each resource type that is not under "nodes".
@@ -134,6 +135,12 @@ class Manifest(Struct, eq=False):
             packages = " and ".join(sorted(node.package_name for node in enabled))
             raise TemplateError(f"'{enabled[0].name}' is ambiguous: {packages} each have one. Name the package.")
         return (enabled or candidates)[0]
+
+    def macros_reached(self, unique_ids: Iterable[str]) -> dict[str, str]:
+        """The text of these macros and of all that they may call, by unique_id. Built-in ones have none."""
+        macros = self.macros
+        found = reachable(unique_ids, lambda key: macros[key].depends_on["macros"] if key in macros else ())
+        return {key: macros[key].macro_sql for key in found if key in macros}
 
     def children(self) -> dict[str, list[str]]:
         children: dict[str, list[str]] = {unique_id: [] for unique_id in self.nodes}

@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from sqlmill.errors import UsageError, suggest
+from sqlmill.files import as_list
 from sqlmill.graph.criteria import one_of
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Built, GenericTest, Metric, Model, Node, Source, UnitTest
@@ -93,7 +94,7 @@ def _config_keys(path: list[str], node: Node) -> Iterator[str]:
     value: Any = node.config if isinstance(node, Built | Source) else None
     for key in path:
         value = value.get(key, value.get(key.replace("_", "-"))) if isinstance(value, dict) else None
-    for item in value if isinstance(value, list) else [value]:
+    for item in as_list(value):
         if isinstance(item, bool):
             yield from (str(item), str(item).lower(), str(item).upper())
         elif isinstance(item, str | int | float):

@@ -11,10 +11,12 @@ import msgspec
 from msgspec import Struct
 
 from sqlmill.errors import UsageError
+from sqlmill.files import as_list
 from sqlmill.graph.contracts import contract_terms, refuse_breaking_changes
 from sqlmill.graph.criteria import one_of
 from sqlmill.graph.manifest import INPUTS_KEY, Manifest
 from sqlmill.graph.nodes import Built, GenericTest, Json, Model, Node, Seed, Source, UnitTest
+from sqlmill.graph.walking import reachable
 
 _SECTIONS = (
     *("nodes", "sources", "exposures", "functions"),
@@ -181,12 +183,7 @@ class Comparison:
                 callers.setdefault(callee, []).append(caller)
         changed = before.keys() ^ now.keys()
         changed |= {key for key in before.keys() & now.keys() if not _same_text(before[key][0], now[key][0])}
-        pending = list(changed)
-        while pending:
-            affected = set(callers.get(pending.pop(), ())) - changed
-            changed |= affected
-            pending += affected
-        return changed
+        return set(reachable(changed, lambda key: callers.get(key, ())))
 
 
 def _called_macros(node: Node) -> Iterable[str]:
@@ -224,10 +221,7 @@ def _configs_changed(node: Node, old: Json | None) -> bool:
 def _config(config: Json, key: str) -> Any:
     value = config.get(key)
     if key == "grants" and isinstance(value, dict):  # dbt repeats each grantee of a properties file
-        return {
-            privilege: sorted(set(map(str, grantees if isinstance(grantees, list) else [grantees])))
-            for privilege, grantees in value.items()
-        }
+        return {privilege: sorted(set(map(str, as_list(grantees)))) for privilege, grantees in value.items()}
     return value
 
 

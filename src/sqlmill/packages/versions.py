@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sqlmill.errors import ProjectError
+from sqlmill.files import as_list
 
 _VERSION = re.compile(
     r"v?(\d{1,18}(?:\.\d{1,18}){0,2})(?:-?([a-z][0-9a-z.-]*)|-([0-9][0-9a-z.-]*))?(?:\+[0-9a-z.-]+)?",
@@ -55,7 +56,7 @@ def parse_version(text: str, *, may_be_short: bool = False) -> Version | None:
 
 
 def parse_requirement(requirement: str | list[str]) -> list[Bound]:
-    texts = requirement if isinstance(requirement, list) else [requirement]
+    texts = as_list(requirement)
     return [_parse_bound(part.strip()) for text in texts for part in str(text).split(",")]
 
 

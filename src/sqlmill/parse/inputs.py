@@ -94,15 +94,8 @@ class Inputs:
 
     def _inputs_of(self, unique_id: str) -> frozenset[Input]:
         if unique_id not in self._of_macro:
-            macros = self.workspace.manifest.macros
-            reached, pending = {unique_id}, [unique_id]
-            while pending:
-                called = set(macros[pending.pop()].depends_on["macros"]) - reached
-                reached |= called
-                pending += called
-            self._of_macro[unique_id] = frozenset(
-                each for name in reached for each in _inputs_in(macros[name].macro_sql)
-            )
+            texts = self.workspace.manifest.macros_reached([unique_id]).values()
+            self._of_macro[unique_id] = frozenset(each for text in texts for each in _inputs_in(text))
         return self._of_macro[unique_id]
 
     def _find_value(self, package: str, kind: str, name: str) -> tuple[str, set[Input]]:

@@ -21,7 +21,7 @@ from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.graph.results import Result
 from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.review.clock import Clock, pinned_modules
-from sqlmill.review.guard import GuardedDatabase, NotRun, Watch
+from sqlmill.review.guard import GuardedDatabase, NotRun, StatementLog
 from sqlmill.review.hooks import HOOKS, run_on_own_rows
 from sqlmill.review.python_models import refuse_if_it_writes
 from sqlmill.review.sides import has_rows, keeps_rows
@@ -75,7 +75,7 @@ class Builder:
     def __init__(self, context: RunContext, database: GuardedDatabase, adjust: Callable[[str], str] = str) -> None:
         """`adjust` is applied to each node's compiled SQL."""
         self._context, self._database, self._adjust = context, database, adjust
-        self.watches: dict[str, Watch] = {}
+        self.logs: dict[str, StatementLog] = {}
         self.begin({}, Clock(database))
 
     def begin(self, starts: Mapping[str, Relation], clock: Clock) -> None:
@@ -84,16 +84,16 @@ class Builder:
         self._compiler, self._runner = Compiler(self._context, write_files=False), Runner(self._context)
 
     def run(self, node: Node) -> Result:
-        with self._database.watching() as watch:
+        with self._database.guarding() as log:
             if isinstance(node, Built) and node.resource_type != "test":
-                result = attempt(self._context, node, lambda stopwatch: self._build(node, watch))
+                result = attempt(self._context, node, lambda stopwatch: self._build(node, log))
             else:
                 config = node.config | {"store_failures": False, "store_failures_as": None}
                 result = self._runner.run(replace(node, config=config))
-        self.watches[node.unique_id] = watch
+        self.logs[node.unique_id] = log
         return result
 
-    def _build(self, node: Built, watch: Watch) -> Result:
+    def _build(self, node: Built, log: StatementLog) -> Result:
         if isinstance(node, Code) and node.language == "python":
             if not self._context.engine.capabilities.runs_python:
                 raise NotRun(f"sqlmill does not run Python on {self._context.engine.profile_type}.")
@@ -110,14 +110,14 @@ class Builder:
             connection.execute(connection.ddl.create_table(target, f"select * from {start}", {}))
             self._database.added(target)
         scope = self._compiled(node)
-        self._run_hooks(scope, watch, before, target)
+        self._run_hooks(scope, log, before, target)
         self._materialize(scope, "table" if node.materialized in _BUILT_AS_TABLES else node.materialized)
         if has_rows(node) and not connection.catalog.columns(target):
             self._materialize(self._compiled(node), "table")  # a custom materialization puts its rows somewhere else
-        self._run_hooks(scope, watch, after, target)
+        self._run_hooks(scope, log, after, target)
         return Result(node=node, status="success")
 
-    def _run_hooks(self, scope: Scope, watch: Watch, hooks: list[Json], table: Relation) -> None:
+    def _run_hooks(self, scope: Scope, log: StatementLog, hooks: list[Json], table: Relation) -> None:
         for hook in hooks:
             try:
                 sql = scope.render(hook["sql"])
@@ -125,7 +125,7 @@ class Builder:
                 scope.connection.rollback()
                 raise NotRun("One of its hooks runs a query that fails in a review.") from None
             scope.connection.commit()
-            run_on_own_rows(scope, watch, self._settled(sql), table)
+            run_on_own_rows(scope, log, self._settled(sql), table)
 
     def _settled(self, sql: str) -> str:
         return self._clock.pin(self._adjust(sql))

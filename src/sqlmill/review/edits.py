@@ -154,7 +154,7 @@ class Edits:
         self._compare_configs(old, new, edit)
         if isinstance(old, Built) and isinstance(new, Built):
             self._compare_building(old, new, edit)
-        was, now = sides.old_homes[new.unique_id], sides.new_homes[new.unique_id]
+        was, now = sides.old_relations[new.unique_id], sides.new_relations[new.unique_id]
         if sides.database.key(was) != sides.database.key(now) or was.external != now.external:
             if isinstance(new, Source):
                 edit.reasons.append("its location")
@@ -282,7 +282,8 @@ class Edits:
         """A macro that queries a relation that is missing, stale or empty may give the same SQL on both sides."""
         sides = self.sides
         return any(render.asked_database for render in renders) and (
-            keeps_rows(node) or any(isinstance(sides.new[key], Built) or key in sides.mirrors for key in node.parents)
+            keeps_rows(node)
+            or any(isinstance(sides.new[key], Built) or key in sides.built_sources for key in node.parents)
         )
 
     def _differ(self, before: str | None, after: str | None) -> bool:

@@ -11,19 +11,19 @@ from sqlmill.graph.nodes import Code, Declared, Source
 from sqlmill.graph.results import Result
 from sqlmill.review import wording
 from sqlmill.review.columns import Pair
-from sqlmill.review.doubts import Doubts
 from sqlmill.review.edits import Edit, Edits
-from sqlmill.review.guard import NotRun, Watch
+from sqlmill.review.guard import NotRun, StatementLog
 from sqlmill.review.impact import Reach
 from sqlmill.review.plan import Plan
 from sqlmill.review.redaction import fetches_rows, problem, quoted
 from sqlmill.review.report import ColumnDiff, Diff, Impact, Input, NodeReview, Report, Status
 from sqlmill.review.runs import Kind, Run, Runs
 from sqlmill.review.sides import DATA_TYPES, TEST_TYPES, descendants, has_rows, keeps_rows, label, short
+from sqlmill.review.unknowns import Unknowns
 from sqlmill.run.order import topological
 
 
-class Trial(Struct):
+class Comparison(Struct):
     """How one run ended for one node."""
 
     run: Run
@@ -37,11 +37,11 @@ class Findings:
         self._edits, self._edited, self._reach, self._report = edits, edited, reach, report
         sides = self._sides = edits.sides
         self._examples = examples
-        homes = sides.new_homes.items()
-        self._builders = {sides.database.key(home): key for key, home in homes if has_rows(sides.new[key])}
+        relations_by_id = sides.new_relations.items()
+        self._builders = {sides.database.key(usual): key for key, usual in relations_by_id if has_rows(sides.new[key])}
         self.nodes: dict[str, NodeReview] = {}
         self._children = sides.children
-        self._trials: dict[str, dict[Kind, Trial]] = {}
+        self._comparisons: dict[str, dict[Kind, Comparison]] = {}
         self._unseen: dict[str, str] = {}  # nodes that a build here does not give their real rows, and why
         for unique_id in [*topological(self._children), *(key for key in sides.old if key not in sides.new)]:
             node = sides.node(unique_id)
@@ -75,7 +75,7 @@ class Findings:
             resource_type=node.resource_type,
             path=(sides.head if new else sides.base).shown_path(node),
             status=status,
-            parents=[*node.parents, *unlinked, *filter(None, [sides.mirrors.get(unique_id)])],
+            parents=[*node.parents, *unlinked, *filter(None, [sides.built_sources.get(unique_id)])],
         )
         if status == "affected":
             review.reasons = [label(sides.node(parent)) for parent in review.parents if self._passes_on(parent)]
@@ -94,14 +94,18 @@ class Findings:
             review.not_compared = (
                 f"It reads {names} by name rather than by ref(), so no build here shows it the change."
             )
-        if has_rows(old) and not new and (heir := self._builders.get(sides.database.key(sides.old_homes[unique_id]))):
+        if (
+            has_rows(old)
+            and not new
+            and (heir := self._builders.get(sides.database.key(sides.old_relations[unique_id])))
+        ):
             review.not_compared = f"{heir} now builds its relation, and is reviewed as a new node."
         elif has_rows(old) and not has_rows(new):
-            review.breaking.append(f"{short(sides.old_homes[unique_id])} is no longer built")
+            review.breaking.append(f"{short(sides.old_relations[unique_id])} is no longer built")
         if edit := self._edited.get(unique_id):
             review.reasons = edit.reasons
             if edit.moves and has_rows(new):
-                was, now = sides.old_homes[unique_id], sides.new_homes[unique_id]
+                was, now = sides.old_relations[unique_id], sides.new_relations[unique_id]
                 review.breaking.append(f"it moves from {short(was)} to {short(now)}")
             if edit.changes_hooks:
                 review.not_compared = "Its hooks changed, and a review runs only a part of them."
@@ -134,8 +138,8 @@ class Findings:
             self._unseen[unique_id] = f"reads {names} by name, as it is stored, and that may be stale"
 
     def add_builds(
-        self, run: Run, built: Mapping[str, Result], were_built: Mapping[str, Result], watches: Mapping[str, Watch]
-    ) -> dict[str, Trial]:
+        self, run: Run, built: Mapping[str, Result], were_built: Mapping[str, Result], logs: Mapping[str, StatementLog]
+    ) -> dict[str, Comparison]:
         """Returns the nodes that can be compared."""
         sides, ready = self._sides, {}
         inputs = {each.unique_id: each for each in self._report.inputs}
@@ -143,7 +147,7 @@ class Findings:
             if result.node.resource_type in TEST_TYPES:
                 continue
             review, before = self.nodes.get(unique_id), were_built.get(unique_id)
-            notes = self._note_what_is_not_run(unique_id, watches[unique_id]) if unique_id in watches else []
+            notes = self._note_what_is_not_run(unique_id, logs[unique_id]) if unique_id in logs else []
             if review is None or unique_id not in self._reach.to_compare:
                 self._report.notes += [f"{label(result.node)}: {note}" for note in notes]
                 if result.error and (isinstance(result.error, NotRun) or run.kind != "first"):
@@ -152,49 +156,49 @@ class Findings:
                     failed.error = problem(result)
                 continue
             review.notes += notes
-            trial = self._trials.setdefault(unique_id, {})[run.kind] = Trial(run)
+            comparison = self._comparisons.setdefault(unique_id, {})[run.kind] = Comparison(run)
             if isinstance(result.error, NotRun):
-                trial.not_compared = result.error.message
+                comparison.not_compared = result.error.message
             elif result.error and before and before.error and run.kind != "first":
-                trial.not_compared = f"It fails on both sides in {self._named(unique_id, run)}. {problem(result)}"
+                comparison.not_compared = f"It fails on both sides in {self._named(unique_id, run)}. {problem(result)}"
             elif result.error:
-                trial.error = problem(result)
+                comparison.error = problem(result)
                 if before and before.error:
                     review.notes.append("It does not build on the base either.")
             elif result.status != "success":
-                trial.not_compared = problem(result)
+                comparison.not_compared = problem(result)
             elif before and before.status != "success":
                 when = "" if run.kind == "first" else f" in {self._named(unique_id, run)}"
-                trial.not_compared = f"It builds now, but not on the base{when}. {problem(before)}"
+                comparison.not_compared = f"It builds now, but not on the base{when}. {problem(before)}"
             elif has_rows(result.node) and (run.kind == "first" or has_rows(sides.old.get(unique_id))):
                 production = (sides.production or {}).get(unique_id)
                 if production and has_rows(sides.old[unique_id]) and not sides.find(production):
-                    trial.not_compared = f"{short(production)} does not exist in {self._report.against}."
+                    comparison.not_compared = f"{short(production)} does not exist in {self._report.against}."
                 else:
-                    ready[unique_id] = trial
+                    ready[unique_id] = comparison
         return ready
 
-    def _note_what_is_not_run(self, unique_id: str, watch: Watch) -> list[str]:
+    def _note_what_is_not_run(self, unique_id: str, log: StatementLog) -> list[str]:
         sides = self._sides
         node = sides.new[unique_id]
         hook = f"a hook of {label(node)} that a review does not run"
-        for key, home in sides.new_homes.items() if watch.not_written else ():
-            if sides.database.key(home)[2] in watch.not_written:
+        for key, usual in sides.new_relations.items() if log.not_written else ():
+            if sides.database.key(usual)[2] in log.not_written:
                 self._unseen[key] = f"may be written by {hook}"
-        sql = (node.compiled_code or "") if isinstance(node, Code) and watch.not_written else ""
-        if read := sorted({name.lower() for name in watch.not_written} & {*re.findall(r"\w+", sql.lower())}):
+        sql = (node.compiled_code or "") if isinstance(node, Code) and log.not_written else ""
+        if read := sorted({name.lower() for name in log.not_written} & {*re.findall(r"\w+", sql.lower())}):
             self._unseen.setdefault(unique_id, f"reads {read[0]}, which is written by {hook}")
-        return [f"This statement of a macro was not run: {quoted(sql, self._examples > 0)}" for sql in watch.held_back]
+        return [f"This statement of a macro was not run: {quoted(sql, self._examples > 0)}" for sql in log.held_back]
 
-    def conclude(self, runs: Runs, doubts: Doubts) -> None:
+    def conclude(self, runs: Runs, unknowns: Unknowns) -> None:
         report, sides = self._report, self._sides
-        for unique_id, trials in self._trials.items():
-            ordered = [trials[kind] for kind in runs.by_interest([unique_id]) if kind in trials]
-            self._settle(self.nodes[unique_id], ordered, doubts)
+        for unique_id, comparisons in self._comparisons.items():
+            ordered = [comparisons[kind] for kind in runs.by_interest([unique_id]) if kind in comparisons]
+            self._settle(self.nodes[unique_id], ordered, unknowns)
         differing = {key for key, review in self.nodes.items() if review.diff and review.diff.differs}
-        for unique_id in self._edited.keys() - self._trials.keys():  # what is not built shows through its readers
+        for unique_id in self._edited.keys() - self._comparisons.keys():  # what is not built shows through its readers
             if (review := self.nodes.get(unique_id)) and not differing & descendants(self._children, [unique_id]):
-                review.not_compared = review.not_compared or doubts.about(unique_id)
+                review.not_compared = review.not_compared or unknowns.about(unique_id)
         for review in self.nodes.values():
             if review.diff and review.diff.rows_before is not None:
                 self._judge_columns(review)
@@ -215,25 +219,27 @@ class Findings:
                 )
         report.nodes, report.notes = sorted(self.nodes.values(), key=_urgency), list(dict.fromkeys(report.notes))
 
-    def _settle(self, review: NodeReview, trials: list[Trial], doubts: Doubts) -> None:
+    def _settle(self, review: NodeReview, comparisons: list[Comparison], unknowns: Unknowns) -> None:
         """A difference, an error or a doubt in any run is the node's."""
         unique_id = review.unique_id
-        differing = [trial for trial in trials if trial.diff and trial.diff.differs]
-        failed = [trial for trial in trials if trial.error]
-        shown = next(iter(failed or differing or [trial for trial in trials if trial.diff]), trials[0])
+        differing = [comparison for comparison in comparisons if comparison.diff and comparison.diff.differs]
+        failed = [comparison for comparison in comparisons if comparison.error]
+        shown = next(
+            iter(failed or differing or [comparison for comparison in comparisons if comparison.diff]), comparisons[0]
+        )
         review.diff, review.error = shown.diff, shown.error
-        reasons = [review.not_compared, *(trial.not_compared for trial in trials)]
+        reasons = [review.not_compared, *(comparison.not_compared for comparison in comparisons)]
         if not (differing or failed):
-            reasons.append(doubts.about(unique_id))
+            reasons.append(unknowns.about(unique_id))
         review.not_compared = next(filter(None, reasons), None)
         is_plain = shown.run.kind == "first" and not keeps_rows(self._sides.old.get(unique_id))
         if not (differing or failed) or is_plain:
             return
         review.notes.append(f"This shows {self._named(unique_id, shown.run)}.")
-        for trial in trials if trials[0].run.kind != "second" else ():
-            if trial is not shown and trial.diff and trial.run.kind != "second":
-                outcome = wording.difference(trial.diff) or "no change"
-                review.notes.append(f"After {self._named(unique_id, trial.run)}: {outcome}.")
+        for comparison in comparisons if comparisons[0].run.kind != "second" else ():
+            if comparison is not shown and comparison.diff and comparison.run.kind != "second":
+                outcome = wording.difference(comparison.diff) or "no change"
+                review.notes.append(f"After {self._named(unique_id, comparison.run)}: {outcome}.")
 
     def _named(self, unique_id: str, run: Run) -> str:
         if run.kind == "second":

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from sqlmill.errors import UsageError, suggest
+from sqlmill.git import git
 
 _SHALLOW = (
     "This clone is shallow. Fetch its history with `git fetch --unshallow`; on GitHub Actions, set `fetch-depth: 0`."
@@ -27,9 +27,7 @@ class Repository:
         """`folder` is anywhere in the working tree."""
         self.root = folder
         try:
-            self.root = Path(self._git("rev-parse", "--show-toplevel").removesuffix("\n")).resolve()
-        except FileNotFoundError:
-            raise UsageError("A review needs git, which is not installed or not on the PATH.") from None
+            self.root = Path(self._git("rev-parse", "--show-toplevel")).resolve()
         except UsageError as error:
             if "not a git repository" not in error.message:
                 raise
@@ -40,18 +38,7 @@ class Repository:
 
     def _git(self, *arguments: str, given: str = "", **variables: str) -> str:
         settings = ("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false")
-        # A git hook's variables name its repository by a path that is relative to where the hook started.
-        inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
-        done = subprocess.run(
-            ["git", "--literal-pathspecs", *settings, *arguments],
-            cwd=self.root,
-            env=inherited | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | variables,
-            input=os.fsencode(given),
-            capture_output=True,
-        )
-        if done.returncode:
-            raise UsageError(f"git {arguments[0]} failed: {os.fsdecode(done.stderr).strip()}")
-        return os.fsdecode(done.stdout)
+        return git(self.root, "--literal-pathspecs", *settings, *arguments, given=given, **variables)
 
     def _answer(self, *arguments: str) -> str | None:
         try:

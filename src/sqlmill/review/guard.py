@@ -14,14 +14,14 @@ from sqlmill.engines.executor import Executor, Send
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.events import Reporter
-from sqlmill.review.statements import Name, Statement, read_statements
+from sqlmill.sql.statements import Name, Statement, read_statements
 
 
 class NotRun(SqlmillError):
     """A node cannot be built without writing outside the scratch schemas."""
 
 
-class Watch:
+class StatementLog:
     """One node's dealings with the database."""
 
     def __init__(self, scratch_prefix: str) -> None:
@@ -57,7 +57,7 @@ class Watch:
 
 
 class GuardedDatabase(Database):
-    """Inside `watching`, a statement that writes elsewhere is held back.
+    """Inside `guarding`, a statement that writes elsewhere is held back.
 
     A query can also write, through a function. So queries run in transactions that are rolled back, and so
     is a build that turns out to have written elsewhere.
@@ -68,20 +68,20 @@ class GuardedDatabase(Database):
         self._prefix, self._local = scratch_prefix, threading.local()
 
     @property
-    def _watch(self) -> Watch | None:
-        return getattr(self._local, "watch", None)
+    def _log(self) -> StatementLog | None:
+        return getattr(self._local, "log", None)
 
     @contextmanager
-    def watching(self) -> Iterator[Watch]:
-        watch = self._local.watch = Watch(self._prefix)
+    def guarding(self) -> Iterator[StatementLog]:
+        log = self._local.log = StatementLog(self._prefix)
         try:
-            yield watch
+            yield log
             self.finish_work(succeeded=True)
         finally:
-            self._local.watch = None
+            self._local.log = None
             self.finish_work(succeeded=False)
             # The same node runs again for the other side, and must not find what it left in the session.
-            if (watch.temporaries or watch.changed_settings) and threading.get_ident() in self._connections:
+            if (log.temporaries or log.changed_settings) and threading.get_ident() in self._connections:
                 self._connections.pop(threading.get_ident()).close()
 
     def connection(self) -> Connection:
@@ -97,43 +97,43 @@ class GuardedDatabase(Database):
         return super().find(relation)
 
     def _note_question(self) -> None:
-        if self._watch:
-            self._watch.asked_database = True
+        if self._log:
+            self._log.asked_database = True
 
     def _filter(self, connection: Executor, sql: str, is_engines: bool, send: Send) -> Response:
-        if (watch := self._watch) is None:
+        if (log := self._log) is None:
             return send(sql)
-        statements = list(read_statements(sql, self.engine))
+        statements = list(read_statements(sql, self.engine.dialect.name, self.engine.fold))
         is_upload = is_engines and [statement.kind for statement in statements] == ["unknown"]
-        admitted = [statement for statement in statements if is_upload or watch.admits(statement)]
+        admitted = [statement for statement in statements if is_upload or log.admits(statement)]
         if (
             admitted and not connection.capabilities.has_transactions
         ):  # a script stays whole, as its parts may share a session
             return send(sql if len(admitted) == len(statements) else "\n;".join(each.text for each in admitted))
         response = Response()
         for statement in admitted:
-            response = _run(connection, watch, statement.kind, sql if len(statements) == 1 else statement.text, send)
+            response = _run(connection, log, statement.kind, sql if len(statements) == 1 else statement.text, send)
         return response
 
 
-def _run(connection: Executor, watch: Watch, kind: str, sql: str, send: Send) -> Response:
+def _run(connection: Executor, log: StatementLog, kind: str, sql: str, send: Send) -> Response:
     if kind == "begin":
         return send(sql)
     if kind in ("commit", "rollback"):
-        keeps = kind == "commit" and watch.has_written
-        if keeps and not all(watch.owns((schema, "")) for schema in connection.schemas_written()):
+        keeps = kind == "commit" and log.has_written
+        if keeps and not all(log.owns((schema, "")) for schema in connection.schemas_written()):
             raise NotRun("Its SQL calls a function that writes to a table, which a review must leave as it is.")
-        if watch.has_written and not keeps:  # a temporary table's name may now mean a stored one
-            watch.temporaries, watch.changed_settings = set(), True
-        watch.has_read = watch.has_written = False
+        if log.has_written and not keeps:  # a temporary table's name may now mean a stored one
+            log.temporaries, log.changed_settings = set(), True
+        log.has_read = log.has_written = False
         return send(sql if keeps or kind == "rollback" else "rollback")
-    if kind != "read" and watch.has_read and not watch.has_written:
+    if kind != "read" and log.has_read and not log.has_written:
         connection.rollback()
     connection.begin()
-    watch.has_read, watch.has_written = True, watch.has_written or kind != "read"
+    log.has_read, log.has_written = True, log.has_written or kind != "read"
     try:
         return send(sql)
     except DatabaseError:
-        if not watch.has_written:  # the caller began no transaction, and may carry on
+        if not log.has_written:  # the caller began no transaction, and may carry on
             connection.rollback()
         raise

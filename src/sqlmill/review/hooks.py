@@ -7,15 +7,11 @@ import re
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Node
-from sqlmill.review.guard import Watch
-from sqlmill.review.statements import read_statements
+from sqlmill.review.guard import StatementLog
+from sqlmill.sql.statements import read_statements
+from sqlmill.sql.unrendered import CHANGES_ROWS
 
 HOOKS = ("pre-hook", "post-hook")
-CHANGES_ROWS = re.compile(
-    r"\b(insert|update|delete|merge|truncate|(create|drop|replace)\s+table)\b"
-    r"|\balter\s+table\b.*\b(column|(add|drop|rename)(?!\s+(constraint|primary|foreign|unique|check|row|to)\b))\b",
-    re.I | re.S,
-)
 _CALLS_PROCEDURE = re.compile(r"^\s*(call|do|exec|execute)\b", re.I | re.M)
 _DESCRIBES_OR_LINKS = re.compile(r"\b(comment\s+on|references)\b", re.I)
 
@@ -24,18 +20,18 @@ def hook_text(node: Node) -> str:
     return "\n;".join(hook["sql"] for key in HOOKS for hook in node.config.get(key) or ())
 
 
-def run_on_own_rows(scope: Scope, watch: Watch, sql: str, table: Relation) -> None:
-    """Grants, indexes and queries are left out. Tables that the rest may change are noted in `watch`."""
+def run_on_own_rows(scope: Scope, log: StatementLog, sql: str, table: Relation) -> None:
+    """Grants, indexes and queries are left out. Tables that the rest may change are noted in `log`."""
     connection, own = scope.connection, scope.run.database.key(table)[1:]
-    for statement in read_statements(sql, scope.engine):
-        if statement.kind == "setting" or statement.makes_temporary or watch.is_temporary(statement.target):
+    for statement in read_statements(sql, scope.engine.dialect.name, scope.engine.fold):
+        if statement.kind == "setting" or statement.makes_temporary or log.is_temporary(statement.target):
             connection.execute(statement.text)
         elif statement.kind == "unknown" and _CALLS_PROCEDURE.search(statement.text):
-            watch.not_written.add(own[-1])
+            log.not_written.add(own[-1])
         elif statement.kind != "write" or not CHANGES_ROWS.search(statement.text):
             continue
         elif statement.target[-2:] != own:
-            watch.not_written.update(statement.target[-1:])
+            log.not_written.update(statement.target[-1:])
         elif connection.catalog.columns(table) and not _DESCRIBES_OR_LINKS.search(statement.text):
             connection.execute(statement.text)
     connection.commit()

@@ -11,11 +11,12 @@ import msgspec
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Code, Source
 from sqlmill.review.edits import Edit, Edits
-from sqlmill.review.hooks import CHANGES_ROWS, hook_text
+from sqlmill.review.hooks import hook_text
 from sqlmill.review.rendering import Renderer
 from sqlmill.review.sides import DATA_TYPES, descendants, has_rows, keeps_rows
 from sqlmill.sql import analysis
 from sqlmill.sql.analysis import Change, NodeAnalysis
+from sqlmill.sql.unrendered import CHANGES_ROWS
 
 _UNKNOWN = Change("unknown")
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/|\{#.*?#\}", re.S)
@@ -56,7 +57,9 @@ class Reach:
             own |= {key: self._classify(key, before, after) for key in rewritten if key not in own}
             self.changes = analysis.propagate(own, before, after)
             widened = {key: change for key in within if (change := self._hidden_effect(key, before, after))}
-            widened |= {key: _UNKNOWN for key, mirrored in sides.mirrors.items() if mirrored in self.changes}
+            widened |= {
+                key: _UNKNOWN for key, built_source in sides.built_sources.items() if built_source in self.changes
+            }
             widened |= dict.fromkeys(self._find_unlinked(), _UNKNOWN)
             if all(own.get(key) == change for key, change in widened.items()):
                 return
@@ -71,7 +74,7 @@ class Reach:
         for unique_id in pending:
             node, name = nodes[unique_id], sides.name(unique_id).render()
             is_known = unique_id not in inside and (
-                unique_id not in sides.mirrors if isinstance(node, Source) else sides.trusted(unique_id)
+                unique_id not in sides.built_sources if isinstance(node, Source) else sides.trusted(unique_id)
             )
             if is_known or not isinstance(node, Code):
                 relations.append(self._columns(unique_id) if is_known else analysis.Relation(unique_id, name))
@@ -140,8 +143,8 @@ class Reach:
         sides = self.sides
         for unique_id in self.changes:
             if has_rows(sides.old.get(unique_id)):
-                for source in sides.head.sources_at(sides.old_homes[unique_id]):
-                    if source not in sides.mirrors and unique_id not in descendants(self._children, [source]):
+                for source in sides.head.sources_at(sides.old_relations[unique_id]):
+                    if source not in sides.built_sources and unique_id not in descendants(self._children, [source]):
                         self.unlinked[source] = [unique_id]
         self.unlinked |= self.read_by_name(sides.new, self.changes)
         return list(self.unlinked)
@@ -152,9 +155,9 @@ class Reach:
         names: dict[tuple[str, str], str] = {}
         for unique_id in unique_ids:
             if has_rows(sides.old.get(unique_id)):
-                home = sides.old_homes[unique_id]
-                alias = str(home.identifier).lower()
-                names |= dict.fromkeys([(str(home.schema).lower(), alias), ("", alias)], unique_id)
+                usual = sides.old_relations[unique_id]
+                alias = str(usual.identifier).lower()
+                names |= dict.fromkeys([(str(usual.schema).lower(), alias), ("", alias)], unique_id)
         for unique_id in readers if names else ():
             if isinstance(node := sides.new[unique_id], Code) and node.resource_type in DATA_TYPES:
                 texts = [node.raw_code, *self._edits.after.macros(node).values()]

@@ -41,8 +41,8 @@ class Plan:
             is_shared = unique_id not in self.compared and isinstance(current, Built) and not current.is_ephemeral
             if isinstance(node, Source):
                 self.inputs[unique_id] = sides.name(unique_id)
-                if sides.is_mirrored(unique_id, sides.head if is_head else sides.base):
-                    pending.append((sides.mirrors[unique_id], is_head))
+                if sides.is_built_source(unique_id, sides.head if is_head else sides.base):
+                    pending.append((sides.built_sources[unique_id], is_head))
                 continue
             if not isinstance(node, Built) or node.resource_type not in DATA_TYPES:
                 pending += [(parent, is_head) for parent in node.parents]
@@ -82,10 +82,10 @@ class Plan:
         for unique_id, node in nodes.items():
             if not isinstance(node, Built) or node.resource_type not in DATA_TYPES or node.is_ephemeral:
                 continue
-            home, place = workspace.relation_of(node), None
+            usual, place = workspace.relation_of(node), None
             if unique_id in builds:
-                schema = scratch.schema(sides.database, side, home)
-                place = home.replace(database=workspace.engine.database, schema=schema)
+                schema = scratch.schema(sides.database, side, usual)
+                place = usual.replace(database=workspace.engine.database, schema=schema)
             elif unique_id in self.inputs and isinstance(sides.new.get(unique_id), Built):
                 place = self.inputs[unique_id] or shared.get(unique_id)
             elif workspace is sides.base:
@@ -95,11 +95,11 @@ class Plan:
         for unique_id, node in nodes.items():
             if not isinstance(node, Source):
                 continue
-            if sides.is_mirrored(unique_id, workspace):
-                builder = moved.get(sides.mirrors[unique_id]) or nodes[sides.mirrors[unique_id]]
+            if sides.is_built_source(unique_id, workspace):
+                builder = moved.get(sides.built_sources[unique_id]) or nodes[sides.built_sources[unique_id]]
                 place = workspace.relation_of(builder) if isinstance(builder, Built) else None
             else:
-                is_unchanged = sides.old_homes.get(unique_id) == workspace.relation_of(node)
+                is_unchanged = sides.old_relations.get(unique_id) == workspace.relation_of(node)
                 place = production.get(unique_id) if is_unchanged else None
             if place:
                 moved[unique_id] = _moved(node, place)

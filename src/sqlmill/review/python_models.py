@@ -6,6 +6,7 @@ import ast
 import re
 
 from sqlmill.review.guard import NotRun
+from sqlmill.sql.unrendered import WRITES
 
 # Of DuckDB, pandas, Polars, Arrow, Snowpark, PySpark and the standard library.
 _WRITER = re.compile(
@@ -16,11 +17,6 @@ _WRITER = re.compile(
     re.I,
 )
 _RUNS_SQL = ("execute", "sql", "query")
-_WRITING_SQL = re.compile(
-    r"\b(insert\s+(or\s+\w+\s+)?into|delete\s+from|merge\s+into|update\s+\S+\s+set|truncate|export\s+database|"
-    r"(create|drop|alter)\s+(or\s+replace\s+)?(table|view|schema|macro|function|sequence|index)|copy\s.*\s(to|from))\b",
-    re.I | re.S,
-)
 
 
 def refuse_if_it_writes(code: str) -> None:
@@ -32,5 +28,5 @@ def refuse_if_it_writes(code: str) -> None:
     if any(name in _RUNS_SQL for name in called):
         # An f-string's pieces are put together again, with a name for each gap.
         texts = (ast.unparse(node) for node in nodes if isinstance(node, ast.JoinedStr | ast.Constant))
-        if any(_WRITING_SQL.search(text.replace("\\n", " ")) for text in texts):
+        if any(WRITES.search(text.replace("\\n", " ")) for text in texts):
             raise NotRun("Its Python runs SQL that writes.")

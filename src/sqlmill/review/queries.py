@@ -44,7 +44,7 @@ def run_query(sides: Sides, placed: Placed, sql: str, with_values: bool) -> Quer
         review.is_cut_short |= len(table.rows) > ROWS_SHOWN
         del table.rows[ROWS_SHOWN:]
     if before and after:
-        with sides.database.watching():
+        with sides.database.guarding():
             review.diff = compare(sides.database.connection(), before, after)
     return review
 
@@ -54,7 +54,7 @@ def _run(
 ) -> tuple[Side | None, Table | None, str | None]:
     compiled = None
     try:
-        with sides.database.watching() as watch:
+        with sides.database.guarding() as log:
             compiled = Compiler(context, write_files=False).compile(_node(context, sql)).sql
             connection = sides.database.connection()
             response, columns = connection.preview(compiled, ROWS_SHOWN + 1), connection.catalog.describe(compiled)
@@ -65,5 +65,5 @@ def _run(
             return None, None, error.message
         return None, None, kind_only(error.message)
     table = Table(response.columns, [list(map(plain, row)) for row in response.rows])
-    has_usable_names = len({column.name for column in columns}) == len(columns) and not watch.held_back
+    has_usable_names = len({column.name for column in columns}) == len(columns) and not log.held_back
     return Side(f"(\n{compiled}\n)", columns) if has_usable_names else None, table, None

@@ -57,7 +57,7 @@ def arises_without_rows(database: GuardedDatabase, sql: str | None, error: Datab
     if not sql:
         return False
     try:
-        with database.watching():
+        with database.guarding():
             database.connection().catalog.describe(sql)
     except (DatabaseError, NotRun) as again:
         return again.message.partition("\n")[0] == error.message.partition("\n")[0]

@@ -39,7 +39,6 @@ class Renderer:
         self._sides, self.workspace = sides, workspace
         self._compiler = Compiler(RunContext(workspace, sides.database), write_files=False)
         self._known: dict[str, Rendered] = {}
-        self._reached: dict[str, frozenset[str]] = {}
 
     def of(self, node: Code) -> Rendered:
         if node.unique_id not in self._known:
@@ -49,12 +48,12 @@ class Renderer:
     def afresh(self, node: Code) -> Rendered:
         if node.language != "sql":
             return Rendered(None)
-        with self._sides.database.watching() as watch:
+        with self._sides.database.guarding() as log:
             sql = self._render(node, is_incremental=False)
-        with self._sides.database.watching() as later:
+        with self._sides.database.guarding() as later:
             later_runs = self._render(node, is_incremental=True) if node.materialized == "incremental" else None
-        asked = watch.asked_database or later.asked_database
-        return Rendered(sql, later_runs, asked, tuple(dict.fromkeys(watch.held_back + later.held_back)))
+        asked = log.asked_database or later.asked_database
+        return Rendered(sql, later_runs, asked, tuple(dict.fromkeys(log.held_back + later.held_back)))
 
     def branch(self, node: Code) -> Counter[str]:
         """The words that is_incremental() adds to the SQL or takes away, less those that only fit them in."""
@@ -91,19 +90,7 @@ class Renderer:
 
     def macros(self, node: Code) -> dict[str, str]:
         """The text of each macro that the node can reach, by unique_id."""
-        macros = self.workspace.manifest.macros
-        return {name: macros[name].macro_sql for first in node.depends_on.macros for name in self._reach(first)}
-
-    def _reach(self, first: str) -> frozenset[str]:
-        if first not in self._reached:
-            macros = self.workspace.manifest.macros
-            found, pending = set(), [first]
-            while pending:
-                if (name := pending.pop()) in macros and name not in found:
-                    found.add(name)
-                    pending += macros[name].depends_on["macros"]
-            self._reached[first] = frozenset(found)
-        return self._reached[first]
+        return self.workspace.manifest.macros_reached(node.depends_on.macros)
 
     def template(self, node: Code) -> tuple[object, ...]:
         """All that goes into a render, for when its result cannot be trusted to show a change."""
@@ -114,10 +101,9 @@ class Renderer:
         """The macros and vars that a text may use, by name, without rendering it."""
         workspace, pending = self.workspace, [text]
         found: dict[str, str] = {}
-        variables, macros = workspace.vars_for(package), workspace.manifest.macros
+        variables = workspace.vars_for(package)
         for each in pending:
-            called = workspace.macros.called_by(" ".join(_JINJA_TAG.findall(each)), package)
-            used = {name: macros[name].macro_sql for macro in called for name in self._reach(macro.node.unique_id)}
+            used = workspace.macros_reached_by(" ".join(_JINJA_TAG.findall(each)), package)
             used |= {name: str(variables[name]) for name in variables if f"'{name}'" in each or f'"{name}"' in each}
             pending += [value for name, value in used.items() if name not in found]
             found |= used

@@ -21,9 +21,8 @@ from sqlmill.review.building import Builder, in_parallel, interruptibly
 from sqlmill.review.clock import Clock
 from sqlmill.review.data_files import DataFiles
 from sqlmill.review.diff import Side, compare
-from sqlmill.review.doubts import Doubts
 from sqlmill.review.edits import Edits
-from sqlmill.review.findings import Findings, Trial
+from sqlmill.review.findings import Comparison, Findings
 from sqlmill.review.git import Repository
 from sqlmill.review.guard import GuardedDatabase
 from sqlmill.review.hooks import hook_text
@@ -38,6 +37,7 @@ from sqlmill.review.runs import Kind, Run, Runs
 from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import TEST_TYPES, Sides, has_rows
 from sqlmill.review.tested import Tested
+from sqlmill.review.unknowns import Unknowns
 from sqlmill.review.wording import listed
 from sqlmill.workspace.workspace import Workspace
 
@@ -110,7 +110,7 @@ class _Reviewer:
         edited = interruptibly(sides.database, edits.find)
         reach = interruptibly(sides.database, lambda: Reach(edits, edited))
         self.findings = Findings(edits, edited, reach, self.report, self.examples)
-        self.doubts, self.tested = Doubts(edits, edited, reach), Tested(sides, self.examples)
+        self.unknowns, self.tested = Unknowns(edits, edited, reach), Tested(sides, self.examples)
         compared = reach.to_compare
         # With --against, the base was built at another moment.
         self._leaves_out_clocks = sides.production is not None and all(map(edits.keeps_clock_calls, edited))
@@ -145,7 +145,7 @@ class _Reviewer:
             self._make(run, [key for key in tests if self._can_run_again(key, run, failed)], ask)
         self.report.queries = [[*answers[query].values()][-1] for query in sql]
         self.report.tests = self.tested.worst_first()
-        self.findings.conclude(runs, self.doubts)
+        self.findings.conclude(runs, self.unknowns)
 
     def _can_run_again(self, unique_id: str, run: Run, failed: set[str]) -> bool:
         test = self.sides.new[unique_id]
@@ -168,10 +168,13 @@ class _Reviewer:
             base_builds | (unavailable & sides.old.keys()),
             lambda node: built[node.unique_id] if node.unique_id in unavailable else old(node),
         )
-        trials = self.findings.add_builds(run, built, were_built, self._new.watches)
-        self._say(f"Comparing {len(trials)} relations")
+        comparisons = self.findings.add_builds(run, built, were_built, self._new.logs)
+        self._say(f"Comparing {len(comparisons)} relations")
         in_parallel(
-            self.placed.head, {key: [] for key in trials}, trials, lambda node: self._compare(node, trials, clock)
+            self.placed.head,
+            {key: [] for key in comparisons},
+            comparisons,
+            lambda node: self._compare(node, comparisons, clock),
         )
         retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key, plan)]
         self.tested.add(run, [built[key] for key in tests], in_parallel(self.placed.base, base_order, retried, old))
@@ -210,8 +213,8 @@ class _Reviewer:
         old, new = (Side(side.source, [c for c in side.columns if c.name not in names]) for side in (before, after))
         return old, new
 
-    def _compare(self, node: Node, trials: Mapping[str, Trial], clock: Clock) -> Result:
-        sides, trial = self.sides, trials[node.unique_id]
+    def _compare(self, node: Node, comparisons: Mapping[str, Comparison], clock: Clock) -> Result:
+        sides, comparison = self.sides, comparisons[node.unique_id]
         connection = sides.database.connection()
 
         def side(context: RunContext) -> Side | None:
@@ -226,11 +229,11 @@ class _Reviewer:
             assert after is not None and isinstance(node, Built)
             if before and self._leaves_out_clocks:
                 before, after = self._without_clocks(node, before, after, clock)
-            diff = trial.diff = compare(connection, before, after, self._keys.of(node.unique_id), self.examples)
+            diff = comparison.diff = compare(connection, before, after, self._keys.of(node.unique_id), self.examples)
             add_profiles(connection, diff, before, after, with_values=self.examples > 0)
             if not diff.differs:
-                self.doubts.observe(self.placed.head, trial.run, node, diff.rows_after)
+                self.unknowns.observe(self.placed.head, comparison.run, node, diff.rows_after)
         except DatabaseError as error:
             message = error.message if self.examples else kind_only(error.message)
-            trial.not_compared = f"The database could not compare the two sides: {message}"
+            comparison.not_compared = f"The database could not compare the two sides: {message}"
         return Result(node=node, status="success")

@@ -29,9 +29,9 @@ class Scratch:
     def close(self) -> None:
         self._run.close()
 
-    def schema(self, database: Database, side: str, home: Relation) -> str:
+    def schema(self, database: Database, side: str, usual: Relation) -> str:
         """One for each of a side's schemas, so that relations keep their own names, which SQL may use."""
-        key = (side, *database.key(home)[:2])
+        key = (side, *database.key(usual)[:2])
         if key not in self._schemas:
             if self._claimant is None:  # a connection of its own, since the others may be replaced
                 self._claimant = database.private_connection()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Built, Node, Source
+from sqlmill.graph.walking import reachable
 from sqlmill.review.guard import GuardedDatabase
 from sqlmill.workspace.workspace import Workspace
 
@@ -42,13 +43,7 @@ def short(relation: Relation) -> str:
 
 def descendants(children: Mapping[str, list[str]], unique_ids: Iterable[str]) -> set[str]:
     """With the nodes themselves."""
-    pending = list(unique_ids)
-    found = set(pending)
-    while pending:
-        new = set(children.get(pending.pop(), ())) - found
-        found |= new
-        pending += new
-    return found
+    return set(reachable(unique_ids, lambda key: children.get(key, ())))
 
 
 class Sides:
@@ -63,25 +58,25 @@ class Sides:
         """`production` is the base as the target of --against names it."""
         self.base, self.head, self.database = base, head, database
         self.old, self.new = base.manifest.nodes, head.manifest.nodes
-        self.old_homes, self.new_homes = _homes(base), _homes(head)
-        self.production = _homes(production) if production else None
+        self.old_relations, self.new_relations = _relations_by_id(base), _relations_by_id(head)
+        self.production = _relations_by_id(production) if production else None
         self._deferred = deferred
         self.children = head.manifest.children()
-        self.mirrors = self._mirrors()
+        self.built_sources = self._built_sources()
 
-    def _mirrors(self) -> dict[str, str]:
+    def _built_sources(self) -> dict[str, str]:
         """Sources that are the relation of one of the project's own nodes, as when seeds stand in for raw data."""
-        mirrors = {}
-        for unique_id, home in self.new_homes.items():
-            for source in self.head.sources_at(home) if has_rows(self.new[unique_id]) else ():
+        built_sources = {}
+        for unique_id, usual in self.new_relations.items():
+            for source in self.head.sources_at(usual) if has_rows(self.new[unique_id]) else ():
                 if unique_id not in descendants(self.children, [source]):
-                    mirrors[source] = unique_id
+                    built_sources[source] = unique_id
                     self.children[unique_id].append(source)
-        return mirrors
+        return built_sources
 
-    def is_mirrored(self, source: str, workspace: Workspace) -> bool:
-        homes = self.new_homes if workspace is self.head else self.old_homes
-        places = [homes.get(source), homes.get(self.mirrors.get(source, ""))]
+    def is_built_source(self, source: str, workspace: Workspace) -> bool:
+        relations_by_id = self.new_relations if workspace is self.head else self.old_relations
+        places = [relations_by_id.get(source), relations_by_id.get(self.built_sources.get(source, ""))]
         keys = [self.database.key(place) for place in places if place]
         return len(keys) == 2 and keys[0] == keys[1]
 
@@ -90,8 +85,8 @@ class Sides:
         if workspace is self.head:
             return self.children
         children = workspace.manifest.children()
-        for source, unique_id in self.mirrors.items():
-            if self.is_mirrored(source, workspace) and unique_id not in descendants(children, [source]):
+        for source, unique_id in self.built_sources.items():
+            if self.is_built_source(source, workspace) and unique_id not in descendants(children, [source]):
                 children[unique_id].append(source)
         return children
 
@@ -122,15 +117,15 @@ class Sides:
             return None
         found = self.trusted(unique_id)
         if found is None and self.production is None:
-            found = self.find(self.old_homes[unique_id])
+            found = self.find(self.old_relations[unique_id])
         return found if found and found.is_table else None
 
     def name(self, unique_id: str) -> Relation:
         """One name for both versions of a node, so that their children's SQL can be compared."""
-        return self.new_homes.get(unique_id) or self.old_homes[unique_id]
+        return self.new_relations.get(unique_id) or self.old_relations[unique_id]
 
 
-def _homes(workspace: Workspace) -> dict[str, Relation]:
+def _relations_by_id(workspace: Workspace) -> dict[str, Relation]:
     return {
         unique_id: workspace.relation_of(node)
         for unique_id, node in workspace.manifest.nodes.items()

@@ -56,7 +56,7 @@ class Candidate:
             for wanted in (True, False)
         )
         connection = scope.connection
-        aside = self._staging[node.unique_id] = connection.staging_relation(self._target, UNTESTED)
+        staged = self._staging[node.unique_id] = connection.staging_relation(self._target, UNTESTED)
         with self._runner.holding(node) as existing:
             pass  # another run may have made it since its schema was listed
         refreshing = scope.call("should_full_refresh") and not self._context.options.empty
@@ -65,14 +65,14 @@ class Candidate:
         if existing and not existing.is_table and node.materialized == "snapshot":
             raise DataError(f"{existing} is a {existing.type}, and a snapshot needs a table. Drop it first.")
         # Default privileges must not show the rows to those from whom the published ones are kept.
-        withholding = connection.catalog.revoke_defaults_sql(existing, aside) if existing else ""
+        withholding = connection.catalog.revoke_defaults_sql(existing, staged) if existing else ""
         if existing and existing.is_table and (keeps_rows or self._changing["pre-hook"]):
             if policies := connection.catalog.policies(existing):
                 raise DataError(
                     f"{existing} cannot be tested as a copy, which would lack its {', '.join(policies)}, and any "
                     f"rows or values that are hidden from this run. {_TO_EXEMPT}"
                 )
-            copy = aside.replace(type="table")
+            copy = staged.replace(type="table")
             connection.execute(
                 connection.ddl.create_table(copy, f"select * from {existing}", node.config) + withholding
             )
@@ -144,10 +144,10 @@ class Candidate:
         return watched
 
     def _take_place(self, scope: Scope) -> None:
-        connection, aside = scope.connection, self._staging[self.node.unique_id]
-        if (kind := connection.catalog.kind_of(aside)) is None:
-            raise DataError(f"{aside} was dropped before it could be published. Run again.")
-        built = aside.replace(type=kind)
+        connection, staged = scope.connection, self._staging[self.node.unique_id]
+        if (kind := connection.catalog.kind_of(staged)) is None:
+            raise DataError(f"{staged} was dropped before it could be published. Run again.")
+        built = staged.replace(type=kind)
         with Frame(scope, kind) as frame:
             if frame.existing is None or (self._original_checksum is None and not self._starts_history):
                 if frame.existing is not None:
@@ -177,10 +177,10 @@ class Candidate:
             connection.execute(connection.ddl.grant(target, privilege, list(map(connection.ddl.grantee, names))))
 
     def discard(self) -> None:
-        if (aside := self._staging.get(self.node.unique_id)) is None:
+        if (staged := self._staging.get(self.node.unique_id)) is None:
             return
         connection = scope_for(self._context, self.node).connection
-        if kind := connection.catalog.kind_of(aside):
-            connection.drop(aside.replace(type=kind))
-        self._database.dropped(aside)
+        if kind := connection.catalog.kind_of(staged):
+            connection.drop(staged.replace(type=kind))
+        self._database.dropped(staged)
         del self._staging[self.node.unique_id]

@@ -46,7 +46,7 @@ def check_freshness(context: RunContext, source: Source) -> Result:
         name for name in ("error", "warn") if (limit := _limit(rules[f"{name}_after"])) is not None and age > limit
     ]
     rule = rules[f"{passed[0]}_after"] if passed else None
-    broken = f" {passed[0]}_after is {rule['count']} {rule['period']}." if rule else ""
+    broken = f" {passed[0]}_after is {rule['count']} {rule['period']}{'s' * (rule['count'] != 1)}." if rule else ""
     newest = f"The newest row is {age.total_seconds() / 3600:,.1f} hours old, from {latest:%Y-%m-%d %H:%M:%S} UTC."
     return Result(
         node=source,

@@ -10,7 +10,7 @@ from sqlmill.run.order import Edges, topological
 
 
 class Gate(NamedTuple):
-    """Relations that are built aside, and are all published if all the tests pass. Each list is in order."""
+    """Relations that are staged together, and are all published if all the tests pass. Each list is in order."""
 
     step: str  # the id, in the graph, of their publication
     members: list[str]
@@ -102,7 +102,7 @@ class _Units:
     def _is_unit_test(self, unique_id: str) -> bool:
         return unique_id in self._selected and self._nodes[unique_id].resource_type == "unit_test"
 
-    def _may_read_aside(self, unique_id: str) -> bool:
+    def _may_read_staged(self, unique_id: str) -> bool:
         # A table may not: it could store the passing name of a parent, or outlive a parent that fails.
         return self.is_view(unique_id) or self._nodes[unique_id].resource_type in ("test", "unit_test")
 
@@ -113,7 +113,7 @@ class _Units:
         for key in earlier:
             for child in self.edges[key]:
                 if child in later:
-                    if not self._may_read_aside(child) and self._nodes[key].resource_type != "test":
+                    if not self._may_read_staged(child) and self._nodes[key].resource_type != "test":
                         return True
                 elif child not in seen:
                     seen |= self.of[child]

@@ -72,7 +72,7 @@ def _may_be_read_by_name(context: RunContext, node: Node) -> bool:
     return isinstance(node, Seed) or bool(context.workspace.sources_at(context.relation_of(node)))
 
 
-def urgencies(
+def priorities(
     context: RunContext,
     nodes: Mapping[str, Node],
     children: Edges,

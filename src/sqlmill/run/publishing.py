@@ -1,4 +1,4 @@
-"""`build --test-first`: relations are built aside, tested there, and published only if their tests pass."""
+"""`build --test-first`: relations are staged, tested there, and published only if their tests pass."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
 
 
-class Trial:
+class GateRun:
     """One gate while it runs."""
 
     def __init__(self, gate: Gate, runner: Runner) -> None:
@@ -37,7 +37,7 @@ class Trial:
             assert isinstance(node, Built)
             if node.materialized not in MATERIALIZATIONS:
                 error = UsageError(
-                    f"--test-first cannot build the materialization '{node.materialized}' aside. To publish "
+                    f"--test-first cannot build the materialization '{node.materialized}' staged. To publish "
                     f"{node.name} before its tests run, give it the config meta: {{test_first: false}}."
                 )
                 raise error.at(self._context.workspace.shown_path(node))
@@ -136,15 +136,17 @@ class GatedBuild:
         context = self._context = runner.context
         manifest = context.manifest
         gates, edges = plan_gates(manifest.nodes, build_edges(context, selected), selected, self._has_readers)
-        trials = [Trial(gate, runner) for gate in gates]
-        self._trials = {
-            key: trial for trial in trials for key in (trial.gate.step, *trial.gate.members, *trial.gate.tests)
+        gate_runs = [GateRun(gate, runner) for gate in gates]
+        self._gate_runs = {
+            key: gate_run
+            for gate_run in gate_runs
+            for key in (gate_run.gate.step, *gate_run.gate.members, *gate_run.gate.tests)
         }
-        self._steps = {trial.gate.step: trial for trial in trials}
+        self._steps = {gate_run.gate.step: gate_run for gate_run in gate_runs}
         self._indexes: dict[str, int] = {}
         self.results: list[Result] = []
 
-        steps = {trial.gate.step: trial.step for trial in trials}
+        steps = {gate_run.gate.step: gate_run.step for gate_run in gate_runs}
         self.scheduler = Scheduler(context, edges, {*selected, *steps}, self._run, last_seconds, steps, self._relay)
 
     def _has_readers(self, view: Node) -> bool:
@@ -153,7 +155,7 @@ class GatedBuild:
         return existing is not None and existing.is_view
 
     def _run(self, node: Node) -> Result:
-        return self._trials.get(node.unique_id, self._runner).run(node)
+        return self._gate_runs.get(node.unique_id, self._runner).run(node)
 
     def _relay(self, event: Event) -> None:
         """A relation's result waits for its publication, so that no listener takes it for built too soon."""
@@ -164,8 +166,8 @@ class GatedBuild:
             self._context.reporter.emit(event)
         elif (key := event.result.node.unique_id) in self._steps:
             self._report(self._steps[key].conclude())
-        elif key in self._trials:
-            self._trials[key].results[key] = event.result
+        elif key in self._gate_runs:
+            self._gate_runs[key].results[key] = event.result
         else:
             self._report([event.result])
 
@@ -178,5 +180,5 @@ class GatedBuild:
             self._context.reporter.emit(NodeFinished(result, self._index(result.node), self._total))
 
     def clean_up(self) -> None:
-        for trial in self._steps.values():
-            trial.discard()
+        for gate_run in self._steps.values():
+            gate_run.discard()

@@ -9,31 +9,16 @@ from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Json
+from sqlmill.sql.unrendered import CHANGES_ARGUMENT, CHANGES_THIS
 from sqlmill.sql.writes import writes
-
-# These look at Jinja that has not been rendered, which is not yet SQL that `writes` could read.
-_WRITE = r"\b(?:delete\s+from|update|merge\s+into|insert\s+into|truncate(?:\s+table)?|drop\s+table(?:\s+if\s+exists)?)"
-_THIS = r"""(?:\{\{-?\s*this\b[^}]*\}\}|[."`])+"""
-_CHANGES_THIS = re.compile(
-    rf"""{_WRITE}\s+(?:["`]?\{{\{{-?|["']\s*~)\s*this\b|\balter\s+table\s+{_THIS}\s+\w+\s+column\b""", re.I
-)
-# In a macro, `this` usually has a parameter's name. An insert there is left out, as it is how audit logs are kept.
-_CHANGES_ARGUMENT = re.compile(r"""\b(?:delete\s+from|update|merge\s+into)\s+(?:\{\{|["']\s*~)""", re.I)
 
 
 def changes_rows(scope: Scope, hook: Json) -> bool:
     """Whether a hook's text, or that of a macro that it calls, writes the node's own relation."""
-    packages = scope.workspace.macros.packages.values()
-    texts = [hook["sql"]]
-    seen: set[str] = set()
-    for text in texts:
-        for name in set(re.findall(r"(\w+)\s*\(", text)) - seen:
-            seen.add(name)
-            spellings = (name, *(f"{prefix}__{name}" for prefix in scope.engine.dispatch_prefixes))
-            texts += [macros[each].node.macro_sql for macros in packages for each in spellings if each in macros]
-    if any(map(_CHANGES_THIS.search, texts)):
+    texts = [hook["sql"], *scope.workspace.macros_reached_by(hook["sql"], scope.package).values()]
+    if any(map(CHANGES_THIS.search, texts)):
         return True
-    return bool(re.search(r"\bthis\b", hook["sql"])) and any(map(_CHANGES_ARGUMENT.search, texts[1:]))
+    return bool(re.search(r"\bthis\b", hook["sql"])) and any(map(CHANGES_ARGUMENT.search, texts[1:]))
 
 
 def guard_hooks(scope: MacroScope, run_hooks: Macro, published: Relation, allowed: list[Json]) -> Macro:

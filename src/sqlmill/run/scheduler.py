@@ -12,17 +12,8 @@ from sqlmill.context.run_context import RunContext
 from sqlmill.events import Listener, NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
-from sqlmill.run.order import Edges, urgencies
-
-
-def _from_selected_on(children: Edges, selected: Collection[str]) -> Edges:
-    """What comes only before the selected nodes cannot affect their order."""
-    kept, pending = {}, list(selected)
-    while pending:
-        if (unique_id := pending.pop()) not in kept:
-            kept[unique_id] = children[unique_id]
-            pending += children[unique_id]
-    return kept
+from sqlmill.graph.walking import reachable
+from sqlmill.run.order import Edges, priorities
 
 
 class Scheduler:
@@ -40,10 +31,11 @@ class Scheduler:
 
         `steps` are run as nodes are, and are not in the manifest. `emit` gets the events in place of the reporter.
         """
-        children = _from_selected_on(children, selected)
+        # What comes only before the selected nodes cannot affect their order.
+        children = {key: children[key] for key in reachable(selected, children.__getitem__)}
         self._context, self._children, self._selected, self._work = context, children, selected, work
         self._nodes, self._emit = {**context.manifest.nodes, **steps}, emit or context.reporter.emit
-        self._urgencies = urgencies(context, self._nodes, children, last_seconds, selected)
+        self._priorities = priorities(context, self._nodes, children, last_seconds, selected)
         self._waiting = dict.fromkeys(children, 0)
         for found in children.values():
             for child in found:
@@ -164,6 +156,6 @@ class Scheduler:
     def _release(self, unique_ids: list[str]) -> None:
         for unique_id in unique_ids:
             if unique_id in self._selected:
-                heapq.heappush(self._ready, (-self._urgencies[unique_id], unique_id))
+                heapq.heappush(self._ready, (-self._priorities[unique_id], unique_id))
             else:
                 unique_ids += self._freed_by(unique_id)

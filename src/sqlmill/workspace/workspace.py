@@ -13,6 +13,7 @@ from sqlmill.engines.relation import Policy, Relation
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Built, Json, Node, Source
+from sqlmill.graph.walking import reachable
 from sqlmill.project.project import Project
 from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.macros import BUILTINS, MacroLibrary
@@ -60,15 +61,14 @@ class Workspace(Settings):
     @cached_property
     def read_by_history(self) -> set[str]:
         """The ancestors of the incremental models and snapshots."""
-        pending = [
-            n for n in self.manifest.nodes.values() if n.config.get("materialized") in ("incremental", "snapshot")
-        ]
-        found: set[str] = set()
-        for node in pending:
-            parents = [parent for parent in self.built_parents(node) if parent.unique_id not in found]
-            found.update(parent.unique_id for parent in parents)
-            pending += parents
-        return found
+        nodes = self.manifest.nodes
+        history = [n for n in nodes.values() if n.config.get("materialized") in ("incremental", "snapshot")]
+        parents = [parent.unique_id for node in history for parent in self.built_parents(node)]
+        return set(reachable(parents, lambda key: [parent.unique_id for parent in self.built_parents(nodes[key])]))
+
+    def macros_reached_by(self, text: str, package: str) -> dict[str, str]:
+        """The text of each macro that a template may call, directly or not, by unique_id."""
+        return self.manifest.macros_reached(macro.node.unique_id for macro in self.macros.called_by(text, package))
 
     def sources_at(self, relation: Relation) -> list[str]:
         """The unique_ids of the sources that are this relation."""

@@ -150,12 +150,12 @@ class Analyzer:
         parsed = Parsed(None) if query.sql is None else parse(query.sql, rules)
         ephemerals = self._ephemerals(query)
         read: set[str] = set()
-        strangers: dict[str, None] = {}
+        unknown_tables: dict[str, None] = {}
 
         def find_table(name: Name) -> Shape | None:
             found = self._find_table(name, query, read)
             if found is None and len(name) == 1 and name[0].isidentifier():
-                strangers[name[0]] = None
+                unknown_tables[name[0]] = None
             return found
 
         shape, findings = read_tree(
@@ -188,7 +188,7 @@ class Analyzer:
             or NOT_UNDERSTOOD in shape.row_inputs
             or any(rest.parent is None for rest in shape.rests),
             unread=tuple(parent for parent in query.parents if parent not in read),
-            strangers=tuple(strangers),
+            unknown_tables=tuple(unknown_tables),
             findings=tuple(findings),
             parse_failure=parsed.failure,
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
+from sqlmill.files import as_list
 from sqlmill.sql.analysis.dialects import SET_RETURNING
 from sqlmill.sql.analysis.expressions import (
     at_position,
@@ -75,7 +76,7 @@ def select_shape(select: exp.Select, scope: Scope) -> Shape:
     order_and_limit(select, output, scope)
     for clause, value in args.items():
         if value and clause not in _READ_ELSEWHERE:
-            for node in value if isinstance(value, list) else [value]:
+            for node in as_list(value):
                 is_tree = isinstance(node, exp.Expr)
                 scope.shapes_rows(clause, value_of(node, scope, quiet=True) if is_tree else Field())
     return finished(output, scope)

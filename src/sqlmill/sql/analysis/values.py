@@ -79,7 +79,7 @@ class NodeAnalysis(Struct, frozen=True):
     row_inputs: tuple[ColumnRef, ...] = ()  # parents' columns that filter, join, group or order
     opaque: bool = False  # its rows, or columns that are not listed, depend on something not understood
     unread: tuple[str, ...] = ()  # parents that no FROM names, though a macro or function may read them
-    strangers: tuple[str, ...] = ()  # tables named by one word that are neither CTEs in reach nor nodes
+    unknown_tables: tuple[str, ...] = ()  # tables named by one word that are neither CTEs in reach nor nodes
     findings: tuple[Finding, ...] = ()
     # Where sqlglot gave up, which it also does on some valid SQL. Only the engine's own parser can
     # tell that this is a mistake, so it is not among `findings`.

@@ -18,7 +18,7 @@ from sqlmill.review.sides import has_rows, label
 _ACROSS_ROWS = re.compile(r"\b(over|group|distinct|limit|fetch|qualify|join|union|except|intersect)\b", re.I)
 
 
-class Doubts:
+class Unknowns:
     def __init__(self, edits: Edits, edited: dict[str, Edit], reach: Reach) -> None:
         self._edits, self._edited, self._reach, self._sides = edits, edited, reach, edits.sides
         self._unmet: dict[str, str] = {}

@@ -1,19 +1,16 @@
-"""What a SQL statement writes to, told from its words. Whatever is not recognised may write anywhere."""
+"""What kind each statement of a script is, and its one target. Whatever is not recognised may write anywhere."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from sqlglot import tokenize
-from sqlglot.errors import TokenError
-from sqlglot.tokenizer_core import Token, TokenType
-
-from sqlmill.engines.engine import Engine
 from sqlmill.errors import DatabaseError
-from sqlmill.sql.scripts import split_statements
+from sqlmill.sql.scripts import spans
+from sqlmill.sql.words import Words
 
 Name = tuple[str, ...]
+Fold = Callable[[str, bool], str]  # a name, and whether it is quoted, to the name as the engine compares it
 Kind = Literal["read", "begin", "commit", "rollback", "savepoint", "setting", "write", "unknown"]
 
 _KINDS: dict[str, Kind] = {
@@ -47,29 +44,21 @@ class Statement(NamedTuple):
     inner_targets: tuple[Name, ...] = ()  # writes inside a query, such as `with gone as (delete ...)`
 
 
-def read_statements(sql: str, engine: Engine) -> Iterator[Statement]:
-    for _, text in split_statements(sql, engine.dialect.name):
-        try:
-            yield _Words(tokenize(text, engine.dialect.name), engine).statement(text)
-        except TokenError:
-            raise DatabaseError("A quote or comment in the SQL is never closed.") from None
+def read_statements(sql: str, dialect: str, fold: Fold) -> Iterator[Statement]:
+    if (found := spans(sql, dialect)) is None:
+        raise DatabaseError("A quote or comment in the SQL is never closed.")
+    for start, end, tokens in found:
+        yield _Reader(Words(sql, tokens), fold).statement(sql[start:end])
 
 
-class _Words:
-    def __init__(self, tokens: Sequence[Token], engine: Engine) -> None:
-        self._tokens, self._engine = tokens, engine
-        # Quoted names and strings are never keywords.
-        self._words = [
-            "" if token.token_type == TokenType.IDENTIFIER or "STRING" in token.token_type.name else token.text.lower()
-            for token in tokens
-        ]
+class _Reader:
+    def __init__(self, words: Words, fold: Fold) -> None:
+        self._words, self._fold = words, fold
 
     def statement(self, text: str) -> Statement:
         words, verb = self._words, self._words[0]
         if verb == "explain":  # with `analyze`, it runs the statement
-            explained = text[text.lower().find("explain") + len("explain") :]
-            inner = _Words(tokenize(f"({explained}\n)", self._engine.dialect.name), self._engine)
-            return Statement(text, "unknown" if {*inner._words} & {*_VERBS, "execute"} - {"analyze"} else "read")
+            return Statement(text, "unknown" if {*words} & {*_VERBS, "execute"} - {"analyze"} else "read")
         inner_targets = tuple(self._inner_targets())
         if kind := _KINDS.get(verb):
             if kind == "rollback" and "to" in words:
@@ -106,14 +95,8 @@ class _Words:
             if words[start] in _OBJECTS:
                 skipped = _BEFORE_THE_NAME
             start += 1
-        parts, end = [], start
-        while end < len(words) and words[end] != "(":
-            parts.append(self._engine.fold(self._tokens[end].text, not words[end]))
-            end += 1
-            if words[end : end + 1] != ["."]:
-                break
-            end += 1
-        return tuple(parts), start, end
+        name, end = words.name(start)
+        return tuple(self._fold(*part) for part in name), start, end
 
     def _inner_targets(self) -> Iterator[Name]:
         words = self._words
