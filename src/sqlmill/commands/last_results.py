@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from sqlmill.files import write_atomically
+from sqlmill.graph.nodes import Json
 
 _FILE = "last_results.json"
 _RUNS = ("build", "run", "test", "seed", "snapshot", "retry", "clone")  # `compile` succeeds without running
@@ -54,7 +54,7 @@ def _read(file: Path) -> _Results | None:
     return None
 
 
-def gather_results(folder: Path, target: str) -> dict[str, Any] | None:
+def gather_results(folder: Path, target: str) -> Json | None:
     """Add the folder's run_results.json to the results kept there, and return these in the same form."""
     kept, newest = _read(folder / _FILE), _read(folder / "run_results.json")
     is_seen = kept and newest and kept.metadata == newest.metadata

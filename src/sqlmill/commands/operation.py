@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 from sqlmill.commands.compiling import inline_node
 from sqlmill.commands.journal import LastRun, recorded_session
@@ -22,7 +21,7 @@ def run_operation(
     macro: str | None,
     options: Options | None = None,
     *,
-    args: Mapping[str, Any] | None = None,
+    args: Mapping[str, object] | None = None,
     sql: str | None = None,
     listener: Listener | None = None,
 ) -> Outcome:

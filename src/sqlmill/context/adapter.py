@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from sqlmill.context.results import AttributeDict, adapter_response, agate_table
-from sqlmill.engines.relation import Relation
+from sqlmill.engines.relation import Relation as RelationType
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
 from sqlmill.project.project import DEFAULT_PATHS
 
 if TYPE_CHECKING:
-    from sqlmill.context.macro_scope import MacroScope
+    import agate
+
+    from sqlmill.context.macro_scope import Macro, MacroScope
+    from sqlmill.engines.column import Column as ColumnType
 
 
 class _Relations:
@@ -21,11 +24,11 @@ class _Relations:
     def __init__(self, scope: MacroScope) -> None:
         self._kind, self._quoting = scope.engine.relation, scope.workspace.quoting._asdict()
 
-    def create(self, *args: Any, **kwargs: Any) -> Relation:
+    def create(self, *args: Any, **kwargs: Any) -> RelationType:
         kwargs["quote_policy"] = {**self._quoting, **(kwargs.get("quote_policy") or {})}
         return self._kind.create(*args, **kwargs)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._kind, name)
 
 
@@ -38,7 +41,7 @@ class Adapter:
     def type(self) -> str:
         return self._engine.profile_type
 
-    def dispatch(self, macro_name: str, macro_namespace: Any = None, packages: Any = None) -> Callable[..., Any]:
+    def dispatch(self, macro_name: str, macro_namespace: str | None = None, packages: object = None) -> Macro:
         if packages is not None or not isinstance(macro_namespace or "", str):
             raise TemplateError("adapter.dispatch takes one package's name as macro_namespace, not a list.")
         scope = self._scope
@@ -49,7 +52,7 @@ class Adapter:
         return _Relations(self._scope)
 
     @property
-    def Column(self) -> Any:
+    def Column(self) -> object:
         return self._engine.column
 
     @property
@@ -98,7 +101,7 @@ class Adapter:
     def quote_seed_column(self, column: str, quote_config: bool | None) -> str:
         return self._engine.seed_column(column, quote_config)
 
-    def convert_type(self, agate_table: Any, col_idx: int) -> str:
+    def convert_type(self, agate_table: agate.Table, col_idx: int) -> str:
         kinds = {
             "Boolean": "boolean",
             "Date": "date",
@@ -118,7 +121,7 @@ class Adapter:
 
     def execute(
         self, sql: str, auto_begin: bool = False, fetch: bool = False, limit: int | None = None
-    ) -> tuple[AttributeDict, Any]:
+    ) -> tuple[AttributeDict, agate.Table]:
         if not self._live:
             return AttributeDict(_message=""), agate_table([], [])
         connection = self._scope.connection
@@ -127,7 +130,9 @@ class Adapter:
         response = connection.execute(str(sql), limit if fetch else 0)
         return adapter_response(response), agate_table(response.columns if fetch else [], response.rows)
 
-    def add_query(self, sql: str, auto_begin: bool = True, bindings: Any = None, abridge_sql_log: bool = False) -> Any:
+    def add_query(
+        self, sql: str, auto_begin: bool = True, bindings: Sequence[object] = (), abridge_sql_log: bool = False
+    ) -> tuple[None, AttributeDict]:
         if bindings:
             parts = str(sql).split("%s" if "%s" in sql else "?")
             values = ["null" if value is None else self._engine.dialect.text(value) for value in bindings]
@@ -141,7 +146,9 @@ class Adapter:
 
     commit_if_has_connection = commit
 
-    def get_relation(self, database: Any, schema: Any, identifier: Any, needs_information: bool = False) -> Any:
+    def get_relation(
+        self, database: object, schema: object, identifier: object, needs_information: bool = False
+    ) -> RelationType | None:
         if not self._live or not identifier:
             return None
         names = [
@@ -153,10 +160,10 @@ class Adapter:
     def already_exists(self, schema: str, name: str) -> bool:
         return self.get_relation(None, schema, name) is not None
 
-    def list_relations(self, database: Any, schema: str) -> list[Any]:
+    def list_relations(self, database: str | None, schema: str | None) -> list[RelationType]:
         return self._scope.run.database.relations(self.Relation.create(database, schema)) if self._live else []
 
-    def list_relations_without_caching(self, schema_relation: Any) -> list[Any]:
+    def list_relations_without_caching(self, schema_relation: RelationType) -> list[RelationType]:
         if self._live:
             self._scope.run.database.forget(schema_relation)
         return self.list_relations(schema_relation.database, schema_relation.schema)
@@ -167,17 +174,17 @@ class Adapter:
     def check_schema_exists(self, database: str, schema: str) -> bool:
         return schema.lower() in map(str.lower, self.list_schemas(database))
 
-    def get_columns_in_relation(self, relation: Any) -> Sequence[Any]:
+    def get_columns_in_relation(self, relation: RelationType) -> Sequence[ColumnType]:
         return self._scope.call("get_columns_in_relation", relation) if self._live else []
 
-    def get_column_schema_from_query(self, sql: str) -> Sequence[Any]:
+    def get_column_schema_from_query(self, sql: str) -> Sequence[ColumnType]:
         return self._scope.connection.catalog.describe(str(sql)) if self._live else []
 
-    def get_missing_columns(self, from_relation: Any, to_relation: Any) -> list[Any]:
+    def get_missing_columns(self, from_relation: RelationType, to_relation: RelationType) -> list[ColumnType]:
         present = {column.name for column in self.get_columns_in_relation(to_relation)}
         return [column for column in self.get_columns_in_relation(from_relation) if column.name not in present]
 
-    def expand_target_column_types(self, from_relation: Any, to_relation: Any) -> str:
+    def expand_target_column_types(self, from_relation: RelationType, to_relation: RelationType) -> str:
         incoming = {column.name: column for column in self.get_columns_in_relation(from_relation)}
         for stored in self.get_columns_in_relation(to_relation):
             new = incoming.get(stored.name)
@@ -185,41 +192,41 @@ class Adapter:
                 self._scope.connection.retype_column(to_relation, stored, new.sql_type)
         return ""
 
-    def create_schema(self, relation: Any) -> str:
+    def create_schema(self, relation: RelationType) -> str:
         return self._change("create_schema", relation.without_identifier(), forget=relation) if self._live else ""
 
-    def drop_schema(self, relation: Any) -> str:
+    def drop_schema(self, relation: RelationType) -> str:
         return self._change("drop_schema", relation.without_identifier(), forget=relation) if self._live else ""
 
-    def drop_relation(self, relation: Any) -> str:
+    def drop_relation(self, relation: RelationType) -> str:
         self.cache_dropped(relation)
         return self._change("drop_relation", relation)
 
-    def truncate_relation(self, relation: Any) -> str:
+    def truncate_relation(self, relation: RelationType) -> str:
         return self._change("truncate_relation", relation)
 
-    def rename_relation(self, from_relation: Any, to_relation: Any) -> str:
+    def rename_relation(self, from_relation: RelationType, to_relation: RelationType) -> str:
         self._change("rename_relation", from_relation, to_relation)
         return self.cache_renamed(from_relation, to_relation)
 
-    def _change(self, macro: str, *relations: Any, forget: Any = None) -> str:
+    def _change(self, macro: str, *relations: Any, forget: RelationType | None = None) -> str:
         if self._live:
             self._scope.call(macro, *relations)
             if forget is not None:
                 self._scope.run.database.forget(forget)
         return ""
 
-    def cache_added(self, relation: Any) -> str:
+    def cache_added(self, relation: RelationType) -> str:
         if self._live:
             self._scope.run.database.added(relation)
         return ""
 
-    def cache_dropped(self, relation: Any) -> str:
+    def cache_dropped(self, relation: RelationType) -> str:
         if self._live:
             self._scope.run.database.dropped(relation)
         return ""
 
-    def cache_renamed(self, from_relation: Any, to_relation: Any) -> str:
+    def cache_renamed(self, from_relation: RelationType, to_relation: RelationType) -> str:
         if self._live:
             self.cache_dropped(from_relation)
             self.cache_added(to_relation.replace(type=from_relation.type or to_relation.type or "table"))
@@ -235,9 +242,9 @@ class Adapter:
     def valid_incremental_strategies(self) -> list[str]:
         return list(self._engine.capabilities.strategies)
 
-    def get_incremental_strategy_macro(self, model_context: Any, strategy: str) -> Any:
+    def get_incremental_strategy_macro(self, model_context: object, strategy: str) -> Macro:
         strategy = strategy or "default"
-        macro = self._scope.lookup(f"get_incremental_{strategy.replace('+', '_')}_sql")
+        macro: Macro = self._scope.lookup(f"get_incremental_{strategy.replace('+', '_')}_sql")
         is_built_in = strategy in ("append", "delete+insert", "merge", "insert_overwrite", "microbatch")
         if not callable(macro) or (is_built_in and strategy not in self._engine.capabilities.strategies):
             choices = ", ".join(self._engine.capabilities.strategies)
@@ -246,12 +253,12 @@ class Adapter:
             )
         return macro
 
-    def get_hard_deletes_behavior(self, config: Any) -> str:
+    def get_hard_deletes_behavior(self, config: Json) -> str:
         if config.get("invalidate_hard_deletes") is not None and config.get("hard_deletes"):
             raise TemplateError("Set hard_deletes or invalidate_hard_deletes, not both.")
         return str(config.get("hard_deletes") or ("invalidate" if config.get("invalidate_hard_deletes") else "ignore"))
 
-    def standardize_grants_dict(self, grants_table: Any) -> dict[str, list[str]]:
+    def standardize_grants_dict(self, grants_table: agate.Table) -> dict[str, list[str]]:
         grants: dict[str, list[str]] = {}
         for row in grants_table:
             grants.setdefault(row["privilege_type"], []).append(row["grantee"])

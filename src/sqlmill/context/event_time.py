@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.files import load_yaml
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 GRAINS = ("hour", "day", "month", "year")
 
 
-def as_utc(value: Any) -> datetime:
+def as_utc(value: object) -> datetime:
     """A date or timestamp, or its ISO text. One without a zone is taken as UTC."""
     moment = datetime.fromisoformat(value.isoformat() if isinstance(value, date) else str(value))
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

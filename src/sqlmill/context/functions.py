@@ -44,36 +44,36 @@ class Modules(Mapping[str, Any]):
         return len(_MODULES)
 
 
-def _return(data: Any) -> NoReturn:
+def _return(data: object) -> NoReturn:
     raise Return(data)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """What JSON and YAML write for a value that they have no form for."""
     if isinstance(value, Undefined):
         return None
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if type(value).__name__ == "Decimal":
-        return float(value)
+        return float(str(value))
     raise TypeError(f"{type(value).__name__} cannot be written as JSON")
 
 
-def tojson(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
+def tojson(value: object, default: object = None, sort_keys: bool = False) -> object:
     try:
         return json.dumps(value, sort_keys=sort_keys, default=_plain)
     except ValueError:
         return default
 
 
-def fromjson(string: str, default: Any = None) -> Any:
+def fromjson(string: str, default: object = None) -> object:
     try:
         return json.loads(string)
     except ValueError:
         return default
 
 
-def toyaml(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
+def toyaml(value: object, default: object = None, sort_keys: bool = False) -> object:
     import yaml
 
     try:
@@ -82,21 +82,21 @@ def toyaml(value: Any, default: Any = None, sort_keys: bool = False) -> Any:
         return default
 
 
-def fromyaml(value: Any, default: Any = None) -> Any:
+def fromyaml(value: object, default: object = None) -> object:
     try:
         return load_yaml(str(value), "") if isinstance(value, str) else default
     except SqlmillError:
         return default
 
 
-def _set(value: Iterable[Any], default: Any = None) -> Any:
+def _set(value: Iterable[object], default: object = None) -> object:
     try:
         return set(value)
     except TypeError:
         return default
 
 
-def _zip(*args: Iterable[Any], default: Any = None) -> Any:
+def _zip(*args: Iterable[object], default: object = None) -> object:
     try:
         return zip(*args, strict=False)
     except TypeError:
@@ -114,7 +114,9 @@ def diff_of_two_dicts(dict_a: dict[str, list[str]], dict_b: dict[str, list[str]]
     return {key: items for key, items in left.items() if items}
 
 
-def try_or_compiler_error(message_if_exception: str, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def try_or_compiler_error(
+    message_if_exception: str, func: Callable[..., object], *args: object, **kwargs: object
+) -> object:
     try:
         return func(*args, **kwargs)
     except Exception:
@@ -124,10 +126,10 @@ def try_or_compiler_error(message_if_exception: str, func: Callable[..., Any], *
 class _Validators:
     """`validation.any[str, 'x']`: a check that a value has one of some types or values."""
 
-    def __getitem__(self, allowed: Any) -> Callable[[Any], None]:
+    def __getitem__(self, allowed: object) -> Callable[[object], None]:
         choices = allowed if isinstance(allowed, tuple) else (allowed,)
 
-        def check(value: Any) -> None:
+        def check(value: object) -> None:
             kinds = tuple(choice for choice in choices if isinstance(choice, type))
             unnamed = any(isinstance(choice, Undefined) for choice in choices)  # such as `list` or `basestring`
             if not (unnamed or isinstance(value, kinds) or value in choices):
@@ -136,14 +138,14 @@ class _Validators:
         return check
 
 
-def exceptions(warn: Callable[[str], None]) -> dict[str, Callable[..., Any]]:
+def exceptions(warn: Callable[[str], None]) -> dict[str, Callable[..., object]]:
     def raising(kind: type[SqlmillError], pattern: str = "{}") -> Callable[..., NoReturn]:
-        def raise_it(*args: Any, **kwargs: Any) -> NoReturn:
+        def raise_it(*args: object, **kwargs: object) -> NoReturn:
             raise kind(pattern.format(*args, *kwargs.values()))
 
         return raise_it
 
-    def warning(msg: Any, node: Any = None) -> str:
+    def warning(msg: object, node: object = None) -> str:
         warn(str(msg))
         return ""
 
@@ -162,7 +164,7 @@ def exceptions(warn: Callable[[str], None]) -> dict[str, Callable[..., Any]]:
     }
 
 
-FUNCTIONS: dict[str, Any] = {
+FUNCTIONS: dict[str, object] = {
     **JINJA_GLOBALS,
     **{function.__name__: function for function in (tojson, fromjson, toyaml, fromyaml, local_md5)},
     "diff_of_two_dicts": diff_of_two_dicts,

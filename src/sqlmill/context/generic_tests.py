@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from sqlmill.context.scope import Scope
 from sqlmill.graph.nodes import GenericTest, Json
@@ -14,14 +13,14 @@ _TESTED = re.compile(r"\{\{ get_where_subquery\((ref|source)\('([^'\\]+)'(?:, '(
 _PLAIN_REF = re.compile(r"""\s*ref\(\s*['"]([^'"\\]+)['"]\s*\)\s*""")
 
 
-def plain_ref(text: Any) -> str | None:
+def plain_ref(text: object) -> str | None:
     """The name in a text that is exactly `ref('name')`."""
     found = _PLAIN_REF.fullmatch(text) if isinstance(text, str) else None
     return found[1] if found else None
 
 
 def test_arguments(scope: Scope, test: GenericTest) -> Json:
-    def render(text: str) -> Any:
+    def render(text: str) -> object:
         # Every test has one of these, and nearly every one is different, so they skip Jinja's parser.
         if tested := _TESTED.fullmatch(text):
             return scope.call("get_where_subquery", scope.call(*filter(None, tested.groups())))

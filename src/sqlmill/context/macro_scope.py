@@ -44,7 +44,7 @@ class Overrides(Struct, frozen=True):
 NO_OVERRIDES = Overrides()
 
 
-class Package(Mapping[str, Any]):
+class Package(Mapping[str, object]):
     """`dbt_utils` in `dbt_utils.star()`."""
 
     missing_member = "The package {0._name} has no macro '{1}'."
@@ -52,7 +52,7 @@ class Package(Mapping[str, Any]):
     def __init__(self, scope: MacroScope, name: str) -> None:
         self._scope, self._name = scope, name
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         scope = self._scope
         if (qualified := f"{self._name}.{name}") in scope.overrides.macros:
             return lambda *args, **kwargs: scope.overrides.macros[qualified]
@@ -97,10 +97,10 @@ class MacroScope(SettingsScope):
         self.results: dict[str, StoredResult] = {}
         self.ephemerals: dict[str, None] = {}  # an ordered set: those that were read, and so must be inlined
         self.null_keys: set[str] | None = None  # which key columns hold a null in the new rows, if known
-        self._bound: dict[AnyMacro, Callable[..., Any]] = {}
+        self._bound: dict[AnyMacro, Macro] = {}
         self._depth = 0
 
-    def resolve(self, name: str) -> Any:
+    def resolve(self, name: str) -> object:
         macros = self.workspace.macros
         for overridden in (name, f"dbt.{name}") if self.overrides.macros else ():
             if overridden in self.overrides.macros:
@@ -121,18 +121,18 @@ class MacroScope(SettingsScope):
     def record_calls(self, source: str) -> None:
         render_for_calls(source, self, self._only_reads_clock)
 
-    def _only_reads_clock(self, expression: Any) -> bool:
+    def _only_reads_clock(self, expression: nodes.Node) -> bool:
         """Projects stamp their rows with a var that holds the run's time, which would keep each out of the cache."""
         if type(expression) is not nodes.Call or getattr(expression.node, "name", None) != "var" or not expression.args:
             return False
         value = self.variables.get(getattr(expression.args[0], "value", ""))
         return isinstance(value, str) and len(expression.args) == 1 and _uses_only_clock(value)
 
-    def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
+    def call(self, name: str, *args: object, **kwargs: object) -> Any:
         """Call a macro as a template would, so that the user's overrides take part."""
         return self.lookup(name)(*args, **kwargs)
 
-    def bind(self, macro: Any) -> Callable[..., Any]:
+    def bind(self, macro: AnyMacro) -> Macro:
         if macro not in self._bound:
             if isinstance(macro, UserMacro):
                 self._bound[macro] = self._bind_template(macro)
@@ -143,10 +143,10 @@ class MacroScope(SettingsScope):
     def entry_of(self, macro: UserMacro) -> Any:
         return macro.entry(self, self.workspace.macros.compile)
 
-    def _bind_template(self, macro: UserMacro) -> Callable[..., Any]:
+    def _bind_template(self, macro: UserMacro) -> Macro:
         entry: Any = None
 
-        def call(*args: Any, **kwargs: Any) -> Any:
+        def call(*args: object, **kwargs: object) -> object:
             nonlocal entry
             macro.calls += 1
             if entry is None or macro.calls == CALLS_BEFORE_COMPILING:

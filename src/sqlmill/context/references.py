@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sqlmill.context.adapter import Adapter
 from sqlmill.context.event_time import row_filter
@@ -10,7 +10,7 @@ from sqlmill.context.results import AttributeDict
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Built, Code, Node, Ref, Seed, Source
+from sqlmill.graph.nodes import Built, Code, Node, Ref, Seed, Source, Version
 
 if TYPE_CHECKING:
     from sqlmill.context.macro_scope import MacroScope
@@ -39,14 +39,14 @@ class References:
     def __init__(self, scope: MacroScope, kind: str) -> None:
         self._scope, self._kind = scope, kind
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: Version | None) -> Relation | AttributeDict:
         scope, kind = self._scope, self._kind
         if len(args) not in ((2,) if kind == "source" else (1, 2)):
             raise TemplateError(f"{kind}() takes {'two names' if kind == 'source' else 'a name'}, and got {len(args)}.")
         if not all(isinstance(arg, str) for arg in args):
             raise TemplateError(f"{kind}() takes names in quotes, such as {kind}('name').")
-        names = ["".join(arg) for arg in args]
-        wanted: Any = names
+        names = ["".join(str(arg)) for arg in args]
+        wanted: Ref | list[str] = names
         if kind == "ref":
             wanted = Ref(names[-1], names[0] if len(names) > 1 else None, kwargs.get("version", kwargs.get("v")))
         if not scope.execute:
@@ -95,6 +95,6 @@ class References:
         return relation
 
     @property
-    def config(self) -> Any:
+    def config(self) -> AttributeDict:
         """Some packages read the run's settings through `builtins.ref.config`."""
         return Adapter(self._scope).config

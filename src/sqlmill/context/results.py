@@ -13,6 +13,8 @@ from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Seed
 
 if TYPE_CHECKING:
+    import agate
+
     from sqlmill import seeds
     from sqlmill.context.run_context import RunContext
     from sqlmill.engines.driver import Response
@@ -25,7 +27,7 @@ class AttributeDict(dict[str, Any]):
         except KeyError:
             raise AttributeError(name) from None
 
-    def to_dict(self, **options: Any) -> dict[str, Any]:
+    def to_dict(self, **options: object) -> dict[str, object]:
         return {key: value for key, value in self.items() if value is not None or not options.get("omit_none")}
 
     def __str__(self) -> str:
@@ -39,14 +41,14 @@ def adapter_response(response: Response) -> AttributeDict:
     )
 
 
-class StoredResult(Mapping[str, Any]):
+class StoredResult(Mapping[str, object]):
     """What `load_result` returns."""
 
-    def __init__(self, response: Any, fetched: Response | None = None, table: Any = None) -> None:
+    def __init__(self, response: Any, fetched: Response | None = None, table: agate.Table | None = None) -> None:
         self.response, self._fetched, self._table = response, fetched, table
 
     @property
-    def table(self) -> Any:
+    def table(self) -> agate.Table:
         if self._table is None:
             self._table = (
                 agate_table(self._fetched.columns, self._fetched.rows) if self._fetched else agate_table([], [])
@@ -54,7 +56,7 @@ class StoredResult(Mapping[str, Any]):
         return self._table
 
     @property
-    def data(self) -> list[Any]:
+    def data(self) -> list[object]:
         return [row.values() for row in self.table.rows]
 
     def first_row(self) -> dict[str, Any]:
@@ -64,7 +66,7 @@ class StoredResult(Mapping[str, Any]):
             names, rows = self.table.column_names, self.table.rows
         return {name.lower(): value for name, value in zip(names, rows[0], strict=True)} if rows else {}
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         if name not in ("response", "table", "data"):
             raise KeyError(name)
         return getattr(self, name)
@@ -77,7 +79,7 @@ class StoredResult(Mapping[str, Any]):
 
 
 @cache
-def _integer_type() -> Any:
+def _integer_type() -> type:
     """agate's Number holds only decimals, and writes them to JSON as floats."""
     import agate
 
@@ -88,7 +90,7 @@ def _integer_type() -> Any:
     return type("Integer", (agate.DataType,), methods)
 
 
-def agate_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
+def agate_table(names: Sequence[str], rows: Sequence[Sequence[object]]) -> agate.Table:
     """Values keep the types that the database gave them. Nothing is guessed from text."""
     from decimal import Decimal
 
@@ -101,7 +103,7 @@ def agate_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
     kinds = {bool: agate.Boolean, int: _integer_type(), Decimal: agate.Number, datetime: agate.DateTime}
     kinds |= {date: agate.Date, timedelta: agate.TimeDelta}
 
-    def cell(value: Any) -> Any:
+    def cell(value: object) -> object:
         if value is None or type(value) in kinds:
             return value
         if isinstance(value, float):
@@ -130,7 +132,7 @@ def open_seed(context: RunContext, node: Seed) -> AbstractContextManager[seeds.S
     )
 
 
-def seed_table(context: RunContext, node: Seed) -> Any:
+def seed_table(context: RunContext, node: Seed) -> agate.Table:
     from decimal import Decimal
 
     readers: dict[str, Any] = {"integer": int, "bigint": int, "float": Decimal, "decimal": Decimal}

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 class AllNames(MutableMapping[str, Any]):
     """`context`, and `builtins`, which is the same without the macros."""
 
-    def __init__(self, scope: Scope, lookup: Callable[[str], Any]) -> None:
+    def __init__(self, scope: Scope, lookup: Callable[[str], object]) -> None:
         self._scope, self._lookup = scope, lookup
 
     def __getitem__(self, name: str) -> Any:
@@ -37,7 +37,7 @@ class AllNames(MutableMapping[str, Any]):
             raise KeyError(name)
         return value
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: object) -> None:
         self._scope.values[name] = value
 
     def __delitem__(self, name: str) -> None:
@@ -67,19 +67,19 @@ class Scope(MacroScope):
     )
 
     @property
-    def ref(self) -> Any:
+    def ref(self) -> References:
         return References(self, "ref")
 
     @property
-    def source(self) -> Any:
+    def source(self) -> References:
         return References(self, "source")
 
     @property
-    def metric(self) -> Any:
+    def metric(self) -> References:
         return References(self, "metric")
 
     @property
-    def function(self) -> Any:
+    def function(self) -> References:
         return References(self, "function")
 
     @property
@@ -169,23 +169,23 @@ class Scope(MacroScope):
     def load_result(self, name: str) -> StoredResult | None:
         return self.results.get(name)
 
-    def store_result(self, name: str, response: Any, agate_table: Any = None) -> str:
+    def store_result(self, name: str, response: object, agate_table: object = None) -> str:
         self.results[name] = StoredResult(response, table=agate_table)
         return ""
 
     def store_raw_result(
         self,
         name: str,
-        message: Any = None,
-        code: Any = None,
-        rows_affected: Any = None,
-        agate_table: Any = None,
+        message: object = None,
+        code: object = None,
+        rows_affected: object = None,
+        agate_table: object = None,
     ) -> str:
         return self.store_result(
             name, AttributeDict(_message=message, code=code, rows_affected=rows_affected), agate_table
         )
 
-    def load_agate_table(self) -> Any:
+    def load_agate_table(self) -> object:
         from sqlmill.context.results import seed_table
 
         if not isinstance(self.node, Seed):

@@ -27,7 +27,7 @@ _FLAG_DEFAULTS: Json = {
 }
 
 
-def read_flag(settings: Settings, name: str) -> Any:
+def read_flag(settings: Settings, name: str) -> object:
     """Raises KeyError for a name that `flags` does not have."""
     if name == "WHICH":
         return settings.invocation.command.split()[-1].replace("ls", "list")
@@ -53,7 +53,7 @@ class Flags:
     def __init__(self, scope: SettingsScope) -> None:
         self._scope = scope
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> object:
         value = read_flag(self._scope.workspace, name)
         self._scope.reads.flags.add(name)
         return value
@@ -63,7 +63,7 @@ class Var:
     def __init__(self, scope: SettingsScope) -> None:
         self._scope = scope
 
-    def __call__(self, var_name: str, default: Any = missing) -> Any:
+    def __call__(self, var_name: str, default: object = missing) -> object:
         scope = self._scope
         if var_name in scope.variables:
             value = scope.variables[var_name]
@@ -92,7 +92,11 @@ class SettingsScope:
     node: Node | None = None
 
     def __init__(
-        self, settings: Settings, variables: Mapping[str, Any], reads: Reads | None = None, allow_secrets: bool = False
+        self,
+        settings: Settings,
+        variables: Mapping[str, object],
+        reads: Reads | None = None,
+        allow_secrets: bool = False,
     ) -> None:
         self.workspace, self.variables, self.allow_secrets = settings, variables, allow_secrets
         self.reads = reads or Reads()
@@ -104,10 +108,10 @@ class SettingsScope:
             self.values[name] = self.resolve(name)
         return self.values[name]
 
-    def resolve(self, name: str) -> Any:
+    def resolve(self, name: str) -> object:
         return getattr(self, name, missing) if name in self.members else FUNCTIONS.get(name, missing)
 
-    def render(self, string: Any) -> str:
+    def render(self, string: object) -> str:
         return render(str(string), self)
 
     def render_var(self, text: str) -> str:
@@ -130,7 +134,7 @@ class SettingsScope:
     def mark_unrepeatable(self) -> None:
         self.reads.is_repeatable = False
 
-    def env_var(self, var: str, default: Any = missing) -> Any:
+    def env_var(self, var: str, default: object = missing) -> object:
         if var.startswith(SECRET_PREFIX) and not self.allow_secrets:
             raise TemplateError(f"The secret {var} may be used only in profiles.yml and packages.yml.")
         self.reads.environment.add(var)
@@ -138,14 +142,14 @@ class SettingsScope:
             raise TemplateError(f"The environment variable '{var}' is required, and is not set.")
         return value
 
-    def log(self, msg: Any, info: bool = False) -> str:
+    def log(self, msg: object, info: bool = False) -> str:
         if info:
             self.mark_unrepeatable()
         name = "JinjaLogInfo" if info else "JinjaLogDebug"
         self.workspace.reporter.emit(Note("info" if info else "debug", str(msg), name, self.node))
         return ""
 
-    def print(self, msg: Any) -> str:
+    def print(self, msg: object) -> str:
         self.mark_unrepeatable()
         if self.workspace.options.print:
             self.workspace.reporter.emit(Output(str(msg)))

@@ -11,6 +11,7 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, Trace
 from typing import Any, Protocol
 
 import jinja2
+from jinja2 import nodes
 from jinja2.parser import Parser
 from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
@@ -32,14 +33,14 @@ class Names(Protocol):
 
     forgiving: bool
 
-    def lookup(self, name: str) -> Any:
+    def lookup(self, name: str) -> object:
         """The value, or Jinja's `missing`."""
 
 
 class Return(BaseException):
     """`return(value)`. It is not an Exception, so that nothing on its way takes it for an error."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
 
@@ -48,7 +49,7 @@ class ParseUndefined(jinja2.Undefined):
 
     __slots__ = ()
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("__") or name in ("unsafe_callable", "alters_data", "jinja_pass_arg"):
             raise AttributeError(name)
         return self
@@ -56,7 +57,7 @@ class ParseUndefined(jinja2.Undefined):
     def __getitem__(self, key: Any) -> Any:
         return self
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: object, **kwargs: object) -> Any:
         return self
 
 
@@ -65,7 +66,7 @@ class Marked(str):
 
     wanted: tuple[type, ...] = ()
 
-    def convert(self) -> Any:
+    def convert(self) -> object:
         try:
             value = ast.literal_eval(self.strip().capitalize() if self.wanted == (bool,) else self.strip())
         except (ValueError, SyntaxError, MemoryError, RecursionError):
@@ -75,8 +76,8 @@ class Marked(str):
         return value
 
 
-def _marker(*wanted: type) -> Callable[[Any], Any]:
-    def mark(value: Any) -> Any:
+def _marker(*wanted: type) -> Callable[[object], object]:
+    def mark(value: object) -> object:
         if not isinstance(value, str):
             return value
         marked = Marked(value)
@@ -89,7 +90,7 @@ def _marker(*wanted: type) -> Callable[[Any], Any]:
 class _Context(Context):
     names: Names
 
-    def resolve_or_missing(self, key: str) -> Any:
+    def resolve_or_missing(self, key: str) -> object:
         return self.vars[key] if key in self.vars else self.names.lookup(key)
 
 
@@ -126,7 +127,7 @@ class _Sandbox(SandboxedEnvironment):
                 )
         return value
 
-    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+    def is_safe_attribute(self, obj: object, attr: str, value: object) -> bool:
         # Jinja's answer depends only on the type and the name, and takes seven isinstance calls.
         key = type(obj), attr
         if isinstance(obj, type):
@@ -151,7 +152,7 @@ def new_context(names: Names) -> Context:
 
 
 class _TagParser(Parser):
-    def parse_expression(self, with_condexpr: bool = True) -> Any:
+    def parse_expression(self, with_condexpr: bool = True) -> nodes.Expr:
         # Most arguments and items are one token, which Jinja reaches through a dozen levels of precedence.
         token = self.stream.current
         if token.type in _ATOMS and token.value != "not" and self.stream.look().type in _ENDS_OF_ITEM:
@@ -212,7 +213,9 @@ def _compiled(source: str, forgiving: bool) -> jinja2.Template:
     return load_code(compile_source(source), forgiving)
 
 
-def _pieces(source: str, names: Names, native: bool, is_needless: Callable[[Any], bool] | None = None) -> list[Any]:
+def _pieces(
+    source: str, names: Names, native: bool, is_needless: Callable[[nodes.Node], bool] | None = None
+) -> list[Any]:
     context = new_context(names)
     if (tree := parse(source)) is not None:
         walk = Walk(context, native, is_needless)
@@ -236,7 +239,7 @@ def render(source: str, names: Names) -> str:
         return str(returned.value)
 
 
-def render_for_calls(source: str, names: Names, is_needless: Callable[[Any], bool]) -> None:
+def render_for_calls(source: str, names: Names, is_needless: Callable[[nodes.Node], bool]) -> None:
     """Render only to learn what the template calls."""
     with suppress(Return):
         _pieces(source, names, False, is_needless)
@@ -271,7 +274,7 @@ def walked_macro(header: str, body: str, names: Names) -> Macro | None:
     context, parameters = new_context(names), [parameter.name for parameter in signature.args]
     defaults = dict(zip(reversed(parameters), reversed(signature.defaults), strict=False))
 
-    def call(*values: Any) -> str:
+    def call(*values: object) -> str:
         walk, variables = Walk(context, native=False), dict(zip(parameters, values, strict=True))
         absent = [name for name, value in variables.items() if value is missing]
         variables |= {name: context.environment.undefined(f"parameter {name!r} was not provided") for name in absent}

@@ -16,7 +16,7 @@ from jinja2.exceptions import TemplateRuntimeError
 from jinja2.runtime import Context, LoopContext
 from jinja2.utils import Namespace, missing
 
-Variables = dict[str, Any]
+Variables = dict[str, object]
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -38,12 +38,12 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 
 
 class Walk:
-    def __init__(self, context: Context, native: bool, is_needless: Callable[[Any], bool] | None = None) -> None:
+    def __init__(self, context: Context, native: bool, is_needless: Callable[[nodes.Node], bool] | None = None) -> None:
         """`is_needless` picks the expressions to skip where their values would only be printed."""
         self.context, self.sandbox = context, context.environment
         self.native = native  # keep each printed value as it is, instead of as text
         self.is_needless = is_needless
-        self.printed: list[Any] = []
+        self.printed: list[object] = []
         self.line = 1
 
     def run(self, body: list[Any], variables: Variables) -> list[Any]:
@@ -51,7 +51,7 @@ class Walk:
             raise TemplateRuntimeError("'break' and 'continue' belong inside a loop")
         return self.printed
 
-    def block(self, body: Iterable[Any], variables: Variables, output: list[Any]) -> type | None:
+    def block(self, body: Iterable[Any], variables: Variables, output: list[object]) -> type | None:
         """Returns nodes.Break or nodes.Continue when one ends the block early."""
         for node in body:
             kind = type(node)
@@ -73,7 +73,7 @@ class Walk:
                 if jump := self.loop(node, variables, output):
                     return jump
             elif kind is nodes.AssignBlock:
-                captured: list[Any] = []
+                captured: list[object] = []
                 if jump := self.block(node.body, dict(variables), captured):
                     return jump
                 self.assign(node.target, "".join(map(str, captured)), variables)
@@ -81,15 +81,15 @@ class Walk:
                 return kind
         return None
 
-    def print(self, expression: Any, variables: Variables, output: list[Any]) -> None:
+    def print(self, expression: nodes.Node, variables: Variables, output: list[object]) -> None:
         if self.is_needless and output is self.printed and "var" not in variables and self.is_needless(expression):
             return
         value = self.value(expression, variables)
         keeps_type = self.native and not (type(expression) is nodes.Filter and expression.name == "as_text")
         output.append(value if keeps_type else str(value))
 
-    def loop(self, node: nodes.For, variables: Variables, output: list[Any]) -> type | None:
-        def with_item(item: Any) -> Variables:
+    def loop(self, node: nodes.For, variables: Variables, output: list[object]) -> type | None:
+        def with_item(item: object) -> Variables:
             inner = dict(variables)  # what a pass sets is seen neither by the next nor after the loop
             self.assign(node.target, item, inner)
             return inner
@@ -122,44 +122,46 @@ class Walk:
             for item, part in zip(target.items, values, strict=True):
                 self.assign(item, part, variables)
 
-    def value(self, node: Any, variables: Variables) -> Any:
+    def value(self, node: nodes.Node | None, variables: Variables) -> Any:
         return _EVALUATORS[type(node)](self, node, variables)
 
-    def name(self, node: Any, variables: Variables) -> Any:
+    def name(self, node: nodes.Name | nodes.NSRef, variables: Variables) -> object:
         if node.name in variables:
             return variables[node.name]
         found = self.context.resolve_or_missing(node.name)
         return self.sandbox.undefined(name=node.name) if found is missing else found
 
-    def arguments(self, node: Any, variables: Variables) -> tuple[list[Any], dict[str, Any]]:
+    def arguments(
+        self, node: nodes.Call | nodes.Filter | nodes.Test, variables: Variables
+    ) -> tuple[list[object], dict[str, object]]:
         args = [self.value(arg, variables) for arg in node.args]
-        kwargs = {keyword.key: self.value(keyword.value, variables) for keyword in node.kwargs}
+        kwargs = {str(keyword.key): self.value(keyword.value, variables) for keyword in node.kwargs}
         if node.dyn_args:
             args.extend(self.value(node.dyn_args, variables))
         if node.dyn_kwargs:
             kwargs = dict(**kwargs, **self.value(node.dyn_kwargs, variables))
         return args, kwargs
 
-    def call(self, node: nodes.Call, variables: Variables) -> Any:
+    def call(self, node: nodes.Call, variables: Variables) -> object:
         function = self.value(node.node, variables)
         args, kwargs = self.arguments(node, variables)
         return self.sandbox.call(self.context, function, *args, **kwargs)  # type: ignore[attr-defined]
 
-    def filter_or_test(self, node: nodes.Filter | nodes.Test, variables: Variables) -> Any:
+    def filter_or_test(self, node: nodes.Filter | nodes.Test, variables: Variables) -> object:
         apply = self.sandbox.call_filter if type(node) is nodes.Filter else self.sandbox.call_test
         subject = self.value(node.node, variables)
         if self.native and node.name in ("as_bool", "as_number", "as_native"):
             subject = str(subject)  # as in dbt, they mark text, so `false | as_bool` is true until it is printed
         return apply(node.name, subject, *self.arguments(node, variables), self.context, self.context.eval_ctx)
 
-    def item(self, node: nodes.Getitem, variables: Variables) -> Any:
+    def item(self, node: nodes.Getitem, variables: Variables) -> object:
         holder = self.value(node.node, variables)
         if type(node.arg) is not nodes.Slice:
             return self.sandbox.getitem(holder, self.value(node.arg, variables))
         bounds = node.arg.start, node.arg.stop, node.arg.step
         return holder[slice(*(bound and self.value(bound, variables) for bound in bounds))]
 
-    def compare(self, node: nodes.Compare, variables: Variables) -> Any:
+    def compare(self, node: nodes.Compare, variables: Variables) -> object:
         left, holds = self.value(node.expr, variables), True
         for operand in node.ops:
             right = self.value(operand.expr, variables)
@@ -168,14 +170,14 @@ class Walk:
             left = right
         return holds
 
-    def choice(self, node: nodes.CondExpr, variables: Variables) -> Any:
+    def choice(self, node: nodes.CondExpr, variables: Variables) -> object:
         if self.value(node.test, variables):
             return self.value(node.expr1, variables)
         if node.expr2:
             return self.value(node.expr2, variables)
         return self.sandbox.undefined("an inline if-expression was false and has no else")
 
-    def arithmetic(self, node: nodes.BinExpr, variables: Variables) -> Any:
+    def arithmetic(self, node: nodes.BinExpr, variables: Variables) -> object:
         return _OPERATORS[node.operator](self.value(node.left, variables), self.value(node.right, variables))
 
 

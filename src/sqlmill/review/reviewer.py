@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
 
 import msgspec
 
@@ -77,7 +76,7 @@ def review_project(
     return msgspec.convert(_masked(msgspec.to_builtins(report), head), Report)
 
 
-def _masked(value: Any, workspace: Workspace) -> Any:
+def _masked(value: object, workspace: Workspace) -> object:
     if isinstance(value, dict):
         return {key: _masked(item, workspace) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -56,7 +56,7 @@ def run_hooks(compiler: Compiler, hooks: list[Hook], names: Json) -> list[Result
 
 
 class _Record(AttributeDict):
-    def to_dict(self, **options: Any) -> Json:
+    def to_dict(self, **options: object) -> Json:
         return {key: _as_plain(value) for key, value in self.items()}
 
 

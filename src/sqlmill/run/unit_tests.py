@@ -129,7 +129,7 @@ def _rows_sql(scope: Scope, rows: list[Json], columns: list[Column], owner: str)
     return "\nunion all\n".join(selects) if rows else dialect.limit(selects[0], 0)
 
 
-def _would_be_rounded(value: Any, column: Column) -> bool:
+def _would_be_rounded(value: object, column: Column) -> bool:
     scale = 0 if column.is_integer() else column.numeric_scale
     fraction = re.fullmatch(r"-?\d*\.(\d*?)0*", str(value).strip())
     return scale is not None and fraction is not None and len(fraction[1]) > scale
@@ -153,7 +153,7 @@ def _compare(scope: Scope, test: UnitTest, sql: str) -> Result:
         f"select 'actual' as side, {names} from (\n{sql}\n) as actual\n"
         f"union all\nselect 'expected', {names} from (\n{expected_sql}\n) as expected"
     )
-    sides: dict[str, Counter[tuple[Any, ...]]] = {"actual": Counter(), "expected": Counter()}
+    sides: dict[str, Counter[tuple[object, ...]]] = {"actual": Counter(), "expected": Counter()}
     for side, *values in both:
         sides[side][tuple(map(_comparable, values))] += 1
     differences = [("expected", *row) for row in (sides["expected"] - sides["actual"]).elements()]
@@ -170,7 +170,7 @@ def _compare(scope: Scope, test: UnitTest, sql: str) -> Result:
     )
 
 
-def _comparable(value: Any) -> Any:
+def _comparable(value: object) -> object:
     if isinstance(value, dict):
         return tuple((key, _comparable(value[key])) for key in sorted(value))
     if isinstance(value, list):
