@@ -17,6 +17,7 @@ from sqlmill.graph.criteria import one_of
 from sqlmill.graph.manifest import INPUTS_KEY, Manifest
 from sqlmill.graph.nodes import Built, GenericTest, Json, Model, Node, Seed, Source, UnitTest
 from sqlmill.graph.walking import reachable
+from sqlmill.project.config_keys import DEFAULTS, HOOK_SPELLINGS, NOT_IN_STATE, keys_with
 
 _SECTIONS = (
     *("nodes", "sources", "exposures", "functions"),
@@ -27,11 +28,8 @@ _STATUSES = (
     *("no-op", "reused", "partial success", "runtime error"),
 )
 _RELATION_CONFIGS = ("database", "schema", "alias")
-_UNCOMPARED_CONFIGS = frozenset({*_RELATION_CONFIGS, "tags", "group"})
-_TEST_CONFIGS = (
-    *("severity", "where", "limit", "fail_calc", "warn_if", "error_if"),
-    *("store_failures", "store_failures_as", "sql_header"),
-)
+_UNCOMPARED_CONFIGS = frozenset(keys_with(NOT_IN_STATE))
+_TEST_CONFIGS = DEFAULTS["data_tests"].keys() - DEFAULTS["models"].keys()
 
 # What `state:modified` compares besides the aspects that have a name of their own.
 _FIELDS = {
@@ -129,7 +127,7 @@ class Comparison:
         # dbt records some configs as written in a form of its own. One that has the same value is no change.
         written = dict(old.get("unrendered_config") or {})
         for key in written.keys() | node.unrendered_config.keys():
-            name = key.replace("_", "-") if key in ("pre_hook", "post_hook") else key
+            name = HOOK_SPELLINGS.get(key, key)
             if name in node.config and not _differs(_config(node.config, name), _config(old["config"], name)):
                 written[key] = node.unrendered_config.get(key)
         return old | {"unrendered_config": written}

@@ -14,10 +14,11 @@ from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.graph.manifest import Declaration, RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.parse.cache import Shelf
-from sqlmill.parse.configs import DEFAULTS, ConfigError, ConfigTree, is_stray, merge, own_settings, slips
+from sqlmill.parse.configs import ConfigError, ConfigTree, is_stray, merge, own_settings, slips
 from sqlmill.parse.naming import Naming, as_in_own_file
 from sqlmill.parse.properties import Entry
 from sqlmill.parse.renders import Renders
+from sqlmill.project.config_keys import DEFAULTS
 from sqlmill.workspace.workspace import Workspace
 
 

@@ -1,4 +1,4 @@
-"""A node's config: its defaults, the layers that override them, and their checks."""
+"""A node's config: the layers that override its defaults, and their checks."""
 
 from __future__ import annotations
 
@@ -10,118 +10,15 @@ from typing import Any
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, closest, suggest
 from sqlmill.graph.nodes import Json
+from sqlmill.project.config_keys import BUILT, HOOK_SPELLINGS, KEYS, KNOWN_CONFIGS, OF_ENGINES, SHAPES, Merge, keys_with
 from sqlmill.project.project import CONFIG_TREES, Project
-from sqlmill.project.shapes import SHAPES, Shape, problems
+from sqlmill.project.shapes import Shape, problems
 from sqlmill.workspace.macros import MacroLibrary
 
-_COMMON: Json = {
-    "enabled": True,
-    "alias": None,
-    "schema": None,
-    "database": None,
-    "tags": [],
-    "meta": {},
-    "group": None,
-    "static_analysis": None,
-}
-_BUILT: Json = {
-    **_COMMON,
-    "materialized": "view",
-    "incremental_strategy": None,
-    "batch_size": None,
-    "lookback": 1,
-    "begin": None,
-    "persist_docs": {},
-    "post-hook": [],
-    "pre-hook": [],
-    "quoting": {},
-    "column_types": {},
-    "full_refresh": None,
-    "unique_key": None,
-    "on_schema_change": "ignore",
-    "on_configuration_change": "apply",
-    "grants": {},
-    "packages": [],
-    "docs": {"show": True, "node_color": None},
-    "event_time": None,
-    "concurrent_batches": None,
-    "contract": {"enforced": False, "alias_types": True},
-}
-# Values here are shared between nodes, so a merge replaces them and never changes them.
-DEFAULTS: dict[str, Json] = {
-    "models": {
-        **_BUILT,
-        "access": "protected",
-        "freshness": None,
-        "on_error": None,
-        "latest_version_pointer": {"enabled": None, "alias": None},
-    },
-    "seeds": {**_BUILT, "materialized": "seed", "delimiter": ",", "quote_columns": None},
-    "snapshots": {
-        **_BUILT,
-        **dict.fromkeys(("strategy", "target_schema", "target_database", "updated_at", "check_cols")),
-        "materialized": "snapshot",
-        "dbt_valid_to_current": None,
-        "snapshot_meta_column_names": dict.fromkeys(
-            ("dbt_valid_to", "dbt_valid_from", "dbt_scd_id", "dbt_updated_at", "dbt_is_deleted")
-        ),
-    },
-    "analyses": _BUILT,
-    "operations": _BUILT,
-    "functions": {
-        **_BUILT,
-        "materialized": "function",
-        "type": "scalar",
-        "volatility": None,
-        "runtime_version": None,
-        "entry_point": None,
-    },
-    "data_tests": {
-        **_COMMON,
-        "schema": "dbt_test__audit",
-        "materialized": "test",
-        "severity": "ERROR",
-        **dict.fromkeys(("store_failures", "store_failures_as", "sql_header", "where", "limit")),
-        "fail_calc": "count(*)",
-        "warn_if": "!= 0",
-        "error_if": "!= 0",
-    },
-    "sources": {
-        **dict.fromkeys(("event_time", "freshness", "loaded_at_field", "loaded_at_query", "static_analysis")),
-        "enabled": True,
-        "meta": {},
-        "tags": [],
-    },
-    "unit_tests": {"tags": [], "meta": {}, "enabled": True, "static_analysis": None},
-    "exposures": {"enabled": True, "tags": [], "meta": {}},
-}
-_WITHOUT_DEFAULTS = {
-    "models": ("incremental_predicates", "predicates", "merge_update_columns", "merge_exclude_columns", "indexes"),
-    "seeds": ("encoding", "indexes"),
-    "snapshots": ("hard_deletes", "invalidate_hard_deletes", "indexes"),
-}
-# A portable project sets these beside the rest.
-_OF_OTHER_ENGINES = (
-    *("partition_by", "partitioned_by", "partitions", "cluster_by", "clustered_by", "sort", "sort_type", "dist"),
-    *("file_format", "location_root", "labels", "transient", "query_tag", "copy_grants", "secure", "bind"),
-    *("unlogged", "options", "format", "location", "properties", "tblproperties", "databricks_tags"),
-)
-KNOWN_KEYS = frozenset({"pre_hook", "post_hook", "description", "vars"}).union(
-    *DEFAULTS.values(), *_WITHOUT_DEFAULTS.values(), _OF_OTHER_ENGINES
-)
-_CHOICES = {
-    "on_schema_change": ("ignore", "fail", "append_new_columns", "sync_all_columns"),
-    "on_configuration_change": ("apply", "continue", "fail"),
-    "on_error": ("skip_children", "continue"),
-    "hard_deletes": ("ignore", "invalidate", "new_record"),
-    "access": ("private", "protected", "public"),
-    "store_failures_as": ("table", "view", "ephemeral"),
-    "severity": ("error", "warn"),
-    "volatility": ("deterministic", "stable", "non-deterministic"),
-}
 _OTHER_MATERIALIZATIONS = (None, "ephemeral", "seed", "snapshot", "test", "function", "materialized_view")
-_MERGED_BY_KEY = frozenset({"meta", "column_types", "quoting", "docs", "contract", "snapshot_meta_column_names"})
-_HOOKS = {"pre_hook": "pre-hook", "post_hook": "post-hook", "pre-hook": "pre-hook", "post-hook": "post-hook"}
+_OF_OTHER_ENGINES = keys_with(OF_ENGINES)
+_MERGES = {name: key.merge for name, key in KEYS.items()} | dict.fromkeys(HOOK_SPELLINGS, Merge.HOOKS)
+_CHOICES = {name: key.shape.choices for name, key in KEYS.items() if key.shape.choices}
 
 
 class ConfigError(ProjectError):
@@ -135,7 +32,7 @@ class ConfigError(ProjectError):
 @cache
 def _keys_of(section: str) -> frozenset[str]:
     """The configs that mean something to one kind of node. Any other, such as `owner`, is the user's own."""
-    return frozenset(_BUILT).union(DEFAULTS.get(section, ()), _WITHOUT_DEFAULTS.get(section, ()))
+    return frozenset(name for name, key in KEYS.items() if section in key.kinds or set(BUILT) <= set(key.kinds))
 
 
 @cache
@@ -164,17 +61,18 @@ def merge(config: Json, layer: Json, section: str) -> None:
         if len(keys) == 1 or "must be" in message:  # an unknown inner key is only a slip
             raise ConfigError(message, keys[0])
     for key, value in layer.items():
-        if key in _HOOKS:
+        rule = _MERGES.get(key)
+        if rule is Merge.HOOKS:
             hooks = [as_hook(hook, key) for hook in _listed(value) if hook is not None]
-            config[_HOOKS[key]] = [*config.get(_HOOKS[key], ()), *hooks]
-        elif key in ("tags", "packages"):
+            config[HOOK_SPELLINGS[key]] = [*config.get(HOOK_SPELLINGS[key], ()), *hooks]
+        elif rule is Merge.APPEND:
             config[key] = [*config.get(key, ()), *_listed(value)]
-        elif (key in _MERGED_BY_KEY or key == "grants") and key in _keys_of(section):
-            before = config.get(key) or {}
-            config[key] = _with_grants(before, value or {}) if key == "grants" else {**before, **(value or {})}
-        else:
-            if value is not None or key not in ("enabled", "severity", "materialized"):
-                config[key] = value
+        elif rule is Merge.GRANTS:
+            config[key] = _with_grants(config.get(key) or {}, value or {})
+        elif rule is Merge.BY_KEY and key in _keys_of(section):
+            config[key] = {**(config.get(key) or {}), **(value or {})}
+        elif value is not None or rule is not Merge.UNLESS_NULL:
+            config[key] = value
 
 
 def _with_grants(before: Json, layer: Json) -> Json:
@@ -210,8 +108,8 @@ def slips(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> It
             is_custom = macros.materialization(str(value), is_engines_own=False, packages_override=True)
             if not is_custom and (hint := suggest(str(value), (*engine.capabilities.materializations, "ephemeral"))):
                 yield ConfigError(f"There is no materialization '{value}'.{hint}", key)
-        elif key not in KNOWN_KEYS:
-            known = KNOWN_KEYS.union(engine.capabilities.configs, engine.config_aliases)
+        elif key not in KNOWN_CONFIGS:
+            known = KNOWN_CONFIGS.union(engine.capabilities.configs, engine.config_aliases)
             if key not in known and (meant := near_miss(str(key).lstrip("+"), known)) and not macros.reads_config(key):
                 is_idle = meant in _OF_OTHER_ENGINES and meant not in engine.capabilities.configs
                 yield ConfigError(f"Unknown config '{key}'. Did you mean '{meant}'?", key, is_harmless=is_idle)
@@ -225,13 +123,13 @@ def own_settings(level: Json) -> Json:
     return {
         str(key).lstrip("+ "): value
         for key, value in level.items()
-        if str(key).startswith("+") or not (isinstance(value, dict) or (value is None and key not in KNOWN_KEYS))
+        if str(key).startswith("+") or not (isinstance(value, dict) or (value is None and key not in KNOWN_CONFIGS))
     }
 
 
 def is_stray(key: Any, value: Any, path: tuple[str, ...], packages: Collection[str]) -> bool:
     """Whether a folder or package was given a bare value, as `+materialized:table` without its space gives."""
-    if str(key).startswith("+") or key in KNOWN_KEYS or isinstance(value, dict | None):
+    if str(key).startswith("+") or key in KNOWN_CONFIGS or isinstance(value, dict | None):
         return False
     return str(value).startswith("+") or (len(path) == 1 and key in packages)
 

@@ -17,12 +17,10 @@ from sqlmill.jinja.environment import has_jinja
 from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.properties import Entry, Keys
+from sqlmill.project.config_keys import DEFAULTS
 from sqlmill.workspace.macros import UserMacro
 
-CONFIG_KEYS = frozenset(
-    {"severity", "tags", "enabled", "where", "limit", "warn_if", "error_if", "fail_calc", "store_failures"}
-    | {"store_failures_as", "meta", "database", "schema", "alias", "sql_header"}
-)
+CONFIG_KEYS = frozenset(DEFAULTS["data_tests"]) - {"group", "static_analysis", "materialized"}
 _BUILT_IN = {
     "unique": frozenset[str](),
     "not_null": frozenset[str](),

@@ -12,7 +12,7 @@ from sqlmill.graph.nodes import Json
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.parse.configs import near_miss
 from sqlmill.parse.discovery import File
-from sqlmill.project.project import HOOK_KEYS
+from sqlmill.project.config_keys import HOOK_SPELLINGS, SHAPES
 from sqlmill.project.shapes import problems
 from sqlmill.workspace.workspace import Workspace
 
@@ -60,7 +60,7 @@ _OF_ENTRIES = _keys("columns tables config meta schema database freshness loaded
 _PLAIN = _keys("name description", _TESTED)  # all that most entries hold
 _CONFIGS = _keys("materialized unique_key incremental_strategy enabled column_types strategy contract grants")
 # These hold Jinja that needs more than settings, so they are rendered where they are used.
-_RENDERED_LATER = HOOK_KEYS | _keys(
+_RENDERED_LATER = frozenset(HOOK_SPELLINGS) | _keys(
     "description tests data_tests columns tables versions loaded_at_query relation sql_header",
     "constraints metrics semantic_model derived_semantics",
 )
@@ -127,7 +127,7 @@ class Entry:
         if kind is not None and not KEYS[kind].issuperset(raw):
             self._check_keys(kind)
         if kind and not (_PLAIN.issuperset(raw) and type(raw.get("description", "")) is str):
-            for message, inner in problems({key: self.data[key] for key in self.data.keys() & KEYS[kind]}):
+            for message, inner in problems({key: self.data[key] for key in self.data.keys() & KEYS[kind]}, SHAPES):
                 raise self.error(message, *inner)
 
     def _rendered(self, value: Any, keys: Keys) -> Any:

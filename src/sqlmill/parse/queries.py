@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sqlmill.graph.nodes import Code
-from sqlmill.parse.configs import DEFAULTS
+from sqlmill.project.config_keys import DEFAULTS
 from sqlmill.workspace.workspace import Workspace
 
 

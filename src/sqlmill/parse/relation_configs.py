@@ -20,13 +20,10 @@ from sqlmill.graph.manifest import RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Source
 from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.cache import Shelf
+from sqlmill.project.config_keys import PLACE, keys_with
 
 B = TypeVar("B", bound=Built)
-# These decide whether and where the node is built. They stay as dbt has them, or the table would move.
-_SETTLED = frozenset(
-    {"database", "schema", "alias", "target_database", "target_schema", "quoting", "latest_version_pointer"}
-    | {"enabled", "materialized", "store_failures", "store_failures_as", "contract", "access", "group"}
-)
+_SETTLED = keys_with(PLACE)  # they stay as dbt has them, or the table would move
 
 
 def name_relations(builder: Builder) -> None:

@@ -86,7 +86,7 @@ def load_target(options: Options, project: Project, render: Render) -> Target:
 
     if not isinstance(profiles, dict):
         raise error("The file must map each profile's name to its target and outputs.", [])
-    for message, place in problems({"profile": project.raw.get("profile")}):
+    for message, place in problems({"profile": project.raw.get("profile")}, {"profile": WORD}):
         raise project.error(message, place)
     name = options.profile or render(project.raw.get("profile") or "")
     if not name:

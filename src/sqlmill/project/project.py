@@ -10,13 +10,13 @@ from typing import Any
 
 from sqlmill.errors import ProjectError, SqlmillError, closest
 from sqlmill.files import KeyPath, load_yaml, read_text, yaml_line
-from sqlmill.project.shapes import ANY, MAPPING, SHAPES, SWITCH, WORD, WORD_LIST, WORDS, Shape, problems
+from sqlmill.project.config_keys import HOOK_SPELLINGS, SHAPES
+from sqlmill.project.shapes import ANY, MAPPING, SWITCH, WORD, WORD_LIST, WORDS, Shape, problems
 
 Json = dict[str, Any]
 Render = Callable[[str], Any]
 
 PROJECT_FILE = "dbt_project.yml"
-HOOK_KEYS = frozenset({"pre-hook", "post-hook", "pre_hook", "post_hook"})
 DEFAULT_PATHS = {
     "model-paths": ["models"],
     "seed-paths": ["seeds"],
@@ -198,4 +198,4 @@ def _is_rendered_later(key: Any, above: tuple[str | int, ...]) -> bool:
     if not above:
         return key in RENDERED_LATER
     name = str(key).lstrip("+ ")
-    return name in HOOK_KEYS or name == "vars"
+    return name in HOOK_SPELLINGS or name == "vars"

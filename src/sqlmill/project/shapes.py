@@ -1,4 +1,4 @@
-"""What the value of each of dbt's YAML keys must look like. A key means the same wherever it stands."""
+"""What a value in dbt's YAML must look like. The shapes of configs are in config_keys.py."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ class Shape(NamedTuple):
     wanted: str
     fits: Callable[[Any], bool]
     members: Mapping[str, Shape] | None = None  # of a mapping that takes no other keys
+    choices: tuple[str, ...] = ()  # of a config
 
 
-def _is_text(value: Any) -> bool:
+def _is_text(value: object) -> bool:
     return not isinstance(value, list | dict | bool)
 
 
-def _is_name(value: Any) -> bool:
+def _is_name(value: object) -> bool:
     """A word processor's quotes are not YAML's, and would become part of the name."""
     return _is_text(value) and not (isinstance(value, str) and value.startswith(("‘", "’", "“", "”")))
 
@@ -29,7 +30,7 @@ def _all(fits: Callable[[Any], bool]) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, list) and all(map(fits, value))
 
 
-def _is_word(value: Any) -> bool:
+def _is_word(value: object) -> bool:
     return isinstance(value, str) and _is_name(value)
 
 
@@ -47,44 +48,43 @@ SWITCH = Shape("true or false (for a var, add `| as_bool`)", lambda value: isins
 COUNT = Shape("a whole number", lambda value: str(value).isdecimal())
 MAPPING = mapping()
 MAPPINGS = Shape("a list of mappings", _all(lambda value: isinstance(value, dict)))
-_THRESHOLD = mapping(count=COUNT, period=WORD)
+KEY = Shape(WORDS.wanted, lambda value: value is False or WORDS.fits(value))
+TYPES = Shape(
+    "a mapping of names to types", lambda v: isinstance(v, dict) and all(_is_word(kind or "") for kind in v.values())
+)
+
+
+def unchecked(wanted: str) -> Shape:
+    return Shape(wanted, ANY.fits)
+
+
+def one_of(*choices: str) -> Shape:
+    return Shape("text", ANY.fits, choices=choices)
 
 
 def _each(shape: Shape, names: str) -> dict[str, Shape]:
     return dict.fromkeys(names.split(), shape)
 
 
-SHAPES: dict[str, Shape] = {
-    **_each(PROSE, "description label loader"),
-    **_each(NAME, "schema database identifier model"),
-    **_each(WORD, "alias materialized incremental_strategy group strategy updated_at target_schema target_database"),
-    **_each(WORD, "data_type loaded_at_field relation defined_in maturity where delimiter encoding severity"),
-    **_each(WORD, "profile target-path log-path packages-install-path"),
-    **_each(WORDS, "tags check_cols merge_update_columns merge_exclude_columns"),
-    "unique_key": Shape(WORDS.wanted, lambda value: value is False or WORDS.fits(value)),
-    **_each(WORD_LIST, "depends_on"),
-    **_each(SWITCH, "enabled full_refresh store_failures quote_columns invalidate_hard_deletes quote restrict-access"),
-    "limit": COUNT,
-    **_each(MAPPING, "meta grants owner config"),
-    **_each(MAPPINGS, "arguments given indexes dispatch"),
-    "column_types": Shape(
-        "a mapping of names to types",
-        lambda v: isinstance(v, dict) and all(_is_word(kind or "") for kind in v.values()),
-    ),
-    "contract": mapping(enforced=SWITCH, alias_types=SWITCH, checksum=ANY),
-    "persist_docs": mapping(relation=ANY, columns=ANY),
-    "docs": mapping(show=SWITCH, node_color=NAME),
-    "quoting": mapping(
-        **_each(SWITCH, "database schema identifier column project dataset catalog snowflake_ignore_case")
-    ),
-    "freshness": mapping(warn_after=_THRESHOLD, error_after=_THRESHOLD, filter=PROSE, build_after=MAPPING),
-    "snapshot_meta_column_names": mapping(
-        **_each(WORD, "dbt_valid_to dbt_valid_from dbt_scd_id dbt_updated_at dbt_is_deleted")
-    ),
+_THRESHOLD = mapping(count=COUNT, period=WORD)
+CONTRACT = mapping(enforced=SWITCH, alias_types=SWITCH, checksum=ANY)
+PERSIST_DOCS = mapping(relation=ANY, columns=ANY)
+DOCS = mapping(show=SWITCH, node_color=NAME)
+QUOTING = mapping(**_each(SWITCH, "database schema identifier column project dataset catalog snowflake_ignore_case"))
+FRESHNESS = mapping(warn_after=_THRESHOLD, error_after=_THRESHOLD, filter=PROSE, build_after=MAPPING)
+META_COLUMNS = mapping(**_each(WORD, "dbt_valid_to dbt_valid_from dbt_scd_id dbt_updated_at dbt_is_deleted"))
+PROPERTIES: dict[str, Shape] = {
+    **_each(PROSE, "label loader"),
+    **_each(NAME, "identifier model"),
+    **_each(WORD, "data_type relation defined_in maturity profile target-path log-path packages-install-path"),
+    "depends_on": WORD_LIST,
+    **_each(SWITCH, "quote restrict-access"),
+    **_each(MAPPING, "owner config"),
+    **_each(MAPPINGS, "arguments given dispatch"),
 }
 
 
-def problems(settings: Mapping[Any, Any], shapes: Mapping[str, Shape] = SHAPES) -> Iterator[Problem]:
+def problems(settings: Mapping[Any, object], shapes: Mapping[str, Shape]) -> Iterator[Problem]:
     """A null is no problem: it is the same as leaving the key out."""
     for key, value in settings.items():
         if value is None or (shape := shapes.get(key)) is None:

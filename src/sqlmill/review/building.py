@@ -20,9 +20,10 @@ from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.graph.results import Result
 from sqlmill.parse.relation_configs import follow_relations
+from sqlmill.project.config_keys import HOOKS
 from sqlmill.review.clock import Clock, pinned_modules
 from sqlmill.review.guard import GuardedDatabase, NotRun, StatementLog
-from sqlmill.review.hooks import HOOKS, run_on_own_rows
+from sqlmill.review.hooks import run_on_own_rows
 from sqlmill.review.python_models import refuse_if_it_writes
 from sqlmill.review.sides import has_rows, keeps_rows
 from sqlmill.run.attempt import attempt

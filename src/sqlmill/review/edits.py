@@ -26,33 +26,19 @@ from sqlmill.graph.nodes import (
     Source,
     UnitTest,
 )
+from sqlmill.project import config_keys
+from sqlmill.project.config_keys import HOOKS, keys_with
 from sqlmill.review.clock import clock_calls
 from sqlmill.review.conditions import LATER_RUNS, OTHER_TARGETS
 from sqlmill.review.data_files import DataFiles
-from sqlmill.review.hooks import HOOKS, hook_text
+from sqlmill.review.hooks import hook_text
 from sqlmill.review.overrides import overrides, own_materialization, serves
 from sqlmill.review.rendering import Rendered, Renderer
 from sqlmill.review.sides import DATA_TYPES, REBUILT, TEST_TYPES, Sides, has_rows, keeps_rows
 from sqlmill.sql.analysis import fingerprint
 from sqlmill.workspace.workspace import Workspace
 
-# Configs by what they can change. Any other may change a node's rows.
-_DESCRIPTIVE = frozenset(
-    {INPUTS_KEY, "enabled", "tags", "meta", "docs", "group", "access", "persist_docs", "description", "freshness"}
-    | {"static_analysis", "on_error", "loaded_at_field", "loaded_at_query", "alias", "schema", "database"}
-    | {"target_schema", "target_database"}
-)
-_PHYSICAL = frozenset(
-    {"grants", "indexes", "unlogged", "quoting", "on_configuration_change", "concurrent_batches", "full_refresh"}
-    | {"latest_version_pointer", "cluster_by", "sort", "dist", "transient", "labels", "location", "format"}
-)
-# These decide what becomes of rows that arrive, change or go later, so today's rows need not show their effect.
-_OF_LATER_ROWS = frozenset(
-    {"unique_key", "incremental_strategy", "incremental_predicates", "predicates", "lookback", "batch_size"}
-    | {"merge_update_columns", "merge_exclude_columns", "event_time", "partition_by", "partitions", "full_refresh"}
-    | {"strategy", "updated_at", "check_cols", "hard_deletes", "invalidate_hard_deletes"}
-)
-_OF_LATER_RUNS = frozenset({"unique_key", "incremental_strategy", "on_schema_change"})
+_DESCRIPTIVE = frozenset({INPUTS_KEY, *keys_with(config_keys.NO_DATA)})
 _READS_PROPERTIES = re.compile(r"\bmeta|\bmodel\W+(get\W+)?columns\b|\bgraph\b")
 _PLAIN_MATERIALIZATIONS = frozenset({*REBUILT, "ephemeral", "incremental"})
 
@@ -188,15 +174,15 @@ class Edits:
             elif key == "materialized" and kinds <= _PLAIN_MATERIALIZATIONS:
                 edit.changes_later_runs |= "incremental" in kinds
                 edit.is_opaque |= has_rows(new) and not has_rows(old)
-            elif key in _OF_LATER_RUNS and kinds <= _PLAIN_MATERIALIZATIONS:
+            elif key in keys_with(config_keys.LATER_RUNS) and kinds <= _PLAIN_MATERIALIZATIONS:
                 edit.changes_later_runs |= "incremental" in kinds
-            elif key not in _PHYSICAL:
+            elif key not in keys_with(config_keys.STORAGE):
                 edit.is_opaque = True
             if key == "event_time":  # it chooses the rows of each batch of the models that read this one
                 readers = [self.sides.new[child] for child in self.sides.children[new.unique_id]]
                 is_felt = any(each.config.get("incremental_strategy") == "microbatch" for each in (new, *readers))
             else:
-                is_felt = is_continued and (key in _OF_LATER_ROWS or key == "materialized")
+                is_felt = is_continued and (key in keys_with(config_keys.LATER_ROWS) or key == "materialized")
             if is_felt:
                 edit.changes_later_runs = True
                 edit.for_later_rows.append(f"config {key}")

@@ -7,11 +7,11 @@ import re
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Node
+from sqlmill.project.config_keys import HOOKS
 from sqlmill.review.guard import StatementLog
 from sqlmill.sql.statements import read_statements
 from sqlmill.sql.unrendered import CHANGES_ROWS
 
-HOOKS = ("pre-hook", "post-hook")
 _CALLS_PROCEDURE = re.compile(r"^\s*(call|do|exec|execute)\b", re.I | re.M)
 _DESCRIBES_OR_LINKS = re.compile(r"\b(comment\s+on|references)\b", re.I)
 

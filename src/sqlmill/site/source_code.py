@@ -4,18 +4,10 @@ from __future__ import annotations
 
 import re
 
+from sqlmill.project.config_keys import LISTED, PUBLIC, keys_with
+
 HIDDEN = "…"
-# What a node's page lists.
-SETTINGS = (
-    *("incremental_strategy", "unique_key", "strategy", "updated_at", "check_cols", "event_time", "partition_by"),
-    *("cluster_by", "where"),
-)
-_SHOWN = frozenset(
-    {*SETTINGS, "materialized", "enabled", "database", "schema", "alias", "tags", "meta", "docs", "group", "access"}
-    | {"contract", "persist_docs", "on_schema_change", "full_refresh", "indexes", "batch_size", "begin", "lookback"}
-    | {"hard_deletes", "invalidate_hard_deletes", "target_schema", "target_database", "severity", "warn_if"}
-    | {"error_if", "limit", "store_failures", "store_failures_as"}
-)
+SETTINGS, _SHOWN = keys_with(LISTED), keys_with(PUBLIC)
 _CALL = re.compile(r"(?:\{[{%][^{}]*?\b|\bdbt\.)config(?:\.set)?\s*\(")
 _TOKEN = re.compile(
     r"""'''.*?''' | \"\"\".*?\"\"\" | '(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" | \#[^\n]* | [][(){},]""",
