@@ -77,7 +77,7 @@ def analyze_project(
         try:
             sql = compiler.render(scope, node)
         except SqlmillError as error:
-            if node.config.get("incremental_strategy") == "microbatch":
+            if node.is_microbatch:
                 uncertainty.provisional = "needs a batch"
             uncertainty.unknown = uncertainty.unknown or uncertainty.provisional
             if not uncertainty.unknown:

@@ -134,7 +134,7 @@ class Inputs:
         """The words of every hook that makes or alters a table, which may be a source."""
         hooks = set()
         for node in self._context.manifest.nodes.values():
-            own = [hook["sql"] for key in ("pre-hook", "post-hook") for hook in node.config.get(key) or ()]
+            own = [hook["sql"] for hook in node.hooks]
             hooks |= {(sql, node.package_name) for sql in ([node.raw_code] if isinstance(node, Hook) else own)}
         return {word for hook in hooks for word in re.findall(r"\w+", self._hook_text(*hook).lower())}
 

@@ -176,7 +176,7 @@ class JsonLog:
 
         current = self._statuses.get(node.unique_id) or _NodeStatus("None")
         return {
-            "materialized": node.config.get("materialized") or "",
+            "materialized": node.materialized,
             "meta": node.config.get("meta") or {},
             "node_checksum": node.checksum.get("checksum", "") if isinstance(node, Built) else "",
             "node_finished_at": moment(current.finished_at),

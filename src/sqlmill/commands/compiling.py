@@ -32,7 +32,7 @@ def compile(options: Options | None = None, *, inline: str | None = None, listen
             execution = Execution(session.context, selected)
             results, interrupted = execution.compile(), execution.was_interrupted
         # As in dbt, an ephemeral model has no result of its own.
-        kept = [result for result in results if result.error or result.node.config.get("materialized") != "ephemeral"]
+        kept = [result for result in results if result.error or not result.node.is_ephemeral]
         outcome = session.conclude(kept, interrupted)
         for result in results:
             if result.error:

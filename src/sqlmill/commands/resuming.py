@@ -36,7 +36,7 @@ def _tests_of(session: Session, built: Collection[str], tests: Collection[str]) 
     nodes, children = session.manifest.nodes, session.manifest.children()
 
     def readers(unique_id: str) -> list[str]:
-        is_read_through = unique_id in built or nodes[unique_id].config.get("materialized") == "ephemeral"
+        is_read_through = unique_id in built or nodes[unique_id].is_ephemeral
         return children[unique_id] if is_read_through else []
 
     return set(reachable(built, readers)) & set(tests)
@@ -47,7 +47,7 @@ def without_appending_twice(runner: Runner, last: LastRun) -> Callable[[Node], R
     context, stored = runner.context, last.stored
     if context.options.full_refresh:  # a model that is made afresh holds its rows once
         nodes = context.manifest.nodes
-        stored = {key: stored[key] for key in stored.keys() & nodes if nodes[key].config.get("full_refresh") is False}
+        stored = {key: stored[key] for key in stored.keys() & nodes if nodes[key].refuses_full_refresh}
     for key in stored.keys() & context.selected if is_test_first(context) else ():
         raise _would_append_twice(context.manifest.nodes[key], stored[key])
 

@@ -209,11 +209,7 @@ class Session:
         if any(node.name == value for same in self.manifest.disabled.values() for node in same):
             return
         nodes = map(self.manifest.nodes.__getitem__, selected)
-        at_risk = [
-            n
-            for n in nodes
-            if n.config.get("materialized") == "incremental" and n.config.get("full_refresh") is not False
-        ]
+        at_risk = [n for n in nodes if n.materialized == "incremental" and not n.refuses_full_refresh]
         if method == "tag":
             known = [tag for node in at_risk for tag in node.all_tags]
         else:

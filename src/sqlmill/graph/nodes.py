@@ -81,6 +81,34 @@ class Node(Resource, kw_only=True):
     def all_tags(self) -> list[str]:
         return list(self.config.get("tags") or [])
 
+    @property
+    def materialized(self) -> str:
+        """Empty for a node that builds nothing."""
+        return str(self.config.get("materialized", ""))
+
+    @property
+    def is_ephemeral(self) -> bool:
+        return self.config.get("materialized") == "ephemeral"
+
+    @property
+    def keeps_history(self) -> bool:
+        return self.materialized in ("incremental", "snapshot")
+
+    @property
+    def is_microbatch(self) -> bool:
+        return self.materialized == "incremental" and self.config["incremental_strategy"] == "microbatch"
+
+    @property
+    def refuses_full_refresh(self) -> bool:
+        return self.config.get("full_refresh") is False
+
+    @property
+    def hooks(self) -> list[Json]:
+        return [*self.config.get("pre-hook", ()), *self.config.get("post-hook", ())]
+
+    def meta_setting(self, name: str) -> object:
+        return (self.config.get("meta") or {}).get(name)
+
 
 class Source(Node, kw_only=True):
     resource_type: str = "source"
@@ -143,14 +171,6 @@ class Built(Node, kw_only=True):
     @property
     def identifier(self) -> str:
         return self.alias
-
-    @property
-    def materialized(self) -> str:
-        return str(self.config["materialized"])
-
-    @property
-    def is_ephemeral(self) -> bool:
-        return bool(self.config["materialized"] == "ephemeral")
 
     @property
     def all_tags(self) -> list[str]:

@@ -164,7 +164,7 @@ class Builder:
         moment = self._context.engine.dialect.snapshot_string_as_time(f"{now:%Y-%m-%d %H:%M:%S.%f}"[:-3])
         modules = pinned_modules(self._context.workspace.invocation.started_at)
         overrides = Overrides({"modules": modules}, macros={"snapshot_get_time": moment})
-        if node.materialized == "incremental" and node.config["incremental_strategy"] == "microbatch":
+        if node.is_microbatch:
             start, grain = as_utc(node.config["begin"]), node.config["batch_size"]
             is_first = node.unique_id not in self._starts or bool(node.config["full_refresh"])
             if not is_first:

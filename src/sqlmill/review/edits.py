@@ -165,7 +165,7 @@ class Edits:
         return filecmp.cmp(was, now, shallow=False) or _lines(was) == _lines(now)
 
     def _compare_configs(self, old: Node, new: Node, edit: Edit) -> None:
-        kinds = {old.config.get("materialized"), new.config.get("materialized")}
+        kinds = {old.materialized, new.materialized}
         is_continued = keeps_rows(old)
         for key in _differing(self._effective(old), self._effective(new)):
             edit.reasons.append(f"config {key}")
@@ -180,7 +180,7 @@ class Edits:
                 edit.is_opaque = True
             if key == "event_time":  # it chooses the rows of each batch of the models that read this one
                 readers = [self.sides.new[child] for child in self.sides.children[new.unique_id]]
-                is_felt = any(each.config.get("incremental_strategy") == "microbatch" for each in (new, *readers))
+                is_felt = any(each.is_microbatch for each in (new, *readers))
             else:
                 is_felt = is_continued and (key in keys_with(config_keys.LATER_ROWS) or key == "materialized")
             if is_felt:
@@ -215,7 +215,7 @@ class Edits:
         causes += [f"macro {name}" for name in self._changed_overrides if serves(name, new)]
         edit.reasons += causes
         edit.is_opaque |= bool(causes)
-        if new.materialized in ("incremental", "snapshot"):
+        if new.keeps_history:
             edit.for_later_rows += causes
 
     def _means_otherwise(self, was: str, now: str, package: str) -> bool:

@@ -7,7 +7,6 @@ import re
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Node
-from sqlmill.project.config_keys import HOOKS
 from sqlmill.review.guard import StatementLog
 from sqlmill.sql.statements import read_statements
 from sqlmill.sql.unrendered import CHANGES_ROWS
@@ -17,7 +16,7 @@ _DESCRIBES_OR_LINKS = re.compile(r"\b(comment\s+on|references)\b", re.I)
 
 
 def hook_text(node: Node) -> str:
-    return "\n;".join(hook["sql"] for key in HOOKS for hook in node.config.get(key) or ())
+    return "\n;".join(hook["sql"] for hook in node.hooks)
 
 
 def run_on_own_rows(scope: Scope, log: StatementLog, sql: str, table: Relation) -> None:

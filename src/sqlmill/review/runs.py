@@ -38,7 +38,7 @@ class Runs:
         keeping = {key for key in self._all if keeps_rows(sides.new.get(key)) or keeps_rows(sides.old.get(key))}
         self.stored = {key: table for key in keeping if (table := sides.stored(key))}
         snapshots = {key for key in keeping if sides.node(key).resource_type == "snapshot"}
-        never_refreshed = {key for key in keeping if sides.node(key).config.get("full_refresh") is False}
+        never_refreshed = {key for key in keeping if sides.node(key).refuses_full_refresh}
         self._histories = self.stored.keys() & (snapshots | never_refreshed)
         # With --against, the base's snapshot is the stored one, so no run from nothing can be compared with it.
         self._versioned = snapshots & plan.compared if sides.production is None else set()

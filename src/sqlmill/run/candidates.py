@@ -81,7 +81,7 @@ class Candidate:
                 if connection.capabilities.has_transactions:
                     copy_defaults(connection, existing, copy)
                 self._original_checksum = checksum(connection, copy)
-        is_batched = node.config.get("incremental_strategy") == "microbatch"
+        is_batched = node.is_microbatch
         reads_copy = self._changing["pre-hook"] or is_batched or (keeps_rows and any(declared_renames(node).values()))
         if hooks := self._others["pre-hook"]:
             run_hooks = guard_hooks(scope, scope.lookup("run_hooks"), self._target, [])

@@ -40,9 +40,7 @@ class Execution:
         self.context, self.runner, self._last_seconds = context, Runner(context), last_seconds
         nodes = context.manifest.nodes
         # An ephemeral model is compiled by the nodes that read it, and has no result.
-        self.selected = {
-            unique_id for unique_id in selected if nodes[unique_id].config.get("materialized") != "ephemeral"
-        }
+        self.selected = {unique_id for unique_id in selected if not nodes[unique_id].is_ephemeral}
         self._ephemeral = set(selected) - self.selected
         self.was_interrupted = False
         self.owes_hooks = False  # a retry runs them even if they are all that is left

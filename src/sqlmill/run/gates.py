@@ -57,19 +57,15 @@ def _reading_edges(nodes: Mapping[str, Node], edges: Edges, selected: Collection
     for unique_id in reversed(topological(edges)):
         found: dict[str, None] = {}
         for child in edges[unique_id]:
-            found |= dict.fromkeys(direct[child] if _materialized(nodes[child]) == "ephemeral" else [child])
-        if unique_id not in selected and _materialized(nodes[unique_id]) in ("table", "incremental", "snapshot"):
+            found |= dict.fromkeys(direct[child] if nodes[child].is_ephemeral else [child])
+        if unique_id not in selected and nodes[unique_id].materialized in ("table", "incremental", "snapshot"):
             found = {child: None for child in found if nodes[child].resource_type != "test"}
         direct[unique_id] = list(found)
-    return {key: [] if _materialized(nodes[key]) == "ephemeral" else found for key, found in direct.items()}
-
-
-def _materialized(node: Node) -> object:
-    return node.config.get("materialized")
+    return {key: [] if nodes[key].is_ephemeral else found for key, found in direct.items()}
 
 
 def is_exempt(node: Node) -> bool:
-    return (node.config.get("meta") or {}).get("test_first") is False
+    return node.meta_setting("test_first") is False
 
 
 class _Units:
@@ -84,7 +80,7 @@ class _Units:
                 self._parents[child].append(unique_id)
 
     def is_view(self, unique_id: str) -> bool:
-        return unique_id in self._selected and _materialized(self._nodes[unique_id]) == "view"
+        return unique_id in self._selected and self._nodes[unique_id].materialized == "view"
 
     def join(self, reader: str, parent: str) -> None:
         """Make one unit of the two nodes' units, unless something in one needs the other to be published."""

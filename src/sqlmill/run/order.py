@@ -92,6 +92,6 @@ def priorities(
             own += 2 * _LONGER_THAN_ANY_RUN
         lengths[unique_id] = own + max([lengths[child] for child in children[unique_id]], default=0.0)
     for unique_id in selected:
-        if nodes[unique_id].config.get("materialized") == "view":
+        if nodes[unique_id].materialized == "view":
             lengths[unique_id] += _LONGER_THAN_ANY_RUN
     return lengths

@@ -22,10 +22,6 @@ class MissingRows(NamedTuple):
     parent: Node | None = None  # where an earlier run left the rows out
 
 
-def keeps_history(node: Node) -> bool:
-    return node.config.get("materialized") in ("incremental", "snapshot")
-
-
 class PartialBuilds:
     def __init__(self, context: RunContext) -> None:
         self._context = context
@@ -59,7 +55,7 @@ class PartialBuilds:
         else:
             missing = self.missing_from_inputs(node)
             flag = missing.flag if missing else None
-        if flag and keeps_history(node) and not is_new:
+        if flag and node.keeps_history and not is_new:
             return  # it has the rows that it had
         self._built[node.unique_id] = flag
         is_described = (node.config["persist_docs"] or {}).get("relation") and node.description

@@ -75,11 +75,7 @@ class Runner:
     def build(self, node: Built, stopwatch: Stopwatch, for_sql: Overrides = NO_OVERRIDES) -> Result:
         """Compile and materialize. A lock must come first, since is_incremental() and run_query() read the relation."""
         refuse_ignored_schema_changes(node)
-        if (
-            isinstance(node, Model)
-            and node.materialized == "incremental"
-            and node.config["incremental_strategy"] == "microbatch"
-        ):
+        if isinstance(node, Model) and node.is_microbatch:
             from sqlmill.run.microbatch import run_batches
 
             result = run_batches(

@@ -39,7 +39,7 @@ def refuse_to_replace_raw_table(scope: Scope, node: Built, content: str | list[s
     context = scope.run
     target = context.workspace.relation_of(node)
     sources = context.workspace.sources_at(target)
-    if not sources or (node.config.get("meta") or {}).get("replaces_source") is True:
+    if not sources or node.meta_setting("replaces_source") is True:
         return
     if (existing := context.database.find(target)) is None:
         return

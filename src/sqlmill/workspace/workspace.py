@@ -62,7 +62,7 @@ class Workspace(Settings):
     def read_by_history(self) -> set[str]:
         """The ancestors of the incremental models and snapshots."""
         nodes = self.manifest.nodes
-        history = [n for n in nodes.values() if n.config.get("materialized") in ("incremental", "snapshot")]
+        history = [n for n in nodes.values() if n.keeps_history]
         parents = [parent.unique_id for node in history for parent in self.built_parents(node)]
         return set(reachable(parents, lambda key: [parent.unique_id for parent in self.built_parents(nodes[key])]))
 

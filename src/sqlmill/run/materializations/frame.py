@@ -50,7 +50,7 @@ class Frame:
         return frame
 
     def _allow_for_missing_rows(self, can_add: bool, removes: bool) -> None:
-        hooks = [*self.config["pre-hook"], *self.config["post-hook"]]
+        hooks = self.node.hooks
         if (missing := PartialBuilds(self.scope.run).missing_from_inputs(self.node)) is None:
             return
         has_row_hooks = any(changes_rows(self.scope, hook) for hook in hooks)

@@ -16,7 +16,7 @@ from sqlmill.run.materializations.frame import Frame
 
 def declared_renames(node: Node) -> dict[str, str | None]:
     """Each old name, and its new one. None says that the column was removed, not renamed."""
-    given = (node.config.get("meta") or {}).get("renamed_columns") or {}
+    given = node.meta_setting("renamed_columns") or {}
     if not isinstance(given, dict) or not all(new is None or isinstance(new, str) for new in given.values()):
         raise ProjectError("renamed_columns maps old names to new ones, such as {amount: revenue}.")
     return {str(old): new for old, new in given.items()}
