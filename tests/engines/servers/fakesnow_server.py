@@ -9,6 +9,7 @@ import fakesnow.server
 import pyarrow
 import uvicorn
 from fakesnow.cursor import FakeSnowflakeCursor
+from fakesnow.transforms.show import SQL_CREATE_VIEW_SHOW_OBJECTS
 from snowflake.connector.errors import ProgrammingError
 
 STAND_INS = {
@@ -18,12 +19,17 @@ STAND_INS = {
     r"select policy_kind from .*": "select 1 where false",
     r"alter session (un)?set query_tag.*|use warehouse .*": "select 1",
 }
+COMMENTS = "_fs_global._fs_information_schema._fs_tables_ext"
+NAME = "(ext_table_catalog, ext_table_schema, ext_table_name)"
 execute = FakeSnowflakeCursor.execute
 
 
 def execute_with_stand_ins(self, command, *args, **kwargs):
     for pattern, stand_in in STAND_INS.items():
         command = re.sub(pattern, stand_in, command)
+    if made := re.search(r"create or replace [a-z ]*(?:table|view) (\w+)\.(\w+)\.(\w+)", command):
+        # It keeps a comment when its relation is replaced.
+        self._duck_conn.execute(f"delete from {COMMENTS} where {NAME} = (upper(?), upper(?), upper(?))", made.groups())
     try:
         return execute(self, command, *args, **kwargs)
     except duckdb.Error as error:  # as a fault of the server it would be tried again
@@ -49,6 +55,11 @@ def with_master_token(content, respond=fakesnow.server.JSONResponse, **options):
     return respond(content, **options)
 
 
+# Its SHOW OBJECTS gives no comments, though it keeps them.
+comment = f"(select max(comment) from {COMMENTS} where {NAME} = (table_catalog, table_schema, table_name)) as comment"
+fakesnow.server.shared_fs.duck_conn.execute(
+    SQL_CREATE_VIEW_SHOW_OBJECTS.replace("view if not exists", "or replace view").replace("'' as comment", comment)
+)
 fakesnow.server.JSONResponse = with_master_token
 fakesnow.arrow.timestamp_to_sf_struct = timestamps_with_nulls
 fakesnow.server.sessions = Sessions()
