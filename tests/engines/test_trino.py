@@ -146,6 +146,14 @@ def test_credentials_go_only_over_verified_tls(settings, kind):
     )
 
 
+def test_a_run_builds_on_schemas_that_it_listed_side_by_side(project):
+    model = "{{ config(materialized='incremental', schema='%s') }} select 1 as id"
+    project.write({f"models/in_{name}.sql": model % name for name in "abc"})
+    for _ in range(2):
+        project.run("run")
+    assert [project.query(f"select count(*) from analytics_{name}.in_{name}") for name in "abc"] == [[(2,)]] * 3
+
+
 @pytest.mark.parametrize(("schema", "named"), [("filtered", "row filter"), ("masked", "column mask")])
 def test_a_table_whose_rows_or_values_are_hidden_is_never_copied_over_itself(project, schema, named):
     project.write_profile(catalog="guarded", schema=schema)

@@ -64,7 +64,7 @@ class AutocommitConnection(Connection):
         return self._beside(new, suffix).replace(type=old.type)
 
     def _replace_keeping_a_copy(self, old: Relation | None, new: Relation, create: Create) -> None:
-        """For a table that cannot be renamed, or that must be made in the same place."""
+        """Copy, drop and create, for a table that cannot be renamed, or that must be made in the same place."""
         copy = self.backup_relation(old, new, COPIED) if old and old.is_table else None
         if old and copy:
             self.execute(self.ddl.create_table(copy, f"select * from {old.render()}", self.config, temporary=True))
@@ -164,14 +164,15 @@ class AutocommitConnection(Connection):
         return self.staging_relation(relation, suffix).replace(type="table")
 
     def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
-        # Only some changes can be made in place.
-        if self.attempt(self.ddl.retype_column(relation, column, sql_type)):
-            return
         retyped = f"{self.engine.dialect.cast(column.quoted, sql_type)} as {column.quoted}"
-        is_it = column.name.lower().__eq__
-        self.rewrite(
-            relation, [retyped if is_it(each.name.lower()) else each.quoted for each in self.catalog.columns(relation)]
-        )
+        self.alter_or_rewrite(self.ddl.retype_column(relation, column, sql_type), relation, column, retyped)
+
+    def alter_or_rewrite(self, alter: str, relation: Relation, column: Column, expression: str | None) -> None:
+        """Only some changes can be made in place. For others, write the table anew with `expression` for the column."""
+        if not self.attempt(alter):
+            stored, name = self.catalog.columns(relation), column.name.lower()
+            columns = [expression if each.name.lower() == name else each.quoted for each in stored]
+            self.rewrite(relation, list(filter(None, columns)))
 
     def rewrite(self, relation: Relation, columns: Sequence[str], config: Json | None = None) -> None:
         """Replace a table by some expressions of its own rows."""

@@ -15,6 +15,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     changes_rows_atomically: bool = True  # `Writer.together` makes one change of a DELETE and an INSERT
     takes_scripts: bool = True  # the driver can be given several statements at once
     subqueries_keep_order: bool = True
+    lists_in_parallel: bool = False  # listing a schema is slow, and one more connection costs nothing
     renames_with_indexes: bool = False
     has_grants: bool = True
     runs_python: bool = False

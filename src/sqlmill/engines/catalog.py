@@ -63,7 +63,7 @@ def ignoring_absence() -> Iterator[None]:
 
 
 class Catalog(ABC):
-    """It changes nothing that lasts, and caches nothing."""
+    """Answers questions about one database. It changes nothing that lasts, and caches nothing."""
 
     def __init__(self, executor: Executor) -> None:
         self.executor, self.engine, self.driver = executor, executor.engine, executor.driver
@@ -82,13 +82,13 @@ class Catalog(ABC):
         """Every relation of some schemas, with its columns, comments and size."""
 
     def columns(self, relation: Relation) -> list[Column]:
-        """Empty if there is no such relation."""
+        """A relation's columns. Empty if there is no such relation."""
         with ignoring_absence():
             return self.describe(f"select * from {relation.render()}")
         return []
 
     def as_columns(self, rows: Iterable[Sequence[str]]) -> list[Column]:
-        """From rows that start with a name and a type."""
+        """Make columns of rows that start with a name and a type."""
         return [self.engine.column.from_description(row[0], row[1]) for row in rows]
 
     def lowered(self, *names: str | None) -> str:

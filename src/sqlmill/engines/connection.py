@@ -1,4 +1,4 @@
-"""One connection, and the changes to relations that take it more than writing a statement.
+"""One connection, and how it creates, replaces and alters relations.
 
 The defaults suit an engine with transactional DDL. An engine overrides what differs.
 """
@@ -139,10 +139,7 @@ class Connection(Executor, ABC):
         return False
 
     def replace(self, old: Relation | None, new: Relation, create: Create) -> None:
-        """Put `new` in the place of `old`, so that readers see one or the other.
-
-        `create` may read the old one.
-        """
+        """Put `new` in the place of `old`, so that readers see one or the other. `create` may read the old one."""
         if old is None:
             create(new)
             return
@@ -165,10 +162,10 @@ class Connection(Executor, ABC):
         self.execute(self.ddl.add_column(relation, column))
 
     def drop_column(self, relation: Relation, column: Column) -> None:
-        self.execute(f"alter table {relation.render()} drop column {column.quoted}")
+        self.execute(self.ddl.drop_column(relation, column))
 
     def rename_column(self, relation: Relation, column: Column, name: str) -> None:
-        self.execute(f"alter table {relation.render()} rename column {column.quoted} to {relation.quoted(name)}")
+        self.execute(self.ddl.rename_column(relation, column, name))
 
     def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
         self.execute(self.ddl.retype_column(relation, column, sql_type))

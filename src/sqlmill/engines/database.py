@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -94,7 +94,7 @@ class Database:
 
     def _lock(self, schema: Key) -> threading.RLock:
         """Each schema has its own, so that threads list different schemas side by side."""
-        return self._locks.get(schema) or self._locks.setdefault(schema, threading.RLock())
+        return self._locks.setdefault(schema, threading.RLock())
 
     def _listed(self, relation: Relation) -> dict[str, Relation] | None:
         schema = relation.replace(identifier=None, limit=None, row_filter=None)
@@ -115,6 +115,24 @@ class Database:
             for name, kind in found.items()
         }
 
+    def list_ahead(self, schemas: Sequence[Relation]) -> None:
+        """List schemas side by side, where that is quicker than listing each when it is first asked about."""
+        if len(schemas) < 2 or not self.engine.capabilities.lists_in_parallel:
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        comment = self.connection().comment
+
+        def list_one(schema: Relation) -> None:
+            self.connection().comment = comment
+            try:
+                self._listed(schema)
+            finally:
+                self._connections.pop(threading.get_ident()).close()
+
+        with ThreadPoolExecutor(self.engine.target.threads) as pool:
+            list(pool.map(list_one, schemas))
+
     def relations(self, schema: Relation) -> list[Relation]:
         return list((self._listed(schema) or {}).values())
 
@@ -125,7 +143,7 @@ class Database:
         return (self._listed(relation) or {}).get(self.key(relation)[2])
 
     def comment(self, relation: Relation) -> str:
-        """As it was when this run first read it."""
+        """A relation's comment, as it was when this run first read it."""
         key = self.key(relation)
         if key not in self._comments and (existing := self.find(relation)):
             for name, comment in self.connection().catalog.comments(existing).items():
@@ -150,9 +168,7 @@ class Database:
             for relation in dropped:  # in rounds, since one may be a view of another
                 pending.remove(relation)
                 self.dropped(relation)
-                connection.reporter.info(
-                    f"Dropped {relation.schema}.{relation.identifier}, which a stopped run had left."
-                )
+                connection.reporter.info(f"Dropped {relation.schema}.{relation.name}, which a stopped run had left.")
 
     def schema_created(self, relation: Relation) -> None:
         self._schemas[self.key(relation.without_identifier())] = {}

@@ -83,6 +83,12 @@ class Ddl:
     def add_column(self, relation: Relation, column: Column) -> str:
         return f"alter table {relation.render()} add column {column.quoted} {column.sql_type}"
 
+    def drop_column(self, relation: Relation, column: Column) -> str:
+        return f"alter table {relation.render()} drop column {column.quoted}"
+
+    def rename_column(self, relation: Relation, column: Column, name: str) -> str:
+        return f"alter table {relation.render()} rename column {column.quoted} to {relation.quoted(name)}"
+
     def retype_column(self, relation: Relation, column: Column, sql_type: str) -> str:
         change = self.retype_clause.format(column=column.quoted, type=sql_type)
         return f"alter table {relation.render()} alter column {column.quoted} {change}"

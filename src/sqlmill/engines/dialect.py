@@ -30,7 +30,18 @@ def template(text: str, parameters: str = "") -> Callable[..., str]:
     return method
 
 
+def _by_type(forms: dict[str, str], value: str, sql_type: str) -> str | None:
+    fitting = (form for pattern, form in forms.items() if re.match(pattern, sql_type.strip(), re.I))
+    return next((form.format(value=value, type=sql_type) for form in fitting), None)
+
+
 class CrossDatabase:
+    # `Dialect` gives these their values, since they are no macros.
+    escaped_quote: ClassVar[str]
+    array_forms: ClassVar[tuple[str, str]]  # with items, and empty
+    listagg_forms: ClassVar[tuple[str, str]]  # of all values, and with a limit
+    order_form: ClassVar[str]  # of an aggregate's ORDER BY
+
     type_string = template("TEXT")
     type_timestamp = template("timestamp")
     type_float = template("float")
@@ -55,7 +66,6 @@ class CrossDatabase:
     current_timestamp_backcompat = template("current_timestamp::timestamp")
     current_timestamp_in_utc_backcompat = template("(current_timestamp at time zone 'utc')::timestamp")
     date_trunc = template("date_trunc('{datepart}', {date})")
-    _escaped_quote = "''"
 
     def cast(self, field: Sql, type: Sql) -> str:
         return f"cast({field} as {type})"
@@ -69,13 +79,12 @@ class CrossDatabase:
     def listagg(
         self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
     ) -> str:
-        if limit_num:
-            values = f"array_agg({measure} {order_by_clause or ''})"
-            return f"array_to_string(({values})[1:{limit_num}], {delimiter_text})"
-        return f"string_agg({measure}, {delimiter_text} {order_by_clause or ''})"
+        order = self.order_form.format(order_by_clause) if order_by_clause else ""
+        form = self.listagg_forms[bool(limit_num)]
+        return form.format(value=measure, delimiter=delimiter_text, order=order, limit=limit_num)
 
     def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "integer") -> str:
-        return f"array[{', '.join(map(str, inputs))}]" if inputs else f"array[]::{data_type}[]"
+        return self.array_forms[not inputs].format(items=", ".join(map(str, inputs or ())), type=data_type)
 
     def concat(self, fields: Sequence[Sql]) -> str:
         return " || ".join(map(str, fields))
@@ -84,7 +93,7 @@ class CrossDatabase:
         return f"md5({self.cast(field, self.type_string())})"
 
     def escape_single_quotes(self, expression: Sql) -> str:
-        return str(expression).replace("'", self._escaped_quote)
+        return str(expression).replace("'", self.escaped_quote)
 
     def snapshot_get_time(self) -> str:
         return f"{self.current_timestamp()}::timestamp"
@@ -139,7 +148,17 @@ class Dialect(CrossDatabase):
     escapes: ClassVar[dict[str, str]] = {}  # what a literal cannot hold as it is, apart from a quote
     seed_types: ClassVar[dict[str, str]] = {}  # by the kind of a seed's column, where standard SQL's will not do
     exact_types: ClassVar[dict[str, str]] = {}  # what the engine makes of a type's name, where standard SQL differs
+    # How a value becomes text, and text a value, where a cast will not do. A key matches the start of a type's name.
+    text_forms: ClassVar[dict[str, str]] = {}
+    parse_forms: ClassVar[dict[str, str]] = {}
     timestamp_literal: ClassVar[str] = "{}"
+    escaped_quote = "''"
+    array_forms = "array[{items}]", "array[]::{type}[]"
+    listagg_forms = (
+        "string_agg({value}, {delimiter} {order})",
+        "array_to_string((array_agg({value} {order}))[1:{limit}], {delimiter})",
+    )
+    order_form = "{}"
 
     def unsupported(self, feature: str) -> SqlmillError:
         return SqlmillError(f"{self.name or 'This engine'} does not support {feature}.")
@@ -185,7 +204,7 @@ class Dialect(CrossDatabase):
 
     def as_text(self, value: str, sql_type: str) -> str:
         """A value of any type as text that is equal for equal values."""
-        return self.cast(value, self.type_string())
+        return _by_type(self.text_forms, value, sql_type) or self.cast(value, self.type_string())
 
     def identity(self, value: str, sql_type: str) -> str:
         """Text that differs for any two values of a type."""
@@ -196,7 +215,7 @@ class Dialect(CrossDatabase):
 
     def from_text(self, value: str, sql_type: str) -> str:
         """The value that a text in a seed or a fixture stands for."""
-        return self.cast(value, sql_type)
+        return _by_type(self.parse_forms, value, sql_type) or self.cast(value, sql_type)
 
     def spine_bound(self, datepart: Sql, date: Sql) -> Sql:
         """The start or the end of a `date_spine`."""

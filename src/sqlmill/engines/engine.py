@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 class Engine:
-    """A subclass's module imports no driver, so that `parse` and `ls` never load one."""
+    """One target's database. A subclass's module imports no driver, so that `parse` and `ls` never load one."""
 
     profile_type: ClassVar[str]  # a profile's `type`
     parents: ClassVar[tuple[str, ...]] = ()  # the types whose macros serve this one too, nearest first
@@ -55,7 +55,7 @@ class Engine:
 
     @property
     def dispatch_prefixes(self) -> tuple[str, ...]:
-        """Those of dispatched macros, in the order in which they are tried."""
+        """The prefixes of dispatched macros, in the order in which they are tried."""
         return (self.profile_type, *self.parents, "default")
 
     @contextmanager
@@ -71,16 +71,12 @@ class Engine:
                 f"{self.profile_type} needs its driver ({error}). Install it with:\n  {command}"
             ) from None
 
-    def public_settings(self) -> Json:
-        """The keys of Jinja's `target` that come from the profile. Never a credential."""
-        return self.profile.public_settings()
-
     def address(self) -> object:
         """Where the database is. It is equal for two targets whose relations one connection can read."""
         return None
 
-    def shared(self, open: Callable[[], T], close: Callable[[T], object]) -> T:
-        """The one client or session that all connections use. The first call opens it."""
+    def shared(self, open: Callable[[], T], close: Callable[[T], object] = lambda opened: None) -> T:
+        """The one object, such as a client, that all connections use. The first call opens it."""
         with self._opening:
             if self._shared is None:
                 self._shared = open()
@@ -107,7 +103,7 @@ class Engine:
         return name if quoted and not self.ignores_case else name.lower()
 
     def key(self, relation: Relation) -> Key:
-        """Equal for any two spellings of one relation."""
+        """A name that is equal for any two spellings of one relation."""
         fold, quoted = self.fold, relation.quote_policy
         return (
             fold(relation.database or self.database or "", quoted.database),

@@ -36,7 +36,7 @@ class ConnectionContext(Struct, frozen=True):
 
 
 class Executor:
-    """The part of a `Connection` that its catalog reader and its writers need."""
+    """Sends statements and keeps transactions. It is all of a `Connection` that a catalog or a writer needs."""
 
     driver_class: ClassVar[type[Driver]]
 
@@ -52,7 +52,7 @@ class Executor:
 
     @property
     def config(self) -> Json:
-        """That of the node which the statements are for."""
+        """The config of the node that the statements are for."""
         return self.node.config if self.node else {}
 
     @property
@@ -143,7 +143,7 @@ class Executor:
         yield
 
     def schemas_written(self) -> list[str]:
-        """Those whose lasting tables the open transaction has written, where a query's function can write."""
+        """The schemas whose lasting tables the open transaction has written, if a query's function can write."""
         return []
 
     def execute_cleanup(self, sql: str) -> None:

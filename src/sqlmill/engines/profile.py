@@ -19,7 +19,7 @@ Secret = Annotated[T, "secret"]  # it is masked wherever it would be shown
 
 
 class Profile(Struct, frozen=True, kw_only=True):
-    """A subclass has a field for each key. One with no default is required, and a null is the same as no key.
+    """The keys of a target. A field with no default is required, and a null is the same as no key.
 
     For a rule that spans several keys, raise ValueError in `__post_init__`.
     """
@@ -33,7 +33,7 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def read(cls, target: Target) -> Self:
-        """Refuses missing keys, misspelt keys and values of the wrong type."""
+        """The target's profile. Refuses missing keys, misspelt keys and values of the wrong type."""
         known = cls.known_keys()
         for key in target.settings:
             if key not in known and (meant := closest(key, [*known, "threads"], 0.8)):
@@ -66,7 +66,7 @@ class Profile(Struct, frozen=True, kw_only=True):
         public = self._marked("public")
         return public | {alias: public[key] for alias, key in self.aliases.items() if key in public}
 
-    def secrets(self) -> list[str]:
+    def credentials(self) -> list[str]:
         return [str(value) for value in self._marked("secret").values() if value]
 
     def __repr__(self) -> str:
@@ -77,7 +77,7 @@ _fields = cache(structs.fields)
 
 
 def _converted(key: str, value: object, kind: object) -> object:
-    """Makes numbers and switches of text, since that is all that env_var() gives. Other types are left as they are."""
+    """A value as its field's type. Numbers and switches may come as text, which is all that env_var() gives."""
     if get_origin(kind) is Annotated:
         kind = get_args(kind)[0]
     kinds = get_args(kind) if type(None) in get_args(kind) else (kind,)
@@ -89,6 +89,8 @@ def _converted(key: str, value: object, kind: object) -> object:
         return _choice(key, value, ("true", "false")) == "true"
     if get_origin(kinds[0]) is Literal:
         return None if value == "" and len(kinds) > 1 else _choice(key, value, get_args(kinds[0]))
+    if kinds[0] == Json and not isinstance(value := value or {}, dict):
+        raise ValueError(f"'{key}' must be a mapping.")
     return str(value) if kinds[0] is str else value
 
 

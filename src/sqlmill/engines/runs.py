@@ -82,7 +82,7 @@ class Run:
         shutil.rmtree(self.folder(token), ignore_errors=True)
 
     def is_alive_here(self, token: str) -> bool | None:
-        """None if the run was not on this machine, or was another user's."""
+        """Whether a run still holds its file lock. None if it was not on this machine, or was another user's."""
         import sqlite3
 
         if not os.access(self.folder(token) / "lock", os.W_OK):

@@ -69,7 +69,7 @@ def load_engine(settings: Settings, reads: Reads | None = None) -> Engine:
         return value
 
     engine = engine_for(load_target(settings.options, settings.project, render))
-    settings.reporter.keep_secret(engine.profile.secrets())
+    settings.reporter.keep_secret(engine.profile.credentials())
     if values[True]:
         _note_secrets_in_target(settings, engine, values[True], values[False])
     return engine
@@ -78,7 +78,7 @@ def load_engine(settings: Settings, reads: Reads | None = None) -> Engine:
 def with_target(settings: Settings, engine: Engine) -> Settings:
     target = engine.target
     fields = {
-        **engine.public_settings(),
+        **engine.profile.public_settings(),
         "database": engine.database,
         "schema": engine.schema,
         "type": engine.profile_type,
@@ -92,7 +92,7 @@ def with_target(settings: Settings, engine: Engine) -> Settings:
 
 def _note_secrets_in_target(settings: Settings, engine: Engine, secret: list[str], plain: list[str]) -> None:
     """Jinja's `target` has all settings but the credentials, so it can read a secret host, user or schema."""
-    for credential in set(engine.profile.secrets()).intersection(secret):
+    for credential in set(engine.profile.credentials()).intersection(secret):
         secret.remove(credential)
     for _, value in secrets_among({**settings.environment, **settings.options.vars}):
         if any(value in setting for setting in secret):

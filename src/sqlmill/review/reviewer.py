@@ -89,7 +89,7 @@ def _production(head: Workspace, base: Base, database: GuardedDatabase, target: 
     scope = SettingsScope(head, head.options.vars, allow_secrets=True)
     options = msgspec.structs.replace(head.options, target=target)
     engine = engine_for(load_target(options, head.project, scope.render_value))
-    head.reporter.keep_secret(engine.profile.secrets())
+    head.reporter.keep_secret(engine.profile.credentials())
     database.connection().attach_target(engine)
     return base.parse(engine)
 

@@ -110,8 +110,9 @@ class Execution:
             node = context.manifest.nodes[unique_id]
             if isinstance(node, Built) and (node.relation_name or context.options.store_failures):
                 writers[node.database or "", node.schema] = node
-        for _, node in sorted(writers.items()):
-            relation = context.relation_of(node)
+        relations = [context.relation_of(node) for _, node in sorted(writers.items())]
+        context.database.list_ahead(relations)
+        for relation in relations:
             if not context.database.has_schema(relation):
                 scope.call("create_schema", relation.without_identifier())
                 context.database.schema_created(relation)

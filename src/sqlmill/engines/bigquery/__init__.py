@@ -59,7 +59,7 @@ class BigQueryProfile(Profile, frozen=True, kw_only=True):
     api_endpoint: str | None = None
     scopes: list[str] | None = None
     keyfile: str | None = None
-    keyfile_json: Json | str | None = None
+    keyfile_json: object = None  # a mapping, or its JSON
     token: Secret[str | None] = None
     refresh_token: Secret[str | None] = None
     client_id: str | None = None
@@ -70,9 +70,11 @@ class BigQueryProfile(Profile, frozen=True, kw_only=True):
         if not (self.method == "oauth-secrets" and self.token):
             self.require(METHODS[self.method], f"the method '{self.method}'")
 
-    def secrets(self) -> list[str]:
+    def credentials(self) -> list[str]:
         key = self.keyfile_json
-        return super().secrets() + values_under(key if isinstance(key, dict) else {"private_key": key}, "^private_key")
+        return super().credentials() + values_under(
+            key if isinstance(key, dict) else {"private_key": key}, "^private_key"
+        )
 
 
 class BigQueryRelation(Relation):
@@ -152,6 +154,7 @@ class BigQuery(Engine):
     capabilities = Capabilities(
         has_transactions=False,
         subqueries_keep_order=False,
+        lists_in_parallel=True,
         constraints=("not_null", "primary_key", "foreign_key", "custom"),
         default_strategy="merge",
         strategies=(*STRATEGIES, "insert_overwrite"),

@@ -22,12 +22,19 @@ def backticked(name: str) -> str:
 class BigQueryDialect(Dialect):
     name = "bigquery"
     bare_functions = frozenset({"current_date", "current_time", "current_datetime", "current_timestamp"})
-    escapes, _escaped_quote = _ESCAPES, "\\'"
+    escapes, escaped_quote = _ESCAPES, "\\'"
     seed_types = {"integer": "int64", "bigint": "int64", "float": "float64", "boolean": "bool"}
     seed_types |= {"timestamp": "datetime", "timestamptz": "timestamp"}
     exact_types = dict.fromkeys(("numeric", "decimal"), "decimal(38,9)")
     exact_types |= dict.fromkeys(("bignumeric", "bigdecimal"), "decimal(76,38)")
     timestamp_literal = "timestamp {}"
+    text_forms = {"array|struct|json|bytes|geography|range": "if({value} is null, null, to_json_string({value}))"}
+    parse_forms = {
+        "json$": "parse_json({value})",
+        "geography$": "st_geogfrom({value})",
+        "bytes$": "from_base64({value})",
+    }
+    listagg_forms = Dialect.listagg_forms[0], "string_agg({value}, {delimiter} {order} limit {limit})"
     type_string = template("string")
     type_float = template("float64")
     type_numeric = template("numeric")
@@ -54,12 +61,6 @@ class BigQueryDialect(Dialect):
     def safe_cast(self, field: Sql, type: Sql) -> str:
         return f"safe_cast({field} as {_unsized(type)})"
 
-    def listagg(
-        self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
-    ) -> str:
-        limit = f" limit {limit_num}" if limit_num else ""
-        return f"string_agg({measure}, {delimiter_text} {order_by_clause or ''}{limit})"
-
     def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "int64") -> str:
         return f"[{', '.join(map(str, inputs))}]" if inputs else f"array<{data_type}>[]"
 
@@ -77,20 +78,10 @@ class BigQueryDialect(Dialect):
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
         return f"datetime_diff(cast({second_date} as datetime), cast({first_date} as datetime), {datepart})"
 
-    def as_text(self, value: str, sql_type: str) -> str:
-        if sql_type.lower().startswith(("array", "struct", "json", "bytes", "geography", "range")):
-            return f"if({value} is null, null, {self.comparable(value)})"
-        return super().as_text(value, sql_type)
-
     def try_cast(self, value: str, sql_type: str) -> str:
         sized = _SIZE.search(sql_type) if "numeric" in sql_type.lower() else None
         cast = self.safe_cast(value, sql_type)
         return f"round({cast}, {sized[1] or 0})" if sized else cast  # as a column of that size would
-
-    def from_text(self, value: str, sql_type: str) -> str:
-        readers = {"json": "parse_json", "geography": "st_geogfrom", "bytes": "from_base64"}
-        reader = readers.get(sql_type.strip().lower())
-        return f"{reader}({value})" if reader else self.cast(value, sql_type)
 
     def fixture(self, value: object, sql_type: str) -> str:
         kind = sql_type.lower()

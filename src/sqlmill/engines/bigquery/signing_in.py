@@ -25,11 +25,12 @@ from sqlmill.version import __version__
 SCOPES = [f"https://www.googleapis.com/auth/{name}" for name in ("bigquery", "cloud-platform", "drive")]
 
 
-def _key(given: Json | str) -> Json:
+def _key(given: object) -> Json:
     """A service account's key as a mapping, as JSON, or as that in base 64."""
     if isinstance(given, str):
         given = json.loads(given if given.lstrip().startswith("{") else base64.b64decode(given))
-    key = dict(given)
+    if not isinstance(key := given, dict):
+        raise ValueError("'keyfile_json' must be a mapping, or its JSON.")
     # A key that went through an environment variable often has \n for its line ends.
     return key | {"private_key": str(key.get("private_key", "")).replace("\\n", "\n")}
 
@@ -43,7 +44,7 @@ def credentials(profile: BigQueryProfile) -> google.auth.credentials.Credentials
             path = os.path.expanduser(profile.keyfile or "")
             own = service_account.Credentials.from_service_account_file(path, scopes=scopes)
         case "service-account-json":
-            own = service_account.Credentials.from_service_account_info(_key(profile.keyfile_json or {}), scopes=scopes)
+            own = service_account.Credentials.from_service_account_info(_key(profile.keyfile_json), scopes=scopes)
         case _:
             keys = ("token", "refresh_token", "client_id", "client_secret", "token_uri")
             own = user_credentials.Credentials(scopes=scopes, **{key: getattr(profile, key) for key in keys})

@@ -29,7 +29,6 @@ _CREDENTIAL_IN_PATH = re.compile(r"(?:password|token)=([^\s&;]+)|://[^:/@\s]+:([
 
 
 class DuckDBProfile(Profile, frozen=True, kw_only=True):
-    aliases = {"secrets": "stored_secrets"}
     ignored_keys = (*REFUSED_KEYS, "retries")
 
     path: Public[str] = ":memory:"
@@ -39,10 +38,10 @@ class DuckDBProfile(Profile, frozen=True, kw_only=True):
     extensions: Public[list[str | Json] | None] = None
     extension_repositories: Public[object] = None
     attach: Public[list[Json] | None] = None
-    disable_transactions: Public[object] = None
+    disable_transactions: Public[bool | None] = None
     settings: Public[Json] = {}
     external_root: Public[str] = "."
-    stored_secrets: list[Json] = []
+    secrets: list[Json] = []
 
     def public_settings(self) -> Json:
         return {key: self._masked(value) for key, value in super().public_settings().items()}
@@ -52,14 +51,12 @@ class DuckDBProfile(Profile, frozen=True, kw_only=True):
             return {key: self._masked(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self._masked(item) for item in value]
-        for secret in self.secrets() if isinstance(value, str) else ():
+        for secret in self.credentials() if isinstance(value, str) else ():
             value = str(value).replace(secret, "*****")
         return value
 
-    def secrets(self) -> list[str]:
-        pairs = [
-            pair for each in (self.settings, self.config_options or {}, *self.stored_secrets) for pair in each.items()
-        ]
+    def credentials(self) -> list[str]:
+        pairs = [pair for each in (self.settings, self.config_options or {}, *self.secrets) for pair in each.items()]
         values = [value for key, value in pairs if _CREDENTIAL.search(key) and isinstance(value, str)]
         paths = [self.path, *(str(entry.get("path")) for entry in self.attach or [])]
         return values + [found[1] or found[2] for path in paths for found in _CREDENTIAL_IN_PATH.finditer(path)]
@@ -83,17 +80,13 @@ class DuckDBColumn(Column):
 class DuckDBDialect(Dialect):
     name = "duckdb"
     exact_types = {"numeric": "decimal(18,3)", "decimal": "decimal(18,3)", "float": "real"}
+    listagg_forms = (
+        Dialect.listagg_forms[0],
+        "list_aggregate((array_agg({value} {order}))[1:{limit}], 'string_agg', {delimiter})",
+    )
     any_value = template("arbitrary({expression})")
     dateadd = template("({from_date_or_timestamp} + cast({interval} as bigint) * interval 1 {datepart})", DATEADD)
     try_cast = template("try_cast({value} as {sql_type})")
-
-    def listagg(
-        self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
-    ) -> str:
-        if limit_num:
-            values = f"array_agg({measure} {order_by_clause or ''})"
-            return f"list_aggregate(({values})[1:{limit_num}], 'string_agg', {delimiter_text})"
-        return super().listagg(measure, delimiter_text, order_by_clause)
 
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
         if str(datepart).lower() == "week":  # date_diff counts whole weeks, and dbt counts Sundays
@@ -155,6 +148,7 @@ class DuckDB(Engine):
         stem = PurePath(path.partition("?")[0].removeprefix("md:")).name.lstrip(".").partition(".")[0]
         self.database = self.database or ("memory" if path == ":memory:" else stem)
         self.schema = self.schema or "main"
+        self.profile = structs.replace(self.profile, external_root=self.profile.external_root or ".")
         self.capabilities = structs.replace(self.capabilities, has_transactions=not self.profile.disable_transactions)
 
     def _refuse_lost_path(self, settings: Json) -> None:

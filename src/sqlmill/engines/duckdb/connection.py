@@ -204,7 +204,7 @@ class DuckDBConnection(Connection):
         partitions = options.pop("partition_by", None)
         if isinstance(partitions, str):
             partitions = [name.strip() for name in partitions.strip("()").split(",")]
-        root = self.engine.profile.external_root or "."
+        root = self.engine.profile.external_root
         location = location or f"{root}/{view.identifier}{'' if partitions else f'.{kind}'}"
         options |= {
             "format": kind,

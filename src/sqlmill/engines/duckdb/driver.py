@@ -50,7 +50,7 @@ def _setup_statements(profile: DuckDBProfile, dialect: Dialect, read_only: bool)
         known = repository and re.fullmatch(r"\w+", repository)
         origin = f" from {repository if known else dialect.text(repository)}" if repository else ""
         yield f"install {dialect.text(name)}{origin}; load {dialect.text(name)}"
-    for number, secret in enumerate(profile.stored_secrets, 1):
+    for number, secret in enumerate(profile.secrets, 1):
         options = {key: value for key, value in secret.items() if key not in ("name", "persistent")}
         kind = "persistent secret" if secret.get("persistent") and not read_only else "secret"
         name = quoted(secret.get("name") or f"_dbt_secret_{number}")

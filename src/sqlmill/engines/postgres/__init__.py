@@ -60,6 +60,8 @@ class PostgresColumn(Column):
 
 class PostgresDialect(Dialect):
     name = "postgres"
+    # json keeps its text as it was written, and jsonb has one text for each value.
+    text_forms = {"json$": "cast(cast({value} as jsonb) as TEXT)"}
     any_value = template("min({expression})")  # any_value came with PostgreSQL 16
 
     def text(self, value: object) -> str:
@@ -73,10 +75,6 @@ class PostgresDialect(Dialect):
         if sql_type is None:
             return exact
         return f"(array[cast({stored} as {sql_type})] = array[cast({incoming} as {sql_type})] and {exact})"
-
-    def as_text(self, value: str, sql_type: str) -> str:
-        # json keeps its text as it was written, and jsonb has one text for each value.
-        return super().as_text(self.cast(value, "jsonb") if sql_type.lower() == "json" else value, sql_type)
 
     def decimal(self, precision: int | None, scale: int) -> str | None:
         return f"numeric({precision},{scale})" if precision and precision <= 1000 else "numeric"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Self
 
 from sqlmill.engines.column import Column
@@ -45,10 +44,18 @@ class SnowflakeDialect(Dialect):
     bare_functions = Dialect.bare_functions.difference(
         ("user", "session_user", "current_role", "current_schema", "current_catalog")
     )
-    escapes, _escaped_quote = {"\\": "\\\\"}, "\\'"
+    escapes, escaped_quote = {"\\": "\\\\"}, "\\'"
     seed_types = {"float": "float", "timestamp": "timestamp_ntz", "timestamptz": "timestamp_tz"}
     exact_types = dict.fromkeys(("number", "numeric", "decimal", "dec"), "decimal(38,0)")
     timestamp_literal = "cast({} as timestamp_tz)"
+    text_forms = {"geography|geometry": "st_aswkt({value})", "variant|object|array": "to_json({value})"}
+    parse_forms = {"(variant|object|array)$": "cast(parse_json({value}) as {type})"}
+    array_forms = "array_construct({items})", "array_construct()"
+    listagg_forms = (
+        "listagg({value}, {delimiter}){order}",
+        "array_to_string(array_slice(array_agg({value}){order}, 0, {limit}), {delimiter})",
+    )
+    order_form = " within group ({})"
     bool_or = template("boolor_agg({expression})")
     current_timestamp = template("convert_timezone('UTC', current_timestamp())")
     snapshot_get_time = template("cast(convert_timezone('UTC', current_timestamp()) as timestamp_ntz)")
@@ -72,29 +79,9 @@ class SnowflakeDialect(Dialect):
     def try_cast(self, value: str, sql_type: str) -> str:
         return self.cast(value, sql_type)  # TRY_CAST takes only text
 
-    def listagg(
-        self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
-    ) -> str:
-        order = f" within group ({order_by_clause})" if order_by_clause else ""
-        if limit_num:
-            return f"array_to_string(array_slice(array_agg({measure}){order}, 0, {limit_num}), {delimiter_text})"
-        return f"listagg({measure}, {delimiter_text}){order}"
-
-    def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "integer") -> str:
-        return f"array_construct({', '.join(map(str, inputs))})"
-
-    def as_text(self, value: str, sql_type: str) -> str:
-        kind = sql_type.lower().partition("(")[0]
-        if kind in _SPATIAL:
-            return f"st_aswkt({value})"
-        return f"to_json({value})" if kind in _SEMI_STRUCTURED else super().as_text(value, sql_type)
-
     def identity(self, value: str, sql_type: str) -> str:
         # As text, a timestamp or a float would lose its last digits.
         return self.as_text(value, sql_type) if sql_type.lower() in _SPATIAL else self.cast(f"hash({value})", "text")
-
-    def from_text(self, value: str, sql_type: str) -> str:
-        return self.cast(f"parse_json({value})" if sql_type.lower() in _SEMI_STRUCTURED else value, sql_type)
 
     def fixture(self, value: object, sql_type: str) -> str:
         if isinstance(value, dict | list):

@@ -31,7 +31,6 @@ _TRANSIENT: tuple[type[Exception], ...] = (
 _ABSENT = (2003, 2043)  # "does not exist or not authorized", from a query and from SHOW
 _PLACE = re.compile(r"(?:error )?line (\d+) at position (\d+)\s*")
 _FIRST_WORD = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*+(\w*)", re.S)
-_SIGNING_IN = threading.Lock()  # one at a time, so that the others find the token that a browser or a phone gave
 
 
 def _private_key(profile: SnowflakeProfile) -> bytes:
@@ -100,7 +99,8 @@ class SnowflakeDriver(Driver):
         if profile.retry_all or profile.retry_on_database_errors:
             retried += (errors.Error if profile.retry_all else errors.DatabaseError,)
         retries = 1 if profile.connect_retries is None else profile.connect_retries
-        with _SIGNING_IN:
+        # One at a time, so that the others find the token that a browser or a phone gave.
+        with self.engine.shared(threading.Lock):
             for attempt in range(retries + 1):
                 with suppress(*retried if attempt < retries else ()):
                     self.session = snowflake.connector.connect(**driver_arguments(profile))

@@ -49,9 +49,9 @@ class SparkProfile(Profile, frozen=True, kw_only=True):
     def is_remote(self) -> bool:
         return self.method != "session"
 
-    def secrets(self) -> list[str]:
+    def credentials(self) -> list[str]:
         words = r"secret|password|token|access\.key|account\.key|credential"
-        return super().secrets() + values_under(self.server_side_parameters, words)
+        return super().credentials() + values_under(self.server_side_parameters, words)
 
 
 class SparkRelation(Relation):
@@ -82,6 +82,7 @@ class Spark(Engine):
         changes_rows_atomically=False,
         takes_scripts=False,
         subqueries_keep_order=False,
+        lists_in_parallel=True,
         has_grants=False,
         constraints=(),
         default_strategy="merge",

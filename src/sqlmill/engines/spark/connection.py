@@ -116,11 +116,8 @@ class SparkConnection(AutocommitConnection):
             super().restore(copy, relation)
 
     def drop_column(self, relation: Relation, column: Column) -> None:
-        if not self.attempt(f"alter table {relation.render()} drop column {column.quoted}"):
-            self.rewrite(relation, [each.quoted for each in self.catalog.columns(relation) if each.name != column.name])
+        self.alter_or_rewrite(self.ddl.drop_column(relation, column), relation, column, None)
 
     def rename_column(self, relation: Relation, column: Column, name: str) -> None:
-        new = relation.quoted(name)
-        if not self.attempt(f"alter table {relation.render()} rename column {column.quoted} to {new}"):
-            columns = self.catalog.columns(relation)
-            self.rewrite(relation, [f"{c.quoted} as {new}" if c.name == column.name else c.quoted for c in columns])
+        renamed = f"{column.quoted} as {relation.quoted(name)}"
+        self.alter_or_rewrite(self.ddl.rename_column(relation, column, name), relation, column, renamed)

@@ -31,10 +31,12 @@ class SparkDialect(Dialect):
     name = "spark"
     bare_functions = frozenset({"user", "current_user", "session_user", "current_date", "current_timestamp"})
     # Spark puts the value of a setting in the place of ${name}, even inside quotes.
-    escapes, _escaped_quote = {"\\": "\\\\", "${": "\\u0024{"}, "\\'"
+    escapes, escaped_quote = {"\\": "\\\\", "${": "\\u0024{"}, "\\'"
     seed_types = {"integer": "bigint", "float": "double", "timestamptz": "timestamp"}
     exact_types = dict.fromkeys(("decimal", "dec", "numeric"), "decimal(10,0)") | {"float": "real"}
     timestamp_literal = "timestamp {}"
+    text_forms = {"array|map|struct": "to_json({value})", "binary$": "hex({value})"}
+    array_forms = "array({items})", "cast(array() as array<{type}>)"
     type_string = template("string")
     type_numeric = template("decimal(28, 6)")
     safe_cast = template("try_cast({field} as {type})")
@@ -59,20 +61,12 @@ class SparkDialect(Dialect):
             return f"array_join(slice(split({joined}, '\\u001f'), 1, {limit_num}), {delimiter_text})"
         return f"listagg({measure}, {delimiter_text}) within group ({order_by_clause})"
 
-    def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "integer") -> str:
-        return f"array({', '.join(map(str, inputs))})" if inputs else f"cast(array() as array<{data_type}>)"
-
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
         part = str(datepart).lower()
         moments = [f"cast({date} as timestamp)" for date in (first_date, second_date)]
         if part == "week":  # weeks start on Sunday, and date_trunc's on Monday
             moments = [f"{moment} + interval 1 day" for moment in moments]
         return f"timestampdiff({part}, {', '.join(self.date_trunc(part, moment) for moment in moments)})"
-
-    def as_text(self, value: str, sql_type: str) -> str:
-        if sql_type.lower().startswith(("array", "map", "struct")):
-            return f"to_json({value})"
-        return f"hex({value})" if sql_type.lower() == "binary" else super().as_text(value, sql_type)
 
     def fixture(self, value: object, sql_type: str) -> str:
         is_sql = isinstance(value, str) and sql_type.lower().startswith(("array", "map", "struct"))

@@ -57,15 +57,15 @@ class TrinoProfile(Profile, frozen=True, kw_only=True):
     http_headers: Json | None = None
     session_properties: Json = {}
     client_tags: list[str] | None = None
-    roles: Json | None = None
+    roles: object = None  # one name, or one for each catalog
     retries: int = 3
     timezone: str | None = None
 
     def __post_init__(self) -> None:
         self.require(METHODS[self.method], f"the method '{self.method}'")
 
-    def secrets(self) -> list[str]:
-        return super().secrets() + values_under(self.http_headers, "auth|token|key")
+    def credentials(self) -> list[str]:
+        return super().credentials() + values_under(self.http_headers, "auth|token|key")
 
 
 class TrinoRelation(Relation):
@@ -90,6 +90,7 @@ class Trino(Engine):
         changes_rows_atomically=False,
         takes_scripts=False,
         subqueries_keep_order=False,
+        lists_in_parallel=True,
         constraints=("not_null", "custom"),
         default_strategy="merge",
         materializations=(*MATERIALIZATIONS, "materialized_view"),

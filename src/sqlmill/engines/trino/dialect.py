@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from sqlmill.engines.column import Column
 from sqlmill.engines.ddl import AutocommitDdl
 from sqlmill.engines.dialect import Dialect, Sql, template
@@ -18,6 +16,14 @@ class TrinoDialect(Dialect):
     seed_types = {"float": "double", "timestamp": "timestamp(6)", "timestamptz": "timestamp(6) with time zone"}
     exact_types = {"decimal": "decimal(38,0)"}
     timestamp_literal = "timestamp {}"
+    text_forms = {"array|map|row|json": "json_format(cast({value} as json))", "varbinary$": "to_hex({value})"}
+    # A cast of text to json would make one JSON string.
+    parse_forms = {"array|map|row|json": "cast(json_parse({value}) as {type})"}
+    array_forms = "array[{items}]", "cast(array[] as array({type}))"
+    listagg_forms = (
+        "array_join(array_agg({value} {order}), {delimiter})",
+        "array_join(slice(array_agg({value} {order}), 1, {limit}), {delimiter})",
+    )
     type_string = template("varchar")
     type_float = template("double")
     type_numeric = template("decimal(28, 6)")
@@ -27,22 +33,14 @@ class TrinoDialect(Dialect):
     array_concat = template("concat({array_1}, {array_2})")
     hash = template("lower(to_hex(md5(to_utf8(cast({field} as varchar)))))")
     right = template("substr({string_text}, greatest(length({string_text}) - ({length_expression}), 0) + 1)")
-    split_part = template("element_at(split({string_text}, {delimiter_text}), {part_number})")  # for negative numbers
+    # Trino's own split_part takes no negative number.
+    split_part = template("element_at(split({string_text}, {delimiter_text}), {part_number})")
     current_timestamp = snapshot_get_time = template("current_timestamp")
     current_timestamp_backcompat = template("cast(current_timestamp as timestamp)")
     current_timestamp_in_utc_backcompat = template("cast(current_timestamp at time zone 'UTC' as timestamp)")
     snapshot_string_as_time = template("timestamp '{timestamp}'")
     dateadd = template("date_add('{datepart}', {interval}, {from_date_or_timestamp})")
     comparable = template("{value}")  # arrays and rows have equality, and no cast to text
-
-    def listagg(
-        self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None
-    ) -> str:
-        values = f"array_agg({measure} {order_by_clause or ''})"
-        return f"array_join({f'slice({values}, 1, {limit_num})' if limit_num else values}, {delimiter_text})"
-
-    def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "integer") -> str:
-        return super().array_construct(inputs) if inputs else f"cast(array[] as array({data_type}))"
 
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
         part = str(datepart).lower()
@@ -53,20 +51,8 @@ class TrinoDialect(Dialect):
         # As in dbt-trino, and unlike most engines, a week starts on Monday.
         return f"date_diff('{part}', {', '.join(self.date_trunc(part, moment) for moment in moments)})"
 
-    def as_text(self, value: str, sql_type: str) -> str:
-        kind = sql_type.lower()
-        if kind.startswith(("array", "map", "row", "json")):
-            return f"json_format(cast({value} as json))"
-        return f"to_hex({value})" if kind == "varbinary" else super().as_text(value, sql_type)
-
     def spine_bound(self, datepart: Sql, date: Sql) -> Sql:
         return self.cast(date, "date") if str(datepart).lower() in ("day", "week", "month", "quarter", "year") else date
-
-    def from_text(self, value: str, sql_type: str) -> str:
-        kind = sql_type.strip().lower()
-        if kind.startswith(("json", "array", "map", "row")):  # a cast of text to json would make one JSON string
-            value = f"json_parse({value})"
-        return self.cast(value, sql_type)
 
     def keys_match(self, stored: str, incoming: str, sql_type: str | None) -> str:
         # `is not distinct from` is a filter on a cross join, so text that stands for the value is hashed first.

@@ -96,7 +96,7 @@ class TrinoDriver(Driver):
         routing = {key: config[key] for key in ("client_tags", "http_headers") if config.get(key)}
         if (key := json.dumps(routing)) not in self._clients:
             profile = self.engine.profile
-            signed = self.engine.shared(lambda: authentication(profile), lambda _: None)  # so a browser opens once
+            signed = self.engine.shared(lambda: authentication(profile))  # so a browser opens once
             self._clients[key] = trino.dbapi.connect(auth=signed, **client_arguments(profile) | routing)
         return self._clients[key]
 
