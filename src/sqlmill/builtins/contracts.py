@@ -9,7 +9,7 @@ from sqlmill.builtins.registry import add_dispatched, dispatched
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.errors import TemplateError
-from sqlmill.graph.nodes import Built, Json, Model
+from sqlmill.graph.nodes import Built, Json, Model, copied
 
 if TYPE_CHECKING:
     from sqlmill.context.macro_scope import MacroScope
@@ -32,7 +32,7 @@ def is_enforced(scope: MacroScope) -> bool:
 
 
 def _columns(scope: MacroScope) -> dict[str, Json]:
-    return scope.engine.contract_columns(scope.node.columns) if scope.node else {}
+    return scope.engine.contract_columns(copied(scope.node.columns)) if scope.node else {}
 
 
 def _name(scope: MacroScope, column: Json) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from copy import deepcopy
 
 from msgspec import Struct
 
@@ -96,7 +97,7 @@ class Survey:
         ):
             return [relation]
         scope = scope_for(self.context, node, execute=False)
-        alias = scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), node)
+        alias = scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), deepcopy(node))
         return [relation, relation.replace(identifier=str(alias).strip())]
 
     def _catalog(self, schemas: dict[Place, Relation]) -> dict[Relation, CatalogTable]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sqlmill.context.results import AttributeDict, adapter_response, agate_table
 from sqlmill.engines.relation import Relation as RelationType
 from sqlmill.errors import TemplateError
-from sqlmill.graph.nodes import Json
+from sqlmill.graph.nodes import Json, copied
 from sqlmill.project.project import DEFAULT_PATHS
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Adapter:
         defaults: Json = {key: list(paths) for key, paths in DEFAULT_PATHS.items()}
         defaults["packages-install-path"] = "dbt_packages"
         return AttributeDict(
-            {key.replace("-", "_"): value for key, value in (defaults | project.settings).items()},
+            {key.replace("-", "_"): value for key, value in copied(defaults | project.settings).items()},
             project_name=project.name,
             project_root=str(project.root),
             target_path=str(context.workspace.target_dir),
@@ -77,7 +77,7 @@ class Adapter:
             target_name=target.name,
             profile_name=target.profile_name,
             threads=target.threads,
-            credentials=AttributeDict(context.workspace.target_fields),
+            credentials=AttributeDict(copied(context.workspace.target_fields)),
             quoting=context.workspace.quoting._asdict(),
             cli_vars=context.workspace.arguments["vars"],
             vars={"to_dict": lambda: project.vars | context.workspace.arguments["vars"], "vars": project.vars},
@@ -96,7 +96,7 @@ class Adapter:
         return f"{mark}{identifier}{mark}"
 
     def quote_as_configured(self, identifier: str, quote_key: str) -> str:
-        return self.quote(identifier) if self.config.quoting.get(quote_key) else identifier
+        return self.quote(identifier) if self._scope.workspace.quoting._asdict().get(quote_key) else identifier
 
     def quote_seed_column(self, column: str, quote_config: bool | None) -> str:
         return self._engine.seed_column(column, quote_config)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Undefined
+from msgspec.structs import replace
 
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Built, Json
+from sqlmill.project.config_keys import HOOK_SPELLINGS
 
 if TYPE_CHECKING:
     from sqlmill.context.macro_scope import MacroScope
@@ -55,7 +59,7 @@ class Config:
     def _read(self, settings: Json, name: str, default: Any, validator: Validator, required: bool) -> Any:
         if not self._scope.execute:
             return ""
-        key = name.replace("_", "-") if name in ("pre_hook", "post_hook") else name
+        key = HOOK_SPELLINGS.get(name, name)
         if key not in settings:
             if required:
                 raise TemplateError(f"The config '{name}' is required.")
@@ -83,6 +87,7 @@ class Config:
     def persist_column_docs(self) -> bool:
         return bool((self.get("persist_docs") or {}).get("columns"))
 
-    @property
+    @cached_property
     def model(self) -> Built | None:
-        return self._scope.node
+        node = deepcopy(self._scope.node)
+        return replace(node, config=self._scope.settings) if node and self._scope.execute else node

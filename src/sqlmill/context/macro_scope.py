@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import nodes
 from jinja2.utils import missing
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sqlmill.context.calls import Calls
 from sqlmill.context.query_comment import query_comment
@@ -18,7 +19,7 @@ from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.compiled import CompiledNode
-from sqlmill.graph.nodes import Built, Json, Source
+from sqlmill.graph.nodes import Built, Json, Source, copied
 from sqlmill.jinja.environment import Return, parse, render_for_calls
 from sqlmill.workspace.macros import BUILTINS, CALLS_BEFORE_COMPILING, AnyMacro, UserMacro
 from sqlmill.workspace.workspace import Workspace
@@ -87,6 +88,8 @@ class MacroScope(SettingsScope):
         """`compiled` is for a materialization, and `batch` for one batch of a microbatch model."""
         variables = run.workspace.vars_for(package) if overrides.vars is None else overrides.vars
         super().__init__(run.workspace, variables, reads)
+        if node and execute:  # as in dbt, a template may change its node's config, and the build then follows that
+            node = replace(node, config=copied(node.config))
         self.run, self.package, self.node, self.execute, self.forgiving = run, package, node, execute, not execute
         self.overrides, self.compiled, self.batch = overrides, compiled, batch
         self.engine, self.dialect = run.engine, run.engine.dialect
@@ -172,11 +175,9 @@ class MacroScope(SettingsScope):
         if not self.run.options.introspect:
             raise SqlmillError("This needs the database, and --no-introspect was given.")
         connection = self.run.database.connection()
-        if connection.node is not self.node or self.node is None:
-            connection.node, connection.comment = (
-                self.node,
-                query_comment(self.workspace, self.node, self._render_comment),
-            )
+        if self.node is None or connection.node is None or connection.node.unique_id != self.node.unique_id:
+            connection.comment = query_comment(self.workspace, self.node, self._render_comment)
+        connection.node = self.node
         return connection
 
     def _render_comment(self, template: str, names: Json) -> str:

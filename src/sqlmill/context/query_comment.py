@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from copy import deepcopy
 
 from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Built, Json
@@ -17,7 +18,7 @@ def query_comment(workspace: Workspace, node: Built | None, render: Callable[[st
     if not isinstance(setting, dict):
         setting = {"comment": setting}
     if "comment" in setting:
-        names = {"node": node, "connection_name": node.unique_id if node else "master"}
+        names = {"node": deepcopy(node), "connection_name": node.unique_id if node else "master"}
         text = render(setting["comment"] or "", names).strip()
         if "*/" in text or "/*" in text:
             raise ProjectError("query-comment must not hold /* or */.", "dbt_project.yml")

@@ -19,7 +19,7 @@ from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
 from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.manifest import SECTIONS
-from sqlmill.graph.nodes import Built, Json, Node, Seed, as_dict
+from sqlmill.graph.nodes import Built, Json, Node, Seed, as_dict, copied
 from sqlmill.workspace.macros import BUILTINS
 
 if TYPE_CHECKING:
@@ -146,11 +146,11 @@ class Scope(MacroScope):
 
     @property
     def pre_hooks(self) -> list[Json]:
-        return list(self.settings.get("pre-hook", []))
+        return copied(list(self.settings.get("pre-hook", ())))
 
     @property
     def post_hooks(self) -> list[Json]:
-        return list(self.settings.get("post-hook", []))
+        return copied(list(self.settings.get("post-hook", ())))
 
     @property
     def selected_resources(self) -> list[str]:

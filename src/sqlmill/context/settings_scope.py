@@ -13,7 +13,7 @@ from msgspec import Struct
 from sqlmill.context.functions import FUNCTIONS, Modules
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.events import Note, Output
-from sqlmill.graph.nodes import Json, Node
+from sqlmill.graph.nodes import Json, Node, copied
 from sqlmill.jinja.environment import has_jinja, names_in, render, render_value
 from sqlmill.secrets import SECRET_PREFIX
 from sqlmill.workspace.invocation import Settings
@@ -121,7 +121,8 @@ class SettingsScope:
         return text
 
     def render_value(self, text: str) -> Any:
-        return render_value(text, self)
+        value = render_value(text, self)
+        return copied(value) if type(value) in (dict, list) else value  # it may be a var's, which templates share
 
     def render_all(self, value: Any, render_text: Callable[[str], Any] | None = None) -> Any:
         """Render every text inside a YAML value."""
@@ -169,7 +170,7 @@ class SettingsScope:
 
     @property
     def target(self) -> Json:
-        return dict(self.workspace.target_fields)
+        return copied(self.workspace.target_fields)
 
     @property
     def project_name(self) -> str:

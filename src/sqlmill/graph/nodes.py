@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import UNSET, Struct, UnsetType, field, to_builtins
 
 Json = dict[str, Any]
 Version = str | int | float
+T = TypeVar("T", Json, list[Any])
 
 
 def as_dict(value: object) -> Any:
     """A fresh copy in plain dicts and lists, which a macro may change."""
     return to_builtins(value, enc_hook=str, str_keys=False)
+
+
+def copied(value: T) -> T:
+    """With dicts and lists of its own, which a template may change. Nodes share theirs, and must never change."""
+    if isinstance(value, dict):
+        return {key: copied(item) if type(item) in (dict, list) else item for key, item in value.items()}
+    return [copied(item) if type(item) in (dict, list) else item for item in value]
 
 
 class Ref(Struct, frozen=True, gc=False):

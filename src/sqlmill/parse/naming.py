@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import cached_property, partial
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from sqlmill.context.scope import Scope
 from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.manifest import REFERABLE
-from sqlmill.graph.nodes import Built, Model, Version
+from sqlmill.graph.nodes import Built, DependsOn, Model, Version, copied
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.workspace.macros import BUILTINS
 
@@ -77,7 +78,10 @@ class _MacroNode:
             self._naming.has_read_code = True
         elif field in _PROPERTIES and _version(node) is None:
             node = _bare(node)
-        return _DERIVED[field](node) if field in _DERIVED else getattr(node, field)
+        value = _DERIVED[field](node) if field in _DERIVED else getattr(node, field)
+        if isinstance(value, dict | list | DependsOn):  # the macro may change its own copy
+            setattr(self, field, value := copied(value) if isinstance(value, dict) else deepcopy(value))
+        return value
 
     def __repr__(self) -> str:
         return self._node.unique_id

@@ -11,7 +11,7 @@ from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import UNTESTED
 from sqlmill.errors import DataError
-from sqlmill.graph.nodes import Built, Json
+from sqlmill.graph.nodes import Built, Json, copied
 from sqlmill.graph.results import Result
 from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.run.attempt import Stopwatch
@@ -50,7 +50,7 @@ class Candidate:
         scope = scope_for(self._context, node)
         self._changing, self._others = (
             {
-                key: [hook for hook in node.config[key] if changes_rows(scope, hook) == wanted]
+                key: [hook for hook in copied(node.config[key]) if changes_rows(scope, hook) == wanted]
                 for key in ("pre-hook", "post-hook")
             }
             for wanted in (True, False)

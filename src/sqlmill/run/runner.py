@@ -115,7 +115,9 @@ class Runner:
         """The materialization and the hooks see `overrides`, and the node's own SQL sees `for_sql`."""
         compiled = None
         if isinstance(node, Code):
-            compiled = self.compiler.compile(node, scope_for(self.context, node, overrides=for_sql, batch=batch))
+            scope = scope_for(self.context, node, overrides=for_sql, batch=batch)
+            compiled = self.compiler.compile(node, scope)
+            node = scope.node or node  # with what its template did to its config
         scope = scope_for(self.context, node, overrides=overrides, compiled=compiled, batch=batch)
         if stopwatch:
             stopwatch.lap("compile")

@@ -195,7 +195,7 @@ class BigQueryConnection(AutocommitConnection):
         if header and sql.strip() == header:
             self._wants_header = self.node
             return Response()
-        if header and self._wants_header is self.node and not send and sql.lstrip().startswith("select"):
+        if header and self._wants_header == self.node and not send and sql.lstrip().startswith("select"):
             sql = f"{header}\n{sql}"
         elif header and sql.startswith(f"{header}\ndeclare {MAX_PARTITION} "):
             declaration, _, rest = sql.removeprefix(f"{header}\n").partition("\n")

@@ -12,7 +12,7 @@ from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError, TemplateError
-from sqlmill.graph.nodes import Json
+from sqlmill.graph.nodes import Json, copied
 from sqlmill.run.materializations.adding import missing_from_batch, not_superseded, with_new_keys
 from sqlmill.run.materializations.column_types import fit_column
 from sqlmill.run.materializations.frame import Frame
@@ -120,7 +120,7 @@ def reconcile_columns(frame: Frame, rows: Relation, on_schema_change: str) -> li
             connection.execute(f"alter table {rows.render()} rename column {column.quoted} to {same.quoted}")
             column.column = same.name
     if is_enforced(frame.scope):  # the contract, not the query, says what the types are
-        promised = connection.catalog.describe(frame.scope.call("get_empty_schema_sql", frame.node.columns))
+        promised = connection.catalog.describe(frame.scope.call("get_empty_schema_sql", copied(frame.node.columns)))
         incoming = [find_column(promised, column.name) or column for column in incoming]
     check_renames(frame, stored, incoming, stops=on_schema_change != "fail")
     pairs = [(column, find_column(incoming, column.name)) for column in stored]

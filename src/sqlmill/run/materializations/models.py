@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from copy import deepcopy
 from fnmatch import fnmatchcase
 
 from sqlmill.builtins.registry import macro
@@ -133,7 +134,7 @@ def point_at_latest_version(scope: Scope, model: Model) -> None:
     if not enabled or str(model.version) != str(model.latest_version):
         return
     built, database = scope.run.relation_of(model), scope.run.database
-    name = str(scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), model)).strip()
+    name = str(scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), deepcopy(model))).strip()
     view = built.replace(identifier=name, type="view")
     if database.key(view) != database.key(built):
         scope.connection.begin()
