@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test test-engines orchestrators lint
+.PHONY: example test test-engines orchestrators lint reference
 
 example: .venv/installed
 	cd examples/library && ../../$(BIN)/sqlmill build
@@ -20,6 +20,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/installed-dev
+	$(BIN)/python tests/docs/configs_page.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

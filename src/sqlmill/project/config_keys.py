@@ -28,10 +28,10 @@ class Merge(Enum):
     """What a more specific value does to a less specific one."""
 
     REPLACE = "replaces"
-    UNLESS_NULL = "replaces, unless it is null"
+    UNLESS_NULL = "replaces it, unless that is null"
     APPEND = "adds to the list"
     HOOKS = "adds to the hooks"
-    BY_KEY = "replaces key by key"
+    BY_KEY = "replaces only the keys that it has"
     GRANTS = "replaces each privilege, or adds to it with a `+`"
 
 
