@@ -11,10 +11,18 @@ class SqlmillError(Exception):
 
     kind = "Runtime Error"
     called_at: int | None = None  # for a mistake inside a macro, the caller's line
+    node: str | None = None  # the unique_id of the node that it is about
+    missing: str | None = None  # the name that was not found, if that is the mistake
 
-    def __init__(self, message: str, path: str | None = None, line: int | None = None) -> None:
+    def __init__(
+        self, message: str, path: str | None = None, line: int | None = None, column: int | None = None
+    ) -> None:
         super().__init__(message)
-        self.message, self.path, self.line = message, path, line
+        self.message, self.path, self.line, self.column = message, path, line, column
+
+    def for_lack_of(self, name: str | None) -> Self:
+        self.missing = name
+        return self
 
     def at(self, path: str | None, line: int | None = None) -> Self:
         """Give the error a place, unless it already has a more exact one."""

@@ -116,9 +116,13 @@ class Reporter:
     def treat_warnings(self, error: Collection[str], warn: Collection[str], silence: Collection[str]) -> None:
         self._errors, self._warnings, self._silenced = error, warn, silence
 
+    def is_tolerated(self, name: str) -> bool:
+        """Whether the user has asked that the named event be a warning, or silent."""
+        return name in self._silenced or name in self._warnings
+
     def is_error(self, name: str) -> bool:
         """Whether --warn-error or its options turn the named warning into an error."""
-        if name in self._silenced or name in self._warnings:
+        if self.is_tolerated(name):
             return False
         return name in self._errors or "all" in self._errors or "*" in self._errors
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import codecs
+import io
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -62,6 +63,46 @@ def as_list(value: T | list[T] | tuple[T, ...] | None) -> list[T]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
+class FileSource:
+    """The files of one parse: those on disk, with an editor's unsaved text over them. That may be of a new file."""
+
+    def __init__(self, unsaved: Mapping[Path, str] | None = None) -> None:
+        self._unsaved = {os.path.realpath(path): text for path, text in (unsaved or {}).items()}
+        self.guessed_encodings: dict[str, str] = {}  # of the files read so far that are not Unicode
+
+    def _unsaved_text(self, path: Path | str) -> str | None:
+        return self._unsaved.get(os.path.realpath(path))
+
+    def is_file(self, path: Path) -> bool:
+        return path.is_file() or bool(self._unsaved and self._unsaved_text(path) is not None)
+
+    def read_text(self, path: Path | str, shown_as: str) -> str:
+        if self._unsaved and (text := self._unsaved_text(path)) is not None:
+            return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+        return read_text(path, shown_as, self.guessed_encodings)
+
+    def open(self, path: str) -> io.BufferedReader | io.BytesIO:
+        if self._unsaved and (text := self._unsaved_text(path)) is not None:
+            return io.BytesIO(text.encode())
+        return open(path, "rb")
+
+    def below(self, top: str) -> list[str]:
+        """The paths inside a folder, sorted with each folder's files before its subfolders.
+
+        Hidden folders are left out: editors keep copies in them, such as .ipynb_checkpoints.
+        """
+        found: dict[tuple[str, ...], set[str]] = {}
+        for directory, subfolders, names in os.walk(top):
+            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+            found[tuple(directory[len(top) :].split(os.sep)[1:])] = set(names)
+        for path in map(Path, self._unsaved):
+            if path.parent.is_relative_to(real := os.path.realpath(top)):
+                folders = path.parent.relative_to(real).parts
+                if not any(folder.startswith(".") for folder in folders):
+                    found.setdefault(folders, set()).add(path.name)
+        return ["/".join((*folders, name)) for folders in sorted(found) for name in sorted(found[folders])]
+
+
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """A reader, or the run after a kill, finds the whole old file or the whole new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -89,7 +130,8 @@ def load_yaml(text: str, shown_as: str, repeated_keys: list[tuple[str, int]] | N
             for pattern, advice in _COMMON_MISTAKES:
                 if re.search(pattern, written):
                     raise ProjectError(f"Invalid YAML: {advice}.", shown_as, number) from None
-        raise ProjectError(f"Invalid YAML: {cause}. Check the indentation and quotes.", shown_as, line) from None
+        message = f"Invalid YAML: {cause}. Check the indentation and quotes."
+        raise ProjectError(message, shown_as, line, mark.column + 1 if mark else None) from None
     except yaml.reader.ReaderError as error:
         raise ProjectError(f"Invalid YAML: {error.reason}.", shown_as) from None
 
@@ -184,21 +226,25 @@ def _construct(loader: Any, event: Any) -> Any:
 
 
 def _refusal(message: str, event: Any) -> ProjectError:
-    return ProjectError(message, line=event.start_mark.line + 1)
+    return ProjectError(message, line=event.start_mark.line + 1, column=event.start_mark.column + 1)
 
 
 def yaml_line(text: str, keys: KeyPath) -> int:
-    """The line of a key in loaded YAML. It is sought only for a message, so loading tracks no lines."""
+    return yaml_position(text, keys)[0]
+
+
+def yaml_position(text: str, keys: KeyPath) -> tuple[int, int]:
+    """The line and column of a key in loaded YAML. They are sought only for a message, so loading tracks neither."""
     import yaml
 
-    node, line = next(yaml.compose_all(text, yaml.CSafeLoader), None), 0
+    node, mark = next(yaml.compose_all(text, yaml.CSafeLoader), None), None
     for key in keys:
         if isinstance(node, yaml.MappingNode):
             pairs = [pair for pair in node.value if pair[0].value == str(key)]
             if not pairs:
                 break
-            line, node = pairs[-1][0].start_mark.line, pairs[-1][1]
+            mark, node = pairs[-1][0].start_mark, pairs[-1][1]
         elif isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
             node = node.value[key]
-            line = node.start_mark.line
-    return line + 1
+            mark = node.start_mark
+    return (mark.line + 1, mark.column + 1) if mark else (1, 1)

@@ -188,3 +188,39 @@ def test_other_cores_fill_an_empty_cache_and_say_nothing(duckdb_project, tmp_pat
     project.write({"macros/m.sql": "{% macro m() %}{% endmacro %}", "models/m98.sql": "\n{{ ref( }}"})
     output = project.start("parse", env).communicate()[0]
     assert output.count("Error") == output.count("models/m98.sql:2") == 1
+
+
+def test_a_config_that_is_written_another_way_is_not_recalled(duckdb_project):
+    duckdb_project.write({"models/a.sql": "select 1"})
+    for written in ("dev", "{{ target.name }}"):
+        duckdb_project.configure(f'models: {{+schema: "{written}"}}')
+        assert manifest(duckdb_project, "parse", {})["nodes"]["model.trial.a"]["unrendered_config"] == {
+            "schema": written
+        }
+
+
+def test_a_recalled_warning_has_its_present_line_and_follows_the_flags(duckdb_project):
+    duckdb_project.write({"dbt_packages/p/dbt_project.yml": "name: p"})
+    for line in (2, 3):
+        sql = "select 1" + "\n" * (line - 1) + "{{ config(materialised='table') }}"
+        duckdb_project.write({"dbt_packages/p/models/a.sql": sql})
+        for flags, code in (("", 0), ("", 0), ("--warn-error", 2)):
+            assert f"a.sql:{line}: Unknown config" in duckdb_project.run(f"parse {flags}", code).output
+
+
+@pytest.mark.parametrize("name", ["own", "table"])
+def test_a_packages_materialization_gives_every_command_one_manifest(duckdb_project, name):
+    duckdb_project.configure("flags: {require_explicit_package_overrides_for_builtin_materializations: false}")
+    duckdb_project.write(
+        {
+            "dbt_packages/p/dbt_project.yml": "name: p",
+            "dbt_packages/p/macros/m.sql": f"{{% materialization {name}, adapter='duckdb' %}}"
+            "{% call statement('main') %}create or replace view {{ this }} as select {{ var('n', 1) }}{% endcall %}"
+            "{{ return({'relations': [this]}) }}{% endmaterialization %}",
+            "models/a.sql": f"{{{{ config(materialized='{name}') }}}} select 1",
+        }
+    )
+    found = [manifest(duckdb_project, f"{command} --no-partial-parse", {}) for command in ("parse", "run")]
+    parsed, built = (document["nodes"]["model.trial.a"] for document in found)
+    assert (parsed["depends_on"], parsed["config"]) == (built["depends_on"], built["config"])
+    assert parsed["depends_on"]["macros"] == [f"macro.p.materialization_{name}_duckdb"]

@@ -5,7 +5,8 @@ import yaml
 from sqlmill.errors import ProjectError
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Model
-from sqlmill.parse.semantic import link_semantic, parse_semantic
+from sqlmill.parse.semantic import parse_semantic
+from sqlmill.parse.semantic_links import link_semantic
 
 SALES = """
 semantic_models:

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import click
@@ -16,6 +16,7 @@ from sqlmill.cli import analysis_commands, core_commands, production_commands, r
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import COMMON, spread_words
 from sqlmill.cli.masking import Masked, command_line
+from sqlmill.cli.process import OwnProcess
 from sqlmill.cli.terminal import Terminal
 from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Listener, Note
@@ -64,10 +65,12 @@ def run(args: Sequence[str]) -> int:
 
 def _call(name: str, values: dict[str, Any], listener: Masked, args: Sequence[str]) -> int:
     given = {key: value for key, value in values.items() if key in Options.__struct_fields__ and value is not None}
-    options = Options(**given, invocation_command=command_line(args))
+    process = OwnProcess()
+    options = Options(**given, invocation_command=command_line(args), process=process)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        outcome = COMMANDS[name].handler(Call(options, values, listener))
+        with closing(process):
+            outcome = COMMANDS[name].handler(Call(options, values, listener))
         return 0 if outcome is None or outcome.success else 2 if outcome.interrupted else 1
     except BrokenPipeError:
         raise

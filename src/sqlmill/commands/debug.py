@@ -16,6 +16,8 @@ from sqlmill.parse import loading
 from sqlmill.project.options import Options
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.version import DBT_VERSION, __version__
+from sqlmill.workspace.diagnostics import report
+from sqlmill.workspace.invocation import Settings
 
 T = TypeVar("T")
 
@@ -46,7 +48,7 @@ def debug(
     if opened and (engine := check("profiles.yml file", lambda: loading.load_engine(opened))):
         settings = loading.with_target(opened, engine)
         if not connection_only:
-            check(f"{PROJECT_FILE} file", lambda: loading.render_project(settings, settings.project))
+            check(f"{PROJECT_FILE} file", lambda: _check_project(settings))
             say(f"  git, for packages and review [{'OK' if shutil.which('git') else 'not found'}]")
         say(f"Target, from {engine.target.path}:")
         say("\n".join(f"  {key}: {value}" for key, value in settings.target_fields.items() if value not in (None, {})))
@@ -55,3 +57,9 @@ def debug(
     failures = len(faults)
     say(f"{failures} {'check' if failures == 1 else 'checks'} failed." if failures else "All checks passed.")
     return Outcome(success=not failures)
+
+
+def _check_project(settings: Settings) -> None:
+    settings = loading.with_rendered_project(settings)
+    loading.accept_project(settings)
+    report(tuple(loading.misspelt_keys(settings.project)), settings.reporter)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 from sqlmill.commands.session import Outcome, masking_errors, new_invocation
 from sqlmill.context.settings_scope import SettingsScope
@@ -25,8 +26,7 @@ def open_without_database(invocation: Invocation) -> Settings:
             return scope.render_value(text)
         return text
 
-    settings.project.render(render)
-    return settings
+    return replace(settings, project=settings.project.render(render))
 
 
 def deps(

@@ -98,7 +98,7 @@ def _options(last: LastRun, given: Options) -> Options:
     usual = Options()
     changed = {key: value for key in _OVERRIDES if (value := getattr(given, key)) != getattr(usual, key)}
     changed["vars"] = {**kept.get("vars", {}), **given.vars}
-    return Options(**kept | changed)
+    return Options(**kept | changed, process=given.process)
 
 
 def _require_same_target(last: LastRun, again: Options) -> None:

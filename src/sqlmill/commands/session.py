@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import gc
-import sys
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -19,6 +17,7 @@ from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.log_file import LogFile
 from sqlmill.commands.names import place_in, settle_secrets
 from sqlmill.commands.protection import guard_target
+from sqlmill.commands.recursion import deep_recursion
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError, UsageError, closest, suggest
@@ -31,6 +30,7 @@ from sqlmill.parse.parser import Parser
 from sqlmill.project.options import Options
 from sqlmill.secrets import PLACE
 from sqlmill.version import __version__
+from sqlmill.workspace.diagnostics import report
 from sqlmill.workspace.invocation import Invocation, Settings
 from sqlmill.workspace.workspace import Workspace
 
@@ -41,8 +41,6 @@ RESOURCE_TYPES = (
     *("model", "seed", "snapshot", "test", "unit_test", "source", "exposure", "metric", "semantic_model"),
     *("saved_query", "function", "analysis"),
 )
-# Each macro call takes several Python frames, and macros may nest deeply.
-_RECURSION_LIMIT = 8000
 
 
 class Outcome(Struct):
@@ -55,7 +53,6 @@ class Outcome(Struct):
 
 
 def new_invocation(command: str, options: Options | None, listener: Listener | None) -> Invocation:
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     invocation = Invocation(command, options or Options(), Reporter([listener] if listener else []))
     greeting = f"Running with sqlmill {__version__}"
     reporter = invocation.reporter
@@ -96,21 +93,22 @@ def session_of(
 
     `on_settings` is called before parsing, even if the profile or dbt_project.yml turns out to be wrong.
     """
-    with masking_errors(invocation.reporter), ExitStack() as stack:
+    with masking_errors(invocation.reporter), deep_recursion(), ExitStack() as stack:
         settings, reads = loading.open_project(invocation), Reads()
         _start_log(settings, stack)
         try:
             engine = loading.load_engine(settings, reads)
             settings = loading.with_target(settings, engine)
-            loading.render_project(settings, settings.project, reads)
+            settings = loading.with_rendered_project(settings, reads)
+            loading.accept_project(settings)
         finally:
             on_settings(settings)
         guard_target(settings)
         parser = Parser(settings, engine, loading.load_packages(settings, reads))
         stack.callback(parser.save_cache)
-        with _without_collection():
+        with invocation.options.process.parsing():
             workspace = parser.parse()
-        stack.callback(gc.unfreeze)
+        report(workspace.diagnostics, invocation.reporter)
         settle_secrets(workspace, reads.environment | parser.reads.environment)
         session = Session(workspace, read_only)
         stack.callback(session.context.database.close)
@@ -119,19 +117,6 @@ def session_of(
         if writes_manifest:
             stack.callback(session.write_manifest)
         yield session
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Parsing makes many objects and frees few, so looking for cycles among them is wasted time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-        gc.freeze()  # they last as long as the command
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _start_log(settings: Settings, stack: ExitStack) -> None:

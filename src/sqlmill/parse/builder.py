@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import NamedTuple
 
 from sqlmill.context.calls import Calls
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
 from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import ProjectError, SqlmillError, suggest
+from sqlmill.files import yaml_position
 from sqlmill.graph.manifest import Declaration, RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
-from sqlmill.parse.cache import Shelf
+from sqlmill.parse.cache import CacheFile
 from sqlmill.parse.configs import ConfigError, ConfigTree, is_stray, merge, own_settings, slips
+from sqlmill.parse.diagnostics import Diagnostics
 from sqlmill.parse.naming import Naming, as_in_own_file
 from sqlmill.parse.properties import Entry
 from sqlmill.parse.renders import Renders
@@ -36,14 +39,17 @@ def entry_layer(entry: Entry, *also_at_top: str) -> Layer:
     )
 
 
-def line_of(text: str, *words: str) -> int:
-    """The first line that holds one of the words."""
-    found = next((at for word in words if (at := text.find(word)) >= 0), 0)
-    return text.count("\n", 0, found) + 1
+def _position_of(text: str, *words: str) -> tuple[int, int | None]:
+    """The line and column of the first of the words that the text holds."""
+    found = next((at for word in words if (at := text.find(word)) >= 0), None)
+    return (1, None) if found is None else (text.count("\n", 0, found) + 1, found - text.rfind("\n", 0, found))
 
 
 class Builder:
-    def __init__(self, workspace: Workspace, renders: Shelf, reads: Reads) -> None:
+    """What the steps of one parse share: the manifest so far, the cache of renders, and the diagnostics."""
+
+    def __init__(self, workspace: Workspace, renders: CacheFile, reads: Reads, diagnostics: Diagnostics) -> None:
+        self.diagnostics = diagnostics
         self.workspace, self.manifest, self.engine = workspace, workspace.manifest, workspace.engine
         self.context, self.reads = RunContext(workspace, workspace.open_database()), reads
         self.root = workspace.project.name
@@ -55,11 +61,13 @@ class Builder:
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
         self.naming = Naming(self.context, reads)
 
-    def complain(self, error: SqlmillError, package: str, slip: ConfigError | None = None) -> None:
-        may_stop = package == self.root and not (slip and slip.is_harmless)
-        if may_stop and slip and slip.is_refusal:
-            raise error
-        self.workspace.complain("CustomKeyInConfigDeprecation", error, may_stop)
+    def _add_mistake(self, error: SqlmillError, package: str, mistake: ConfigError | None = None) -> None:
+        if package != self.root or (mistake and mistake.is_harmless):  # the user cannot mend a package
+            self.diagnostics.warn("CustomKeyInConfigDeprecation", error)
+        elif mistake and mistake.is_refusal:
+            self.diagnostics.error(error)
+        else:
+            self.diagnostics.add("mistake", "CustomKeyInConfigDeprecation", error)
 
     def check_trees(self) -> None:
         for package, tree in self._trees.items():
@@ -70,14 +78,15 @@ class Builder:
                         message = (
                             f"Under '{key}' go settings such as `+materialized: table`, with a space after the colon."
                         )
-                        self.complain(tree.project.error(message, [*path, key]), package)
+                        self._add_mistake(tree.project.error(message, [*path, key]), package)
                 try:
-                    merge({}, settings, path[0])
+                    merge({}, self.engine.unaliased(settings), path[0])
                 except ConfigError as error:
-                    raise tree.project.error(error.message, [*path, f"+{error.key}"]) from None
-                for slip in slips(settings, path[0], self.engine, self.workspace.macros):
-                    key = slip.key if slip.key in level else f"+{slip.key}"
-                    self.complain(tree.project.error(slip.message, [*path, key]), package, slip)
+                    self.diagnostics.error(tree.project.error(error.message, [*path, f"+{error.key}"]))
+                    continue
+                for mistake in slips(settings, path[0], self.engine, self.workspace.macros):
+                    key = mistake.key if mistake.key in level else f"+{mistake.key}"
+                    self._add_mistake(tree.project.error(mistake.message, [*path, key]), package, mistake)
 
     def warn_of_unused_paths(self) -> None:
         tree = self._trees[self.root]
@@ -94,7 +103,7 @@ class Builder:
                 error = tree.project.error(
                     f"The settings under {'.'.join(map(str, path))} apply to nothing.{hint}", path
                 )
-                self.workspace.reporter.warn("UnusedResourceConfigPath", str(error))
+                self.diagnostics.warn("UnusedResourceConfigPath", error)
 
     def configure(
         self, section: str, package: str, fqn: Sequence[str], layers: Iterable[Layer] = ()
@@ -107,25 +116,29 @@ class Builder:
             self._inherited[key] = dict(DEFAULTS.get(section, {})), {}
             config, written = self._inherited[key]
             for rendered, raw in inherited:
-                merge(config, unaliased(rendered), section)
+                with suppress(ConfigError):  # check_trees reports it
+                    merge(config, unaliased(rendered), section)
                 written |= unaliased(raw)
         config, written = self._inherited[key]
         config, written = config.copy(), written.copy()
         found = []
         for layer in layers:
-            for slip in slips(layer.rendered, section, self.engine, self.workspace.macros) if layer.is_checked else ():
-                found.append((layer, slip))
+            for mistake in (
+                slips(layer.rendered, section, self.engine, self.workspace.macros) if layer.is_checked else ()
+            ):
+                found.append((layer, mistake))
             try:
                 merge(config, unaliased(layer.rendered), section)
             except ConfigError as error:
                 raise layer.locate(error.message, error.key) from None
             written |= unaliased(layer.written)
         for rendered, raw in self._trees[self.root].layers(tree, fqn) if package != self.root else ():
-            merge(config, unaliased(rendered), section)
+            with suppress(ConfigError):  # check_trees reports it
+                merge(config, unaliased(rendered), section)
             written |= unaliased(raw)
         # A disabled node may be written for another engine.
-        for layer, slip in found if config.get("enabled", True) else ():
-            self.complain(layer.locate(slip.message, slip.key), package, slip)
+        for layer, mistake in found if config.get("enabled", True) else ():
+            self._add_mistake(layer.locate(mistake.message, mistake.key), package, mistake)
         return config, written
 
     def declare(self, node: Node, entry: Entry, *keys: str | int) -> None:
@@ -135,10 +148,13 @@ class Builder:
     def error_in(self, node: Node, message: str, *words: str) -> SqlmillError:
         """An error at the line of a node's file that holds one of the words."""
         if declared := self.manifest.declarations.get(node.unique_id):
-            return ProjectError(message, declared.path, declared.line)
-        line = line_of(node.raw_code if isinstance(node, Built) else "", *words)
-        first = self.manifest.first_lines.get(node.unique_id, 1)
-        return ProjectError(message, self.workspace.shown_path(node), first + line - 1)
+            error = ProjectError(message, declared.path, *yaml_position(declared.text, declared.keys))
+        else:
+            line, column = _position_of(node.raw_code if isinstance(node, Built) else "", *words)
+            first = self.manifest.first_lines.get(node.unique_id, 1)
+            error = ProjectError(message, self.workspace.shown_path(node), first + line - 1, column)
+        error.node = node.unique_id
+        return error
 
     def code_layers(self, node: Built, calls: Calls) -> list[Layer]:
         def locate(message: str, key: str) -> SqlmillError:
@@ -186,7 +202,7 @@ class Builder:
             raise self.error_in(node, f"{message} Rename or remove one.")
         self.manifest.add(node)
 
-    def references_in(self, entry: Entry, expressions: Iterable[Any], *keys: str | int) -> Calls:
+    def references_in(self, entry: Entry, expressions: Iterable[str], *keys: str | int) -> Calls:
         """Evaluate texts such as `ref('orders')`."""
         scope = Scope(self.context, entry.source.package, None, execute=False, reads=self.reads)
         for expression in expressions:
@@ -195,7 +211,7 @@ class Builder:
             try:
                 scope.render(f"{{{{ {expression} }}}}")
             except SqlmillError as error:
-                raise entry.error(error.message, *keys) from None
+                raise entry.placed(error, *keys) from None
         return scope.calls
 
 

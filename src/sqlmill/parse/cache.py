@@ -13,8 +13,8 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ import jinja2
 import msgspec
 
 from sqlmill.files import write_atomically
+from sqlmill.project.options import CacheEntries, CacheFiller, Process
 from sqlmill.version import __version__
 
 UNUSED_DAYS_KEPT = 30
@@ -42,35 +43,31 @@ def _code_stamp(engine: object) -> str:
     return f"{__version__} {jinja2.__version__} {msgspec.__version__} {sys.version} {newest}"
 
 
-class Shelf:
-    """One file of the cache."""
+class CacheFile:
+    """Entries that share a stamp. Under another stamp, the file reads as empty."""
 
     def __init__(self, path: Path | None, stamp: bytes, keep_unused: int = 0) -> None:
         self._path, self.stamp, self.keep_unused = path, stamp, keep_unused
-        self._used: dict[bytes, bytes] = {}
+        self._used: CacheEntries = {}
         self._changed = False
-        self.suppliers: list[Callable[[], dict[bytes, bytes]]] = []  # asked for more when a key is missing
+        self._fillers: list[CacheFiller] = []  # asked for more when a key is missing
 
     @cached_property
-    def _old(self) -> dict[bytes, bytes]:
+    def _old(self) -> CacheEntries:
         with suppress(OSError):
             content = memoryview(self._path.read_bytes() if self._path else b"")
             if content[:20] == self._header(content[20:]):
-                entries: dict[bytes, bytes] = marshal.loads(content[20:])
+                entries: CacheEntries = marshal.loads(content[20:])
                 return entries
         return {}
-
-    @property
-    def is_empty(self) -> bool:
-        return not (self._old or self._used)
 
     def _header(self, body: bytes | memoryview) -> bytes:
         return self.stamp + zlib.crc32(body).to_bytes(4)
 
     def get(self, key: bytes) -> Any:
         """A fresh copy of what was put, or None."""
-        for supplier in self.suppliers if key not in self._old else ():
-            self._old.update(supplier())
+        for filler in self._fillers if key not in self._old else ():
+            self._old.update(filler())
             self._changed = True
         if (stored := self._old.get(key)) is None:
             return None
@@ -81,10 +78,20 @@ class Shelf:
         with suppress(ValueError):  # a value that marshal has no form for, such as a date, is made again
             self._used[key], self._changed = marshal.dumps(value), True
 
-    def hand_over(self) -> dict[bytes, bytes]:
-        """What was put since the last call, for another process's shelf."""
-        entries, self._used = self._used, {}
-        return entries
+    @contextmanager
+    def filled_in_parallel(self, process: Process, jobs: int, work: Callable[[int], object]) -> Iterator[None]:
+        """If the file is empty, let other processes do the jobs too, for the sake of what they put in it."""
+
+        def entries_of(job: int) -> CacheEntries:
+            self._used = {}
+            work(job)
+            return self._used
+
+        with process.in_parallel(0 if self._old else jobs, entries_of) as self._fillers:
+            try:
+                yield
+            finally:
+                self._fillers = []
 
     def save(self, secrets: Iterable[str]) -> None:
         if not (self._path and self._changed):
@@ -102,13 +109,13 @@ class Cache:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         self._folder = Path(home, "sqlmill") if enabled and os.path.isabs(home) else None
         self._project, self._stamp = digest(str(project_dir)).hex(), _code_stamp(engine)
-        self._shelves: list[Shelf] = []
+        self._files: list[CacheFile] = []
 
-    def shelf(self, name: str, *inputs: str, keep_unused: int = 0) -> Shelf:
+    def file(self, name: str, *inputs: str, keep_unused: int = 0) -> CacheFile:
         """`inputs` are what all of its entries came from: when they change, it starts empty."""
         path = self._folder and self._folder / f"{self._project}.{name}"
-        self._shelves.append(Shelf(path, digest(self._stamp, *inputs), keep_unused))
-        return self._shelves[-1]
+        self._files.append(CacheFile(path, digest(self._stamp, *inputs), keep_unused))
+        return self._files[-1]
 
     def save(self, secrets: list[str]) -> None:
         if self._folder is None:
@@ -117,8 +124,8 @@ class Cache:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not (self._folder / f"{self._project}.yaml").exists():
                 self._drop_old_projects(self._folder)
-        for shelf in self._shelves:
-            shelf.save(secrets)
+        for file in self._files:
+            file.save(secrets)
 
     @staticmethod
     def _drop_old_projects(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Exposures, groups, macro descriptions and unit tests."""
+"""Docs blocks, exposures, groups, macro descriptions and unit tests."""
 
 from __future__ import annotations
 
@@ -7,10 +7,13 @@ import io
 
 import msgspec
 
-from sqlmill.errors import suggest
-from sqlmill.graph.nodes import DependsOn, Exposure, Group, Json, Model, Ref, UnitTest
+from sqlmill.context.settings_scope import SettingsScope
+from sqlmill.errors import ProjectError, SqlmillError, suggest
+from sqlmill.graph.manifest import Manifest
+from sqlmill.graph.nodes import DependsOn, Doc, Exposure, Group, Json, Model, Ref, UnitTest
+from sqlmill.jinja.blocks import find_blocks
 from sqlmill.parse.builder import Builder, entry_layer
-from sqlmill.parse.discovery import Files
+from sqlmill.parse.discovery import File, Files
 from sqlmill.parse.file_nodes import checksum
 from sqlmill.parse.properties import Entry
 from sqlmill.project.shapes import ANY, MAPPING, WORD, mapping, problems
@@ -24,14 +27,13 @@ _UNIT_TEST_SHAPES = {
 }
 
 
-def _identity(entry: Entry, kind: str, qualifier: str = "") -> Json:
-    source = entry.source
+def _identity(file: File, kind: str, name: str, qualifier: str = "") -> Json:
     return {
-        "name": entry.name,
-        "package_name": source.package,
-        "path": source.file.path,
-        "original_file_path": source.path,
-        "unique_id": f"{kind}.{source.package}.{qualifier}{entry.name}",
+        "name": name,
+        "package_name": file.project.name,
+        "path": file.path,
+        "original_file_path": file.original_path,
+        "unique_id": f"{kind}.{file.project.name}.{qualifier}{name}",
     }
 
 
@@ -42,10 +44,22 @@ def _owner(entry: Entry) -> Json:
     return owner
 
 
+def add_docs(manifest: Manifest, file: File, text: str, scope: SettingsScope) -> None:
+    for block in find_blocks(text, ["docs"], file.shown):
+        identity = _identity(file, "doc", block.name)
+        if other := manifest.docs.get(identity["unique_id"]):
+            message = f"The docs block '{block.name}' is also in {other.original_file_path}."
+            raise ProjectError(message, file.shown, block.line)
+        try:
+            manifest.docs[identity["unique_id"]] = Doc(**identity, block_contents=scope.render(block.body).strip())
+        except SqlmillError as error:
+            raise ProjectError(error.message, file.shown, block.line + (error.line or 1) - 1) from None
+
+
 def add_group(builder: Builder, entry: Entry) -> None:
     description = entry.description()[0] or None
     group = Group(
-        **_identity(entry, "group"),
+        **_identity(entry.source.file, "group", entry.name),
         owner=_owner(entry),
         description=description,
         config={"meta": entry.meta()},
@@ -61,7 +75,7 @@ def add_exposure(builder: Builder, entry: Entry) -> None:
     config, written = builder.configure("exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")])
     calls = builder.references_in(entry, entry.sequence("depends_on"), "depends_on")
     node = Exposure(
-        **_identity(entry, "exposure"),
+        **_identity(entry.source.file, "exposure", entry.name),
         type=data["type"],
         label=data.get("label"),
         maturity=data.get("maturity"),
@@ -87,9 +101,8 @@ def describe_macro(builder: Builder, entry: Entry) -> None:
     macro = builder.manifest.macros.get(f"macro.{source.package}.{entry.name}")
     if macro is None:
         hint = suggest(entry.name, builder.workspace.macros.packages[source.package])
-        builder.workspace.reporter.warn(
-            "MacroNotFoundForPatch", str(entry.error(f"No macro is named '{entry.name}'.{hint}"))
-        )
+        error = entry.error(f"No macro is named '{entry.name}'.{hint}").for_lack_of(entry.name)
+        builder.diagnostics.warn("MacroNotFoundForPatch", error)
         return
     macro.patch_path, macro.description = f"{source.package}://{source.path}", entry.description()[0]
     macro.meta, macro.docs = entry.meta(), {**macro.docs, **(entry.config("docs")[0].get("docs") or {})}
@@ -107,9 +120,8 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
         raise entry.error("A unit test needs 'model'.")
     model = manifest.find_ref(Ref(model_name), source.package)
     if not isinstance(model, Model):
-        raise entry.error(
-            f"No model named '{model_name}' was found.{suggest(model_name, manifest.names('ref'))}", "model"
-        )
+        hint = suggest(model_name, manifest.names("ref"))
+        raise entry.error(f"No model named '{model_name}' was found.{hint}", "model").for_lack_of(model_name)
     fqn = [source.package, *source.file.folders, model_name, entry.name]
     config = builder.configure("unit_tests", source.package, fqn, [entry_layer(entry)])[0]
     if not isinstance(entry.data.get("expect"), dict):
@@ -119,7 +131,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
     for message, keys in problems(entry.data, _UNIT_TEST_SHAPES):
         raise entry.error(message, *keys)
     test = UnitTest(
-        **_identity(entry, "unit_test", f"{model_name}."),
+        **_identity(entry.source.file, "unit_test", entry.name, f"{model_name}."),
         fqn=fqn,
         config=config,
         created_at=builder.created_at,

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from sqlmill.files import read_text
-from sqlmill.project.project import Project
+from sqlmill.project.project import PROJECT_FILE, Project
 
 
 class File(NamedTuple):
@@ -34,10 +33,11 @@ class File(NamedTuple):
 
     @property
     def full_path(self) -> str:
-        return os.path.join(self.project.root, self.original_path)
+        path = self.original_path
+        return path if os.path.isabs(path) else f"{self.project.root}/{path}"
 
     def read(self) -> str:
-        return read_text(self.full_path, self.shown, self.project.guessed_encodings)
+        return self.project.files.read_text(self.full_path, self.shown)
 
 
 class Files:
@@ -47,12 +47,11 @@ class Files:
         self.project = project
         self._listed: dict[str, list[File]] = {}
         self._is_ignored: Callable[[str], bool] | None = None
-        if (project.root / ".dbtignore").is_file():
+        if ignored := project.read_if_present(".dbtignore"):
             from pathspec import GitIgnoreSpec, PathSpec
 
-            lines = read_text(project.root / ".dbtignore", project.shown(".dbtignore")).splitlines()
             # As in dbt, and unlike in git, the last pattern that matches decides: `!macros/` undoes `*` for all inside.
-            self._is_ignored = PathSpec(GitIgnoreSpec.from_lines(lines).patterns).match_file
+            self._is_ignored = PathSpec(GitIgnoreSpec.from_lines(ignored.splitlines()).patterns).match_file
 
     @cached_property
     def models(self) -> list[File]:
@@ -67,6 +66,21 @@ class Files:
         generic_tests = [f"{folder}/generic" for folder in self.project.paths("test-paths")]
         return self.find([*self.project.paths("macro-paths"), *generic_tests], ".sql")
 
+    def of_nodes(self) -> list[tuple[str, File]]:
+        """The files that hold nodes, each with its resource type."""
+        paths = self.project.paths
+        tests = [f for f in self.find(paths("test-paths"), ".sql") if f.folders[:1] not in (["generic"], ["fixtures"])]
+        by_kind = {
+            "model": self.models,
+            "snapshot": self.find(paths("snapshot-paths"), ".sql"),
+            "analysis": self.find(paths("analysis-paths"), ".sql"),
+            "test": tests,
+            "seed": self.find(paths("seed-paths"), ".csv"),
+            "function": self.find(paths("function-paths"), ".sql", ".py"),
+            "operation": [File(self.project, ".", PROJECT_FILE)],
+        }
+        return [(kind, file) for kind, files in by_kind.items() for file in files]
+
     def all_read(self) -> list[File]:
         """Every file that parsing may read."""
         inner = [f"{folder}/{name}" for folder in self.project.paths("test-paths") for name in ("generic", "fixtures")]
@@ -75,8 +89,7 @@ class Files:
 
     def only_models(self) -> set[str]:
         """The SQL models that are no other kind of node too, as they are if one folder lies inside another."""
-        kinds = ("snapshot-paths", "analysis-paths", "test-paths", "function-paths")
-        others = self.find([folder for kind in kinds for folder in self.project.paths(kind)], ".sql")
+        others = [file for kind, file in self.of_nodes() if kind != "model"]
         return {file.original_path for file in self.sql_models} - {file.original_path for file in others}
 
     def find(self, folders: Iterable[str], *extensions: str) -> list[File]:
@@ -90,12 +103,8 @@ class Files:
         return list(found.values())
 
     def _walk(self, folder: str) -> Iterator[File]:
-        top = os.path.join(self.project.root, folder)
-        for directory, subfolders, names in os.walk(top):
-            # Editors keep copies in hidden folders, such as .ipynb_checkpoints.
-            subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-            inside = directory[len(top) + 1 :].replace(os.sep, "/")
-            for name in sorted(names):
-                file = File(self.project, folder, f"{inside}/{name}" if inside else name)
-                if name[0] not in ".#~" and not (self._is_ignored and self._is_ignored(file.original_path)):
-                    yield file
+        for path in self.project.files.below(os.path.join(self.project.root, folder)):
+            file = File(self.project, folder, path)
+            is_ignored = self._is_ignored and self._is_ignored(file.original_path)
+            if path.rpartition("/")[2][0] not in ".#~" and not is_ignored:
+                yield file

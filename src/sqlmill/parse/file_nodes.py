@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlmill.context.calls import Calls
 from sqlmill.context.event_time import GRAINS, as_utc
-from sqlmill.errors import ProjectError
+from sqlmill.errors import ProjectError, SqlmillError
 from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Resource, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.parse.builder import Builder, Layer, entry_layer
 from sqlmill.parse.configs import as_hook
-from sqlmill.parse.discovery import File, Files
+from sqlmill.parse.discovery import File
 from sqlmill.parse.properties import Entry, column_info, constraints
 from sqlmill.project.project import Project
 from sqlmill.project.shapes import COUNT
+from sqlmill.workspace.diagnostics import Diagnostic
 
 
 class Patch(NamedTuple):
@@ -34,7 +35,21 @@ class Patch(NamedTuple):
         return self.version if self.version and key in self.version.data else self.entry
 
 
-def patches_of(entry: Entry) -> Iterator[tuple[str, Patch]]:
+Patches = dict[tuple[str, str], dict[str, Patch]]  # for a section and a name, that of each package which has one
+
+
+def add_patches(patches: Patches, section: str, entry: Entry) -> None:
+    package = entry.source.package
+    for name, patch in _patches_of(entry):
+        by_package = patches.setdefault((section, name), {})
+        if other := by_package.get(package):
+            raise entry.error(f"'{name}' is also described in {other.entry.source.shown}. Keep one entry.")
+        by_package[package] = patch
+        if patch.version and str(patch.version.data["v"]) == str(patch.latest_version):
+            patches.setdefault(("latest", entry.name), {})[package] = patch
+
+
+def _patches_of(entry: Entry) -> Iterator[tuple[str, Patch]]:
     """The patches that an entry makes, each with the name of the file that it is for."""
     columns, versions = entry.entries("columns"), entry.entries("versions")
     if not versions:
@@ -57,7 +72,7 @@ def patches_of(entry: Entry) -> Iterator[tuple[str, Patch]]:
         yield file_name, Patch(entry, list(by_name.values()), version, latest)
 
 
-def _version_order(version: Any) -> tuple[float, str]:
+def _version_order(version: Version) -> tuple[float, str]:
     try:
         return float(version), ""
     except ValueError:
@@ -73,31 +88,46 @@ def trimmed(text: str) -> tuple[str, int]:
     return text.strip(), text.count("\n", 0, len(text) - len(text.lstrip()))
 
 
+class ParsedFile(NamedTuple):
+    nodes: list[Built]  # configured and named, but not linked
+    diagnostics: list[Diagnostic]
+
+
 class FileNodes:
-    def __init__(self, builder: Builder, patches: dict[tuple[str, str], dict[str, Patch]]) -> None:
-        """`patches` holds, for a section and a name, the patch from each package that has one."""
+    def __init__(self, builder: Builder, patches: Patches) -> None:
         self.builder, self.patches = builder, patches
         self.patched: list[tuple[Built, Patch]] = []
+        self._parsers: dict[str, Callable[[File], Iterator[Built]]] = {
+            "model": self._model,
+            "snapshot": self._snapshot_blocks,
+            "analysis": self._analysis,
+            "test": self._singular_test,
+            "seed": self._seed,
+            "function": self._function,
+            "operation": self._hooks,
+        }
 
-    def add_package(self, project: Project, files: Files) -> None:
-        for file in files.models:
-            self._add_model(file)
-        for file in files.find(project.paths("snapshot-paths"), ".sql"):
-            self._add_snapshot_blocks(file)
-        for file in files.find(project.paths("analysis-paths"), ".sql"):
-            node = Code(**self._fields(file, "analysis"), raw_code=file.read())
-            node.path = f"analysis/{file.path}"
-            node.fqn.insert(1, "analysis")
-            self._add_code(node, "analyses", self._patch("analyses", file.name, project))
-        for file in files.find(project.paths("test-paths"), ".sql"):
-            if file.folders[:1] not in (["generic"], ["fixtures"]):
-                node = Code(**self._fields(file, "test"), raw_code=file.read())
-                self._add_code(node, "data_tests", self._patch("data_tests", file.name, project))
-        for file in files.find(project.paths("seed-paths"), ".csv"):
-            self._add_seed(file)
-        for file in files.find(project.paths("function-paths"), ".sql", ".py"):
-            self._add_function(file)
-        self._add_hooks(project)
+    def parse_file(self, kind: str, file: File) -> ParsedFile:
+        """The nodes in a file that holds this resource type. An error ends only this file."""
+        diagnostics, nodes = self.builder.diagnostics, list[Built]()
+        earlier, diagnostics.found = diagnostics.found, []
+        diagnostics.node = f"{kind}.{file.project.name}.{file.name}"
+        try:
+            nodes += self._parsers[kind](file)
+        except SqlmillError as error:
+            diagnostics.error(error, file.name, *(diagnostics.node or "").split(".")[2:3])  # a version has two names
+        found, diagnostics.found, diagnostics.node = diagnostics.found, earlier, None
+        return ParsedFile(nodes, found)
+
+    def _analysis(self, file: File) -> Iterator[Built]:
+        node = Code(**self._fields(file, "analysis"), raw_code=file.read())
+        node.path = f"analysis/{file.path}"
+        node.fqn.insert(1, "analysis")
+        yield self._finish(node, "analyses", self._patch("analyses", file.name, file.project))
+
+    def _singular_test(self, file: File) -> Iterator[Built]:
+        node = Code(**self._fields(file, "test"), raw_code=file.read())
+        yield self._finish(node, "data_tests", self._patch("data_tests", file.name, file.project))
 
     def _patch(self, section: str, name: str, project: Project) -> Patch | None:
         """A package's own, or else that of another which has no enabled node of the name itself."""
@@ -140,7 +170,7 @@ class FileNodes:
         node = Model(**known, raw_code=code)
         return node, self._calls(node, "models")
 
-    def _add_model(self, file: File) -> None:
+    def _model(self, file: File) -> Iterator[Built]:
         patch = self._patch("models", file.name, file.project)
         if patch is None:  # the latest version may be in a file without its number
             versions = (self.patches.get(("latest", file.name)) or {}).get(file.project.name)
@@ -152,33 +182,39 @@ class FileNodes:
             node.version, node.latest_version = patch.version.data["v"], patch.latest_version
             node.unique_id += f".v{node.version}"
             node.fqn.append(f"v{node.version}")
-        self._add_code(node, "models", patch)
+        self._finish(node, "models", patch)
         if node.contract["enforced"]:
             promised = sorted((c["name"], str(c["data_type"]), str(c["constraints"])) for c in node.columns.values())
             node.contract["checksum"] = checksum(repr((promised, node.constraints)).encode())["checksum"]
+        yield node
 
     @staticmethod
-    def _deprecation_date(patch: Patch, value: Any) -> str:
+    def _deprecation_date(patch: Patch, value: object) -> str:
         try:
             return as_utc(value).isoformat()
         except ValueError:
             raise patch.last("deprecation_date").error("This is not a date.", "deprecation_date") from None
 
-    def _add_snapshot_blocks(self, file: File) -> None:
+    def _snapshot_blocks(self, file: File) -> Iterator[Built]:
         text = file.read()
-        blocks = list(find_blocks(text, ["snapshot"], file.shown))
-        if text.strip() and not blocks and "{#" not in text:
+        blocks = None
+        with self.builder.diagnostics.catching(text):
+            blocks = list(find_blocks(text, ["snapshot"], file.shown))
+        if text.strip() and blocks == [] and "{#" not in text:
             problem = ProjectError(
                 "A snapshot's SQL goes inside {% snapshot NAME %} ... {% endsnapshot %}.", file.shown
             )
-            self.builder.workspace.reporter.warn("UnexpectedJinjaBlockDeprecation", str(problem))
-        for block in blocks:
+            self.builder.diagnostics.warn("UnexpectedJinjaBlockDeprecation", problem)
+        for block in blocks or ():
             node = Snapshot(**self._fields(file, "snapshot", block.name), raw_code=block.trimmed_body)
             node.fqn.insert(-1, file.name)
             node.checksum = checksum(text.strip().encode())
-            self._add_code(node, "snapshots", self._patch("snapshots", block.name, file.project), block.line - 1)
+            with self.builder.diagnostics.catching({"name": block.name}):
+                yield self._finish(
+                    node, "snapshots", self._patch("snapshots", block.name, file.project), block.line - 1
+                )
 
-    def add_declared_snapshot(self, entry: Entry) -> None:
+    def declared_snapshot(self, entry: Entry) -> Built:
         file = entry.source.file
         node = Snapshot(
             **self._fields(file, "snapshot", entry.name),
@@ -186,14 +222,14 @@ class FileNodes:
         )
         node.path = f"{file.path}/{entry.name}.sql"
         self.builder.declare(node, entry)
-        self._add_code(node, "snapshots", self._patch("snapshots", entry.name, file.project))
+        return self._finish(node, "snapshots", self._patch("snapshots", entry.name, file.project))
 
-    def _add_seed(self, file: File) -> None:
+    def _seed(self, file: File) -> Iterator[Built]:
         node = Seed(**self._fields(file, "seed"), root_path=str(file.project.root))
         try:
-            with open(file.full_path, "rb") as content:
-                small = content.read(1 << 20)
-                digest = hashlib.sha256(small if content.peek(1) else small.replace(b"\r\n", b"\n").strip())
+            with file.project.files.open(file.full_path) as content:
+                first, chunk = content.read(1 << 20), content.read(1)
+                digest = hashlib.sha256(first + chunk if chunk else first.replace(b"\r\n", b"\n").strip())
                 while chunk := content.read(1 << 20):
                     digest.update(chunk)
         except OSError as error:
@@ -205,9 +241,9 @@ class FileNodes:
             calls = self.builder.renders.calls(copy(node), "seeds", *hooks)
             if calls.refs or calls.sources:
                 raise self.builder.error_in(node, "A seed has no parents, so its hooks cannot use ref() or source().")
-        self.builder.add(node)
+        yield node
 
-    def _add_function(self, file: File) -> None:
+    def _function(self, file: File) -> Iterator[Built]:
         node = Function(**self._fields(file, "function"), raw_code=file.read())
         patch = self._patch("functions", file.name, file.project)
         if file.path.endswith(".py"):
@@ -215,14 +251,15 @@ class FileNodes:
         if not patch or not patch.entry.mapping("returns").get("data_type"):
             raise ProjectError(
                 "A function needs an entry under `functions:` with `returns: {data_type: ...}`.", file.shown
-            )
+            ).for_lack_of(file.name)
         if patch.entry.data.get("overloads"):
             raise patch.entry.error("sqlmill does not support 'overloads'.", "overloads")
         node.returns = {"description": None, **patch.entry.mapping("returns")}
         node.arguments = [{"description": None, "default_value": None, **a} for a in patch.entry.sequence("arguments")]
-        self._add_code(node, "functions", patch)
+        yield self._finish(node, "functions", patch)
 
-    def _add_hooks(self, project: Project) -> None:
+    def _hooks(self, file: File) -> Iterator[Built]:
+        project = file.project
         for when in ("on-run-start", "on-run-end"):
             hooks = project.settings.get(when) or []
             for index, hook in enumerate(hooks if isinstance(hooks, list) else [hooks]):
@@ -232,7 +269,9 @@ class FileNodes:
                     raise project.error(f"Each entry of '{when}' must be SQL text.", [when, index])
                 node = Hook(**fields, raw_code=as_hook(hook, when)["sql"], index=index, tags=[when])
                 node.original_file_path = "./dbt_project.yml"
-                self._add_code(node, "operations", None, max(0, project.text.count("\n", 0, project.text.find(when))))
+                yield self._finish(
+                    node, "operations", None, max(0, project.text.count("\n", 0, project.text.find(when)))
+                )
 
     def _apply(self, node: Built, patch: Patch | None) -> list[Layer]:
         if patch is None:
@@ -265,15 +304,21 @@ class FileNodes:
 
             return python_calls(node.raw_code, builder.workspace.shown_path(node), lines_above)
         if has_jinja(node.raw_code) and node.language == "sql":
-            return builder.renders.calls(node, section)
+            try:
+                return builder.renders.calls(node, section)
+            except SqlmillError as error:  # an undefined macro passes in parsing, but what uses its value may not
+                raise error.for_lack_of(builder.diagnostics.failed_macro_in(node.raw_code)) from None
         return Calls()
 
-    def _add_code(self, node: Code, section: str, patch: Patch | None, lines_above: int = 0) -> None:
+    def _finish(self, node: Code, section: str, patch: Patch | None, lines_above: int = 0) -> Code:
+        self.builder.diagnostics.node = node.unique_id
         builder, calls = self.builder, self._calls(node, section, lines_above)
         unconfigured = copy(node) if calls.configs_name_relations else None
         builder.take_calls(node, calls)
         if section == "models" and not node.raw_code and node.package_name == builder.root:
-            builder.workspace.reporter.info(f"{node.original_file_path} is empty, so it is not built.")
+            builder.diagnostics.add(
+                "info", "Note", ProjectError(f"{node.original_file_path} is empty, so it is not built.")
+            )
         from_properties, own = self._apply(node, patch), builder.code_layers(node, calls)
         if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
             from_properties, own = [], [*from_properties, *own]
@@ -283,7 +328,7 @@ class FileNodes:
         if node.config["enabled"]:
             self._add_hidden_parents(node, section)
             self._check(node)
-        builder.add(node)
+        return node
 
     def _add_hidden_parents(self, node: Code, section: str) -> None:
         """Hooks and foreign keys name parents too."""
@@ -320,4 +365,5 @@ class FileNodes:
             if not COUNT.fits(config["lookback"] or 0):
                 raise builder.error_in(node, f"'lookback' must be {COUNT.wanted}.", "lookback")
         if missing := [key for key in required if not config.get(key)]:
-            raise builder.error_in(node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config")
+            error = builder.error_in(node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config")
+            raise error.for_lack_of(node.name)  # its entry in a properties file may have had the config

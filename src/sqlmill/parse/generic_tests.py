@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -63,7 +62,7 @@ def _as_name(word: str) -> str:
 
 def _names(test: str, namespace: str | None, subject: Subject, arguments: Json) -> tuple[str, str]:
     """The full name, and one short enough for a relation."""
-    words: list[Any] = []
+    words: list[object] = []
     for key in sorted(arguments):
         value = arguments[key]
         words += value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
@@ -72,7 +71,7 @@ def _names(test: str, namespace: str | None, subject: Subject, arguments: Json) 
     return full, full if len(full) < 64 else f"{head[:30]}_{local_md5(full)}"
 
 
-def _as_texts(value: Any) -> Any:
+def _as_texts(value: object) -> object:
     if isinstance(value, dict):
         return {key: item if type(item := value[key]) is str else _as_texts(item) for key in sorted(value, key=str)}
     return list(map(_as_texts, value)) if isinstance(value, list) else str(value)
@@ -104,9 +103,13 @@ class GenericTests:
             raise owner.error("Use 'data_tests' or 'tests', not both.", "tests")
         key = "tests" if owner.data.get("tests") else "data_tests"
         for index, declared in enumerate(owner.sequence(key)):
-            self._add(subject, owner, (key, index), declared, column, tags)
+            try:
+                self._add(subject, owner, (key, index), declared, column, tags)
+            except SqlmillError as error:
+                self.builder.diagnostics.error(error)
+            self.builder.diagnostics.node = None
 
-    def _read(self, owner: Entry, keys: Keys, declared: Any) -> tuple[str, Json]:
+    def _read(self, owner: Entry, keys: Keys, declared: object) -> tuple[str, Json]:
         if isinstance(declared, str):
             return declared, {}
         if isinstance(declared, dict) and "test_name" in declared:
@@ -119,7 +122,7 @@ class GenericTests:
         return str(name), dict(body or {})
 
     def _add(
-        self, subject: Subject, owner: Entry, keys: Keys, declared: Any, column: str | None, tags: list[str]
+        self, subject: Subject, owner: Entry, keys: Keys, declared: object, column: str | None, tags: list[str]
     ) -> None:
         builder, source = self.builder, owner.source
         qualified, arguments = self._read(owner, keys, declared)
@@ -160,6 +163,7 @@ class GenericTests:
             test_metadata={"name": test, "kwargs": arguments, "namespace": namespace or None},
         )
         builder.declare(node, owner, *keys)
+        builder.diagnostics.node = node.unique_id
         if description:
             node.description = Entry(source, (*owner.keys, *keys), {"description": description}).description()[0]
         calls, declared_layers = self._calls(node, subject, owner, keys), []
@@ -170,7 +174,7 @@ class GenericTests:
             try:
                 settings = {key: source.scope.render_setting(key, value) for key, value in written.items()}
             except SqlmillError as error:
-                raise owner.error(error.message, *keys) from None
+                raise owner.placed(error, *keys) from None
             rendered = {key: value for key, value in settings.items() if value is not None}
             declared_layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
         own = builder.code_layers(node, calls) if calls else []
@@ -208,7 +212,7 @@ class GenericTests:
             known = [*_BUILT_IN, *(n[5:] for n in macros.packages[builder.root] if n.startswith("test_"))]
             owners = [package for package, found in macros.packages.items() if name in found]
             if hint := f" Did you mean '{owners[0]}.{test}'?" if owners else suggest(test, known):
-                raise owner.error(f"There is no test named '{test}'.{hint}", *keys)
+                raise owner.error(f"There is no test named '{test}'.{hint}", *keys).for_lack_of(test)
         if macro is not None:
             node.depends_on.macros = [macro.node.unique_id if isinstance(macro, UserMacro) else f"macro.dbt.{name}"]
         calls = builder.renders.calls(node, "data_tests")
@@ -225,12 +229,14 @@ class GenericTests:
     def _check_arguments(self, test: str, arguments: Json, owner: Entry, keys: Keys) -> None:
         values, parent = arguments.get("values", []), arguments.get("to", "ref(")
         if not isinstance(values, list) and not (isinstance(values, str) and ("{" in values or "(" in values)):
-            owner.source.complain(owner.error("'values' must be a list, such as [a, b].", *keys))
+            owner.source.add_mistake(owner.error("'values' must be a list, such as [a, b].", *keys))
         if not isinstance(parent, str):
             raise owner.error("'to' takes a call such as ref('customers').", *keys)
+        missing = (_BUILT_IN[test] - {"quote"} | {"column_name"}) - arguments.keys()
         for key in arguments.keys() - _BUILT_IN[test] - {"model", "column_name"}:
             known = _BUILT_IN[test] | CONFIG_KEYS | {"config", "arguments", "column_name"}
             hint = f" Did you mean '{meant}'?" if (meant := near_miss(str(key), known)) else ""
-            owner.source.complain(owner.error(f"The test '{test}' takes no '{key}'.{hint}", *keys))
-        for key in (_BUILT_IN[test] - {"quote"} | {"column_name"}) - arguments.keys():
-            owner.source.complain(owner.error(f"The test '{test}' needs '{key}'.", *keys))
+            owner.source.add_mistake(owner.error(f"The test '{test}' takes no '{key}'.{hint}", *keys))
+            missing -= {meant}
+        for key in missing:
+            owner.source.add_mistake(owner.error(f"The test '{test}' needs '{key}'.", *keys))

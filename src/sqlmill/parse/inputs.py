@@ -11,7 +11,7 @@ from functools import cache
 from sqlmill.context.settings_scope import Reads
 from sqlmill.graph.manifest import INPUTS_KEY
 from sqlmill.graph.nodes import Code, GenericTest
-from sqlmill.parse.cache import Shelf, digest
+from sqlmill.parse.cache import CacheFile, digest
 from sqlmill.secrets import SECRET_PREFIX
 from sqlmill.workspace.macros import UserMacro
 from sqlmill.workspace.workspace import Workspace
@@ -33,9 +33,9 @@ def _inputs_in(text: str) -> set[Input]:
 
 
 class Inputs:
-    def __init__(self, workspace: Workspace, shelf: Shelf, reads: Reads) -> None:
-        """The shelf must be one that is emptied when any macro changes."""
-        self.workspace, self._shelf, self._reads = workspace, shelf, reads
+    def __init__(self, workspace: Workspace, renders: CacheFile, reads: Reads) -> None:
+        """The cache file must be one that is emptied when any macro changes."""
+        self.workspace, self._renders, self._reads = workspace, renders, reads
         self._custom_materialization = cache(self._find_materialization)
         self._value = cache(self._find_value)
         self._of_macro: dict[str, frozenset[Input]] = {}
@@ -51,9 +51,9 @@ class Inputs:
     def record(self) -> None:
         manifest = self.workspace.manifest
         key = digest("macro calls")
-        if (calls := self._shelf.get(key)) is None:
+        if (calls := self._renders.get(key)) is None:
             calls = {name: self._calls(macro.macro_sql, macro.package_name) for name, macro in manifest.macros.items()}
-            self._shelf.put(key, calls)
+            self._renders.put(key, calls)
         for name, macro in manifest.macros.items():
             macro.depends_on = {"macros": [called for called in calls[name] if called != name]}
         for node in manifest.nodes.values():
@@ -65,8 +65,8 @@ class Inputs:
         hooks = [*node.config.get("pre-hook", ()), *node.config.get("post-hook", ())]
         text = node.raw_code + "".join([hook["sql"] for hook in hooks])
         key = digest("calls", node.package_name, text)
-        if (named := self._shelf.get(key)) is None:
-            self._shelf.put(key, named := self._calls(text, node.package_name))
+        if (named := self._renders.get(key)) is None:
+            self._renders.put(key, named := self._calls(text, node.package_name))
         return named, _inputs_in(f"{text} {node.unrendered_config}")
 
     def _record(self, node: Code) -> None:
@@ -87,8 +87,9 @@ class Inputs:
             node.config[INPUTS_KEY] = self._digest(node.package_name, frozenset(inputs))
 
     def _find_materialization(self, name: str) -> str | None:
+        is_explicit = self.workspace.flag("require_explicit_package_overrides_for_builtin_materializations", True)
         found = self.workspace.macros.materialization(
-            name, name in self.workspace.engine.capabilities.own_materializations, False
+            name, name in self.workspace.engine.capabilities.own_materializations, not is_explicit
         )
         return found.node.unique_id if isinstance(found, UserMacro) else None
 

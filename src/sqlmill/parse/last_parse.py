@@ -6,45 +6,44 @@ also reports any mistake.
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import io
-import os
 import pickle
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
 from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError
-from sqlmill.events import Event, Listener, Note, Output, Reporter
-from sqlmill.files import read_text
+from sqlmill.events import Event, Listener, Note, Output
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import GenericTest, Model, Node
+from sqlmill.graph.nodes import GenericTest, Json, Model, Node
 from sqlmill.parse.builder import Builder
-from sqlmill.parse.cache import Cache, Shelf, digest
-from sqlmill.parse.discovery import Files
+from sqlmill.parse.cache import Cache, CacheFile, digest
+from sqlmill.parse.diagnostics import Diagnostics
+from sqlmill.parse.discovery import File, Files
 from sqlmill.parse.file_nodes import FileNodes, trimmed
 from sqlmill.parse.inputs import Inputs
-from sqlmill.parse.renders import Surroundings, Unrepeatable, still_hold, surroundings
+from sqlmill.parse.renders import UncachedRender, ValuesRead, are_unchanged, values_read
+from sqlmill.workspace.diagnostics import Diagnostic
 from sqlmill.workspace.workspace import Workspace
-
-# How the names begin of events that an edit to a model may end: those of templates, and of its file's encoding.
-_NOT_REPEATED = ("Jinja", "EncodingGuessed")
 
 
 class _Kept(NamedTuple):
     manifest: Manifest
-    notes: list[Note]
-    surroundings: Surroundings
-    unrepeatable: list[Unrepeatable]
+    diagnostics: list[Diagnostic]
+    values_read: ValuesRead
+    uncached: list[UncachedRender]
     names_depend_on_code: bool
 
 
-def _rebuilt(kind: type[Node], values: tuple[Any, ...]) -> Node:
-    return kind(**dict(zip(kind.__struct_fields__, values, strict=True)))
+def _rebuilt(kind: type[Node], values: tuple[object, ...]) -> Node:
+    fields: Json = dict(zip(kind.__struct_fields__, values, strict=True))
+    return kind(**fields)
 
 
 def _pickled(kept: _Kept) -> bytes:
@@ -56,26 +55,27 @@ def _pickled(kept: _Kept) -> bytes:
     return content.getvalue()
 
 
-def _is_message(event: Event) -> bool:
-    return isinstance(event, Output) or (isinstance(event, Note) and event.level != "debug")
+def watched(workspace: Workspace, listeners: Iterable[Listener]) -> tuple[Workspace, list[Event]]:
+    """A copy that reports to these listeners, and a list that gets what its templates log and print."""
+    messages: list[Event] = []
 
+    def collect(event: Event) -> None:
+        if isinstance(event, Output) or (isinstance(event, Note) and event.level != "debug"):
+            messages.append(event)
 
-@contextmanager
-def _listening(reporter: Reporter, others: Iterable[Listener]) -> Iterator[list[Event]]:
-    """Yields the messages sent meanwhile, which of the reporter's own listeners only `others` hear."""
-    usual, messages = reporter.listeners, []
-    reporter.listeners = [*others, lambda event: messages.append(event) if _is_message(event) else None]
-    try:
-        yield messages
-    finally:
-        reporter.listeners = usual
+    reporter = workspace.reporter.without_listeners()
+    reporter.listeners += [*listeners, collect]
+    invocation = dataclasses.replace(workspace.invocation, reporter=reporter)
+    return dataclasses.replace(workspace, invocation=invocation), messages
 
 
 class LastParse:
-    def __init__(self, workspace: Workspace, files: Iterable[Files], cache: Cache, renders: Shelf) -> None:
-        """`renders` is emptied when a setting or a macro changes, and so is this."""
-        flags = [workspace.flag(name, None) for name in ("warn_error", "warn_error_options")]
-        self._shelf = cache.shelf("manifest", renders.stamp.hex(), repr(flags))
+    def __init__(self, workspace: Workspace, files: Iterable[Files], cache: Cache, renders: CacheFile) -> None:
+        """`renders` is emptied when a setting's value or a macro changes, and so is this.
+
+        Any edit to a dbt_project.yml empties this too: `unrendered_config` and diagnostics follow how it is written.
+        """
+        self._file = cache.file("manifest", renders.stamp.hex(), *(each.text for each in workspace.packages.values()))
         self._workspace, self._files, self._renders = workspace, list(files), renders
         self._key = self._digest_of_files()
 
@@ -87,60 +87,52 @@ class LastParse:
             for file in files.all_read():
                 parts.append(file.shown)
                 if file.original_path not in named_only:
-                    with suppress(OSError), open(file.full_path, "rb") as content:
+                    with suppress(OSError), file.project.files.open(file.full_path) as content:
                         parts.append(hashlib.file_digest(content, "sha256").hexdigest())
         return digest(*parts)
 
-    @contextmanager
-    def keeping(self, builder: Builder) -> Iterator[None]:
-        """Around a fresh parse."""
-        workspace = self._workspace
-        reads = builder.reads
-        with _listening(workspace.reporter, workspace.reporter.listeners) as messages:
-            yield
-        notes = [each for each in messages if isinstance(each, Note) and not each.name.startswith(_NOT_REPEATED)]
+    def keep(self, builder: Builder, diagnostics: list[Diagnostic]) -> None:
+        """After a fresh parse that had no errors."""
         # A file that was saved meanwhile may have been read in either state.
-        if reads.is_repeatable and len(notes) == len(messages) and self._key == self._digest_of_files():
-            read, unrepeatable = surroundings(workspace, reads), builder.renders.unrepeatable
-            kept = _Kept(workspace.manifest, notes, read, unrepeatable, builder.naming.has_read_code)
-            self._shelf.put(self._key, _pickled(kept))
+        if builder.reads.is_repeatable and self._key == self._digest_of_files():
+            read, uncached = values_read(self._workspace, builder.reads), builder.renders.uncached
+            kept = _Kept(builder.manifest, diagnostics, read, uncached, builder.naming.has_read_code)
+            self._file.put(self._key, _pickled(kept))
 
-    def recall(self, reads: Reads) -> Manifest | None:
-        """If it gives a manifest, it has repeated that parse's warnings."""
-        workspace = self._workspace
-        if (stored := self._shelf.get(self._key)) is None:
+    def recall(self, reads: Reads) -> tuple[Manifest, list[Diagnostic]] | None:
+        if (stored := self._file.get(self._key)) is None:
             return None
         kept: _Kept = pickle.loads(stored)
         nodes = [*kept.manifest.listed().values(), *(node for same in kept.manifest.disabled.values() for node in same)]
-        builder = Builder(workspace, self._renders, reads)
-        with _listening(workspace.reporter, []) as messages:
-            try:
-                is_current = (
-                    still_hold(workspace, kept.surroundings, reads)
-                    and all(map(builder.renders.gives_the_same, kept.unrepeatable))
-                    and all(self._update(builder, node, kept) for node in nodes if isinstance(node, Model))
-                )
-            except SqlmillError:
-                return None
+        workspace, messages = watched(self._workspace, [])
+        builder = Builder(workspace, self._renders, reads, Diagnostics())
+        try:
+            is_current = (
+                are_unchanged(workspace, kept.values_read, reads)
+                and all(map(builder.renders.gives_the_same, kept.uncached))
+                and all(self._update(builder, node, kept) for node in nodes if isinstance(node, Model))
+            )
+        except SqlmillError:
+            return None
         if messages or not is_current:
             return None
-        for note in kept.notes:
-            workspace.reporter.emit(note)
         self._renders.keep_unused = sys.maxsize  # the next fresh parse will want them
-        return kept.manifest
+        return kept.manifest, kept.diagnostics
 
     def _update(self, builder: Builder, model: Model, kept: _Kept) -> bool:
         """Give a model the text that its file has now, if that changes nothing else."""
         if model.language != "sql":
             return True
-        path = os.path.join(self._workspace.packages[model.package_name].root, model.original_file_path)
-        guesses: dict[str, str] = {}  # a fresh parse warns of them
-        code, lines_above = trimmed(read_text(path, path, guesses))
-        if guesses or lines_above != kept.manifest.first_lines.get(model.unique_id, 1) - 1:
+        code, lines_above = trimmed(
+            File(self._workspace.packages[model.package_name], ".", model.original_file_path).read()
+        )
+        if lines_above != kept.manifest.first_lines.get(model.unique_id, 1) - 1:
             return False
         if code == model.raw_code:
             return True
         if kept.names_depend_on_code or model.unique_id in kept.manifest.relation_configs:
+            return False
+        if any(each.node == model.unique_id for each in kept.diagnostics):  # its line may have moved
             return False
         nodes = FileNodes(builder, {})
         (before, old_calls), (after, calls) = nodes.with_code(model, model.raw_code), nodes.with_code(model, code)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import graphlib
-from typing import Any
+from collections.abc import Sequence
 
 from sqlmill.context.references import find_target, missing_target
 from sqlmill.errors import SqlmillError, closest
 from sqlmill.graph.manifest import REFERABLE, BrokenTest
 from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node, Ref
 from sqlmill.parse.builder import Builder
+from sqlmill.workspace.diagnostics import Diagnostic
 
 _KEY_TESTS = {"unique": "unique", "unique_combination_of_columns": "unique", "not_null": "not_null"}
 
@@ -24,7 +25,7 @@ def link(builder: Builder) -> None:
     _infer_primary_keys(builder)
 
 
-def _wanted(node: Code | Exposure) -> list[tuple[str, list[Any]]]:
+def _wanted(node: Code | Exposure) -> list[tuple[str, Sequence[Ref | list[str]]]]:
     functions = node.functions if isinstance(node, Code) else []
     return [("source", node.sources), ("ref", node.refs), ("metric", node.metrics), ("function", functions)]
 
@@ -37,7 +38,8 @@ def _link(builder: Builder, node: Code | Exposure) -> None:
             try:
                 found = find_target(manifest, kind, wanted, node.package_name)
             except SqlmillError as error:
-                raise _error_at(builder, node, wanted, error) from None
+                builder.diagnostics.error(_error_at(builder, node, wanted, error))
+                continue
             if found is not None and found.unique_id in manifest.nodes and found.config.get("enabled", True):
                 parents[found.unique_id] = found
             else:
@@ -55,7 +57,12 @@ def _name_of(wanted: Ref | list[str]) -> str:
 
 
 def _error_at(builder: Builder, node: Node, wanted: Ref | list[str], error: SqlmillError) -> SqlmillError:
-    return builder.error_in(node, error.message, f"'{_name_of(wanted)}'", f'"{_name_of(wanted)}"')
+    name = _name_of(wanted)
+    return builder.error_in(node, error.message, f"'{name}'", f'"{name}"').for_lack_of(name)
+
+
+def _add_error(builder: Builder, node: Node, message: str, *words: str, missing: str | None = None) -> None:
+    builder.diagnostics.error(builder.error_in(node, message, *words).for_lack_of(missing))
 
 
 def _do_without(builder: Builder, node: Node, kind: str, wanted: Ref | list[str], disabled: Node | None) -> None:
@@ -65,11 +72,14 @@ def _do_without(builder: Builder, node: Node, kind: str, wanted: Ref | list[str]
     if not is_test or (disabled is None and node.unique_id in manifest.nodes):
         problem = _error_at(builder, node, wanted, missing_target(manifest, kind, wanted, disabled))
         if not isinstance(node, Code) or not is_test:
-            raise problem
+            builder.diagnostics.error(problem)
+            return
         if node.package_name == builder.root and not _is_left_over(builder, node, _name_of(wanted)):
             manifest.broken_tests.append(BrokenTest(node, problem))
+            builder.diagnostics.add("node_error", "NodeNotFoundOrDisabled", problem)
         else:
-            builder.workspace.reporter.warn("NodeNotFoundOrDisabled", f"{problem} The test does not run.")
+            problem.message += " The test does not run."
+            builder.diagnostics.warn("NodeNotFoundOrDisabled", problem)
     if node.unique_id in manifest.nodes:
         manifest.disable(node)
 
@@ -103,21 +113,20 @@ def _check_access(builder: Builder, node: Code | Exposure, parent: Model) -> Non
         builder.reads.is_repeatable = False
         is_past = parent.deprecation_date < builder.workspace.invocation.started_at.isoformat()
         text = f"{node.name} reads {parent.name}, which is deprecated from {parent.deprecation_date[:10]}."
-        builder.workspace.reporter.warn("DeprecatedReference" if is_past else "UpcomingReferenceDeprecation", text)
+        name = "DeprecatedReference" if is_past else "UpcomingReferenceDeprecation"
+        builder.diagnostics.found.append(Diagnostic("warning", name, text, node=node.unique_id))
     is_fenced = node.package_name != parent.package_name and builder.workspace.packages[
         parent.package_name
     ].settings.get("restrict-access")
     if parent.access == "private" and (is_fenced or not parent.group or getattr(node, "group", None) != parent.group):
-        raise builder.error_in(node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name)
+        _add_error(builder, node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name)
     if parent.access == "protected" and is_fenced:
-        raise builder.error_in(
-            node, f"'{parent.name}' is protected in the package '{parent.package_name}'.", parent.name
-        )
+        _add_error(builder, node, f"'{parent.name}' is protected in the package '{parent.package_name}'.", parent.name)
 
 
 def _check_group(builder: Builder, node: Built, group: str) -> None:
     if not any(declared.name == group for declared in builder.manifest.groups.values()):
-        raise builder.error_in(node, f"No group named '{group}' is declared under `groups:`.", group)
+        _add_error(builder, node, f"No group named '{group}' is declared under `groups:`.", group, missing=group)
 
 
 def _infer_primary_keys(builder: Builder) -> None:
@@ -151,7 +160,7 @@ def check_graph(builder: Builder) -> None:
     except graphlib.CycleError as error:
         cycle = [nodes[unique_id] for unique_id in error.args[1]]
         message = f"Found a cycle: {' -> '.join(node.name for node in cycle)}."
-        raise builder.error_in(cycle[1], message, f"'{cycle[0].name}'", f'"{cycle[0].name}"') from None
+        _add_error(builder, cycle[1], message, f"'{cycle[0].name}'", f'"{cycle[0].name}"')
     fold = builder.engine.fold
     writers: dict[tuple[str, ...], Built] = {}
     for node in nodes.values():
@@ -165,4 +174,4 @@ def check_graph(builder: Builder) -> None:
                 message = (
                     f"This and {where} would both be built as {node.relation_name}. Give one another alias or schema."
                 )
-                raise builder.error_in(node, message)
+                _add_error(builder, node, message)

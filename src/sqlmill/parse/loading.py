@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import io
 import os
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines import engine_for
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, UsageError
-from sqlmill.files import read_text
+from sqlmill.files import FileSource, read_text
 from sqlmill.project.profile import load_target
 from sqlmill.project.project import Project, find_project_dir
 from sqlmill.secrets import SECRET_PREFIX, secrets_among
 from sqlmill.version import DBT_VERSION
+from sqlmill.workspace.diagnostics import Diagnostic
 from sqlmill.workspace.invocation import Invocation, Settings
 
 # dbt's other flags either are acted on, or change only its warnings and its speed.
@@ -42,7 +43,7 @@ class _ProjectFileScope(SettingsScope):
             self.where_to_set_vars = "A package's dbt_project.yml sees no vars, so var() needs a default there."
 
 
-def open_project(invocation: Invocation) -> Settings:
+def open_project(invocation: Invocation, files: FileSource | None = None) -> Settings:
     """Find the root project, and learn which values must never be shown."""
     root, environment = find_project_dir(invocation.options.project_dir), dict(os.environ)
     if (root / ".env").is_file():
@@ -54,7 +55,7 @@ def open_project(invocation: Invocation) -> Settings:
     secrets.add(value for _, value in secrets_among(environment))
     secrets.add((value for _, value in secrets_among(invocation.options.vars)), readable=True)
     secrets.notice_copies(invocation.options.vars.values())
-    project = Project(root)
+    project = Project.read(root, files or FileSource())
     secrets.add((value for _, value in secrets_among(project.vars)), readable=True)
     return Settings(invocation, project, environment, {})
 
@@ -101,8 +102,28 @@ def _note_secrets_in_target(settings: Settings, engine: Engine, secret: list[str
             settings.reporter.secrets.add([value], readable=True, places=places)
 
 
-def render_project(settings: Settings, project: Project, reads: Reads | None = None) -> None:
-    project.render(_ProjectFileScope(settings, project, reads).render_value)
+def with_rendered_project(settings: Settings, reads: Reads | None = None) -> Settings:
+    return replace(settings, project=_rendered(settings, settings.project, reads))
+
+
+def _rendered(settings: Settings, project: Project, reads: Reads | None) -> Project:
+    return project.render(_ProjectFileScope(settings, project, reads).render_value)
+
+
+def accept_project(settings: Settings) -> None:
+    """Refuse a rendered root project that sqlmill cannot run, and take up its policy on warnings."""
+    _check_version(settings, settings.project)
+    _set_warning_policy(settings)
+    _refuse_unsupported(settings.project)
+
+
+def misspelt_keys(project: Project) -> Iterator[Diagnostic]:
+    for error, is_harmless in project.misspelt_keys():
+        is_warning = is_harmless or project.shown_root  # the user cannot mend a package
+        yield Diagnostic.of("warning" if is_warning else "mistake", "CustomTopLevelKeyDeprecation", error)
+
+
+def _check_version(settings: Settings, project: Project) -> None:
     required = project.settings.get("require-dbt-version")
     if required and settings.flag("version_check", True):
         from sqlmill.packages import satisfies
@@ -110,11 +131,6 @@ def render_project(settings: Settings, project: Project, reads: Reads | None = N
         if not satisfies(DBT_VERSION, required):
             message = f"'{project.name}' needs dbt {required}, and sqlmill follows dbt {DBT_VERSION}."
             raise project.error(f"{message} Pass --no-version-check to try anyway.", ["require-dbt-version"])
-    if project is settings.project:
-        _set_warning_policy(settings)
-        _refuse_unsupported(project)
-        for error, is_harmless in project.misspelt_keys():
-            settings.complain("CustomTopLevelKeyDeprecation", error, may_stop=not is_harmless)
 
 
 def _refuse_unsupported(project: Project) -> None:
@@ -131,7 +147,7 @@ def _set_warning_policy(settings: Settings) -> None:
         raise UsageError("warn_error_options takes a mapping with the keys error, warn and silence.")
 
     def names(*keys: str) -> list[str]:
-        value: Any = next((policy[key] for key in keys if key in policy), [])
+        value: str | list[str] | None = next((policy[key] for key in keys if key in policy), [])
         return [value] if isinstance(value, str) else list(value or [])
 
     errors = ["all"] if settings.flag("warn_error", False) else names("error", "include")
@@ -147,12 +163,9 @@ def load_packages(settings: Settings, reads: Reads | None = None) -> dict[str, P
 
         if missing := missing_packages(root.root, root.packages_dir):
             raise ProjectError(f"Packages are listed but not installed: {', '.join(missing)}. Run `sqlmill deps`.")
-    for package in root.installed_packages():
-        render_project(settings, package, reads)
+    for installed in root.installed_packages():
+        _check_version(settings, package := _rendered(settings, installed, reads))
         if other := packages.get(package.name):
             raise package.error(f"Another project is named '{package.name}' too, in {other.root}.", ["name"])
         packages[package.name] = package
-        for error, _ in package.misspelt_keys():
-            settings.reporter.warn("CustomTopLevelKeyDeprecation", str(error))
-
     return packages

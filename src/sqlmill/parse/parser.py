@@ -1,32 +1,31 @@
-"""Parsing, step by step."""
+"""Parsing, step by step: files give nodes and diagnostics, and then the nodes are linked."""
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from types import CodeType
-from typing import Any
 
 import sqlmill.builtins  # noqa: F401
 from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, SqlmillError, suggest
-from sqlmill.files import load_yaml, read_text
+from sqlmill.files import load_yaml
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Doc, Json
-from sqlmill.jinja.blocks import find_blocks
+from sqlmill.graph.nodes import Json, Node
 from sqlmill.jinja.environment import compile_source
 from sqlmill.parse import declared
-from sqlmill.parse.ahead import working_ahead
 from sqlmill.parse.builder import Builder, Layer
-from sqlmill.parse.cache import Cache, Shelf, digest
+from sqlmill.parse.cache import Cache, CacheFile, digest
+from sqlmill.parse.diagnostics import Diagnostics, names_in
 from sqlmill.parse.discovery import File, Files
-from sqlmill.parse.file_nodes import FileNodes, Patch, patches_of
+from sqlmill.parse.file_nodes import FileNodes, Patches, add_patches
 from sqlmill.parse.generic_tests import GenericTests, Subject
 from sqlmill.parse.inputs import Inputs
-from sqlmill.parse.last_parse import LastParse
+from sqlmill.parse.last_parse import LastParse, watched
 from sqlmill.parse.linking import check_graph, link
+from sqlmill.parse.loading import misspelt_keys
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
 from sqlmill.parse.relation_configs import name_relations
 from sqlmill.parse.sources import add_sources
@@ -37,6 +36,8 @@ from sqlmill.workspace.macros import MacroLibrary
 from sqlmill.workspace.workspace import Workspace
 
 _PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
+# If one of these is repeated, tests or nodes vanish.
+_HOLDING_NODES = (*_PATCHED, "sources", "tables", "columns", "unit_tests", "name")
 _SEMANTIC = ("semantic_models", "metrics", "saved_queries")
 COMPILED_MACROS_KEPT = 5000
 # Steps inside dbt's own materializations, which projects sometimes replace. Ours work another way.
@@ -50,6 +51,14 @@ _INNER_STEPS = (
 
 def _unused_override_names(prefixes: tuple[str, ...]) -> set[str]:
     return {prefix + name for name in _INNER_STEPS for prefix in ("", *(f"{each}__" for each in prefixes))}
+
+
+def _add_nodes(builder: Builder, nodes: Iterable[Node]) -> None:
+    for node in nodes:
+        try:
+            builder.add(node)
+        except SqlmillError as error:
+            builder.diagnostics.error(error)
 
 
 class Parser:
@@ -74,7 +83,7 @@ class Parser:
             macros,
             self.manifest,
         )
-        self.reads = Reads()
+        self.reads, self.diagnostics = Reads(), Diagnostics()
 
     def save_cache(self) -> None:
         workspace = self.workspace
@@ -84,75 +93,108 @@ class Parser:
             self.cache.save(secrets.in_files)
 
     def parse(self) -> Workspace:
-        workspace = self.workspace
+        """The project, as far as it can be parsed. Its mistakes are in `diagnostics`, and none is raised."""
+        workspace, diagnostics = self.workspace, self.diagnostics
+        diagnostics.found += [each for project in workspace.packages.values() for each in misspelt_keys(project)]
         macro_texts = self._read_macros()
         settings = [repr((project.settings, project.vars)) for project in workspace.packages.values()]
         shared = repr((workspace.target_fields, workspace.options.vars))
-        renders = self.cache.shelf("renders", shared, *settings, *macro_texts)
-        last = LastParse(workspace, self.files.values(), self.cache, renders) if self._is_kept else None
-        if last and (manifest := last.recall(self.reads)):
-            self.manifest, self.workspace = manifest, replace(workspace, manifest=manifest)
+        renders = self.cache.file("renders", shared, *settings, *macro_texts)
+        may_recall = self._is_kept and not diagnostics.errors
+        last = LastParse(workspace, self.files.values(), self.cache, renders) if may_recall else None
+        guessed = workspace.project.files.guessed_encodings
+        if last and (recalled := last.recall(self.reads)):
+            self.manifest = recalled[0]
+            diagnostics.found += recalled[1]
         else:
-            self.reads = Reads()
-            builder = Builder(workspace, renders, self.reads)
-            with last.keeping(builder) if last else nullcontext():
-                self._parse_afresh(builder, renders)
-        self._read_selectors()
-        return self.workspace
+            self.reads, earlier = Reads(), len(diagnostics.found)
+            reporting, messages = watched(workspace, workspace.reporter.listeners)
+            builder = Builder(reporting, renders, self.reads, diagnostics)
+            self._parse_afresh(builder, renders)
+            # A recalled parse would not print again, nor decode every file.
+            if last and not (messages or guessed or diagnostics.errors):
+                last.keep(builder, diagnostics.found[earlier:])
+        with diagnostics.catching():
+            self._read_selectors()
+        for path, encoding in guessed.items():
+            message = f"The file is not UTF-8, so it was read as {encoding}. Save it as UTF-8."
+            diagnostics.warn("EncodingGuessed", ProjectError(message, path))
+        return replace(workspace, manifest=self.manifest, diagnostics=tuple(diagnostics.found))
 
-    def _parse_afresh(self, builder: Builder, renders: Shelf) -> None:
-        workspace = self.workspace
-        self._read_docs()
+    def _parse_afresh(self, builder: Builder, renders: CacheFile) -> None:
+        self._read_docs(builder.workspace)
         builder.check_trees()
-
-        def entries(section: str) -> list[Entry]:
-            return [entry for document in documents for entry in document.entries(section)]
-
         models = [file for files in self.files.values() for file in files.sql_models]
-        with working_ahead(renders, models, FileNodes(builder, {}).render_model, workspace.reporter):
-            documents = self._read_properties()
-            patches = self._index_patches({section: entries(section) for section in _PATCHED})
-            nodes, tests = FileNodes(builder, patches), GenericTests(builder)
-            for name, project in workspace.packages.items():
-                nodes.add_package(project, self.files[name])
-        for (section, _), by_package in patches.items():
-            for patch in by_package.values():
-                if section == "snapshots" and "relation" in patch.entry.data:
-                    nodes.add_declared_snapshot(patch.entry)
-        for document in documents:
-            for entry, key in document.source.misplaced:
-                described = [node for node, patch in nodes.patched if patch.entry is entry]
-                error = entry.error(f"'{key}' has no effect here. Put it under 'config:'.", key)
-                entry.source.complain(error, all(node.config.get(key) == entry.data[key] for node in described))
-        self._add_tests(tests, patches, {id(patch) for _, patch in nodes.patched})
-        add_sources(builder, tests, entries("sources"))
-        for entry in entries("groups"):
-            declared.add_group(builder, entry)
-        for entry in entries("exposures"):
-            declared.add_exposure(builder, entry)
-        for entry in entries("macros"):
-            declared.describe_macro(builder, entry)
-        for entry in entries("unit_tests"):
-            declared.add_unit_test(builder, entry, self.files[entry.source.package])
+
+        def render_silently(job: int) -> None:
+            builder.workspace.reporter.listeners.clear()  # in a copy of the process
+            FileNodes(builder, {}).render_model(models[job])
+
+        with renders.filled_in_parallel(builder.workspace.options.process, len(models), render_silently):
+            documents = self._read_properties(builder.workspace)
+            nodes = FileNodes(builder, self._index_patches(documents))
+            for files in self.files.values():
+                for kind, file in files.of_nodes():
+                    parsed = nodes.parse_file(kind, file)
+                    self.diagnostics.found += parsed.diagnostics
+                    _add_nodes(builder, parsed.nodes)
+        self._add_declared_nodes(builder, nodes, documents)
         has_semantics = self._add_semantic_nodes(builder, documents)
         link(builder)
         name_relations(builder)
         if has_semantics:
-            from sqlmill.parse.semantic import link_semantic
+            from sqlmill.parse.semantic_links import link_semantic
 
-            link_semantic(self.manifest)
+            link_semantic(self.manifest, self.diagnostics.catching)
         check_graph(builder)
-        Inputs(workspace, renders, self.reads).record()
-        builder.warn_of_unused_paths()
-        for project in workspace.packages.values():
-            for path, encoding in project.guessed_encodings.items():
-                text = f"{path}: The file is not UTF-8, so it was read as {encoding}. Save it as UTF-8."
-                workspace.reporter.warn("EncodingGuessed", text)
+        with self.diagnostics.catching():
+            Inputs(builder.workspace, renders, self.reads).record()
+        if not self.diagnostics.failed:  # or the settings may be for a node that is left out
+            builder.warn_of_unused_paths()
+
+    def _add_declared_nodes(self, builder: Builder, nodes: FileNodes, documents: list[Entry]) -> None:
+        for (section, _), by_package in nodes.patches.items():
+            for patch in by_package.values():
+                if section == "snapshots" and "relation" in patch.entry.data:
+                    with self.diagnostics.catching(patch.entry.raw):
+                        builder.add(nodes.declared_snapshot(patch.entry))
+        for document in documents:
+            for entry, key in document.source.misplaced:
+                described = [node for node, patch in nodes.patched if patch.entry is entry]
+                error = entry.error(f"'{key}' has no effect here. Put it under 'config:'.", key)
+                entry.source.add_mistake(error, all(node.config.get(key) == entry.data[key] for node in described))
+        tests = GenericTests(builder)
+        self._add_tests(tests, nodes.patches, {id(patch) for _, patch in nodes.patched})
+        add_sources(builder, tests, self._entries(documents, "sources"))
+        adders: dict[str, Callable[[Builder, Entry], None]] = {
+            "groups": declared.add_group,
+            "exposures": declared.add_exposure,
+            "macros": declared.describe_macro,
+            "unit_tests": lambda _, entry: declared.add_unit_test(builder, entry, self.files[entry.source.package]),
+        }
+        for section, add in adders.items():
+            for entry in self._entries(documents, section):
+                with self.diagnostics.catching(entry.raw):
+                    add(builder, entry)
+
+    def _entries(self, documents: list[Entry], section: str) -> list[Entry]:
+        found = []
+        for document in [document for document in documents if section in document.data]:
+            with self.diagnostics.catching(document.data[section]):
+                found += document.entries(section)
+        return found
+
+    def _texts(self, files: Iterable[File]) -> Iterator[tuple[File, str]]:
+        for file in files:
+            try:
+                yield file, file.read()
+            except SqlmillError as error:
+                self.diagnostics.error(error, file.name)
 
     def _read_macros(self) -> list[str]:
         workspace = self.workspace
         root, macros = workspace.project, workspace.macros
-        compiled = self.cache.shelf("macros", keep_unused=COMPILED_MACROS_KEPT)
+        compiled = self.cache.file("macros", keep_unused=COMPILED_MACROS_KEPT)
 
         @cache
         def compile_once(source: str) -> CodeType:
@@ -165,87 +207,64 @@ class Parser:
         texts = []
         for name, files in self.files.items():
             macros.packages.setdefault(name, {})
-            for file in files.macros:
-                texts += [name, file.read()]
-                macros.add_file(name, file.original_path, file.shown, texts[-1])
+            for file, text in self._texts(files.macros):
+                texts += [name, text]
+                try:
+                    macros.add_file(name, file.original_path, file.shown, text)
+                except SqlmillError as error:
+                    names = [prefix + each for each in names_in(text) for prefix in ("", "test_")]
+                    self.diagnostics.error(error, *names)
+                    self.diagnostics.failed_macros.update(names)
         for name in macros.packages[root.name].keys() & _unused_override_names(macros.prefixes):
             macro = macros.packages[root.name][name]
             text = f"'{name}' overrides a step of dbt's own materializations, and sqlmill's never call it."
-            workspace.reporter.warn("UnusedOverride", str(ProjectError(text, macro.shown_path, macro.block.line)))
+            self.diagnostics.warn("UnusedOverride", ProjectError(text, macro.shown_path, macro.block.line))
         self.manifest.macros = {unique_id: macro.node for unique_id, macro in macros.by_id.items()}
         return texts
 
-    def _read_docs(self) -> None:
-        scope = SettingsScope(self.workspace, {}, self.reads)
-        for name, project in self.workspace.packages.items():
-            for file in self.files[name].find(project.paths("docs-paths") or project.resource_paths, ".md"):
-                for block in find_blocks(file.read(), ["docs"], file.shown):
-                    unique_id = f"doc.{name}.{block.name}"
-                    if other := self.manifest.docs.get(unique_id):
-                        message = f"The docs block '{block.name}' is also in {other.original_file_path}."
-                        raise ProjectError(message, file.shown, block.line)
-                    try:
-                        contents = scope.render(block.body).strip()
-                    except SqlmillError as error:
-                        raise ProjectError(error.message, file.shown, block.line + (error.line or 1) - 1) from None
-                    self.manifest.docs[unique_id] = Doc(
-                        name=block.name,
-                        package_name=name,
-                        path=file.path,
-                        original_file_path=file.original_path,
-                        unique_id=unique_id,
-                        block_contents=contents,
-                    )
+    def _read_docs(self, workspace: Workspace) -> None:
+        scope = SettingsScope(workspace, {}, self.reads)
+        for name, project in workspace.packages.items():
+            folders = project.paths("docs-paths") or project.resource_paths
+            for file, text in self._texts(self.files[name].find(folders, ".md")):
+                with self.diagnostics.catching(text):
+                    declared.add_docs(self.manifest, file, text, scope)
 
-    def _read_properties(self) -> list[Entry]:
-        workspace, shelf = self.workspace, self.cache.shelf("yaml")
-        documents = []
+    def _read_properties(self, workspace: Workspace) -> list[Entry]:
+        loaded_files, documents = self.cache.file("yaml"), []
         for name, project in workspace.packages.items():
             scope = PropertiesScope(workspace, name, self.reads)
-            for file in self.files[name].find(project.resource_paths, ".yml", ".yaml"):
-                text = file.read().rstrip()
-                if (loaded := shelf.get(key := digest(text))) is None:
-                    repeated: list[tuple[str, int]] = []
-                    shelf.put(key, loaded := (load_yaml(text, file.shown, repeated), repeated))
-                source = PropertiesFile(file, text, scope)
-                for repeated_key, line in loaded[1]:
-                    self._note_repeated_key(source, repeated_key, line)
-                if not isinstance(loaded[0] or {}, dict):
-                    raise ProjectError("A properties file must hold keys such as models: or sources:.", file.shown)
-                documents.append(Entry(source, (), loaded[0] or {}, ""))
+            for file, text in self._texts(self.files[name].find(project.resource_paths, ".yml", ".yaml")):
+                source = PropertiesFile(file, text.rstrip(), scope, self.diagnostics)
+                with self.diagnostics.catching(text):
+                    documents.append(self._load(source, loaded_files))
         return documents
 
-    def _note_repeated_key(self, source: PropertiesFile, key: str, line: int) -> None:
-        error = ProjectError(f"'{key}' is given twice here, and YAML keeps only the last.", source.file.shown, line)
-        if key in (
-            *_PATCHED,
-            "sources",
-            "tables",
-            "columns",
-            "unit_tests",
-            "name",
-        ):  # tests or nodes would vanish
-            source.complain(error, name="DuplicateYAMLKeysDeprecation")
-        elif source.is_root:
-            self.workspace.reporter.warn("DuplicateYAMLKeysDeprecation", str(error))
+    def _load(self, source: PropertiesFile, loaded_files: CacheFile) -> Entry:
+        if (loaded := loaded_files.get(key := digest(source.text))) is None:
+            repeated: list[tuple[str, int]] = []
+            loaded_files.put(key, loaded := (load_yaml(source.text, source.shown, repeated), repeated))
+        for repeated_key, line in loaded[1]:
+            error = ProjectError(
+                f"'{repeated_key}' is given twice here, and YAML keeps only the last.", source.shown, line
+            )
+            if repeated_key in _HOLDING_NODES or source.is_root:
+                source.add_mistake(error, repeated_key not in _HOLDING_NODES, "DuplicateYAMLKeysDeprecation")
+        if not isinstance(loaded[0] or {}, dict):
+            raise ProjectError("A properties file must hold keys such as models: or sources:.", source.shown)
+        return Entry(source, (), loaded[0] or {}, "")
 
-    def _index_patches(self, sections: dict[str, list[Entry]]) -> dict[tuple[str, str], dict[str, Patch]]:
-        patches: dict[tuple[str, str], dict[str, Patch]] = {}
-        for section, entries in sections.items():
-            for entry in entries:
-                package = entry.source.package
-                for name, patch in patches_of(entry):
-                    by_package = patches.setdefault(("data_tests" if section == "tests" else section, name), {})
-                    if other := by_package.get(package):
-                        raise entry.error(
-                            f"'{name}' is also described in {other.entry.source.file.shown}. Keep one entry."
-                        )
-                    by_package[package] = patch
-                    if patch.version and str(patch.version.data["v"]) == str(patch.latest_version):
-                        patches.setdefault(("latest", entry.name), {})[package] = patch
+    def _index_patches(self, documents: list[Entry]) -> Patches:
+        patches: Patches = {}
+        for section in _PATCHED:
+            for entry in self._entries(documents, section):
+                try:
+                    add_patches(patches, "data_tests" if section == "tests" else section, entry)
+                except SqlmillError as error:
+                    self.diagnostics.error(error, *names_in(entry.raw))
         return patches
 
-    def _add_tests(self, tests: GenericTests, patches: dict[tuple[str, str], dict[str, Patch]], used: set[int]) -> None:
+    def _add_tests(self, tests: GenericTests, patches: Patches, used: set[int]) -> None:
         for (section, name), by_package in patches.items():
             for patch in by_package.values() if section != "latest" else ():
                 entry = patch.entry
@@ -254,11 +273,14 @@ class Parser:
                     if name in self.manifest.names("ref"):
                         hint = " It is a node of another kind."
                     problem = entry.error(f"'{name}' under {section} matches no file, so it is not applied.{hint}")
-                    self.workspace.reporter.warn("NoNodeForYamlKey", str(problem))
+                    self.diagnostics.warn("NoNodeForYamlKey", problem.for_lack_of(name))
                 if section in ("models", "seeds", "snapshots"):
                     subject = Subject(section, entry.name, None, patch.version.data["v"] if patch.version else None)
                     has_own = patch.version and ("data_tests" in patch.version.data or "tests" in patch.version.data)
-                    tests.add_all(subject, patch.version if patch.version and has_own else entry, patch.columns)
+                    try:
+                        tests.add_all(subject, patch.version if patch.version and has_own else entry, patch.columns)
+                    except SqlmillError as error:
+                        self.diagnostics.error(error)
 
     def _add_semantic_nodes(self, builder: Builder, documents: list[Entry]) -> bool:
         found = [d for d in documents if any(key in d.data for key in _SEMANTIC) or "semantic_model" in d.source.text]
@@ -281,19 +303,18 @@ class Parser:
                     configure=configure,
                 )
             except SqlmillError as error:
-                raise error.at(source.file.shown) from None
-            for node in nodes:
-                builder.add(node)
+                self.diagnostics.error(error.at(source.shown), *names_in(source.text))
+            else:
+                _add_nodes(builder, nodes)
         return bool(found)
 
     def _read_selectors(self) -> None:
         project = self.workspace.project
-        if not (project.root / "selectors.yml").is_file():
+        if (text := project.read_if_present("selectors.yml")) is None:
             return
-        text = read_text(project.root / "selectors.yml", "selectors.yml")
-        loaded: Any = load_yaml(text, "selectors.yml") or {}
+        loaded = load_yaml(text, "selectors.yml") or {}
         scope = PropertiesScope(self.workspace, project.name, self.reads)
-        source = PropertiesFile(File(project, ".", "selectors.yml"), text, scope)
+        source = PropertiesFile(File(project, ".", "selectors.yml"), text, scope, self.diagnostics)
         document = Entry(source, (), loaded if isinstance(loaded, dict) else {"selectors": loaded})
         for index, raw in enumerate(document.sequence("selectors")):
             if not isinstance(raw, dict) or "definition" not in raw:

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.errors import ProjectError, SqlmillError, TemplateError, suggest
-from sqlmill.files import yaml_line
+from sqlmill.files import yaml_position
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.parse.configs import near_miss
+from sqlmill.parse.diagnostics import Diagnostics, names_in
 from sqlmill.parse.discovery import File
 from sqlmill.project.config_keys import HOOK_SPELLINGS, SHAPES
 from sqlmill.project.shapes import problems
@@ -66,7 +67,7 @@ _RENDERED_LATER = frozenset(HOOK_SPELLINGS) | _keys(
 )
 
 
-def _holds_anchor(text: str, key: Any) -> bool:
+def _holds_anchor(text: str, key: object) -> bool:
     """Whether a top-level key is there to hold values that other places repeat."""
     block = re.search(rf"^{re.escape(str(key))}:.*(?:\n(?:[ #-].*)?)*", text, re.M)
     return bool(block and re.search(r"[\s\[]&\w", block[0]))
@@ -81,7 +82,7 @@ class PropertiesScope(SettingsScope):
         self.package = package
         self.docs_read: list[str] = []
 
-    def render_setting(self, key: object, value: Any) -> Any:
+    def render_setting(self, key: object, value: object) -> object:
         """dbt leaves the Jinja inside a var unrendered here. That is harmless only in text for people to read."""
         self.renders_vars = key not in ("meta", "description")
         try:
@@ -97,23 +98,23 @@ class PropertiesScope(SettingsScope):
                 self.docs_read.append(doc.unique_id)
                 return doc.block_contents
         hint = suggest(names[-1], [doc.name for doc in docs.values()])
-        raise TemplateError(f"No docs block named '{names[-1]}' was found.{hint}")
+        raise TemplateError(f"No docs block named '{names[-1]}' was found.{hint}").for_lack_of(names[-1])
 
 
 class PropertiesFile:
-    def __init__(self, file: File, text: str, scope: PropertiesScope) -> None:
-        self.file, self.text, self.scope = file, text, scope
+    def __init__(self, file: File, text: str, scope: PropertiesScope, diagnostics: Diagnostics) -> None:
+        self.file, self.text, self.scope, self.diagnostics = file, text, scope, diagnostics
         self.package, self.path, self.shown = file.project.name, file.original_path, file.shown
         self.fqn = [self.package, *file.folders]  # how that of each node declared here starts
         self.has_jinja = has_jinja(text)
         self.is_root = file.project is scope.workspace.project
         self.misplaced: list[tuple[Entry, str]] = []  # configs outside `config:`, judged once the nodes are known
 
-    def complain(
+    def add_mistake(
         self, error: SqlmillError, is_harmless: bool = False, name: str = "CustomKeyInObjectDeprecation"
     ) -> None:
-        """A slip stops the root project. The user cannot mend a package, so there it is only named."""
-        self.scope.workspace.complain(name, error, may_stop=self.is_root and not is_harmless)
+        """The user cannot mend a package, so there it is only a warning."""
+        self.diagnostics.add("mistake" if self.is_root and not is_harmless else "warning", name, error)
 
 
 class Entry:
@@ -123,28 +124,31 @@ class Entry:
 
     def __init__(self, source: PropertiesFile, keys: Keys, raw: Json, kind: str | None = None) -> None:
         self.source, self.keys, self.raw = source, keys, raw
-        self.data: Json = self._rendered(raw, ()) if source.has_jinja and keys else raw
+        self.data: Json = self._rendered_mapping(raw, ()) if source.has_jinja and keys else raw
         if kind is not None and not KEYS[kind].issuperset(raw):
             self._check_keys(kind)
         if kind and not (_PLAIN.issuperset(raw) and type(raw.get("description", "")) is str):
             for message, inner in problems({key: self.data[key] for key in self.data.keys() & KEYS[kind]}, SHAPES):
                 raise self.error(message, *inner)
 
-    def _rendered(self, value: Any, keys: Keys) -> Any:
+    def _rendered(self, value: object, keys: Keys) -> object:
         if isinstance(value, str) and has_jinja(value):
             try:
                 return self.source.scope.render_setting("meta" if "meta" in keys else keys[-1], value)
             except SqlmillError as error:
-                raise self.error(error.message, *keys) from None
+                raise self.placed(error, *keys) from None
         if isinstance(value, dict):
-            may_wait = not keys or keys == ("config",)
-            return {
-                key: item if may_wait and key in _RENDERED_LATER else self._rendered(item, (*keys, key))
-                for key, item in value.items()
-            }
+            return self._rendered_mapping(value, keys)
         if isinstance(value, list):
             return [self._rendered(item, (*keys, index)) for index, item in enumerate(value)]
         return value
+
+    def _rendered_mapping(self, mapping: Json, keys: Keys) -> Json:
+        may_wait = not keys or keys == ("config",)
+        return {
+            key: item if may_wait and key in _RENDERED_LATER else self._rendered(item, (*keys, key))
+            for key, item in mapping.items()
+        }
 
     def _check_keys(self, kind: str) -> None:
         for key in [key for key in self.raw if key not in KEYS[kind]]:
@@ -161,10 +165,14 @@ class Entry:
                 problem = f"Unknown key '{key}'. Did you mean '{meant}'?"
             else:
                 continue
-            self.source.complain(self.error(problem, key))
+            self.source.add_mistake(self.error(problem, key))
 
     def error(self, message: str, *keys: str | int) -> ProjectError:
-        return ProjectError(message, self.source.file.shown, yaml_line(self.source.text, (*self.keys, *keys)))
+        return ProjectError(message, self.source.file.shown, *yaml_position(self.source.text, (*self.keys, *keys)))
+
+    def placed(self, error: SqlmillError, *keys: str | int) -> ProjectError:
+        """An error from Jinja, at the key that holds the Jinja."""
+        return self.error(error.message, *keys).for_lack_of(error.missing)
 
     @property
     def name(self) -> str:
@@ -189,13 +197,16 @@ class Entry:
         return value
 
     def entries(self, key: str) -> list[Entry]:
+        """Those listed under a key. One that is wrong becomes a diagnostic, and is left out."""
         found, source, above = [], self.source, self.keys
         for index, raw in enumerate(self.sequence(key) if key in self.data else ()):
-            if not isinstance(raw, dict):
-                raise self.error(
-                    f"Each entry of '{key}' must be a mapping, such as `- name: x`. Check the indentation.", key, index
-                )
-            found.append(Entry(source, above + (key, index), raw, key))
+            try:
+                if not isinstance(raw, dict):
+                    message = f"Each entry of '{key}' must be a mapping, such as `- name: x`. Check the indentation."
+                    raise self.error(message, key, index)
+                found.append(Entry(source, above + (key, index), raw, key))
+            except SqlmillError as error:
+                source.diagnostics.error(error, *(() if key == "columns" else names_in(raw)))
         return found
 
     def description(self) -> tuple[str, list[str]]:
@@ -208,7 +219,7 @@ class Entry:
         try:
             return scope.render(text), scope.docs_read
         except SqlmillError as error:
-            raise self.error(error.message, "description") from None
+            raise self.placed(error, "description") from None
 
     def config(self, *also_at_top: str) -> tuple[Json, Json]:
         """Its config as rendered and as written, with the keys that may also stand outside `config:`."""
@@ -266,7 +277,7 @@ def column_info(entry: Entry) -> Json:
     if _PLAIN.issuperset(data):
         return column
     if "config" in data and (misplaced := entry.mapping("config").keys() & {"tests", "data_tests"}):
-        entry.source.complain(
+        entry.source.add_mistake(
             entry.error("Move the tests out of 'config', to the level of 'name'.", "config", *misplaced)
         )
     meta, tags = entry.meta(), entry.tags()

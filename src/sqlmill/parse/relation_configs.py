@@ -19,7 +19,8 @@ from sqlmill.errors import ProjectError
 from sqlmill.graph.manifest import RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Source
 from sqlmill.parse.builder import Builder, Layer
-from sqlmill.parse.cache import Shelf
+from sqlmill.parse.cache import CacheFile
+from sqlmill.parse.diagnostics import Diagnostics
 from sqlmill.project.config_keys import PLACE, keys_with
 
 B = TypeVar("B", bound=Built)
@@ -28,13 +29,15 @@ _SETTLED = keys_with(PLACE)  # they stay as dbt has them, or the table would mov
 
 def name_relations(builder: Builder) -> None:
     """After every node has been named and linked."""
+    broken = {error.node for error in builder.diagnostics.errors}
     for unique_id, kept in builder.manifest.relation_configs.items():
-        if isinstance(node := builder.manifest.nodes.get(unique_id), Code):
-            kept.names = _names(builder.context, node)
-            config = _configure(builder, builder.context, node, kept, kept.names)
-            node.config, kept.config = node.config | _changes(kept, config), config
-            node.tags = list(dict.fromkeys([*kept.unconfigured.tags, *node.config["tags"]]))
-            node.meta = node.config["meta"]
+        if isinstance(node := builder.manifest.nodes.get(unique_id), Code) and unique_id not in broken:
+            with builder.diagnostics.catching():
+                builder.diagnostics.node, kept.names = unique_id, _names(builder.context, node)
+                config = _configure(builder, builder.context, node, kept, kept.names)
+                node.config, kept.config = node.config | _changes(kept, config), config
+                node.tags = list(dict.fromkeys([*kept.unconfigured.tags, *node.config["tags"]]))
+                node.meta = node.config["meta"]
 
 
 def follow_relations(context: RunContext, node: B) -> B:
@@ -42,7 +45,8 @@ def follow_relations(context: RunContext, node: B) -> B:
     kept = context.manifest.relation_configs.get(node.unique_id)
     if not kept or not isinstance(node, Code) or (names := _names(context, node)) == kept.names:
         return node
-    config = _configure(Builder(context.workspace, Shelf(None, b""), Reads()), context, node, kept, names)
+    builder = Builder(context.workspace, CacheFile(None, b""), Reads(), Diagnostics())
+    config = _configure(builder, context, node, kept, names)
     return replace(node, config=node.config | _changes(kept, config))
 
 

@@ -16,28 +16,28 @@ from sqlmill.context.scope import Scope
 from sqlmill.context.settings_scope import Reads, read_flag
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Built, Code, GenericTest, Json
-from sqlmill.parse.cache import Shelf, digest
+from sqlmill.parse.cache import CacheFile, digest
 from sqlmill.parse.written_config import written_config
 from sqlmill.workspace.workspace import Workspace
 
-Surroundings = tuple[dict[str, bytes | None], Json]  # digests of environment variables, and the values of flags
+ValuesRead = tuple[dict[str, bytes | None], Json]  # digests of environment variables, and the values of flags
 
 
-def surroundings(workspace: Workspace, reads: Reads) -> Surroundings:
+def values_read(workspace: Workspace, reads: Reads) -> ValuesRead:
     values = {name: workspace.environment.get(name) for name in reads.environment}
     digests = {name: None if value is None else digest(value) for name, value in values.items()}
     return digests, {name: read_flag(workspace, name) for name in reads.flags}
 
 
-def still_hold(workspace: Workspace, kept: Surroundings, noted: Reads) -> bool:
-    if not any(kept):
+def are_unchanged(workspace: Workspace, cached: ValuesRead, noted: Reads) -> bool:
+    if not any(cached):
         return True
-    reads = Reads(set(kept[0]), set(kept[1]))
+    reads = Reads(set(cached[0]), set(cached[1]))
     noted.include(reads)
-    return surroundings(workspace, reads) == kept
+    return values_read(workspace, reads) == cached
 
 
-class Unrepeatable(NamedTuple):
+class UncachedRender(NamedTuple):
     """A render that read the clock, the command's name, or something else that the next command will not share."""
 
     node: bytes  # pickled, as it was then
@@ -48,50 +48,50 @@ class Unrepeatable(NamedTuple):
 
 class Renders:
     def __init__(
-        self, context: RunContext, shelf: Shelf, reads: Reads, inherited: Callable[[str, Built], Json]
+        self, context: RunContext, cache: CacheFile, reads: Reads, inherited: Callable[[str, Built], Json]
     ) -> None:
         """`inherited` gives the config that a node has from dbt_project.yml, which is all that its render sees."""
-        self._context, self._shelf, self._reads, self._inherited = context, shelf, reads, inherited
+        self._context, self._cache, self._reads, self._inherited = context, cache, reads, inherited
         self.workspace = context.workspace
-        self.unrepeatable: list[Unrepeatable] = []
+        self.uncached: list[UncachedRender] = []
 
     def calls(self, node: Built, section: str, *texts: str) -> Calls:
         """Those of the texts, such as hooks, or else of the node's own code."""
         reads = Reads()
-        calls = self._kept_or_rendered(node, section, texts, reads)
+        calls = self._cached_or_rendered(node, section, texts, reads)
         if not reads.is_repeatable or "WHICH" in reads.flags:
-            self.unrepeatable.append(Unrepeatable(pickle.dumps(node), section, texts, repr(calls)))
+            self.uncached.append(UncachedRender(pickle.dumps(node), section, texts, repr(calls)))
         elif reads.environment or reads.flags:
             self._reads.include(reads)
         return calls
 
-    def _kept(self, key: bytes, reads: Reads) -> Calls | None:
-        kept = self._shelf.get(key)
-        return msgspec.convert(kept[0], Calls) if kept and still_hold(self.workspace, kept[1], reads) else None
+    def _cached(self, key: bytes, reads: Reads) -> Calls | None:
+        cached = self._cache.get(key)
+        return msgspec.convert(cached[0], Calls) if cached and are_unchanged(self.workspace, cached[1], reads) else None
 
-    def _keep(self, key: bytes, calls: Calls, reads: Reads) -> None:
+    def _store(self, key: bytes, calls: Calls, reads: Reads) -> None:
         if reads.is_repeatable:
-            self._shelf.put(key, (msgspec.to_builtins(calls), surroundings(self.workspace, reads)))
+            self._cache.put(key, (msgspec.to_builtins(calls), values_read(self.workspace, reads)))
 
-    def _kept_or_rendered(self, node: Built, section: str, texts: tuple[str, ...], reads: Reads) -> Calls:
+    def _cached_or_rendered(self, node: Built, section: str, texts: tuple[str, ...], reads: Reads) -> Calls:
         workspace = self.workspace
         key = digest(node.unique_id, node.original_file_path, node.raw_code, *texts)
-        if (kept := self._kept(key, reads)) is not None:
-            return kept
+        if (cached := self._cached(key, reads)) is not None:
+            return cached
         node.config = self._inherited(section, node)
         node.database, node.schema, node.alias = workspace.engine.database, workspace.engine.schema, node.name
         calls = self._render(Scope(self._context, node.package_name, node, execute=False, reads=reads), node, texts)
-        self._keep(key, calls, reads)
+        self._store(key, calls, reads)
         return calls
 
-    def gives_the_same(self, earlier: Unrepeatable) -> bool:
+    def gives_the_same(self, earlier: UncachedRender) -> bool:
         return repr(self.calls(pickle.loads(earlier.node), earlier.section, *earlier.texts)) == earlier.calls
 
     def calls_once_named(self, context: RunContext, node: Code, section: str, named: Code, names: list[str]) -> Calls:
         """Render a node with the real relations of `named` and its parents, which `names` spell out."""
         key = digest(node.unique_id, node.original_file_path, node.raw_code, "named", *names)
-        if (kept := self._kept(key, self._reads)) is not None:
-            return kept
+        if (cached := self._cached(key, self._reads)) is not None:
+            return cached
         node.config = self._inherited(section, node)
         node.database, node.schema, node.alias = named.database, named.schema, named.alias
         overrides, reads = (
@@ -102,7 +102,7 @@ class Renders:
         self._reads.include(reads)
         self._reads.is_repeatable &= reads.is_repeatable
         if all(wanted in wanted_by(named) for wanted in wanted_by(calls)):  # or else `names` leave one out
-            self._keep(key, calls, reads)
+            self._store(key, calls, reads)
         return calls
 
     def _render(self, scope: Scope, node: Built, texts: tuple[str, ...]) -> Calls:

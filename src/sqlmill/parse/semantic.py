@@ -14,12 +14,9 @@ import msgspec
 from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Declared, Json, Metric, Ref, SavedQuery, SemanticModel
 from sqlmill.parse import semantic_spec as spec
-from sqlmill.parse.semantic_links import link_semantic
 from sqlmill.parse.semantic_metrics import as_text, flat_type_params, nested_type_params, where_filters
 
-__all__ = ["link_semantic", "parse_semantic"]
-
-Render = Callable[[Any], Any]
+Render = Callable[[str], object]
 Configure = Callable[[str, list[str], Json], tuple[Json, Json]]
 
 # Their Jinja calls MetricFlow's functions, such as Dimension(), and is rendered when a metric is queried.
@@ -72,14 +69,14 @@ class _File:
     configure: Configure
     nodes: list[Declared] = field(default_factory=list)
 
-    def rendered(self, value: Any) -> Any:
+    def rendered(self, value: object) -> Any:
         if isinstance(value, list):
             return [self.rendered(item) for item in value]
         if isinstance(value, dict):
             return {key: item if key in _UNRENDERED_KEYS else self.rendered(item) for key, item in value.items()}
         return self.render(value) if isinstance(value, str) else value
 
-    def _common(self, resource_type: str, project_key: str, given: spec.Element, **defaults: Any) -> Json:
+    def _common(self, resource_type: str, project_key: str, given: spec.Element, **defaults: object) -> Json:
         fqn = [self.package, *PurePath(self.path).parts[:-1], given.name]
         own = given.config or {}
         merged, unrendered = self.configure(project_key, fqn, own)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from graphlib import CycleError, TopologicalSorter
 
 from sqlmill.errors import ProjectError, suggest
@@ -10,20 +11,20 @@ from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Built, Declared, Json, Metric, Node, SavedQuery, SemanticModel
 
 
-def link_semantic(manifest: Manifest) -> None:
+def link_semantic(manifest: Manifest, catching: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
     """Fill in `depends_on`, `node_relation` and input measures, once every node is added and named."""
     declared = [node for node in manifest.nodes.values() if isinstance(node, Declared)]
     measures = _measure_owners(manifest, declared)
-    metrics: dict[str, Metric] = {}
     for node in declared:
-        if isinstance(node, SemanticModel):
-            _link_model(manifest, node)
-        elif isinstance(node, SavedQuery):
-            _depend(node, (_find(manifest, "metric", name, node) for name in node.query_params["metrics"]))
-        elif isinstance(node, Metric):
-            _link_metric(manifest, node, measures)
-            metrics[node.unique_id] = node
-    _collect_input_measures(metrics)
+        with catching():
+            if isinstance(node, SemanticModel):
+                _link_model(manifest, node)
+            elif isinstance(node, SavedQuery):
+                _depend(node, (_find(manifest, "metric", name, node) for name in node.query_params["metrics"]))
+            elif isinstance(node, Metric):
+                _link_metric(manifest, node, measures)
+    with catching():
+        _collect_input_measures({node.unique_id: node for node in declared if isinstance(node, Metric)})
 
 
 def _measure_owners(manifest: Manifest, declared: list[Declared]) -> dict[str, Node]:
@@ -102,4 +103,6 @@ def _usable(found: Node | None, kind: str, name: str, asker: Declared, known: It
         return found
     fault = "is disabled." if found else f"does not exist.{suggest(name, known)}"
     subject = asker.resource_type.replace("_", " ").capitalize()
-    raise ProjectError(f"{subject} '{asker.name}' uses the {kind} '{name}', which {fault}", asker.original_file_path)
+    error = ProjectError(f"{subject} '{asker.name}' uses the {kind} '{name}', which {fault}", asker.original_file_path)
+    error.node = asker.unique_id
+    raise error.for_lack_of(name.partition(" ")[0])  # without a model's version

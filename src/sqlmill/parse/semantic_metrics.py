@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import msgspec
 
 from sqlmill.errors import ProjectError
@@ -97,7 +95,7 @@ def _require(given: spec.Spec, needs: dict[str, tuple[str, ...]], metric_type: s
             raise ProjectError(f"A {metric_type} metric needs '{key}'.")
 
 
-def _shared_params(given: spec.TypeParams | spec.FlatMetric, inputs: list[Any] | None) -> Json:
+def _shared_params(given: spec.TypeParams | spec.FlatMetric, inputs: list[spec.InputMetric | str] | None) -> Json:
     return {
         "measure": None,
         "input_measures": [],

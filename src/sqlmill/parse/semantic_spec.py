@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, Literal, TypeVar, get_args
+from typing import Literal, TypeVar, get_args
 
 import msgspec
 from msgspec import Struct, field
@@ -232,20 +232,20 @@ class SavedQuery(Element, kw_only=True):
 T = TypeVar("T", bound=Spec)
 
 
-def read(entry: Any, kind: type[T]) -> T:
+def read(entry: object, kind: type[T]) -> T:
     try:
         return msgspec.convert(_tidy(entry), kind, strict=False)
     except msgspec.ValidationError as error:
         raise ProjectError(_explain(str(error))) from None
 
 
-def _tidy(value: Any) -> Any:
+def _tidy(value: object) -> object:
     """A key with nothing after it takes its default, a keyword may be in any case, and 2024 is a label."""
     if isinstance(value, list):
         return [_tidy(item) for item in value]
     if not isinstance(value, dict):
         return value
-    tidied = {}
+    tidied: Json = {}
     for key, item in value.items():
         if key in _CASELESS_KEYS and isinstance(item, str):
             tidied[key] = item.lower()

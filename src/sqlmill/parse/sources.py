@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.nodes import Json, Source
@@ -17,14 +16,15 @@ _THRESHOLDS = ("warn_after", "error_after")
 
 
 def add_sources(builder: Builder, tests: GenericTests, entries: list[Entry]) -> None:
-    overrides = {(entry.data["overrides"], entry.name): entry for entry in entries if entry.data.get("overrides")}
-    for entry in entries:
-        if entry.data.get("overrides"):
-            continue
-        override = overrides.get((entry.source.package, entry.name))
-        changed = {table.name: table for table in override.entries("tables")} if override else {}
-        for table in entry.entries("tables"):
-            _add_table(builder, tests, _overridden(entry, override), _overridden(table, changed.get(table.name)))
+    overrides = {(str(e.data["overrides"]), str(e.data.get("name"))): e for e in entries if e.data.get("overrides")}
+    for entry in [entry for entry in entries if not entry.data.get("overrides")]:
+        with builder.diagnostics.catching(entry.raw):
+            override = overrides.get((entry.source.package, entry.name))
+            changed = {table.name: table for table in override.entries("tables")} if override else {}
+            for table in entry.entries("tables"):
+                with builder.diagnostics.catching(table.raw):
+                    source = _overridden(entry, override)
+                    _add_table(builder, tests, source, _overridden(table, changed.get(table.name)))
 
 
 def _overridden(entry: Entry, override: Entry | None) -> Entry:
@@ -98,7 +98,7 @@ def _as_written(source: Entry, name: object) -> str | None:
     return with_vars if has_jinja(with_vars) else str(name)
 
 
-def _freshness(from_project: Any, layers: list[Layer]) -> Json | None:
+def _freshness(from_project: Json | None, layers: list[Layer]) -> Json | None:
     """A table's rules go over its source's one by one, and null turns them off."""
     empty: Json = {**{name: {"count": None, "period": None} for name in _THRESHOLDS}, "filter": None}
     rules: Json | None = {**empty, **(from_project or {})}

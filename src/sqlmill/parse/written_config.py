@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from jinja2 import nodes
 
 from sqlmill.graph.nodes import Json
@@ -23,7 +21,7 @@ def written_config(source: str) -> Json | None:
     return {keyword.key: _value(keyword.value) for call in calls for keyword in call.kwargs} or None
 
 
-def _value(node: Any) -> Any:
+def _value(node: nodes.Node) -> object:
     if isinstance(node, nodes.Const):
         return node.value
     if isinstance(node, nodes.List | nodes.Tuple):
@@ -33,7 +31,7 @@ def _value(node: Any) -> Any:
     return _text(node)
 
 
-def _text(node: Any) -> str:
+def _text(node: nodes.Node) -> str:
     if isinstance(node, nodes.Name):
         return node.name
     if isinstance(node, nodes.Getattr):

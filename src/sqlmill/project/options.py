@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
+
+CacheEntries = dict[bytes, bytes]
+CacheFiller = Callable[[], CacheEntries]  # gives the entries that have been made since it was last called
+
+
+class Process:
+    """What a command may do to its process: nothing, unless the command line passes its own."""
+
+    def parsing(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def in_parallel(self, jobs: int, work: Callable[[int], CacheEntries]) -> AbstractContextManager[list[CacheFiller]]:
+        """May call `work` with the jobs' numbers, in copies of the process."""
+        return nullcontext([])
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -19,7 +33,7 @@ class Options(Struct, frozen=True, kw_only=True):
     target: str | None = None
     target_path: str | Path | None = None
     log_path: str | Path | None = None
-    vars: Mapping[str, Any] = {}
+    vars: Mapping[str, object] = {}
     threads: int | None = None
 
     select: Sequence[str] = ()
@@ -45,7 +59,7 @@ class Options(Struct, frozen=True, kw_only=True):
     introspect: bool = True
 
     warn_error: bool | None = None
-    warn_error_options: Mapping[str, Any] | None = None
+    warn_error_options: Mapping[str, object] | None = None
     partial_parse: bool | None = None
     version_check: bool | None = None
     write_json: bool | None = None
@@ -55,3 +69,4 @@ class Options(Struct, frozen=True, kw_only=True):
     log_level_file: str = "debug"
     log_file_max_bytes: int = 10 * 1024 * 1024
     invocation_command: str = ""
+    process: Process = Process()

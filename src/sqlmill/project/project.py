@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from sqlmill.errors import ProjectError, SqlmillError, closest
-from sqlmill.files import KeyPath, load_yaml, read_text, yaml_line
+from sqlmill.files import FileSource, KeyPath, load_yaml, yaml_position
 from sqlmill.project.config_keys import HOOK_SPELLINGS, SHAPES
 from sqlmill.project.shapes import ANY, MAPPING, SWITCH, WORD, WORD_LIST, WORDS, Shape, problems
 
@@ -69,49 +70,59 @@ def find_project_dir(given: str | Path | None) -> Path:
     raise ProjectError(f"No {PROJECT_FILE} found in {start}. {hint}")
 
 
+@dataclass(frozen=True, eq=False)
 class Project:
-    def __init__(self, root: Path, shown_root: str = "") -> None:
-        """Read the file. Its Jinja stays as written until `render`, which needs the target."""
-        self.root = root
-        self.shown_root = shown_root  # what goes before this project's paths in messages
-        self.guessed_encodings: dict[str, str] = {}  # of the files read so far that are not Unicode
-        self.text = read_text(root / PROJECT_FILE, self.shown(PROJECT_FILE), self.guessed_encodings)
-        loaded = load_yaml(self.text, self.shown(PROJECT_FILE))
-        if not isinstance(loaded, dict):
-            raise self.error("The file must hold keys such as name and profile.", [])
-        self.raw: Json = {OLDER_SPELLINGS.get(key, str(key)): value for key, value in loaded.items()}
-        if len(self.raw) < len(loaded):
-            older = next(key for key in loaded if OLDER_SPELLINGS.get(key) in loaded)
-            raise self.error(f"Use '{OLDER_SPELLINGS[older]}' or '{older}', not both.", [older])
-        self.settings: Json = self.raw
-        self.name = ""
-        self.vars: Json = self._mapping("vars")
-        self.file_vars: Json = {}  # those of vars.yml, which alone are known while this file is rendered
-        if not shown_root and (root / "vars.yml").is_file():  # as in dbt, a package's is not read
-            self._read_vars_file()
+    root: Path
+    shown_root: str  # what goes before this project's paths in messages
+    files: FileSource
+    text: str
+    raw: Json
+    settings: Json  # the same as `raw` until `render`, which needs the target
+    vars: Json
+    file_vars: Json  # those of vars.yml, which alone are known while this file is rendered
+    name: str = ""
 
-    def _read_vars_file(self) -> None:
-        shown = self.shown("vars.yml")
-        document = load_yaml(read_text(self.root / "vars.yml", shown, self.guessed_encodings), shown) or {}
+    @staticmethod
+    def read(root: Path, files: FileSource, shown_root: str = "") -> Project:
+        text = files.read_text(root / PROJECT_FILE, shown_root + PROJECT_FILE)
+        loaded = load_yaml(text, shown_root + PROJECT_FILE)
+        project = Project(root, shown_root, files, text, {}, {}, {}, {})
+        if not isinstance(loaded, dict):
+            raise project.error("The file must hold keys such as name and profile.", [])
+        raw = {OLDER_SPELLINGS.get(key, str(key)): value for key, value in loaded.items()}
+        if len(raw) < len(loaded):
+            older = next(key for key in loaded if OLDER_SPELLINGS.get(key) in loaded)
+            raise project.error(f"Use '{OLDER_SPELLINGS[older]}' or '{older}', not both.", [older])
+        project = replace(project, raw=raw, settings=raw)
+        own_vars, file_vars = project._mapping("vars"), project._read_vars_file()
+        if own_vars and file_vars:
+            raise project.error("Variables are set both here and in vars.yml. Keep them in one file.", ["vars"])
+        return replace(project, vars=file_vars or own_vars, file_vars=file_vars)
+
+    def _read_vars_file(self) -> Json:
+        text = None if self.shown_root else self.read_if_present("vars.yml")  # as in dbt, a package's is not read
+        document = (text and load_yaml(text, "vars.yml")) or {}
         if not isinstance(document, dict) or not isinstance(document.get("vars") or {}, dict):
-            raise ProjectError("The file must hold a mapping under the key 'vars'.", shown)
-        if document.get("vars") and self.vars:
-            raise self.error("Variables are set both here and in vars.yml. Keep them in one file.", ["vars"])
-        self.file_vars = document.get("vars") or {}
-        self.vars = self.file_vars or self.vars
+            raise ProjectError("The file must hold a mapping under the key 'vars'.", "vars.yml")
+        return document.get("vars") or {}
+
+    def read_if_present(self, name: str) -> str | None:
+        path = self.root / name
+        return self.files.read_text(path, self.shown(name)) if self.files.is_file(path) else None
 
     def shown(self, path: str) -> str:
         return self.shown_root + path
 
     def error(self, message: str, keys: KeyPath) -> ProjectError:
-        return ProjectError(message, self.shown(PROJECT_FILE), yaml_line(self.text, keys))
+        return ProjectError(message, self.shown(PROJECT_FILE), *yaml_position(self.text, keys))
 
-    def render(self, render: Render) -> None:
-        def walk(value: Any, keys: tuple[str | int, ...]) -> Any:
+    def render(self, render: Render) -> Project:
+        """A copy with its Jinja rendered and its settings checked."""
+
+        def walk(value: object, keys: tuple[str | int, ...]) -> object:
             if isinstance(value, dict):
                 return {
-                    key: item if _is_rendered_later(key, keys) else walk(item, (*keys, key))
-                    for key, item in value.items()
+                    key: item if _is_rendered_later(key) else walk(item, (*keys, key)) for key, item in value.items()
                 }
             if isinstance(value, list):
                 return [walk(item, (*keys, index)) for index, item in enumerate(value)]
@@ -120,11 +131,15 @@ class Project:
             except SqlmillError as error:
                 raise self.error(error.message, keys) from None
 
-        self.settings = walk(self.raw, ())
-        name = self.settings.get("name")
+        settings = {key: item if key in RENDERED_LATER else walk(item, (key,)) for key, item in self.raw.items()}
+        name = settings.get("name")
         if not isinstance(name, str) or not re.fullmatch(r"[^\d\W]\w*", name):
             raise self.error("The project needs a 'name' of letters, digits and underscores.", ["name"])
-        self.name = name
+        project = replace(self, settings=settings, name=name)
+        project._check()
+        return project
+
+    def _check(self) -> None:
         for message, keys in problems(self.settings, _SHAPES):
             raise self.error(message, keys)
         for key in CONFIG_TREES:
@@ -139,7 +154,7 @@ class Project:
         return value
 
     def misspelt_keys(self) -> Iterator[tuple[ProjectError, bool]]:
-        """Each slip, and whether it is harmless, since its value holds anyway."""
+        """Each mistake, and whether it is harmless, since its value holds anyway."""
         for key in self.raw:
             if str(key).startswith("+"):
                 yield self.error(f"Indent '{key}' under models: or the like.", [key]), False
@@ -191,11 +206,9 @@ class Project:
         folders = sorted(self.packages_dir.iterdir()) if self.packages_dir.is_dir() else []
         for folder in folders:
             if not folder.name.startswith(".") and (folder / PROJECT_FILE).is_file():
-                yield Project(folder, os.path.relpath(folder, self.root) + "/")
+                yield Project.read(folder, self.files, os.path.relpath(folder, self.root) + "/")
 
 
-def _is_rendered_later(key: Any, above: tuple[str | int, ...]) -> bool:
-    if not above:
-        return key in RENDERED_LATER
+def _is_rendered_later(key: object) -> bool:
     name = str(key).lstrip("+ ")
     return name in HOOK_SPELLINGS or name == "vars"

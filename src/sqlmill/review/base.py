@@ -17,12 +17,13 @@ from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Reporter
-from sqlmill.files import load_yaml, read_text
+from sqlmill.files import FileSource, load_yaml, read_text
 from sqlmill.graph.nodes import Json
 from sqlmill.parse import loading
 from sqlmill.parse.parser import Parser
 from sqlmill.project.project import PROJECT_FILE, Project
 from sqlmill.review.git import Commit, Repository
+from sqlmill.workspace.diagnostics import report
 from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.workspace import Workspace
 
@@ -69,11 +70,14 @@ class Base:
         try:
             if not self._is_complete:
                 self._link_ignored([self.root / "vars.yml"])
-            settings = loading.with_target(Settings(invocation, Project(self.root), head.environment, {}), engine)
-            loading.render_project(settings, settings.project)
+            settings = Settings(invocation, Project.read(self.root, FileSource()), head.environment, {})
+            settings = loading.with_rendered_project(loading.with_target(settings, engine))
+            loading.accept_project(settings)
             if not self._is_complete:
                 self._complete(settings)
-            return Parser(settings, engine, loading.load_packages(settings), copy_of=head).parse()
+            base = Parser(settings, engine, loading.load_packages(settings), copy_of=head).parse()
+            report(base.diagnostics, base.reporter)
+            return base
         except SqlmillError as error:
             cause = str(error).replace(f"{self.root}{os.sep}", "")
             raise UsageError(

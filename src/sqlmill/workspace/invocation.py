@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sqlmill.errors import SqlmillError
 from sqlmill.events import Reporter
 from sqlmill.graph.nodes import Json, as_dict
 from sqlmill.graph.results import now
@@ -36,6 +35,7 @@ class Invocation:
     def arguments(self) -> Json:
         """The command's flags, as artifacts record them."""
         given = {key: value for key, value in as_dict(self.options).items() if value is not None}
+        del given["process"]
         given["vars"] = without_secrets(given["vars"])
         given["invocation_command"] = self.reporter.mask(given["invocation_command"])
         return given | {"which": self.command.split()[-1]}
@@ -64,13 +64,6 @@ class Settings:
         if given is None:
             given = self.project.flags.get(name)
         return default if given is None else given
-
-    def complain(self, name: str, error: SqlmillError, may_stop: bool) -> None:
-        """Stop for a slip that dbt ignores, unless the user has asked that its kind be a warning, or silent."""
-        policy = self.flag("warn_error_options", {})
-        if may_stop and not any(name in (policy.get(key) or ()) for key in ("warn", "exclude", "silence")):
-            raise error
-        self.reporter.warn(name, str(error))
 
     @property
     def target_path(self) -> str | Path:

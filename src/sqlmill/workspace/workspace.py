@@ -15,6 +15,7 @@ from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Built, Json, Node, Source
 from sqlmill.graph.walking import reachable
 from sqlmill.project.project import Project
+from sqlmill.workspace.diagnostics import Diagnostic
 from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.macros import BUILTINS, MacroLibrary
 
@@ -26,7 +27,8 @@ class Workspace(Settings):
     engine: Engine
     packages: dict[str, Project]  # the root project too
     macros: MacroLibrary
-    manifest: Manifest
+    manifest: Manifest  # without the nodes that could not be parsed
+    diagnostics: tuple[Diagnostic, ...] = ()
 
     def vars_for(self, package: str) -> Json:
         return self._vars[package]
