@@ -1,12 +1,6 @@
-import jinja2
 import pytest
-import yaml
 
-from sqlmill.errors import ProjectError
-from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Model
-from sqlmill.parse.semantic import parse_semantic
-from sqlmill.parse.semantic_links import link_semantic
+from sqlmill import api
 
 SALES = """
 semantic_models:
@@ -28,53 +22,51 @@ metrics:
 """
 
 
-def parse(text):
-    manifest = Manifest("shop")
-    for name, enabled in (("orders", True), ("retired", False)):
-        place = {"package_name": "shop", "path": f"{name}.sql", "original_file_path": f"models/{name}.sql"}
-        relation = {"database": "db", "schema": "main", "alias": name, "relation_name": f"db.main.{name}"}
-        names = {"name": name, "unique_id": f"model.shop.{name}", "fqn": ["shop", name]}
-        manifest.add(Model(config={"enabled": enabled}, **names, **place, **relation))
-    for node in parse_semantic(
-        yaml.safe_load(text),
-        package="shop",
-        path="marts/sales.yml",
-        original_file_path="models/marts/sales.yml",
-        render=lambda text: jinja2.Template(text).render(target={"database": "db", "schema": "main"}),
-        configure=lambda key, fqn, own: (own, own),
-    ):
-        manifest.add(node)
-    link_semantic(manifest)
-    return {node.name: node for node in manifest.nodes.values() if node.resource_type != "model"}
+@pytest.fixture
+def parse(duckdb_project):
+    def nodes(text):
+        duckdb_project.write(
+            {
+                "dbt_project.yml": "name: shop\nprofile: trial",
+                "profiles.yml": "trial: {target: a, outputs: {a: {type: duckdb, path: db.duckdb, schema: main}}}",
+                "models/orders.sql": "select 1",
+                "models/retired.sql": "{{ config(enabled=false) }}",
+                "models/marts/sales.yml": text,
+            }
+        )
+        found = api.parse(duckdb_project.options()).manifest.nodes.values()
+        return {node.name: node for node in found if node.resource_type != "model"}
+
+    return nodes
 
 
 def measures(metric):
     return [measure["name"] for measure in metric.type_params["input_measures"]]
 
 
-def test_a_semantic_model_stands_on_its_model():
+def test_a_semantic_model_stands_on_its_model(parse):
     sales = parse(SALES)["sales"]
     assert sales.fqn == ["shop", "marts", "sales"]
     assert sales.description == "Sales in main"
     assert sales.parents == ["model.shop.orders"]
-    assert sales.node_relation["relation_name"] == "db.main.orders"
+    assert sales.node_relation["relation_name"] == '"db"."main"."orders"'
     assert sales.entities[0]["config"] == {"meta": {"team": "finance", "key": True}}
     assert sales.measures[1]["expr"] == "1"
 
 
-def test_a_filter_keeps_its_jinja():
+def test_a_filter_keeps_its_jinja(parse):
     assert parse(SALES)["revenue"].filter == {
         "where_filters": [{"where_sql_template": "{{ Dimension('order__kind') }} = 'food'"}]
     }
 
 
-def test_a_measure_can_create_its_metric():
+def test_a_measure_can_create_its_metric(parse):
     metric = parse(SALES)["sale_count"]
     assert (metric.type, metric.label, metric.meta) == ("simple", "sale_count", {"team": "finance"})
     assert metric.parents == ["semantic_model.shop.sales"]
 
 
-def test_metrics_gather_the_measures_of_their_inputs():
+def test_metrics_gather_the_measures_of_their_inputs(parse):
     nodes = parse(
         SALES
         + """
@@ -97,7 +89,7 @@ def test_metrics_gather_the_measures_of_their_inputs():
     }
 
 
-def test_exports_inherit_from_their_query_and_the_target():
+def test_exports_inherit_from_their_query_and_the_target(parse):
     query = parse(
         SALES
         + """
@@ -116,7 +108,7 @@ saved_queries:
     ]
 
 
-def test_the_newer_spec_on_a_model():
+def test_the_newer_spec_on_a_model(parse):
     nodes = parse("""
 models:
   - name: orders
@@ -172,6 +164,6 @@ metrics:
         ("metrics:", "metrics:\n  - {name: a, type: derived, expr: a, input_metrics: [a]}", "circle: a -> a"),
     ],
 )
-def test_a_mistake_is_named(old, new, message):
-    with pytest.raises(ProjectError, match=message):
+def test_a_mistake_is_named(parse, old, new, message):
+    with pytest.raises(api.SqlmillError, match=message):
         parse(SALES.replace(old, new))

@@ -75,10 +75,8 @@ class Builder:
                 settings = own_settings(level)
                 for key, value in level.items():
                     if is_stray(key, value, path, self.workspace.packages):
-                        message = (
-                            f"Under '{key}' go settings such as `+materialized: table`, with a space after the colon."
-                        )
-                        self._add_mistake(tree.project.error(message, [*path, key]), package)
+                        advice = "go settings such as `+materialized: table`, with a space after the colon."
+                        self._add_mistake(tree.project.error(f"Under '{key}' {advice}", [*path, key]), package)
                 try:
                     merge({}, self.engine.unaliased(settings), path[0])
                 except ConfigError as error:
@@ -106,7 +104,7 @@ class Builder:
                 self.diagnostics.warn("UnusedResourceConfigPath", error)
 
     def configure(
-        self, section: str, package: str, fqn: Sequence[str], layers: Iterable[Layer] = ()
+        self, section: str, package: str, fqn: Sequence[str], layers: Sequence[Layer] = ()
     ) -> tuple[Json, Json]:
         """The config, and the same as written. The root project has the last word on a package's nodes."""
         tree, unaliased = "models" if section == "operations" else section, self.engine.unaliased
@@ -121,12 +119,7 @@ class Builder:
                 written |= unaliased(raw)
         config, written = self._inherited[key]
         config, written = config.copy(), written.copy()
-        found = []
         for layer in layers:
-            for mistake in (
-                slips(layer.rendered, section, self.engine, self.workspace.macros) if layer.is_checked else ()
-            ):
-                found.append((layer, mistake))
             try:
                 merge(config, unaliased(layer.rendered), section)
             except ConfigError as error:
@@ -137,8 +130,10 @@ class Builder:
                 merge(config, unaliased(rendered), section)
             written |= unaliased(raw)
         # A disabled node may be written for another engine.
-        for layer, mistake in found if config.get("enabled", True) else ():
-            self._add_mistake(layer.locate(mistake.message, mistake.key), package, mistake)
+        for layer in layers if config.get("enabled", True) else ():
+            if layer.is_checked:
+                for mistake in slips(layer.rendered, section, self.engine, self.workspace.macros):
+                    self._add_mistake(layer.locate(mistake.message, mistake.key), package, mistake)
         return config, written
 
     def declare(self, node: Node, entry: Entry, *keys: str | int) -> None:
@@ -199,8 +194,9 @@ class Builder:
         if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):
             place = self.workspace.shown_path(other)
             message = f"Another {node.resource_type.replace('_', ' ')} is named '{node.name}' too, in {place}."
-            raise self.error_in(node, f"{message} Rename or remove one.")
-        self.manifest.add(node)
+            self.diagnostics.error(self.error_in(node, f"{message} Rename or remove one."))
+        else:
+            self.manifest.add(node)
 
     def references_in(self, entry: Entry, expressions: Iterable[str], *keys: str | int) -> Calls:
         """Evaluate texts such as `ref('orders')`."""

@@ -27,16 +27,6 @@ _UNIT_TEST_SHAPES = {
 }
 
 
-def _identity(file: File, kind: str, name: str, qualifier: str = "") -> Json:
-    return {
-        "name": name,
-        "package_name": file.project.name,
-        "path": file.path,
-        "original_file_path": file.original_path,
-        "unique_id": f"{kind}.{file.project.name}.{qualifier}{name}",
-    }
-
-
 def _owner(entry: Entry) -> Json:
     owner = {"email": None, "name": None, **entry.mapping("owner")}
     if not (owner["email"] or owner["name"]):
@@ -46,7 +36,7 @@ def _owner(entry: Entry) -> Json:
 
 def add_docs(manifest: Manifest, file: File, text: str, scope: SettingsScope) -> None:
     for block in find_blocks(text, ["docs"], file.shown):
-        identity = _identity(file, "doc", block.name)
+        identity = file.identity("doc", block.name)
         if other := manifest.docs.get(identity["unique_id"]):
             message = f"The docs block '{block.name}' is also in {other.original_file_path}."
             raise ProjectError(message, file.shown, block.line)
@@ -57,13 +47,8 @@ def add_docs(manifest: Manifest, file: File, text: str, scope: SettingsScope) ->
 
 
 def add_group(builder: Builder, entry: Entry) -> None:
-    description = entry.description()[0] or None
-    group = Group(
-        **_identity(entry.source.file, "group", entry.name),
-        owner=_owner(entry),
-        description=description,
-        config={"meta": entry.meta()},
-    )
+    identity, description = entry.source.file.identity("group", entry.name), entry.description()[0] or None
+    group = Group(**identity, owner=_owner(entry), description=description, config={"meta": entry.meta()})
     builder.manifest.groups[group.unique_id] = group
 
 
@@ -71,11 +56,11 @@ def add_exposure(builder: Builder, entry: Entry) -> None:
     data, source = entry.data, entry.source
     if data.get("type") not in _EXPOSURE_TYPES:
         raise entry.error(f"An exposure's 'type' is one of: {', '.join(_EXPOSURE_TYPES)}.", "type")
-    fqn = [source.package, *source.file.folders, entry.name]
+    fqn = [*source.fqn, entry.name]
     config, written = builder.configure("exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")])
     calls = builder.references_in(entry, entry.sequence("depends_on"), "depends_on")
     node = Exposure(
-        **_identity(entry.source.file, "exposure", entry.name),
+        **source.file.identity("exposure", entry.name),
         type=data["type"],
         label=data.get("label"),
         maturity=data.get("maturity"),
@@ -122,7 +107,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
     if not isinstance(model, Model):
         hint = suggest(model_name, manifest.names("ref"))
         raise entry.error(f"No model named '{model_name}' was found.{hint}", "model").for_lack_of(model_name)
-    fqn = [source.package, *source.file.folders, model_name, entry.name]
+    fqn = [*source.fqn, model_name, entry.name]
     config = builder.configure("unit_tests", source.package, fqn, [entry_layer(entry)])[0]
     if not isinstance(entry.data.get("expect"), dict):
         raise entry.error("A unit test needs 'expect', with its rows.")
@@ -131,7 +116,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
     for message, keys in problems(entry.data, _UNIT_TEST_SHAPES):
         raise entry.error(message, *keys)
     test = UnitTest(
-        **_identity(entry.source.file, "unit_test", entry.name, f"{model_name}."),
+        **source.file.identity("unit_test", entry.name),
         fqn=fqn,
         config=config,
         created_at=builder.created_at,
@@ -149,7 +134,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
         suffix = "" if version.version is None else f"_v{version.version}"
         node = msgspec.structs.replace(
             test,
-            unique_id=test.unique_id + suffix,
+            unique_id=f"unit_test.{source.package}.{model_name}.{entry.name}{suffix}",
             version=version.version,
             schema=version.schema,
             config={**config, "enabled": config["enabled"] and version.config["enabled"]},

@@ -40,12 +40,12 @@ class Diagnostics:
         self.failed.update(left_out)
 
     @contextmanager
-    def catching(self, declarations: object = "") -> Iterator[None]:
+    def catching(self, declarations: object = "", path: str | None = None) -> Iterator[None]:
         """Record an error that ends the block. What `declarations` name is then taken to be left out."""
         try:
             yield
         except SqlmillError as error:
-            self.error(error, *names_in(declarations))
+            self.error(error.at(path), *names_in(declarations))
         finally:
             self.node = None
 

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
 
+from sqlmill.graph.nodes import Json
 from sqlmill.project.project import PROJECT_FILE, Project
 
 
-class File(NamedTuple):
-    project: Project
-    folder: str  # the configured folder that it was found in
-    path: str  # inside that folder
-
-    @property
-    def original_path(self) -> str:
-        return self.path if self.folder == "." else f"{self.folder}/{self.path}"
-
-    @property
-    def shown(self) -> str:
-        return self.project.shown_root + self.original_path
+class File:
+    def __init__(self, project: Project, folder: str, path: str) -> None:
+        """`path` is inside `folder`, the configured folder that the file was found in."""
+        self.project, self.path = project, path
+        self.original_path = path if folder == "." else f"{folder}/{path}"
+        self.shown = project.shown_root + self.original_path
 
     @property
     def name(self) -> str:
@@ -33,8 +27,21 @@ class File(NamedTuple):
 
     @property
     def full_path(self) -> str:
-        path = self.original_path
-        return path if os.path.isabs(path) else f"{self.project.root}/{path}"
+        return self.original_path if os.path.isabs(self.original_path) else f"{self.project.root}/{self.original_path}"
+
+    def identity(self, kind: str, name: str) -> Json:
+        """The fields that every resource has, for one that this file holds."""
+        return {
+            "name": name,
+            "resource_type": kind,
+            "package_name": self.project.name,
+            "path": self.path,
+            "original_file_path": self.original_path,
+            "unique_id": f"{kind}.{self.project.name}.{name}",
+        }
+
+    def node_identity(self, kind: str, name: str) -> Json:
+        return {**self.identity(kind, name), "fqn": [self.project.name, *self.folders, name]}
 
     def read(self) -> str:
         return self.project.files.read_text(self.full_path, self.shown)
@@ -54,24 +61,21 @@ class Files:
             self._is_ignored = PathSpec(GitIgnoreSpec.from_lines(ignored.splitlines()).patterns).match_file
 
     @cached_property
-    def models(self) -> list[File]:
-        return self.find(self.project.paths("model-paths"), ".sql", ".py")
-
-    @cached_property
     def sql_models(self) -> list[File]:
-        return [file for file in self.models if not file.path.endswith(".py")]
+        return [file for kind, file in self.of_nodes if kind == "model" and not file.path.endswith(".py")]
 
     @cached_property
     def macros(self) -> list[File]:
         generic_tests = [f"{folder}/generic" for folder in self.project.paths("test-paths")]
         return self.find([*self.project.paths("macro-paths"), *generic_tests], ".sql")
 
+    @cached_property
     def of_nodes(self) -> list[tuple[str, File]]:
         """The files that hold nodes, each with its resource type."""
         paths = self.project.paths
         tests = [f for f in self.find(paths("test-paths"), ".sql") if f.folders[:1] not in (["generic"], ["fixtures"])]
         by_kind = {
-            "model": self.models,
+            "model": self.find(paths("model-paths"), ".sql", ".py"),
             "snapshot": self.find(paths("snapshot-paths"), ".sql"),
             "analysis": self.find(paths("analysis-paths"), ".sql"),
             "test": tests,
@@ -89,22 +93,20 @@ class Files:
 
     def only_models(self) -> set[str]:
         """The SQL models that are no other kind of node too, as they are if one folder lies inside another."""
-        others = [file for kind, file in self.of_nodes() if kind != "model"]
+        others = [file for kind, file in self.of_nodes if kind != "model"]
         return {file.original_path for file in self.sql_models} - {file.original_path for file in others}
 
     def find(self, folders: Iterable[str], *extensions: str) -> list[File]:
         found: dict[str, File] = {}  # folders may lie inside each other
         for folder in folders:
             if folder not in self._listed:
-                self._listed[folder] = list(self._walk(folder))
+                self._listed[folder] = self._list(folder)
             for file in self._listed[folder]:
                 if file.path.lower().endswith(extensions):
                     found.setdefault(file.original_path, file)
         return list(found.values())
 
-    def _walk(self, folder: str) -> Iterator[File]:
-        for path in self.project.files.below(os.path.join(self.project.root, folder)):
-            file = File(self.project, folder, path)
-            is_ignored = self._is_ignored and self._is_ignored(file.original_path)
-            if path.rpartition("/")[2][0] not in ".#~" and not is_ignored:
-                yield file
+    def _list(self, folder: str) -> list[File]:
+        paths = self.project.files.below(os.path.join(self.project.root, folder))
+        files = [File(self.project, folder, path) for path in paths if path.rpartition("/")[2][0] not in ".#~"]
+        return [file for file in files if not (self._is_ignored and self._is_ignored(file.original_path))]

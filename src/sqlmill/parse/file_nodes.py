@@ -17,9 +17,10 @@ from sqlmill.parse.builder import Builder, Layer, entry_layer
 from sqlmill.parse.configs import as_hook
 from sqlmill.parse.discovery import File
 from sqlmill.parse.properties import Entry, column_info, constraints
-from sqlmill.project.project import Project
 from sqlmill.project.shapes import COUNT
 from sqlmill.workspace.diagnostics import Diagnostic
+
+_NEEDED_BY_STRATEGY = {"timestamp": ["updated_at"], "check": ["check_cols"]}
 
 
 class Patch(NamedTuple):
@@ -120,18 +121,18 @@ class FileNodes:
         return ParsedFile(nodes, found)
 
     def _analysis(self, file: File) -> Iterator[Built]:
-        node = Code(**self._fields(file, "analysis"), raw_code=file.read())
+        node = Code(**file.node_identity("analysis", file.name), raw_code=file.read())
         node.path = f"analysis/{file.path}"
         node.fqn.insert(1, "analysis")
-        yield self._finish(node, "analyses", self._patch("analyses", file.name, file.project))
+        yield self._finish(node, "analyses", self._patch("analyses", file.name, file))
 
     def _singular_test(self, file: File) -> Iterator[Built]:
-        node = Code(**self._fields(file, "test"), raw_code=file.read())
-        yield self._finish(node, "data_tests", self._patch("data_tests", file.name, file.project))
+        node = Code(**file.node_identity("test", file.name), raw_code=file.read())
+        yield self._finish(node, "data_tests", self._patch("data_tests", file.name, file))
 
-    def _patch(self, section: str, name: str, project: Project) -> Patch | None:
+    def _patch(self, section: str, name: str, file: File) -> Patch | None:
         """A package's own, or else that of another which has no enabled node of the name itself."""
-        found = self.patches.get((section, name), {})
+        project, found = file.project, self.patches.get((section, name), {})
         if project.name in found:
             return found[project.name]
         builder = self.builder
@@ -145,22 +146,9 @@ class FileNodes:
                 return patch
         return None
 
-    @staticmethod
-    def _fields(file: File, kind: str, name: str | None = None) -> Json:
-        package, name = file.project.name, name or file.name
-        return {
-            "name": name,
-            "resource_type": kind,
-            "package_name": package,
-            "path": file.path,
-            "original_file_path": file.original_path,
-            "unique_id": f"{kind}.{package}.{name}",
-            "fqn": [package, *file.folders, name],
-        }
-
     def render_model(self, file: File) -> None:
         """Only for the cache. A render sees nothing of a node's entry in a properties file but its version."""
-        self._calls(Model(**self._fields(file, "model"), raw_code=file.read()), "models")
+        self._calls(Model(**file.node_identity("model", file.name), raw_code=file.read()), "models")
 
     def with_code(self, model: Model, code: str) -> tuple[Model, Calls]:
         """A model as it is when it is rendered, and what it calls, if its file holds this."""
@@ -171,11 +159,10 @@ class FileNodes:
         return node, self._calls(node, "models")
 
     def _model(self, file: File) -> Iterator[Built]:
-        patch = self._patch("models", file.name, file.project)
-        if patch is None:  # the latest version may be in a file without its number
-            versions = (self.patches.get(("latest", file.name)) or {}).get(file.project.name)
-            patch = versions if versions and versions.version else None
-        node = Model(**self._fields(file, "model", patch.entry.name if patch else None), raw_code=file.read())
+        patch = self._patch("models", file.name, file)
+        # The latest version may be in a file without its number.
+        patch = patch or self.patches.get(("latest", file.name), {}).get(file.project.name)
+        node = Model(**file.node_identity("model", patch.entry.name if patch else file.name), raw_code=file.read())
         if file.path.endswith(".py"):
             node.language = "python"
         if patch and patch.version:
@@ -197,35 +184,27 @@ class FileNodes:
 
     def _snapshot_blocks(self, file: File) -> Iterator[Built]:
         text = file.read()
-        blocks = None
         with self.builder.diagnostics.catching(text):
             blocks = list(find_blocks(text, ["snapshot"], file.shown))
-        if text.strip() and blocks == [] and "{#" not in text:
-            problem = ProjectError(
-                "A snapshot's SQL goes inside {% snapshot NAME %} ... {% endsnapshot %}.", file.shown
-            )
-            self.builder.diagnostics.warn("UnexpectedJinjaBlockDeprecation", problem)
-        for block in blocks or ():
-            node = Snapshot(**self._fields(file, "snapshot", block.name), raw_code=block.trimmed_body)
-            node.fqn.insert(-1, file.name)
-            node.checksum = checksum(text.strip().encode())
-            with self.builder.diagnostics.catching({"name": block.name}):
-                yield self._finish(
-                    node, "snapshots", self._patch("snapshots", block.name, file.project), block.line - 1
-                )
+            if text.strip() and not blocks and "{#" not in text:
+                message = "A snapshot's SQL goes inside {% snapshot NAME %} ... {% endsnapshot %}."
+                self.builder.diagnostics.warn("UnexpectedJinjaBlockDeprecation", ProjectError(message, file.shown))
+            for block in blocks:
+                node = Snapshot(**file.node_identity("snapshot", block.name), raw_code=block.trimmed_body)
+                node.fqn.insert(-1, file.name)
+                node.checksum = checksum(text.strip().encode())
+                yield self._finish(node, "snapshots", self._patch("snapshots", block.name, file), block.line - 1)
 
     def declared_snapshot(self, entry: Entry) -> Built:
         file = entry.source.file
-        node = Snapshot(
-            **self._fields(file, "snapshot", entry.name),
-            raw_code=f"select * from {{{{ {entry.data['relation']} }}}}",
-        )
+        code = f"select * from {{{{ {entry.data['relation']} }}}}"
+        node = Snapshot(**file.node_identity("snapshot", entry.name), raw_code=code)
         node.path = f"{file.path}/{entry.name}.sql"
         self.builder.declare(node, entry)
-        return self._finish(node, "snapshots", self._patch("snapshots", entry.name, file.project))
+        return self._finish(node, "snapshots", self._patch("snapshots", entry.name, file))
 
     def _seed(self, file: File) -> Iterator[Built]:
-        node = Seed(**self._fields(file, "seed"), root_path=str(file.project.root))
+        node = Seed(**file.node_identity("seed", file.name), root_path=str(file.project.root))
         try:
             with file.project.files.open(file.full_path) as content:
                 first, chunk = content.read(1 << 20), content.read(1)
@@ -235,7 +214,7 @@ class FileNodes:
         except OSError as error:
             raise ProjectError(f"The file cannot be read: {error.strerror}.", file.shown) from None
         node.checksum = {"name": "sha256", "checksum": digest.hexdigest()}
-        patch = self._patch("seeds", file.name, file.project)
+        patch = self._patch("seeds", file.name, file)
         self.builder.finish(node, "seeds", [], self._apply(node, patch))
         if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
             calls = self.builder.renders.calls(copy(node), "seeds", *hooks)
@@ -244,8 +223,8 @@ class FileNodes:
         yield node
 
     def _function(self, file: File) -> Iterator[Built]:
-        node = Function(**self._fields(file, "function"), raw_code=file.read())
-        patch = self._patch("functions", file.name, file.project)
+        node = Function(**file.node_identity("function", file.name), raw_code=file.read())
+        patch = self._patch("functions", file.name, file)
         if file.path.endswith(".py"):
             node.language = "python"
         if not patch or not patch.entry.mapping("returns").get("data_type"):
@@ -262,16 +241,15 @@ class FileNodes:
         project = file.project
         for when in ("on-run-start", "on-run-end"):
             hooks = project.settings.get(when) or []
+            lines_above = project.text.count("\n", 0, project.text.find(when))
             for index, hook in enumerate(hooks if isinstance(hooks, list) else [hooks]):
                 name = f"{project.name}-{when}-{index}"
-                fields = self._fields(File(project, ".", f"hooks/{name}.sql"), "operation")
+                fields = File(project, ".", f"hooks/{name}.sql").node_identity("operation", name)
                 if not isinstance(hook, str) and not (isinstance(hook, dict) and isinstance(hook.get("sql"), str)):
                     raise project.error(f"Each entry of '{when}' must be SQL text.", [when, index])
                 node = Hook(**fields, raw_code=as_hook(hook, when)["sql"], index=index, tags=[when])
                 node.original_file_path = "./dbt_project.yml"
-                yield self._finish(
-                    node, "operations", None, max(0, project.text.count("\n", 0, project.text.find(when)))
-                )
+                yield self._finish(node, "operations", None, lines_above)
 
     def _apply(self, node: Built, patch: Patch | None) -> list[Layer]:
         if patch is None:
@@ -316,9 +294,8 @@ class FileNodes:
         unconfigured = copy(node) if calls.configs_name_relations else None
         builder.take_calls(node, calls)
         if section == "models" and not node.raw_code and node.package_name == builder.root:
-            builder.diagnostics.add(
-                "info", "Note", ProjectError(f"{node.original_file_path} is empty, so it is not built.")
-            )
+            message = f"{node.original_file_path} is empty, so it is not built."
+            builder.diagnostics.found.append(Diagnostic("info", "Note", message, node=node.unique_id))
         from_properties, own = self._apply(node, patch), builder.code_layers(node, calls)
         if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
             from_properties, own = [], [*from_properties, *own]
@@ -335,12 +312,8 @@ class FileNodes:
         hooks = [*node.config.get("pre-hook", ()), *node.config.get("post-hook", ())] if section != "operations" else []
         texts = [hook["sql"] for hook in hooks if has_jinja(hook["sql"])]
         if isinstance(node, Model) and node.contract["enforced"]:
-            for constraint in (
-                *node.constraints,
-                *(c for column in node.columns.values() for c in column["constraints"]),
-            ):
-                if "(" in (constraint["to"] or ""):
-                    texts.append(f"{{{{ {constraint['to']} }}}}")
+            of_columns = [each for column in node.columns.values() for each in column["constraints"]]
+            texts += [f"{{{{ {each['to']} }}}}" for each in node.constraints + of_columns if "(" in (each["to"] or "")]
         if texts:
             calls = self.builder.renders.calls(copy(node), section, *texts)
             node.refs = node.refs + [ref for ref in calls.refs if ref.name != node.name or ref.package]
@@ -351,11 +324,7 @@ class FileNodes:
         config, builder = node.config, self.builder
         required: list[str] = []
         if isinstance(node, Snapshot):
-            required = [
-                "strategy",
-                "unique_key",
-                *{"timestamp": ["updated_at"], "check": ["check_cols"]}.get(config["strategy"], []),
-            ]
+            required = ["strategy", "unique_key", *_NEEDED_BY_STRATEGY.get(config["strategy"], [])]
             if isinstance(config["check_cols"], str) and config["check_cols"] != "all":
                 raise builder.error_in(node, "check_cols takes 'all' or a list of columns.", "check_cols")
         elif node.materialized == "incremental" and config["incremental_strategy"] == "microbatch":

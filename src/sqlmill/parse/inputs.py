@@ -42,11 +42,8 @@ class Inputs:
         self._digests: dict[tuple[str, frozenset[Input]], str] = {}
 
     def _calls(self, text: str, package: str) -> list[str]:
-        return list(
-            dict.fromkeys(
-                m.node.unique_id for m in self.workspace.macros.called_by(" ".join(_TAG.findall(text)), package)
-            )
-        )
+        called = self.workspace.macros.called_by(" ".join(_TAG.findall(text)), package)
+        return list(dict.fromkeys(macro.node.unique_id for macro in called))
 
     def record(self) -> None:
         manifest = self.workspace.manifest
@@ -108,10 +105,8 @@ class Inputs:
     def _digest(self, package: str, inputs: frozenset[Input]) -> str:
         if (package, inputs) not in self._digests:
             values: dict[Input, str] = {}
-            pending = [
-                *inputs,
-                *(("var", name) for name in self.workspace.vars_for(package) if ("var", ANY_VAR) in inputs),
-            ]
+            every_var = self.workspace.vars_for(package) if ("var", ANY_VAR) in inputs else ()
+            pending = [*inputs, *(("var", name) for name in every_var)]
             while pending:
                 kind, name = pending.pop()
                 if (kind, name) not in values and not name.startswith(SECRET_PREFIX):

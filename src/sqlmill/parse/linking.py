@@ -115,9 +115,8 @@ def _check_access(builder: Builder, node: Code | Exposure, parent: Model) -> Non
         text = f"{node.name} reads {parent.name}, which is deprecated from {parent.deprecation_date[:10]}."
         name = "DeprecatedReference" if is_past else "UpcomingReferenceDeprecation"
         builder.diagnostics.found.append(Diagnostic("warning", name, text, node=node.unique_id))
-    is_fenced = node.package_name != parent.package_name and builder.workspace.packages[
-        parent.package_name
-    ].settings.get("restrict-access")
+    restricts = builder.workspace.packages[parent.package_name].settings.get("restrict-access")
+    is_fenced = restricts and node.package_name != parent.package_name
     if parent.access == "private" and (is_fenced or not parent.group or getattr(node, "group", None) != parent.group):
         _add_error(builder, node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name)
     if parent.access == "protected" and is_fenced:

@@ -13,10 +13,9 @@ from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.files import load_yaml
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Json, Node
 from sqlmill.jinja.environment import compile_source
 from sqlmill.parse import declared
-from sqlmill.parse.builder import Builder, Layer
+from sqlmill.parse.builder import Builder
 from sqlmill.parse.cache import Cache, CacheFile, digest
 from sqlmill.parse.diagnostics import Diagnostics, names_in
 from sqlmill.parse.discovery import File, Files
@@ -53,14 +52,6 @@ def _unused_override_names(prefixes: tuple[str, ...]) -> set[str]:
     return {prefix + name for name in _INNER_STEPS for prefix in ("", *(f"{each}__" for each in prefixes))}
 
 
-def _add_nodes(builder: Builder, nodes: Iterable[Node]) -> None:
-    for node in nodes:
-        try:
-            builder.add(node)
-        except SqlmillError as error:
-            builder.diagnostics.error(error)
-
-
 class Parser:
     def __init__(
         self, settings: Settings, engine: Engine, packages: dict[str, Project], copy_of: Workspace | None = None
@@ -73,16 +64,8 @@ class Parser:
         self.files = {name: Files(project) for name, project in packages.items()}
         self.manifest = Manifest(root.name, settings.flag("require_ref_searches_node_package_before_root", False))
         macros = MacroLibrary(root.name, engine.dispatch_prefixes, root.dispatch_orders())
-        self.workspace = Workspace(
-            settings.invocation,
-            root,
-            settings.environment,
-            settings.target_fields,
-            engine,
-            packages,
-            macros,
-            self.manifest,
-        )
+        known = settings.invocation, root, settings.environment, settings.target_fields
+        self.workspace = Workspace(*known, engine, packages, macros, self.manifest)
         self.reads, self.diagnostics = Reads(), Diagnostics()
 
     def save_cache(self) -> None:
@@ -134,18 +117,23 @@ class Parser:
             documents = self._read_properties(builder.workspace)
             nodes = FileNodes(builder, self._index_patches(documents))
             for files in self.files.values():
-                for kind, file in files.of_nodes():
+                for kind, file in files.of_nodes:
                     parsed = nodes.parse_file(kind, file)
                     self.diagnostics.found += parsed.diagnostics
-                    _add_nodes(builder, parsed.nodes)
+                    for node in parsed.nodes:
+                        builder.add(node)
         self._add_declared_nodes(builder, nodes, documents)
-        has_semantics = self._add_semantic_nodes(builder, documents)
+        semantic = [d for d in documents if d.data.keys() & _SEMANTIC or "semantic_model" in d.source.text]
+        for document in semantic:
+            from sqlmill.parse.semantic import SemanticFile
+
+            SemanticFile(builder, document).add_nodes()
         link(builder)
         name_relations(builder)
-        if has_semantics:
+        if semantic:
             from sqlmill.parse.semantic_links import link_semantic
 
-            link_semantic(self.manifest, self.diagnostics.catching)
+            link_semantic(self.manifest, self.diagnostics)
         check_graph(builder)
         with self.diagnostics.catching():
             Inputs(builder.workspace, renders, self.reads).record()
@@ -244,12 +232,10 @@ class Parser:
         if (loaded := loaded_files.get(key := digest(source.text))) is None:
             repeated: list[tuple[str, int]] = []
             loaded_files.put(key, loaded := (load_yaml(source.text, source.shown, repeated), repeated))
-        for repeated_key, line in loaded[1]:
-            error = ProjectError(
-                f"'{repeated_key}' is given twice here, and YAML keeps only the last.", source.shown, line
-            )
-            if repeated_key in _HOLDING_NODES or source.is_root:
-                source.add_mistake(error, repeated_key not in _HOLDING_NODES, "DuplicateYAMLKeysDeprecation")
+        for name, line in loaded[1]:
+            error = ProjectError(f"'{name}' is given twice here, and YAML keeps only the last.", source.shown, line)
+            if name in _HOLDING_NODES or source.is_root:
+                source.add_mistake(error, name not in _HOLDING_NODES, "DuplicateYAMLKeysDeprecation")
         if not isinstance(loaded[0] or {}, dict):
             raise ProjectError("A properties file must hold keys such as models: or sources:.", source.shown)
         return Entry(source, (), loaded[0] or {}, "")
@@ -281,32 +267,6 @@ class Parser:
                         tests.add_all(subject, patch.version if patch.version and has_own else entry, patch.columns)
                     except SqlmillError as error:
                         self.diagnostics.error(error)
-
-    def _add_semantic_nodes(self, builder: Builder, documents: list[Entry]) -> bool:
-        found = [d for d in documents if any(key in d.data for key in _SEMANTIC) or "semantic_model" in d.source.text]
-        for document in found:
-            from sqlmill.parse.semantic import parse_semantic
-
-            source = document.source
-
-            def configure(section: str, fqn: list[str], own: Json, document: Entry = document) -> tuple[Json, Json]:
-                layer = Layer(own, own, lambda message, key: document.error(message))
-                return builder.configure(section, document.source.package, fqn, [layer])
-
-            try:
-                nodes = parse_semantic(
-                    document.data,
-                    package=source.package,
-                    path=source.file.path,
-                    original_file_path=source.path,
-                    render=source.scope.render_all,
-                    configure=configure,
-                )
-            except SqlmillError as error:
-                self.diagnostics.error(error.at(source.shown), *names_in(source.text))
-            else:
-                _add_nodes(builder, nodes)
-        return bool(found)
 
     def _read_selectors(self) -> None:
         project = self.workspace.project

@@ -8,6 +8,8 @@ from sqlmill.context.calls import Calls
 from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Ref
 
+_READ = ("dbt.ref", "dbt.source", "dbt.config")
+
 
 def python_calls(source: str, path: str, lines_above: int) -> Calls:
     try:
@@ -18,11 +20,7 @@ def python_calls(source: str, path: str, lines_above: int) -> Calls:
         raise ProjectError("A Python model needs `def model(dbt, session):`.", path)
     calls = Calls(configs=[{"materialized": "table"}])
     for node in ast.walk(tree):
-        if not isinstance(node, ast.Call) or (name := ast.unparse(node.func)) not in (
-            "dbt.ref",
-            "dbt.source",
-            "dbt.config",
-        ):
+        if not isinstance(node, ast.Call) or (name := ast.unparse(node.func)) not in _READ:
             continue
         try:
             args = [ast.literal_eval(arg) for arg in node.args]

@@ -61,7 +61,7 @@ def _configure(builder: Builder, context: RunContext, node: Code, kept: Relation
         return Layer(config, {}, lambda message, key: ProjectError(message), is_checked=False)
 
     calls = builder.renders.calls_once_named(context, replace(kept.unconfigured), kept.section, node, names)
-    layers = map(layer, [*kept.before, *calls.configs, *kept.after])
+    layers = [layer(config) for config in (*kept.before, *calls.configs, *kept.after)]
     try:
         return builder.configure(kept.section, node.package_name, node.fqn, layers)[0]
     except ProjectError as error:

@@ -57,8 +57,13 @@ class Renders:
 
     def calls(self, node: Built, section: str, *texts: str) -> Calls:
         """Those of the texts, such as hooks, or else of the node's own code."""
-        reads = Reads()
-        calls = self._cached_or_rendered(node, section, texts, reads)
+        reads, engine = Reads(), self.workspace.engine
+        key = digest(node.unique_id, node.original_file_path, node.raw_code, *texts)
+        if (calls := self._cached(key, reads)) is None:
+            node.config = self._inherited(section, node)
+            node.database, node.schema, node.alias = engine.database, engine.schema, node.name
+            calls = self._render(Scope(self._context, node.package_name, node, execute=False, reads=reads), node, texts)
+            self._store(key, calls, reads)
         if not reads.is_repeatable or "WHICH" in reads.flags:
             self.uncached.append(UncachedRender(pickle.dumps(node), section, texts, repr(calls)))
         elif reads.environment or reads.flags:
@@ -73,17 +78,6 @@ class Renders:
         if reads.is_repeatable:
             self._cache.put(key, (msgspec.to_builtins(calls), values_read(self.workspace, reads)))
 
-    def _cached_or_rendered(self, node: Built, section: str, texts: tuple[str, ...], reads: Reads) -> Calls:
-        workspace = self.workspace
-        key = digest(node.unique_id, node.original_file_path, node.raw_code, *texts)
-        if (cached := self._cached(key, reads)) is not None:
-            return cached
-        node.config = self._inherited(section, node)
-        node.database, node.schema, node.alias = workspace.engine.database, workspace.engine.schema, node.name
-        calls = self._render(Scope(self._context, node.package_name, node, execute=False, reads=reads), node, texts)
-        self._store(key, calls, reads)
-        return calls
-
     def gives_the_same(self, earlier: UncachedRender) -> bool:
         return repr(self.calls(pickle.loads(earlier.node), earlier.section, *earlier.texts)) == earlier.calls
 
@@ -94,10 +88,8 @@ class Renders:
             return cached
         node.config = self._inherited(section, node)
         node.database, node.schema, node.alias = named.database, named.schema, named.alias
-        overrides, reads = (
-            Overrides({"this": context.relation_of(named)}, relation_of=context.relation_to_read),
-            Reads(),
-        )
+        overrides = Overrides({"this": context.relation_of(named)}, relation_of=context.relation_to_read)
+        reads = Reads()
         calls = self._render(Scope(context, node.package_name, node, False, overrides, reads), node, ())
         self._reads.include(reads)
         self._reads.is_repeatable &= reads.is_repeatable

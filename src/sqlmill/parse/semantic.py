@@ -5,43 +5,19 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
 from sqlmill.errors import ProjectError
-from sqlmill.graph.nodes import Declared, Json, Metric, Ref, SavedQuery, SemanticModel
+from sqlmill.graph.nodes import Json, Metric, Ref, SavedQuery, SemanticModel
 from sqlmill.parse import semantic_spec as spec
+from sqlmill.parse.builder import Builder, Layer
+from sqlmill.parse.properties import Entry
 from sqlmill.parse.semantic_metrics import as_text, flat_type_params, nested_type_params, where_filters
-
-Render = Callable[[str], object]
-Configure = Callable[[str, list[str], Json], tuple[Json, Json]]
 
 # Their Jinja calls MetricFlow's functions, such as Dimension(), and is rendered when a metric is queried.
 _UNRENDERED_KEYS = ("filter", "where")
-
-
-def parse_semantic(
-    document: Json, *, package: str, path: str, original_file_path: str, render: Render, configure: Configure
-) -> list[Declared]:
-    """The semantic nodes of one properties file, enabled or not."""
-    file = _File(package, path, original_file_path, render, configure)
-    sections: dict[str, Callable[[Json], object]] = {
-        "metrics": lambda entry: file.add_metric(file.metric_spec(entry)),
-        "semantic_models": lambda entry: file.add_semantic_model(spec.read(file.rendered(entry), spec.SemanticModel)),
-        "saved_queries": lambda entry: file.add_saved_query(spec.read(file.rendered(entry), spec.SavedQuery)),
-    }
-    for section, add in sections.items():
-        for entry in _entries(document, section):
-            with _inside(section, entry):
-                add(entry)
-    for entry in _entries(document, "models"):
-        if entry.get("semantic_model") not in (None, False):
-            with _inside("models", entry):
-                file.add_from_model(entry)
-    return file.nodes
 
 
 def _entries(parent: Json, key: str) -> list[Json]:
@@ -60,14 +36,26 @@ def _inside(section: str, entry: Json) -> Iterator[None]:
         raise ProjectError(f"In {section}{name}: {error.message}", error.path, error.line) from None
 
 
-@dataclass
-class _File:
-    package: str
-    path: str
-    original_file_path: str
-    render: Render
-    configure: Configure
-    nodes: list[Declared] = field(default_factory=list)
+class SemanticFile:
+    def __init__(self, builder: Builder, document: Entry) -> None:
+        self.builder, self.document = builder, document
+        self.file, self.render = document.source.file, document.source.scope.render_value
+
+    def add_nodes(self) -> None:
+        adders: dict[str, Callable[[Json], None]] = {
+            "metrics": lambda entry: self.add_metric(self.metric_spec(entry)),
+            "semantic_models": lambda entry: self.add_semantic_model(self.read(entry, spec.SemanticModel)),
+            "saved_queries": lambda entry: self.add_saved_query(self.read(entry, spec.SavedQuery)),
+            "models": self.add_from_model,
+        }
+        for section, add in adders.items():
+            with self.builder.diagnostics.catching(self.document.data.get(section), self.file.shown):
+                for entry in _entries(self.document.data, section):
+                    with self.builder.diagnostics.catching(entry, self.file.shown), _inside(section, entry):
+                        add(entry)
+
+    def read(self, entry: Json, kind: type[spec.T]) -> spec.T:
+        return spec.read(self.rendered(entry), kind)
 
     def rendered(self, value: object) -> Any:
         if isinstance(value, list):
@@ -77,17 +65,11 @@ class _File:
         return self.render(value) if isinstance(value, str) else value
 
     def _common(self, resource_type: str, project_key: str, given: spec.Element, **defaults: object) -> Json:
-        fqn = [self.package, *PurePath(self.path).parts[:-1], given.name]
-        own = given.config or {}
-        merged, unrendered = self.configure(project_key, fqn, own)
+        identity, own = self.file.node_identity(resource_type, given.name), given.config or {}
+        layer = Layer(own, own, lambda message, key: self.document.error(message))
+        merged, unrendered = self.builder.configure(project_key, self.file.project.name, identity["fqn"], [layer])
         config: Json = {"enabled": True, "group": None, "meta": {}} | defaults | merged
-        return {
-            "name": given.name,
-            "package_name": self.package,
-            "path": self.path,
-            "original_file_path": self.original_file_path,
-            "unique_id": f"{resource_type}.{self.package}.{given.name}",
-            "fqn": fqn,
+        return identity | {
             "description": given.description,
             "label": given.label,
             "config": config,
@@ -95,7 +77,7 @@ class _File:
             "group": config["group"],
         }
 
-    def add_semantic_model(self, given: spec.SemanticModel) -> SemanticModel:
+    def add_semantic_model(self, given: spec.SemanticModel) -> None:
         common = self._common("semantic_model", "semantic-models", given)
         meta = common["config"]["meta"]
         node = SemanticModel(
@@ -108,16 +90,13 @@ class _File:
             dimensions=[_element(each, meta) | {"metadata": None, "datatype": None} for each in given.dimensions],
             primary_entity=given.primary_entity,
         )
-        self.nodes.append(node)
+        self.builder.add(node)
         for measure in given.measures:
             if measure.create_metric:
                 self.add_metric(_metric_of(measure, node))
-        return node
 
     def metric_spec(self, entry: Json) -> spec.NestedMetric | spec.FlatMetric:
-        if "type_params" in entry:
-            return spec.read(self.rendered(entry), spec.NestedMetric)
-        return spec.read(self.rendered(entry), spec.FlatMetric)
+        return self.read(entry, spec.NestedMetric) if "type_params" in entry else self.read(entry, spec.FlatMetric)
 
     def add_metric(self, given: spec.NestedMetric | spec.FlatMetric, owner: spec.SemanticModel | None = None) -> None:
         common = self._common("metric", "metrics", given)
@@ -127,22 +106,15 @@ class _File:
             type_params = nested_type_params(given)
         else:
             type_params = flat_type_params(given, owner)
-        self.nodes.append(
-            Metric(
-                **common,
-                type=given.type,
-                type_params=type_params,
-                filter=where_filters(given.filter),
-                time_granularity=given.time_granularity,
-            )
-        )
+        common |= {"type": given.type, "time_granularity": given.time_granularity}
+        self.builder.add(Metric(**common, type_params=type_params, filter=where_filters(given.filter)))
 
     def add_saved_query(self, given: spec.SavedQuery) -> None:
         common = self._common(
             "saved_query", "saved-queries", given, export_as=None, schema=None, cache={"enabled": False}
         )
         config, query = common["config"], given.query_params
-        self.nodes.append(
+        self.builder.add(
             SavedQuery(
                 **common,
                 query_params=msgspec.structs.asdict(query) | {"where": where_filters(query.where)},
@@ -168,8 +140,8 @@ class _File:
 
     def add_from_model(self, entry: Json) -> None:
         """The newer spec, in which a model and its columns carry the semantic model and its metrics."""
-        value = self.rendered(entry["semantic_model"])
-        if value is False:
+        value = self.rendered(entry.get("semantic_model"))
+        if value in (None, False):
             return
         switch = spec.read({} if value is True else value, spec.ModelSwitch)
         if switch.enabled is False:
@@ -181,9 +153,9 @@ class _File:
         for column in _entries(entry, "columns"):
             with _inside("columns", column):
                 if column.get("entity"):
-                    entities.append(spec.read(self._on_column(column, "entity"), spec.Entity))
+                    entities.append(self.read(self._on_column(column, "entity"), spec.Entity))
                 if column.get("dimension"):
-                    dimensions.append(spec.read(self._on_column(column, "dimension"), spec.ModelDimension))
+                    dimensions.append(self.read(self._on_column(column, "dimension"), spec.ModelDimension))
         switches = {"enabled": switch.enabled, "group": switch.group}
         given = spec.SemanticModel(
             name=switch.name or model["name"],
@@ -211,7 +183,7 @@ class _File:
             element["expr"] = column.get("name")
         if kind == "dimension" and is_spelt_out:  # dbt records no granularity for the short form
             element["granularity"] = column.get("granularity")
-        return dict(self.rendered(element))
+        return element
 
     def _ref(self, text: str) -> Ref:
         try:

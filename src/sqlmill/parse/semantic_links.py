@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
 from sqlmill.errors import ProjectError, suggest
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Built, Declared, Json, Metric, Node, SavedQuery, SemanticModel
+from sqlmill.parse.diagnostics import Diagnostics
 
 
-def link_semantic(manifest: Manifest, catching: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+def link_semantic(manifest: Manifest, diagnostics: Diagnostics) -> None:
     """Fill in `depends_on`, `node_relation` and input measures, once every node is added and named."""
     declared = [node for node in manifest.nodes.values() if isinstance(node, Declared)]
     measures = _measure_owners(manifest, declared)
     for node in declared:
-        with catching():
+        with diagnostics.catching():
             if isinstance(node, SemanticModel):
                 _link_model(manifest, node)
             elif isinstance(node, SavedQuery):
                 _depend(node, (_find(manifest, "metric", name, node) for name in node.query_params["metrics"]))
             elif isinstance(node, Metric):
                 _link_metric(manifest, node, measures)
-    with catching():
+    with diagnostics.catching():
         _collect_input_measures({node.unique_id: node for node in declared if isinstance(node, Metric)})
 
 

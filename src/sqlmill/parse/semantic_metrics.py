@@ -32,22 +32,18 @@ def nested_type_params(metric: spec.NestedMetric) -> Json:
     given = metric.type_params
     _require(given, _NESTED_NEEDS, metric.type)
     params = _shared_params(given, given.metrics) | {
-        "measure": _input_measure(given.measure),
+        "measure": _input(given.measure, spec.InputMeasure),
         "window": _window(given.window),
         "grain_to_date": given.grain_to_date,
     }
     if metric.type == "cumulative":
         cumulative = given.cumulative_type_params or spec.CumulativeParams()
-        params["cumulative_type_params"] = {
-            "window": _window(cumulative.window or given.window),
-            "grain_to_date": cumulative.grain_to_date or given.grain_to_date,
-            "period_agg": cumulative.period_agg,
-            "metric": None,
-        }
+        window, grain = cumulative.window or given.window, cumulative.grain_to_date or given.grain_to_date
+        params["cumulative_type_params"] = _cumulative(spec.CumulativeParams(window, grain, cumulative.period_agg))
     if conversion := given.conversion_type_params:
         params["conversion_type_params"] = _conversion(conversion) | {
-            "base_measure": _input_measure(conversion.base_measure),
-            "conversion_measure": _input_measure(conversion.conversion_measure),
+            "base_measure": _input(conversion.base_measure, spec.InputMeasure),
+            "conversion_measure": _input(conversion.conversion_measure, spec.InputMeasure),
         }
     return params
 
@@ -64,16 +60,11 @@ def flat_type_params(metric: spec.FlatMetric, owner: spec.SemanticModel | None) 
     if metric.type == "simple" and owner:
         params["metric_aggregation_params"] = _aggregation(metric, owner)
     elif metric.type == "cumulative":
-        params["cumulative_type_params"] = {
-            "window": _window(metric.window),
-            "grain_to_date": metric.grain_to_date,
-            "period_agg": metric.period_agg,
-            "metric": _input_metric(metric.input_metric),
-        }
+        params["cumulative_type_params"] = _cumulative(metric) | {"metric": _input(metric.input_metric)}
     elif metric.type == "conversion":
         params["conversion_type_params"] = _conversion(metric) | {
-            "base_metric": _input_metric(metric.base_metric),
-            "conversion_metric": _input_metric(metric.conversion_metric),
+            "base_metric": _input(metric.base_metric),
+            "conversion_metric": _input(metric.conversion_metric),
         }
     return params
 
@@ -99,12 +90,12 @@ def _shared_params(given: spec.TypeParams | spec.FlatMetric, inputs: list[spec.I
     return {
         "measure": None,
         "input_measures": [],
-        "numerator": _input_metric(given.numerator),
-        "denominator": _input_metric(given.denominator),
+        "numerator": _input(given.numerator),
+        "denominator": _input(given.denominator),
         "expr": as_text(given.expr),
         "window": None,
         "grain_to_date": None,
-        "metrics": [_input_metric(metric) for metric in inputs or []],
+        "metrics": [_input(metric) for metric in inputs or []],
         "conversion_type_params": None,
         "cumulative_type_params": None,
         "metric_aggregation_params": None,
@@ -130,6 +121,11 @@ def _aggregation(metric: spec.FlatMetric, owner: spec.SemanticModel) -> Json:
     }
 
 
+def _cumulative(given: spec.CumulativeParams | spec.FlatMetric) -> Json:
+    window = _window(given.window)
+    return {"window": window, "grain_to_date": given.grain_to_date, "period_agg": given.period_agg, "metric": None}
+
+
 def _conversion(given: spec.ConversionParams | spec.FlatMetric) -> Json:
     return {
         "entity": given.entity,
@@ -140,21 +136,13 @@ def _conversion(given: spec.ConversionParams | spec.FlatMetric) -> Json:
     }
 
 
-def _input_measure(given: spec.InputMeasure | str | None) -> Json | None:
+def _input(given: spec.Input | str | None, kind: type[spec.Input] = spec.InputMetric) -> Json | None:
+    """A measure or a metric that a metric is made from. A bare name is one of this kind."""
     if given is None:
         return None
-    measure = spec.InputMeasure(given) if isinstance(given, str) else given
-    return msgspec.structs.asdict(measure) | {"filter": where_filters(measure.filter)}
-
-
-def _input_metric(given: spec.InputMetric | str | None) -> Json | None:
-    if given is None:
-        return None
-    metric = spec.InputMetric(given) if isinstance(given, str) else given
-    return msgspec.structs.asdict(metric) | {
-        "filter": where_filters(metric.filter),
-        "offset_window": _window(metric.offset_window),
-    }
+    full = kind(given) if isinstance(given, str) else given
+    fields = msgspec.structs.asdict(full) | {"filter": where_filters(full.filter)}
+    return fields | {"offset_window": _window(full.offset_window)} if isinstance(full, spec.InputMetric) else fields
 
 
 def _window(text: str | None) -> Json | None:

@@ -116,18 +116,18 @@ class DerivedSemantics(Spec):
     dimensions: list[ModelDimension] = []
 
 
-class InputMeasure(Spec):
+class Input(Spec):
     name: str
     filter: Filter = None
     alias: str | None = None
+
+
+class InputMeasure(Input):
     join_to_timespine: bool = False
     fill_nulls_with: int | None = None
 
 
-class InputMetric(Spec):
-    name: str
-    filter: Filter = None
-    alias: str | None = None
+class InputMetric(Input):
     offset_window: str | None = None
     offset_to_grain: str | None = None
 
