@@ -49,13 +49,13 @@ def _is_unlikely(secret: str) -> bool:
     return is_distinctive(secret) and not re.fullmatch(r"[a-z_]{,24}|[A-Z_]{,24}", secret)
 
 
-def _texts(value: Any) -> list[str]:
+def _texts(value: object) -> list[str]:
     if isinstance(value, Mapping | list | tuple):
         return [text for item in (value.values() if isinstance(value, Mapping) else value) for text in _texts(item)]
     return [] if isinstance(value, bool | None) or not str(value).strip() else [str(value).strip()]
 
 
-def secrets_among(named: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+def secrets_among(named: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     """The names and values of the secrets among variables. A list or a mapping is secret in each of its values."""
     for name, value in named.items():
         if str(name).startswith(SECRET_PREFIX):
@@ -64,7 +64,7 @@ def secrets_among(named: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield from secrets_among(value)
 
 
-def without_secrets(named: Mapping[str, Any]) -> dict[str, Any]:
+def without_secrets(named: Mapping[str, object]) -> dict[str, object]:
     return {
         name: MASK if str(name).startswith(SECRET_PREFIX) else without_secrets(value) if type(value) is dict else value
         for name, value in named.items()
@@ -133,13 +133,13 @@ class Secrets:
                 self._in_places[part] |= new
             self._prepare()
 
-    def notice_copies(self, values: Iterable[Any]) -> None:
+    def notice_copies(self, values: Iterable[object]) -> None:
         """Jinja is given these. Since it may not read a secret variable, people pass its value on by another name."""
         if candidates := [secret for secret in self._all - self.readable if len(secret) >= _SHORT]:
             given = "\n".join(_texts(list(values)))
             self.add((s for s in candidates if re.search(rf"(?<!\w){re.escape(s)}(?!\w)", given)), readable=True)
 
-    def spare(self, names: Iterable[tuple[str, str | None]]) -> None:
+    def exempt_names(self, names: Iterable[tuple[str, str | None]]) -> None:
         """The project's names, each after its field. A secret that did not go into one is like it by chance."""
         if spellings := self._rendered.spellings:
             alike = {
@@ -150,7 +150,7 @@ class Secrets:
 
     def _prepare(self) -> None:
         unlikely = set(filter(_is_unlikely, self._all))
-        self._said = _Finder(self._all)
+        self._in_messages = _Finder(self._all)
         self._rendered = _Finder(unlikely | self.readable, self._names)
         self._written = _Finder(unlikely, self._names)
 
@@ -160,7 +160,7 @@ class Secrets:
         return [secret for secret in self._all if self._rendered.mask(secret) != secret]
 
     def mask_message(self, text: str) -> str:
-        return self._said.mask(text)
+        return self._in_messages.mask(text)
 
     def mask_code(self, text: str) -> str:
         return self._rendered.mask(text)
@@ -172,15 +172,14 @@ class Secrets:
             return content
         return msgspec.json.encode(self.mask_field(field, msgspec.json.decode(content)))
 
-    def mask_field(self, field: str, value: Any) -> Any:
+    def mask_field(self, field: str, value: object) -> Any:
         """A field of a node or of an artifact, with its keys, names and fixed words as they were."""
         if field in _IDENTITIES:
             return value
         if field in _RENDERED:
             return self.mask_value(value)
-        if field == "vars" and isinstance(
-            value, dict
-        ):  # a short one that is like a secret is so by chance, and a retry needs it
+        if field == "vars" and isinstance(value, dict):
+            # A short one that is like a secret is so by chance, and a retry needs it.
             return {key: self.mask_value(item) if len(str(item)) >= _SHORT else item for key, item in value.items()}
         if isinstance(value, str):
             return self._place(field, value) if field in _PLACES else self._written.mask(value)
@@ -194,12 +193,12 @@ class Secrets:
             return {key: self.mask_field("", item) for key, item in value.items()}
         return {key: self.mask_field("vars" if key == field == "args" else key, item) for key, item in value.items()}
 
-    def _config(self, key: str, value: Any) -> Any:
+    def _config(self, key: str, value: object) -> object:
         if key in _FIXED_CONFIGS:
             return value
         return self.mask_field(key, value) if key in _PLACES else self.mask_value(value)
 
-    def mask_value(self, value: Any) -> Any:
+    def mask_value(self, value: object) -> Any:
         """What Jinja made, or a query gave."""
         if isinstance(value, dict):
             return {
@@ -217,18 +216,18 @@ class Secrets:
             parts = name.rsplit(".", 2)
             return ".".join(map(self._place, PLACE[-len(parts) :], parts))
         for secret in _longest_first(self._in_places.get(field, ())):
-            name = re.sub(_whole(secret), _stand_in(secret), name, flags=re.IGNORECASE)
+            name = re.sub(_whole(secret), _placeholder(secret), name, flags=re.IGNORECASE)
         return name
 
     def restore_place(self, part: str, name: str) -> str:
         """A name from an earlier manifest. It keeps a mask if this command lacks the secret."""
         for secret in list(self._all) if MASK in name else ():
-            if _stand_in(secret) in name:
-                name = name.replace(_stand_in(secret), secret)
+            if _placeholder(secret) in name:
+                name = name.replace(_placeholder(secret), secret)
                 self.add({secret} - self._in_places[part], readable=True, places=[part])
         return name
 
 
-def _stand_in(secret: str) -> str:
+def _placeholder(secret: str) -> str:
     """Four digits tell one environment's secret from another's, and are too few to give it back."""
     return MASK + hashlib.sha256(secret.encode(errors="replace")).hexdigest()[:4]

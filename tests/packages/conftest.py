@@ -11,7 +11,8 @@ import jinja2
 import pytest
 import yaml
 
-from sqlmill.packages import install, network
+from sqlmill.packages import network
+from sqlmill.packages.installer import install
 
 
 def make_archive(members):

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from sqlmill.errors import SqlmillError
-from sqlmill.packages import lines_to_add, missing_packages
 from sqlmill.packages.add import with_package
 from sqlmill.packages.listing import parse_listing
+from sqlmill.packages.missing import lines_to_add, missing_packages
 
 
 def test_a_local_package_is_linked_and_its_files_outlive_the_link(project):

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from sqlmill.errors import ProjectError
-from sqlmill.packages import satisfies
+from sqlmill.packages.versions import satisfies
 
 
 @pytest.mark.parametrize(

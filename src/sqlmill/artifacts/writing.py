@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from sqlmill.files import write_atomically
-from sqlmill.graph.manifest import SECTIONS, Manifest
+from sqlmill.graph.manifest import NODE_SECTIONS, SECTIONS, Manifest
 from sqlmill.graph.nodes import Built, Code, Json
 from sqlmill.graph.results import Result, now
 from sqlmill.secrets import Secrets
@@ -21,7 +21,7 @@ _CUSTOM_ENV = "DBT_ENV_CUSTOM_ENV_"
 _ENTRIES_AT_ONCE = 32
 
 
-def metadata(schema: str, invocation_id: str, started_at: Any, environment: Iterable[tuple[str, str]]) -> Json:
+def metadata(schema: str, invocation_id: str, started_at: datetime, environment: Iterable[tuple[str, str]]) -> Json:
     """`schema` is such as 'manifest/v12'."""
     return {
         "dbt_schema_version": f"https://schemas.getdbt.com/dbt/{schema}.json",
@@ -33,7 +33,7 @@ def metadata(schema: str, invocation_id: str, started_at: Any, environment: Iter
     }
 
 
-def encode(value: Any, secrets: Secrets, field: str = "") -> bytes:
+def encode(value: object, secrets: Secrets, field: str = "") -> bytes:
     """An artifact, or the value of one of its fields."""
     try:
         content = msgspec.json.encode(value, enc_hook=str)
@@ -61,7 +61,7 @@ def write_json(path: Path, document: Json, secrets: Secrets) -> None:
     write_atomically(path, pieces())
 
 
-def _with_text_keys(value: Any) -> Any:
+def _with_text_keys(value: object) -> object:
     if isinstance(value, dict):
         return {
             key if isinstance(key, str) else msgspec.json.encode(key).decode(): _with_text_keys(item)
@@ -71,7 +71,7 @@ def _with_text_keys(value: Any) -> Any:
 
 
 def manifest_document(manifest: Manifest, header: Json, engine: str, quoting: Json) -> Json:
-    sections: dict[str, Json] = {section: {} for section in ("nodes", *SECTIONS.values())}
+    sections: dict[str, Json] = {section: {} for section in NODE_SECTIONS}
     group_map: dict[str, list[str]] = {}
     listed, children = manifest.listed(), manifest.children()
     for unique_id, orphan in manifest.orphans.items():

@@ -8,19 +8,13 @@ import click
 
 from sqlmill.cli import analysis_wording
 from sqlmill.cli.command import Call, Command
-from sqlmill.cli.flags import FULL_REFRESH, SELECTION, Flag
-from sqlmill.cli.wording import printable
+from sqlmill.cli.flags import FULL_REFRESH, SELECTION, TEXT_OR_JSON, Flag, local
+from sqlmill.cli.wording import as_json, printable
 from sqlmill.errors import UsageError
 from sqlmill.events import Note, Output
 
 if TYPE_CHECKING:
     from sqlmill.commands.session import Outcome
-
-
-def _as_json(value: object) -> Output:
-    import msgspec
-
-    return Output(msgspec.json.format(msgspec.json.encode(value).decode()))
 
 
 def _check(call: Call) -> Outcome:
@@ -29,7 +23,7 @@ def _check(call: Call) -> Outcome:
 
     report = check(call.options, listener=call.listener)
     if call.values["output"] == "json":
-        call.listener(_as_json(report))
+        call.listener(Output(as_json(report)))
     else:
         for problem in report.errors:
             call.listener(Output(printable(str(problem))))
@@ -45,52 +39,49 @@ def _lineage(call: Call) -> None:
     if not call.values["name"]:
         raise UsageError("Name a model or a column: sqlmill lineage MODEL[.COLUMN]")
     found = lineage(call.values["name"], call.options, listener=call.listener)
-    as_json = call.values["output"] == "json"
-    call.listener(_as_json(found) if as_json else Output(printable(analysis_wording.lineage_trees(found))))
+    is_json = call.values["output"] == "json"
+    call.listener(Output(as_json(found) if is_json else printable(analysis_wording.lineage_trees(found))))
 
 
 def _generate(call: Call) -> Outcome:
     from sqlmill.commands.docs import docs_generate
 
-    given = {name: bool(call.values[name]) for name in ("compile", "empty_catalog", "static")}
-    return docs_generate(call.options, **given, listener=call.listener)
+    return docs_generate(call.options, **call.passing("compile empty_catalog static"))
 
 
 def _serve(call: Call) -> None:
     from sqlmill.commands.docs import docs_serve
 
-    given = {name: call.values[name] for name in ("host", "port", "browser")}
-    docs_serve(call.options, **given, listener=call.listener)
+    docs_serve(call.options, **call.passing("host port browser"))
 
 
-_OUTPUT = Flag("--output", "The form of the output.", click.Choice(["text", "json"]), "text", from_environment=False)
 _CONNECT = Flag("--introspect/--no-introspect", "Read the database. Without it, sources' columns come from YAML.", bool)
 COMMANDS: dict[str, Command] = {
     "check": Command(
         "Find unknown columns and syntax errors without building anything.",
         _check,
-        (*SELECTION, FULL_REFRESH, _CONNECT, _OUTPUT),
+        (*SELECTION, FULL_REFRESH, _CONNECT, TEXT_OR_JSON),
     ),
     "lineage": Command(
-        "Print what MODEL or MODEL.COLUMN comes from, and what uses it.", _lineage, (_CONNECT, _OUTPUT), "name"
+        "Print what MODEL or MODEL.COLUMN comes from, and what uses it.", _lineage, (_CONNECT, TEXT_OR_JSON), "name"
     ),
     "docs generate": Command(
         "Write the documentation site and catalog.json.",
         _generate,
         (
             *SELECTION,
-            Flag("--compile/--no-compile", "Compile the SQL, which column lineage needs.", bool, True, False),
-            Flag("--empty-catalog", "Leave out tables' types and row counts.", bool, from_environment=False),
-            Flag("--static", "Also write static_index.html, with the images inside.", bool, from_environment=False),
+            local("--compile/--no-compile", "Compile the SQL, which column lineage needs.", bool, True),
+            local("--empty-catalog", "Leave out tables' types and row counts.", bool),
+            local("--static", "Also write static_index.html, with the images inside.", bool),
         ),
     ),
     "docs serve": Command(
         "Serve the documentation site.",
         _serve,
         (
-            Flag("--host", "The address to listen on.", str, "127.0.0.1", from_environment=False),
-            Flag("--port", "The port; 0 takes a free one.", click.IntRange(0, 65535), 8080, from_environment=False),
-            Flag("--browser/--no-browser", "Open the site in a browser.", bool, True, from_environment=False),
+            local("--host", "The address to listen on.", str, "127.0.0.1"),
+            local("--port", "The port; 0 takes a free one.", click.IntRange(0, 65535), 8080),
+            local("--browser/--no-browser", "Open the site in a browser.", bool, True),
         ),
     ),
 }

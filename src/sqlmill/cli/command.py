@@ -18,6 +18,12 @@ class Call(NamedTuple):
     values: dict[str, Any]  # every flag and argument, by name
     listener: Masked
 
+    def passing(self, names: str) -> dict[str, Any]:
+        """The listener, and those of the named values that are set, as keyword arguments."""
+        return {key: self.values[key] for key in names.split() if self.values[key] is not None} | {
+            "listener": self.listener
+        }
+
 
 class Command(NamedTuple):
     help: str

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from sqlmill import api
 from sqlmill.cli import flags
 from sqlmill.cli.command import Call, Command
-from sqlmill.cli.flags import EMPTY, EVENT_TIME, FULL_REFRESH, RESOURCE_TYPES, SELECTION, STORE_FAILURES, Flag
+from sqlmill.cli.flags import (
+    EMPTY,
+    EVENT_TIME,
+    FULL_REFRESH,
+    RESOURCE_TYPES,
+    SELECTION,
+    STORE_FAILURES,
+    TEXT_OR_JSON,
+    Flag,
+    local,
+)
 from sqlmill.errors import UsageError
 from sqlmill.events import Output
 
@@ -24,12 +34,9 @@ _LISTED_KEYS = (
 )
 
 
-def _local(names: str, help: str | None, kind: Any = str, default: Any = None) -> Flag:
-    return Flag(names, help, kind, default, from_environment=False)
-
-
-def _plain(name: str, help: str, *own: Flag) -> Command:
-    return Command(help, lambda call: getattr(api, name)(call.options, listener=call.listener), own)
+def _plain(name: str, help: str, *own: Flag, passed: str = "") -> Command:
+    """A function of the API. Of the flags that are no part of Options, it takes those that `passed` names."""
+    return Command(help, lambda call: getattr(api, name)(call.options, **call.passing(passed)), own)
 
 
 def _ls(call: Call) -> None:
@@ -41,24 +48,23 @@ def _ls(call: Call) -> None:
 def _listed(node: Node, form: str, keys: tuple[str, ...]) -> str:
     import json
 
-    from sqlmill.graph.nodes import as_dict
+    from sqlmill.graph.nodes import as_dict, search_name
 
-    name = f"{node.source_name}.{node.name}" if hasattr(node, "source_name") else node.name
-    version = getattr(node, "version", None)
     if form == "path":
         return node.original_file_path
     if form == "name":
-        return name if version is None or node.resource_type != "model" else f"{name}.v{version}"
+        return search_name(node)
     if form == "json":
         fields = as_dict(node)
         found = {key: _field(fields, key) for text in keys or _LISTED_KEYS for key in text.split()}
         return json.dumps({key: value[0] for key, value in found.items() if value})
     if node.resource_type in ("source", "exposure", "metric", "semantic_model", "saved_query", "unit_test"):
-        return f"{node.resource_type}:{node.package_name}.{name}" + ("" if version is None else f"_v{version}")
+        suffix = "" if (version := getattr(node, "version", None)) is None else f"_v{version}"
+        return f"{node.resource_type}:{node.package_name}.{search_name(node)}{suffix}"
     return ".".join(node.fqn)
 
 
-def _field(value: Any, dotted_key: str) -> list[Any]:
+def _field(value: object, dotted_key: str) -> list[object]:
     """The value in a list, or an empty list if there is none."""
     for key in dotted_key.split("."):
         if not isinstance(value, dict) or key not in value:
@@ -72,7 +78,7 @@ def _show(call: Call) -> Outcome:
     inline = values["inline"]
     if values["inline_direct"] is not None:
         inline = "{% raw %}" + values["inline_direct"] + "{% endraw %}"
-    return api.show(call.options, inline=inline, limit=values["limit"], cte=values["cte"], listener=call.listener)
+    return api.show(call.options, inline=inline, **call.passing("limit cte"))
 
 
 def _debug(call: Call) -> Outcome | None:
@@ -94,8 +100,7 @@ def _init(call: Call) -> Outcome:
             raise UsageError(
                 "--ci adds workflows to an existing project. Run it in the project's folder, with no name."
             )
-        given = {name: values[name] for name in ("install_from", "branch", "ci_target")}
-        return init_ci(call.options, **given, listener=call.listener)
+        return init_ci(call.options, **call.passing("install_from branch ci_target"))
     if not values["name"] and not sys.stdin.isatty():
         raise UsageError("Name the project: sqlmill init NAME")
     name = values["name"] or click.prompt("The project's name")
@@ -104,27 +109,21 @@ def _init(call: Call) -> Outcome:
     )
 
 
-_INLINE = _local("--inline", "A query to use in place of a node.")
-_TEXT_OR_JSON = _local("--output", "The form of the output.", click.Choice(["text", "json"]), "text")
-_SHOW_SEEDS = _local("--show", None, bool)
-_FRESHNESS = Command(
-    "Check how old each source's newest row is.",
-    lambda call: api.source_freshness(call.options, output=call.values["output"], listener=call.listener),
-    (*SELECTION, _local("--output -o", "Where sources.json goes.")),
-)
+_INLINE = local("--inline", "A query to use in place of a node.")
+_SHOW_SEEDS = local("--show", None, bool)
 _LS = Command(
     "List nodes.",
     _ls,
     (
         *SELECTION,
         *RESOURCE_TYPES,
-        _local(
+        local(
             "--output",
             "What to print of each node.",
             click.Choice(["selector", "name", "path", "json"]),
             "selector",
         ),
-        _local("--output-keys", "The keys of --output json.", list),
+        local("--output-keys", "The keys of --output json.", list),
     ),
 )
 COMMANDS = {
@@ -132,13 +131,13 @@ COMMANDS = {
         "Start a project, or add CI workflows to one.",
         _init,
         (
-            _local("--engine", "The database for its profile.", default="duckdb"),
-            _local("--skip-profile-setup -s", "Write no profile.", bool),
-            _local("--ci", "Add workflows to this project. --target names production.", click.Choice(["github"])),
-            _local("--ci-target", "With --ci: the target of pull requests."),
-            _local("--branch", "With --ci: the production branch."),
-            _local("--install-from", "With --ci: the git URL or wheel from which workflows install sqlmill."),
-            _local("--skip-debug", None, bool),
+            local("--engine", "The database for its profile.", default="duckdb"),
+            local("--skip-profile-setup -s", "Write no profile.", bool),
+            local("--ci", "Add workflows to this project. --target names production.", click.Choice(["github"])),
+            local("--ci-target", "With --ci: the target of pull requests."),
+            local("--branch", "With --ci: the production branch."),
+            local("--install-from", "With --ci: the git URL or wheel from which workflows install sqlmill."),
+            local("--skip-debug", None, bool),
         ),
         "name",
     ),
@@ -146,26 +145,18 @@ COMMANDS = {
         "Check the project file, the profile and the connection.",
         _debug,
         (
-            _local("--connection", "Check only the connection.", bool),
-            _local("--config-dir", "Print the folder of profiles.yml.", bool),
+            local("--connection", "Check only the connection.", bool),
+            local("--config-dir", "Print the folder of profiles.yml.", bool),
         ),
     ),
-    "deps": Command(
+    "deps": _plain(
+        "deps",
         "Install packages.",
-        lambda call: api.deps(
-            call.options,
-            upgrade=bool(call.values["upgrade"]),
-            lock=bool(call.values["lock"]),
-            add_package=call.values["add_package"],
-            source=call.values["source"],
-            listener=call.listener,
-        ),
-        (
-            _local("--upgrade", "Take the newest versions that are allowed.", bool),
-            _local("--lock", "Only write package-lock.yml.", bool),
-            _local("--add-package", "Add NAME@VERSION to packages.yml."),
-            _local("--source", "Where that package comes from.", click.Choice(["hub", "git", "local"]), "hub"),
-        ),
+        local("--upgrade", "Take the newest versions that are allowed.", bool),
+        local("--lock", "Only write package-lock.yml.", bool),
+        local("--add-package", "Add NAME@VERSION to packages.yml."),
+        local("--source", "Where that package comes from.", click.Choice(["hub", "git", "local"]), "hub"),
+        passed="upgrade lock add_package source",
     ),
     "build": _plain(
         "build",
@@ -177,41 +168,42 @@ COMMANDS = {
     "test": _plain("test", "Run data tests and unit tests.", *SELECTION, *RESOURCE_TYPES, STORE_FAILURES),
     "seed": _plain("seed", "Load CSV files.", *SELECTION, FULL_REFRESH, EMPTY, _SHOW_SEEDS),
     "snapshot": _plain("snapshot", "Record how rows have changed.", *SELECTION, EMPTY),
-    "source freshness": _FRESHNESS,
+    "source freshness": _plain(
+        "source_freshness",
+        "Check how old each source's newest row is.",
+        *SELECTION,
+        local("--output -o", "Where sources.json goes."),
+        passed="output",
+    ),
     "retry": _plain("retry", "Finish the last run: what failed, was skipped or was not reached.", FULL_REFRESH),
     "clone": _plain(
         "clone", "Make views of another environment's relations.", *SELECTION, *RESOURCE_TYPES, FULL_REFRESH
     ),
     "run-operation": Command(
         "Call a macro.",
-        lambda call: api.run_operation(
-            call.values["macro"],
-            call.options,
-            args=call.values["args"],
-            sql=call.values["sql"],
-            listener=call.listener,
-        ),
+        lambda call: api.run_operation(call.values["macro"], call.options, **call.passing("args sql")),
         (
-            _local("--args", "The macro's arguments, as YAML.", flags.YAML),
-            _local("--sql", "SQL to run instead."),
+            local("--args", "The macro's arguments, as YAML.", flags.YAML),
+            local("--sql", "SQL to run instead."),
         ),
         "macro",
     ),
     "parse": _plain("parse", "Read the project and write manifest.json."),
     "ls": _LS,
-    "compile": Command(
+    "compile": _plain(
+        "compile",
         "Write each node's SQL under target/compiled.",
-        lambda call: api.compile(call.options, inline=call.values["inline"], listener=call.listener),
-        (*SELECTION, FULL_REFRESH, EMPTY, flags.INTROSPECT, _INLINE, _TEXT_OR_JSON),
+        *(*SELECTION, FULL_REFRESH, EMPTY, flags.INTROSPECT, _INLINE, TEXT_OR_JSON),
+        passed="inline",
     ),
     "show": Command(
         "Print the first rows of a node or a query.",
         _show,
         (
-            *(*SELECTION, FULL_REFRESH, flags.INTROSPECT, _INLINE, _TEXT_OR_JSON),
-            _local("--inline-direct", "The same, without Jinja."),
-            _local("--cte", "Show this CTE of the query."),
-            _local("--limit", "How many rows; -1 for all.", int, 5),
+            *(*SELECTION, FULL_REFRESH, flags.INTROSPECT, _INLINE, TEXT_OR_JSON),
+            local("--inline-direct", "The same, without Jinja."),
+            local("--cte", "Show this CTE of the query."),
+            local("--limit", "How many rows; -1 for all.", int, 5),
         ),
     ),
     "clean": Command(

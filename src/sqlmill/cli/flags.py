@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import click
 
@@ -12,12 +12,14 @@ from sqlmill.errors import SqlmillError
 from sqlmill.events import LEVELS
 from sqlmill.files import load_yaml
 
+Kind = Callable[..., object]  # click's types are callable too
+
 
 class Flag(NamedTuple):
     names: str  # click's declarations, with spaces between them
     help: str | None = None  # None: accepted for dbt's sake and hidden, as it cannot affect a result
-    kind: Any = str  # a click type; `bool` for a switch; `list` for one or more words
-    default: Any = None
+    kind: Kind = str  # a click type; `bool` for a switch; `list` for one or more words
+    default: object = None
     from_environment: bool = True
 
     @property
@@ -38,12 +40,17 @@ class Flag(NamedTuple):
         )
 
 
-def _named(metavar: str, convert: Callable[[str], Any]) -> Callable[[str], Any]:
+def local(names: str, help: str | None, kind: Kind = str, default: object = None) -> Flag:
+    """A flag that no DBT_* variable stands for."""
+    return Flag(names, help, kind, default, from_environment=False)
+
+
+def _named(metavar: str, convert: Callable[[str], object]) -> Callable[[str], object]:
     convert.__name__ = metavar
     return convert
 
 
-def _mapping(text: str) -> dict[str, Any]:
+def _mapping(text: str) -> dict[str, object]:
     try:
         value = load_yaml(text, "the value")
     except SqlmillError as error:
@@ -59,9 +66,9 @@ YAML = _named("yaml", _mapping)
 MOMENT = _named("timestamp", lambda text: datetime.fromisoformat(text))
 
 SELECTION = (
-    Flag("--select -s --models --model -m", "The nodes to include.", list, from_environment=False),
-    Flag("--exclude", "The nodes to leave out.", list, from_environment=False),
-    Flag("--selector", "A selector from selectors.yml.", from_environment=False),
+    local("--select -s --models --model -m", "The nodes to include.", list),
+    local("--exclude", "The nodes to leave out.", list),
+    local("--selector", "A selector from selectors.yml."),
 )
 RESOURCE_TYPES = (
     Flag("--resource-types --resource-type", "Only these kinds of node.", list),
@@ -75,6 +82,7 @@ EVENT_TIME = (
     Flag("--event-time-end", "The moment before which a microbatch run ends.", MOMENT),
     Flag("--sample", "Read only a span of event_time, such as '3 days'."),
 )
+TEXT_OR_JSON = local("--output", "The form of the output.", click.Choice(["text", "json"]), "text")
 INTROSPECT = Flag("--introspect/--no-introspect", "Let Jinja query the database.", bool)
 
 _WITHOUT_EFFECT = (
@@ -99,8 +107,8 @@ COMMON = (
     Flag("--profiles-dir", "The folder that holds profiles.yml."),
     Flag("--profile", "The profile to use instead of the project's."),
     Flag("--target -t", "The profile's target to use."),
-    Flag("--vars", "Variables, as YAML: '{key: value}'.", YAML, from_environment=False),
-    Flag("--threads", "How many nodes run at once.", click.IntRange(1), from_environment=False),
+    local("--vars", "Variables, as YAML: '{key: value}'.", YAML),
+    local("--threads", "How many nodes run at once.", click.IntRange(1)),
     Flag("--target-path", "Where artifacts go."),
     Flag("--state", "The folder of an earlier run's artifacts."),
     Flag("--defer/--no-defer", "Read unbuilt parents from where --state says they are.", bool),
@@ -130,7 +138,7 @@ COMMON = (
     Flag("--log-level-file", "The same, for the log file.", click.Choice(LEVELS, False)),
     Flag("--log-path", "The log file's folder."),
     Flag("--log-file-max-bytes", None, int),
-    *(Flag(f"--{name}/--no-{name}", None, bool, from_environment=False) for name in _WITHOUT_EFFECT),
+    *(local(f"--{name}/--no-{name}", None, bool) for name in _WITHOUT_EFFECT),
     *(Flag(f"--{name}") for name in ("log-format-file", "printer-width", "partial-parse-file-path", "sqlparse")),
     Flag("--maximum-seed-size-mib"),
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sqlmill.cli import wording
 from sqlmill.cli.command import Call, Command
-from sqlmill.cli.flags import Flag
+from sqlmill.cli.flags import local
 from sqlmill.events import Note, Output
 from sqlmill.graph.results import Rows
 
@@ -40,6 +40,6 @@ COMMANDS: dict[str, Command] = {
     "prune": Command(
         "List the relations in the project's schemas that it no longer accounts for.",
         _prune,
-        (Flag("--drop", "Drop these, as the list names them.", list, from_environment=False),),
+        (local("--drop", "Drop these, as the list names them.", list),),
     ),
 }

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from sqlmill.cli.command import Call, Command
-from sqlmill.cli.flags import Flag
+from sqlmill.cli.flags import local
 from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Event, Note, Output
 
@@ -117,22 +117,18 @@ def _formatted(report: Report, form: str, colours: bool, width: int) -> str:
     return as_text(report, colours, width or 160)
 
 
-def _flag(names: str, help: str, kind: Any = str, default: Any = None) -> Flag:
-    return Flag(names, help, kind, default, from_environment=False)
-
-
 COMMANDS: dict[str, Command] = {
     "review": Command(
         "Show what the changes since a git ref do to the data.",
         _review,
         (
-            _flag("--base", "The git ref to compare with. By default, the merge base with the main branch."),
-            _flag("--against", "A target whose existing relations are the base, instead of building it."),
-            _flag("--query", "SQL to run on both sides. It may use ref().", list),
-            _flag("--output", "The report's form.", click.Choice(["text", "markdown", "json", "html"]), "text"),
-            _flag("--output-path", "A file for the report, instead of the standard output."),
-            _flag("--examples/--no-examples", "Show rows and top values. By default, only as text.", bool),
-            _flag("--fail-on", "Exit with 1 on any of: change, breaking, tests.", list),
+            local("--base", "The git ref to compare with. By default, the merge base with the main branch."),
+            local("--against", "A target whose existing relations are the base, instead of building it."),
+            local("--query", "SQL to run on both sides. It may use ref().", list),
+            local("--output", "The report's form.", click.Choice(["text", "markdown", "json", "html"]), "text"),
+            local("--output-path", "A file for the report, instead of the standard output."),
+            local("--examples/--no-examples", "Show rows and top values. By default, only as text.", bool),
+            local("--fail-on", "Exit with 1 on any of: change, breaking, tests.", list),
         ),
     )
 }

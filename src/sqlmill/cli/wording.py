@@ -6,7 +6,7 @@ import json
 import re
 from collections import Counter
 
-from sqlmill.graph.nodes import Built, Code, Node, Source
+from sqlmill.graph.nodes import Built, Code, Node, Source, search_name
 from sqlmill.graph.results import Result, Rows
 
 LABELS = {"success": "OK", "skipped": "SKIP", "runtime error": "ERROR", "partial success": "PARTIAL"}
@@ -26,7 +26,7 @@ def label(result: Result) -> str:
 def describe(node: Node) -> str:
     kind = node.resource_type.replace("_", " ").replace("operation", "hook")
     if isinstance(node, Source):
-        return f"freshness of {node.source_name}.{node.name}"
+        return f"freshness of {search_name(node)}"
     if isinstance(node, Built) and node.resource_type in ("model", "seed", "snapshot", "function"):
         return f"{node.materialized.replace('_', ' ')} {node.schema}.{node.alias}"
     return f"{kind} {node.name}"

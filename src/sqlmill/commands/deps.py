@@ -39,7 +39,7 @@ def deps(
     listener: Listener | None = None,
 ) -> Outcome:
     """Install the packages that packages.yml or dependencies.yml lists."""
-    from sqlmill.packages import install
+    from sqlmill.packages.installer import install
 
     invocation = new_invocation("deps", options, listener)
     with masking_errors(invocation.reporter):

@@ -12,7 +12,7 @@ from sqlmill.context.run_context import RunContext
 from sqlmill.errors import UsageError, suggest
 from sqlmill.events import Listener
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Model, Node, Ref, Source
+from sqlmill.graph.nodes import Node, Ref, search_name
 from sqlmill.graph.walking import reachable
 from sqlmill.project.options import Options
 
@@ -60,19 +60,14 @@ def lineage(name: str, options: Options | None = None, *, listener: Listener | N
         return _of_column(session.context, node, column, downstream)
 
 
-def label(node: Node) -> str:
-    if isinstance(node, Source):
-        return f"{node.source_name}.{node.name}"
-    return f"{node.name}.v{node.version}" if isinstance(node, Model) and node.version is not None else node.name
-
-
 def _find(manifest: Manifest, text: str) -> tuple[Node, str | None]:
     """The longest name that fits wins, since a column's name may hold dots too."""
     kinds = ("model", "seed", "snapshot", "source", "exposure")
     named: dict[str, list[Node]] = {}
     for node in manifest.nodes.values():
         if node.resource_type in kinds:
-            for name in (label(node), f"{node.package_name}.{label(node)}", node.unique_id, node.original_file_path):
+            own = search_name(node)
+            for name in (own, f"{node.package_name}.{own}", node.unique_id, node.original_file_path):
                 named.setdefault(name, []).append(node)
     parts = text.removeprefix("source:").split(".")
     for length in range(len(parts), 0, -1):
@@ -86,7 +81,7 @@ def _find(manifest: Manifest, text: str) -> tuple[Node, str | None]:
             return chosen, column
         if found:
             raise UsageError(f"'{name}' could be {' or '.join(node.unique_id for node in found)}. Give one of these.")
-    labels = [label(node) for node in manifest.nodes.values() if node.resource_type in kinds]
+    labels = [search_name(node) for node in manifest.nodes.values() if node.resource_type in kinds]
     in_source = parts[0] in {name.partition(".")[0] for name in manifest.names("source")}
     name = ".".join(parts[: 2 if in_source else 1])
     if name.strip("+@") != name:
@@ -97,8 +92,10 @@ def _find(manifest: Manifest, text: str) -> tuple[Node, str | None]:
 def _node_steps(nodes: dict[str, Node], start: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, Step]:
     steps: dict[str, Step] = {}
     for node in map(nodes.__getitem__, reachable([start], neighbours)):
-        following = sorted(set(neighbours(node.unique_id)), key=lambda key: (label(nodes[key]), key))
-        steps[node.unique_id] = Step(node.unique_id, label(node), node.unique_id, None, node.resource_type, following)
+        following = sorted(set(neighbours(node.unique_id)), key=lambda key: (search_name(nodes[key]), key))
+        steps[node.unique_id] = Step(
+            node.unique_id, search_name(node), node.unique_id, None, node.resource_type, following
+        )
     return steps
 
 
@@ -115,9 +112,9 @@ def _of_column(context: RunContext, node: Node, name: str, descendants: Iterable
     if own is None or (column is None and own.complete):
         names = [each.name for each in own.columns] if own else []
         hint = suggest(name, names) or (f" Its columns are: {', '.join(names)}." if names else "")
-        raise UsageError(f"'{label(node)}' has no column '{name}'.{hint}")
+        raise UsageError(f"'{search_name(node)}' has no column '{name}'.{hint}")
     if column is None:
-        context.reporter.warn("UnknownColumn", f"Not all columns of '{label(node)}' are known, nor is '{name}'.")
+        context.reporter.warn("UnknownColumn", f"Not all columns of '{search_name(node)}' are known, nor is '{name}'.")
     start = ColumnRef(node.unique_id, column.name if column else name)
 
     def steps(walk: dict[ColumnRef, list[ColumnRef]]) -> dict[str, Step]:
@@ -137,7 +134,7 @@ def _of_column(context: RunContext, node: Node, name: str, descendants: Iterable
         kinds = dict.fromkeys(sorted(maybe), "unknown") | dict.fromkeys(uses.shapes_rows.get(at, ()), "rows")
         for unique_id, kind in kinds.items():
             key = f"{unique_id} {kind}"
-            after[key] = Step(key, label(nodes[unique_id]), unique_id, None, kind)
+            after[key] = Step(key, search_name(nodes[unique_id]), unique_id, None, kind)
             after[_id(at)].next.append(key)
     return Lineage(_id(start), steps(upstream(analysis, start)), after)
 
@@ -149,4 +146,4 @@ def _id(column: ColumnRef) -> str:
 def _column_step(node: Node, analysis: NodeAnalysis, at: ColumnRef, ahead: list[ColumnRef]) -> Step:
     column = analysis.column(at.column)
     kind = node.resource_type if node.resource_type in ("source", "seed") else column.kind if column else "unknown"
-    return Step(_id(at), f"{label(node)}.{at.column}", at.unique_id, at.column, kind, sorted(map(_id, ahead)))
+    return Step(_id(at), f"{search_name(node)}.{at.column}", at.unique_id, at.column, kind, sorted(map(_id, ahead)))

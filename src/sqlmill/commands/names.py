@@ -19,7 +19,7 @@ def settle_secrets(workspace: Workspace, variables_read: Iterable[str]) -> None:
     for part in PLACE if secret_vars else ():
         naming = " ".join(_naming_code(workspace, part))
         secrets.add((value for name, value in secret_vars if name in naming), places=[part])
-    secrets.spare(_names(workspace))
+    secrets.exempt_names(_names(workspace))
 
 
 def _naming_code(workspace: Workspace, part: str) -> Iterator[str]:

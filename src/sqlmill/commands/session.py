@@ -253,7 +253,7 @@ class Session:
                 deferred[unique_id] = kind(*place_in(node, self.reporter.secrets), None, quoting)
         self.context = replace(self.context, deferred=deferred)
         self.context.database.check = DeferredRelations(self.context).refuse_writes
-        self.reporter.secrets.spare(
+        self.reporter.secrets.exempt_names(
             name
             for found in deferred.values()
             for name in zip(PLACE, (found.database, found.schema, found.identifier), strict=True)

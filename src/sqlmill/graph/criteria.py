@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -58,7 +58,7 @@ def _parse_word(word: str) -> Combination:
     return Combination("intersection", [_criterion(_spell_out(part)) for part in parts])
 
 
-def parse_definition(definition: Any) -> Expression:
+def parse_definition(definition: object) -> Expression:
     """A `definition` of selectors.yml, or a part of one."""
     if isinstance(definition, str):
         is_one_word = not re.search(r"[\s,]", definition)
@@ -90,7 +90,7 @@ def parse_definition(definition: Any) -> Expression:
     return Combination("difference", [included, Combination("union", list(map(parse_definition, excluded)))])
 
 
-def _as_list(mapping: Json, key: str) -> list[Any]:
+def _as_list(mapping: Json, key: str) -> list[object]:
     value = mapping.get(key, [])
     if not isinstance(value, list):
         raise UsageError(f"'{key}' must be a list.")
@@ -153,7 +153,7 @@ def selectors_for_manifest(selectors: Mapping[str, Json]) -> Json:
     return {name: entry | {"definition": _long_form(entry["definition"])} for name, entry in selectors.items()}
 
 
-def _long_form(definition: Any) -> Any:
+def _long_form(definition: object) -> object:
     if isinstance(definition, str):
         return _spell_out(definition)
     if isinstance(definition, list):

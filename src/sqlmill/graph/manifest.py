@@ -24,6 +24,7 @@ SECTIONS = {
     "unit_test": "unit_tests",
     "function": "functions",
 }
+NODE_SECTIONS = ("nodes", *SECTIONS.values())
 
 # A node's config holds, under this key, a digest of the vars and environment variables that it reads.
 INPUTS_KEY = "inputs_checksum"

@@ -9,13 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import accumulate
 from pathlib import Path, PurePath
-from typing import Any
 
 from sqlmill.errors import UsageError, suggest
 from sqlmill.files import as_list
 from sqlmill.graph.criteria import one_of
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Built, GenericTest, Metric, Model, Node, Source, UnitTest
+from sqlmill.graph.nodes import Built, GenericTest, Metric, Model, Node, Source, UnitTest, search_name
 from sqlmill.graph.state import Comparison, PreviousState, fresher_sources, with_result
 
 _has_wildcard = re.compile(r"[*?\[\]]").search
@@ -51,8 +50,7 @@ def _file_keys(node: Node) -> Iterable[str]:
 def _source_keys(node: Node) -> Iterable[str]:
     if not isinstance(node, Source):
         return ()
-    table = f"{node.source_name}.{node.name}"
-    return node.source_name, table, f"{node.package_name}.{table}"
+    return node.source_name, search_name(node), f"{node.package_name}.{search_name(node)}"
 
 
 def _name_keys(resource_type: str, node: Node) -> Iterable[str]:
@@ -91,7 +89,7 @@ def _version_keys(node: Node) -> Iterable[str]:
 
 
 def _config_keys(path: list[str], node: Node) -> Iterator[str]:
-    value: Any = node.config if isinstance(node, Built | Source) else None
+    value: object = node.config if isinstance(node, Built | Source) else None
     for key in path:
         value = value.get(key, value.get(key.replace("_", "-"))) if isinstance(value, dict) else None
     for item in as_list(value):
@@ -131,7 +129,7 @@ _CHOICES = {
 }
 _METHODS = (*_KEYS, "config", "state", "result", "source_status", "selector")
 
-# These name something, so matching nothing is a slip. The rest filter, and may well come out empty.
+# These name something, so matching nothing is a mistake. The rest filter, and may well come out empty.
 _NAMING = frozenset({"fqn", "path", "file", "source", "package", "group", *_BY_NAME})
 
 
@@ -178,7 +176,7 @@ class Matcher:
             keys = [key for key in keys if key.count(".") == value.count(".")]
         return self._look_up(method, keys)
 
-    def refuse_slip(self, method: str, value: str) -> None:
+    def refuse_unmatched_name(self, method: str, value: str) -> None:
         """Given a value that matched nothing, raise if it was meant to name something."""
         manifest = self._manifest
         if method not in _NAMING or set(value) == {"*"}:

@@ -317,3 +317,10 @@ class SavedQuery(Declared, kw_only=True):
     metadata: Json | None = None
     tags: list[str] = []
     group: str | None = None
+
+
+def search_name(node: Node) -> str:
+    """Its name, with a source's name or a model's version."""
+    if isinstance(node, Source):
+        return f"{node.source_name}.{node.name}"
+    return f"{node.name}.v{node.version}" if isinstance(node, Model) and node.version is not None else node.name

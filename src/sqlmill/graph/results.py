@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from typing import Any
 
 from msgspec import Struct
 
@@ -27,7 +26,7 @@ class Rows(Struct):
     """A query's answer."""
 
     columns: list[str] = []
-    rows: list[tuple[Any, ...]] = []
+    rows: list[tuple[object, ...]] = []
 
 
 class Result(Struct, kw_only=True):

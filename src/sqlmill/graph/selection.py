@@ -19,14 +19,11 @@ from sqlmill.graph.criteria import (
     one_of,
     parse_arguments,
     parse_definition,
-    selectors_for_manifest,
 )
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.methods import Matcher
 from sqlmill.graph.nodes import Code, Node
 from sqlmill.graph.state import PreviousState
-
-__all__ = ["Selection", "select_nodes", "selectors_for_manifest"]
 
 SELECTORS_FILE = "selectors.yml"
 _TESTS = frozenset({"test", "unit_test"})
@@ -137,7 +134,7 @@ class _Evaluator:
             return _Found(nodes, set())
         matched = self._matcher.match(criterion.method, criterion.value)
         if strict and not matched:
-            self._matcher.refuse_slip(criterion.method, criterion.value)
+            self._matcher.refuse_unmatched_name(criterion.method, criterion.value)
             if self.selection.on_unmatched:
                 self.selection.on_unmatched(f"{criterion.method}:{criterion.value}")
         elif not matched and self.selection.on_excluded_nothing:

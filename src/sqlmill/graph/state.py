@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -14,21 +13,16 @@ from sqlmill.errors import UsageError
 from sqlmill.files import as_list
 from sqlmill.graph.contracts import contract_terms, refuse_breaking_changes
 from sqlmill.graph.criteria import one_of
-from sqlmill.graph.manifest import INPUTS_KEY, Manifest
+from sqlmill.graph.manifest import INPUTS_KEY, NODE_SECTIONS, Manifest
 from sqlmill.graph.nodes import Built, GenericTest, Json, Model, Node, Seed, Source, UnitTest
 from sqlmill.graph.walking import reachable
-from sqlmill.project.config_keys import DEFAULTS, HOOK_SPELLINGS, NOT_IN_STATE, keys_with
+from sqlmill.project.config_keys import DEFAULTS, HOOK_SPELLINGS, NOT_IN_STATE, differing_keys
 
-_SECTIONS = (
-    *("nodes", "sources", "exposures", "functions"),
-    *("metrics", "semantic_models", "saved_queries", "unit_tests"),
-)
 _STATUSES = (
     *("success", "error", "fail", "warn", "pass", "skipped"),
     *("no-op", "reused", "partial success", "runtime error"),
 )
 _RELATION_CONFIGS = ("database", "schema", "alias")
-_UNCOMPARED_CONFIGS = frozenset(keys_with(NOT_IN_STATE))
 _TEST_CONFIGS = DEFAULTS["data_tests"].keys() - DEFAULTS["models"].keys()
 
 # What `state:modified` compares besides the aspects that have a name of their own.
@@ -93,7 +87,7 @@ class Comparison:
         self._manifest = manifest
         self._old = _needed(previous.manifest, "state:", "manifest.json", "macros")
         self._old_nodes: dict[str, Json] = {}
-        for section in _SECTIONS:
+        for section in NODE_SECTIONS:
             self._old_nodes |= self._old.get(section) or {}
         self._is_ours = "macro.dbt.statement" not in self._old["macros"]
         self._selected: dict[str, set[str]] = {}
@@ -195,10 +189,8 @@ def _same_text(first: str, second: str) -> bool:
 
 
 def _body_changed(node: Node, old: Json | None) -> bool:
-    if not isinstance(node, Built):
-        return False
-    if old is None:
-        return True
+    if old is None or not isinstance(node, Built):
+        return isinstance(node, Built)
     if isinstance(node, Seed):  # dbt records only the path of a large seed, which equals no hash
         return bool(node.checksum != old["checksum"])
     return not isinstance(node, GenericTest) and not _same_text(node.raw_code, old["raw_code"])
@@ -211,12 +203,13 @@ def _configs_changed(node: Node, old: Json | None) -> bool:
         return True
     now, before = getattr(node, "unrendered_config", {}), old.get("unrendered_config") or {}
     if not isinstance(node, Built):
-        return bool(_essence(now) != _essence(before))
-    keys = _TEST_CONFIGS if node.resource_type == "test" else (now.keys() | before.keys()) - _UNCOMPARED_CONFIGS
-    return any(_differs(_config(now, key), _config(before, key)) for key in keys)
+        return _essence(now) != _essence(before)
+    keys = differing_keys(before, now, ignoring=NOT_IN_STATE)
+    compared = _TEST_CONFIGS.intersection(keys) if node.resource_type == "test" else keys
+    return any(_differs(_config(now, key), _config(before, key)) for key in compared)
 
 
-def _config(config: Json, key: str) -> Any:
+def _config(config: Json, key: str) -> object:
     value = config.get(key)
     if key == "grants" and isinstance(value, dict):  # dbt repeats each grantee of a properties file
         return {privilege: sorted(set(map(str, as_list(grantees)))) for privilege, grantees in value.items()}
@@ -224,10 +217,8 @@ def _config(config: Json, key: str) -> Any:
 
 
 def _relation_changed(node: Node, old: Json | None) -> bool:
-    if not isinstance(node, Built | Source):
-        return False
-    if old is None:
-        return True
+    if old is None or not isinstance(node, Built | Source):
+        return isinstance(node, Built | Source)
     if isinstance(node, Source):
         return _fields_changed(
             node, old, (*(_place_field(node, old, key) for key in ("database", "schema")), "identifier")
@@ -245,10 +236,8 @@ def _place_field(source: Source, old: Json, key: str) -> str:
 
 
 def _persisted_descriptions_changed(node: Node, old: Json | None) -> bool:
-    if not isinstance(node, Built):
-        return False
-    if old is None:
-        return True
+    if old is None or not isinstance(node, Built):
+        return isinstance(node, Built)
     persisted = node.config.get("persist_docs") or {}
     if persisted.get("relation") and node.description != old["description"]:
         return True
@@ -260,10 +249,8 @@ def _descriptions(columns: dict[str, Json]) -> dict[str, str]:
 
 
 def _contract_changed(node: Node, old: Json | None) -> bool:
-    if not isinstance(node, Built):
-        return False
-    if old is None:
-        return True
+    if old is None or not isinstance(node, Built):
+        return isinstance(node, Built)
     return isinstance(node, Model) and contract_terms(node) != contract_terms(old)
 
 
@@ -274,19 +261,19 @@ def _fields_changed(node: Node, old: Json, fields: Iterable[str]) -> bool:
     )
 
 
-def _differs(value: Any, decoded: Any) -> bool:
-    return bool(value != decoded and _as_decoded(value) != decoded)
+def _differs(value: object, decoded: object) -> bool:
+    return value != decoded and _as_decoded(value) != decoded
 
 
-def _as_decoded(value: Any) -> Any:
+def _as_decoded(value: object) -> object:
     """A value as it comes back from JSON, where dates are text and tuples are lists."""
     return msgspec.json.decode(msgspec.json.encode(value, enc_hook=str))
 
 
-def _essence(value: Any) -> Any:
+def _essence(value: object) -> object:
     """A value without the nulls and empty collections that one tool writes and another leaves out."""
 
-    def prune(item: Any) -> Any:
+    def prune(item: object) -> object:
         if isinstance(item, dict):
             return {key: kept for key, inner in item.items() if (kept := prune(inner)) is not None} or None
         if isinstance(item, list):

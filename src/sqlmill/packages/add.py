@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
 
 import yaml
 
@@ -38,7 +37,7 @@ def with_package(listing: Listing, argument: str, source: str) -> Listing:
     )
 
 
-def _entry(argument: str, source: str) -> dict[str, Any]:
+def _entry(argument: str, source: str) -> dict[str, object]:
     if source == "local":
         return {"local": argument}
     if source == "hub":
@@ -54,28 +53,28 @@ def _entry(argument: str, source: str) -> dict[str, Any]:
     raise UsageError(f"--source must be hub, git or local, not '{source}'.")
 
 
-def _inline(value: Any) -> str:
+def _inline(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _block(entry: dict[str, Any], indent: str) -> str:
+def _block(entry: dict[str, object], indent: str) -> str:
     lines = yaml.safe_dump([entry], sort_keys=False, allow_unicode=True, width=1 << 20).splitlines()
     return "".join(f"{indent}{line}\n" for line in lines)
 
 
-def _child(node: Any, key: str) -> Any:
+def _child(node: yaml.Node | None, key: str) -> yaml.Node | None:
     pairs = node.value if isinstance(node, yaml.MappingNode) else []
     return next((value for name, value in reversed(pairs) if name.value == key), None)
 
 
-def _end_of_last_line(text: str, node: Any) -> int:
+def _end_of_last_line(text: str, node: yaml.Node) -> int:
     """A block's own end mark lies after the comments that follow it, so go by its last value."""
     while isinstance(node, yaml.CollectionNode) and not node.flow_style:
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
     return text.index("\n", node.end_mark.index - 1) + 1
 
 
-def _append(listing: Listing, entry: dict[str, Any]) -> str:
+def _append(listing: Listing, entry: dict[str, object]) -> str:
     text = listing.text.removesuffix("\n") + "\n" if listing.text else ""
     node = _child(yaml.compose(text, yaml.SafeLoader), "packages")
     if node is None:
@@ -84,13 +83,13 @@ def _append(listing: Listing, entry: dict[str, Any]) -> str:
     if not listing.entries:
         before, after = text[: node.start_mark.index].rstrip(" "), text[node.end_mark.index : end]
         return before + after + _block(entry, "  ") + text[end:]
-    if node.flow_style:
+    if isinstance(node, yaml.SequenceNode) and node.flow_style:
         end = node.value[-1].end_mark.index
         return f"{text[:end]}, {_inline(entry)}{text[end:]}"
     return text[:end] + _block(entry, " " * node.start_mark.column) + text[end:]
 
 
-def _set(text: str, position: int, key: str, value: Any) -> str:
+def _set(text: str, position: int, key: str, value: object) -> str:
     text = text.removesuffix("\n") + "\n"
     packages = _child(yaml.compose(text, yaml.SafeLoader), "packages")
     if packages is None:  # it comes through a merge key

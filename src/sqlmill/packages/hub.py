@@ -32,7 +32,7 @@ class Release(msgspec.Struct):
     def suits_our_dbt_version(self) -> bool:
         try:
             return satisfies(DBT_VERSION, self.require_dbt_version or [])
-        except ProjectError:  # an author's slip in one release must not hide the others
+        except ProjectError:  # an author's mistake in one release must not hide the others
             return False
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from sqlmill.errors import ProjectError, SqlmillError, closest, suggest
 from sqlmill.files import load_yaml, read_text, yaml_line
+from sqlmill.graph.nodes import Json
 from sqlmill.packages.masking import without_credentials
 from sqlmill.packages.versions import parse_requirement
 
@@ -41,8 +42,8 @@ class Request(NamedTuple):
     """One checked entry of a listing."""
 
     kind: str
-    values: dict[str, Any]  # with Jinja rendered
-    written: dict[str, Any]
+    values: Json  # with Jinja rendered
+    written: Json
     listing: Listing
     position: int
 
@@ -103,7 +104,7 @@ def read_project_name(folder: Path, shown_as: str) -> str | None:
     return name if isinstance(name, str) else None
 
 
-def has_jinja(value: Any) -> bool:
+def has_jinja(value: object) -> TypeGuard[str]:
     return isinstance(value, str) and any(opening in value for opening in ("{{", "{%", "{#"))
 
 
@@ -118,11 +119,12 @@ def requests_in(listing: Listing, render: Render) -> list[Request]:
     return requests
 
 
-def _check(written: Any, render: Render) -> tuple[str, dict[str, Any]]:
+def _check(written: object, render: Render) -> tuple[str, Json]:
     kinds = [kind for kind in OPTIONS if kind in written] if isinstance(written, dict) else []
-    if len(kinds) != 1:
+    if len(kinds) != 1 or not isinstance(written, dict):
         raise ProjectError(f"Each entry needs exactly one of these keys: {', '.join(OPTIONS)}.")
-    kind, values = kinds[0], {}
+    kind = kinds[0]
+    values: Json = {}
     allowed = (kind, "name", *OPTIONS[kind])
     for written_key, value in written.items():
         key = _OTHER_SPELLINGS.get(written_key, written_key)
@@ -141,17 +143,17 @@ def _check(written: Any, render: Render) -> tuple[str, dict[str, Any]]:
     return kind, values
 
 
-def _value(key: str, written: Any, render: Render) -> Any:
+def _value(key: str, written: object, render: Render) -> object:
     if key == "version" and isinstance(written, list):
         return [render(item) if has_jinja(item) else item for item in written]
-    value: Any = render(written) if has_jinja(written) else written
+    value = render(written) if has_jinja(written) else written
     if key in _SWITCHES:
         if str(value).lower() not in ("true", "false"):
             raise ProjectError(f"`{key}` must be true or false.")
         return str(value).lower() == "true"
     if key == "version":
         is_rendered_list = isinstance(value, str) and value.lstrip().startswith("[")
-        return re.findall(r"[^][,'\"\s][^][,'\"]*", value) if is_rendered_list else value
+        return re.findall(r"[^][,'\"\s][^][,'\"]*", str(value)) if is_rendered_list else value
     if isinstance(value, list | dict) or (key != "revision" and not isinstance(value, str)):
         raise ProjectError(f"`{key}` must be text. Put quotes around it.")
     if "\0" in str(value):

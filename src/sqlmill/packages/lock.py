@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -21,7 +20,7 @@ def fingerprint(requests: list[Request]) -> str:
     """The lock's `sha1_hash`. It must equal dbt's, or each tool would discard the other's lock."""
     lines = []
     for request in requests:
-        fields: dict[str, Any] = dict.fromkeys(OPTIONS[request.kind])
+        fields: dict[str, object] = dict.fromkeys(OPTIONS[request.kind])
         if request.kind == "package":
             fields["install_prerelease"] = False
         fields |= request.values | {"unrendered": request.written}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from sqlmill.packages.listing import OPTIONS, has_jinja, read_listing, read_project_name
 from sqlmill.packages.masking import mask
@@ -55,10 +54,9 @@ def missing_packages(project_dir: Path, install_path: Path) -> list[str]:
     return [mask(shown) for shown, name in expected.items() if (name not in present if name else too_few)]
 
 
-def _expectation(entry: Any, project_dir: Path) -> tuple[str, str | None] | None:
+def _expectation(entry: object, project_dir: Path) -> tuple[str, str | None] | None:
     """How to show an entry, and the name that it installs under if that can be known."""
-    kind = next((kind for kind in OPTIONS if kind in entry), None) if isinstance(entry, dict) else None
-    if kind is None:
+    if not isinstance(entry, dict) or not (kind := next((kind for kind in OPTIONS if kind in entry), None)):
         return None
     shown, name = str(entry[kind]), None
     if kind == "tarball":

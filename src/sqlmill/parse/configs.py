@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
-from typing import Any
 
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, closest, suggest
+from sqlmill.files import as_list
 from sqlmill.graph.nodes import Json
 from sqlmill.project.config_keys import BUILT, HOOK_SPELLINGS, KEYS, KNOWN_CONFIGS, OF_ENGINES, SHAPES, Merge, keys_with
 from sqlmill.project.project import CONFIG_TREES, Project
@@ -40,11 +40,7 @@ def _shapes_of(section: str) -> dict[str, Shape]:
     return {key: shape for key, shape in SHAPES.items() if key in _keys_of(section)}
 
 
-def _listed(value: Any) -> list[Any]:
-    return [] if value is None else value if isinstance(value, list) else [value]
-
-
-def as_hook(hook: Any, key: str) -> Json:
+def as_hook(hook: object, key: str) -> Json:
     if isinstance(hook, str):
         try:
             hook = json.loads(hook) if hook.startswith('{"') else {"sql": hook}
@@ -63,10 +59,10 @@ def merge(config: Json, layer: Json, section: str) -> None:
     for key, value in layer.items():
         rule = _MERGES.get(key)
         if rule is Merge.HOOKS:
-            hooks = [as_hook(hook, key) for hook in _listed(value) if hook is not None]
+            hooks = [as_hook(hook, key) for hook in as_list(value) if hook is not None]
             config[HOOK_SPELLINGS[key]] = [*config.get(HOOK_SPELLINGS[key], ()), *hooks]
         elif rule is Merge.APPEND:
-            config[key] = [*config.get(key, ()), *_listed(value)]
+            config[key] = [*config.get(key, ()), *as_list(value)]
         elif rule is Merge.GRANTS:
             config[key] = _with_grants(config.get(key) or {}, value or {})
         elif rule is Merge.BY_KEY and key in _keys_of(section):
@@ -79,7 +75,7 @@ def _with_grants(before: Json, layer: Json) -> Json:
     grants = dict(before)
     for privilege, grantees in layer.items():
         name = privilege.lstrip("+")
-        grants[name] = [*(grants.get(name, []) if privilege.startswith("+") else []), *_listed(grantees)]
+        grants[name] = [*(grants.get(name, []) if privilege.startswith("+") else []), *as_list(grantees)]
     return grants
 
 
@@ -88,7 +84,7 @@ def near_miss(key: str, known: frozenset[str]) -> str | None:
     return closest(key, known, 0.84)
 
 
-def _is_choice(key: str, value: Any) -> bool:
+def _is_choice(key: str, value: object) -> bool:
     return (str(value).lower() if key == "severity" else value) in _CHOICES[key]
 
 
@@ -127,7 +123,7 @@ def own_settings(level: Json) -> Json:
     }
 
 
-def is_stray(key: Any, value: Any, path: tuple[str, ...], packages: Collection[str]) -> bool:
+def is_stray(key: object, value: object, path: tuple[str, ...], packages: Collection[str]) -> bool:
     """Whether a folder or package was given a bare value, as `+materialized:table` without its space gives."""
     if str(key).startswith("+") or key in KNOWN_CONFIGS or isinstance(value, dict | None):
         return False
@@ -163,7 +159,7 @@ class ConfigTree:
         return found
 
     def levels(self) -> Iterator[tuple[tuple[str, ...], Json]]:
-        pending: list[tuple[tuple[str, ...], Any]] = [
+        pending: list[tuple[tuple[str, ...], object]] = [
             ((section,), self.project.settings.get(section)) for section in CONFIG_TREES
         ]
         while pending:

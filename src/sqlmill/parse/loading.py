@@ -126,7 +126,7 @@ def misspelt_keys(project: Project) -> Iterator[Diagnostic]:
 def _check_version(settings: Settings, project: Project) -> None:
     required = project.settings.get("require-dbt-version")
     if required and settings.flag("version_check", True):
-        from sqlmill.packages import satisfies
+        from sqlmill.packages.versions import satisfies
 
         if not satisfies(DBT_VERSION, required):
             message = f"'{project.name}' needs dbt {required}, and sqlmill follows dbt {DBT_VERSION}."
@@ -159,7 +159,7 @@ def load_packages(settings: Settings, reads: Reads | None = None) -> dict[str, P
     root = settings.project
     packages = {root.name: root}
     if (root.root / "packages.yml").is_file() or (root.root / "dependencies.yml").is_file():
-        from sqlmill.packages import missing_packages
+        from sqlmill.packages.missing import missing_packages
 
         if missing := missing_packages(root.root, root.packages_dir):
             raise ProjectError(f"Packages are listed but not installed: {', '.join(missing)}. Run `sqlmill deps`.")

@@ -13,7 +13,7 @@ from sqlmill.context.scope import Scope
 from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.manifest import REFERABLE
-from sqlmill.graph.nodes import Built, DependsOn, Model, Version, copied
+from sqlmill.graph.nodes import Built, DependsOn, Model, Version, copied, search_name
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.workspace.macros import BUILTINS
 
@@ -39,7 +39,7 @@ _DERIVED: dict[str, Callable[[Built], object]] = {
     "is_latest_version": lambda node: (
         _version(node) is not None and str(_version(node)) == str(getattr(node, "latest_version", None))
     ),
-    "search_name": lambda node: node.name if _version(node) is None else f"{node.name}.v{_version(node)}",
+    "search_name": search_name,
     "is_refable": lambda node: node.resource_type in REFERABLE,
     "is_ephemeral_model": lambda node: node.is_ephemeral,
     "get_materialization": lambda node: lambda: node.materialized,

@@ -15,7 +15,7 @@ from sqlmill.project.shapes import ANY, COUNT, MAPPING, MAPPINGS, NAME, SWITCH, 
 NO_DATA = 1 << 0  # it changes no data
 STORAGE = 1 << 1  # it changes how or when rows are stored, and not which
 LATER_ROWS = 1 << 2  # it decides what becomes of rows that arrive, change or go later, so today's need not show it
-LATER_RUNS = 1 << 3  # it has no effect on a model's first build
+NOT_FIRST_BUILD = 1 << 3  # it has no effect on a model's first build
 PLACE = 1 << 4  # it decides whether and where a node is built
 NOT_IN_STATE = 1 << 5  # `state:modified.configs` leaves it out
 PUBLIC = 1 << 6  # the site shows it in a node's source code
@@ -68,7 +68,7 @@ KEYS: dict[str, Key] = {
     "materialized": Key(NAMED, WORD, "view", PLACE | PUBLIC,
         "How the node is stored, such as `view`, `table`, `incremental` or `ephemeral`.", Merge.UNLESS_NULL,
         {"seeds": "seed", "snapshots": "snapshot", "functions": "function", "data_tests": "test"}),
-    "incremental_strategy": Key(BUILT, WORD, None, _UPDATES | LATER_RUNS | LISTED,
+    "incremental_strategy": Key(BUILT, WORD, None, _UPDATES | NOT_FIRST_BUILD | LISTED,
         "How an incremental model adds rows, such as `append`, `merge`, `delete+insert` or `microbatch`."),
     "batch_size": Key(BUILT, _TEXT, None, _UPDATES, "A microbatch model's period: `hour`, `day`, `month` or `year`."),
     "lookback": Key(BUILT, unchecked(COUNT.wanted), 1, _UPDATES, "How many earlier batches each run builds again."),
@@ -79,10 +79,10 @@ KEYS: dict[str, Key] = {
     "quoting": Key(BUILT, shapes.QUOTING, {}, STORAGE | PLACE, "Which parts of its name are quoted.", Merge.BY_KEY),
     "column_types": Key(BUILT, shapes.TYPES, {}, 0, "A seed's types, in place of the inferred ones.", Merge.BY_KEY),
     "full_refresh": Key(BUILT, SWITCH, None, STORAGE | _UPDATES, "Always or never rebuild, whatever the flag says."),
-    "unique_key": Key(BUILT, shapes.KEY, None, _UPDATES | LATER_RUNS | LISTED,
+    "unique_key": Key(BUILT, shapes.KEY, None, _UPDATES | NOT_FIRST_BUILD | LISTED,
         "The columns that identify a row of an incremental model or a snapshot."),
     "on_schema_change": Key(BUILT, one_of("ignore", "fail", "append_new_columns", "sync_all_columns"), "ignore",
-        LATER_RUNS | PUBLIC, "What an incremental model does when its columns change."),
+        NOT_FIRST_BUILD | PUBLIC, "What an incremental model does when its columns change."),
     "on_configuration_change": Key(BUILT, one_of("apply", "continue", "fail"), "apply", STORAGE,
         "What a materialized view does when its config changes."),
     "grants": Key(BUILT, MAPPING, {}, STORAGE, "Who has each privilege on the relation.", Merge.GRANTS),
@@ -162,6 +162,12 @@ _OWN_ORDER = {  # in dbt's manifest
 
 def keys_with(trait: int) -> tuple[str, ...]:
     return tuple(name for name, key in KEYS.items() if key.traits & trait)
+
+
+def differing_keys(before: Mapping[str, object], after: Mapping[str, object], ignoring: int) -> list[str]:
+    """Where two configs differ, apart from the keys that have a trait."""
+    changed = (key for key in {**before, **after} if before.get(key) != after.get(key))
+    return [key for key in changed if key not in KEYS or not KEYS[key].traits & ignoring]
 
 
 def _defaults(kind: str) -> dict[str, object]:

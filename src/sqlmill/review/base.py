@@ -151,7 +151,7 @@ class Base:
         return source
 
     def _install(self, settings: Settings, listed: list[Json]) -> None:
-        from sqlmill.packages import install
+        from sqlmill.packages.installer import install
 
         project = settings.project
         local = [entry["local"] for entry in listed if "local" in entry]

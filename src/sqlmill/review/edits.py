@@ -26,8 +26,7 @@ from sqlmill.graph.nodes import (
     Source,
     UnitTest,
 )
-from sqlmill.project import config_keys
-from sqlmill.project.config_keys import HOOKS, keys_with
+from sqlmill.project.config_keys import HOOKS, LATER_ROWS, NO_DATA, NOT_FIRST_BUILD, STORAGE, differing_keys, keys_with
 from sqlmill.review.clock import clock_calls
 from sqlmill.review.conditions import LATER_RUNS, OTHER_TARGETS
 from sqlmill.review.data_files import DataFiles
@@ -38,7 +37,6 @@ from sqlmill.review.sides import DATA_TYPES, REBUILT, TEST_TYPES, Sides, has_row
 from sqlmill.sql.analysis import fingerprint
 from sqlmill.workspace.workspace import Workspace
 
-_DESCRIPTIVE = frozenset({INPUTS_KEY, *keys_with(config_keys.NO_DATA)})
 _READS_PROPERTIES = re.compile(r"\bmeta|\bmodel\W+(get\W+)?columns\b|\bgraph\b")
 _PLAIN_MATERIALIZATIONS = frozenset({*REBUILT, "ephemeral", "incremental"})
 
@@ -174,15 +172,15 @@ class Edits:
             elif key == "materialized" and kinds <= _PLAIN_MATERIALIZATIONS:
                 edit.changes_later_runs |= "incremental" in kinds
                 edit.is_opaque |= has_rows(new) and not has_rows(old)
-            elif key in keys_with(config_keys.LATER_RUNS) and kinds <= _PLAIN_MATERIALIZATIONS:
+            elif key in keys_with(NOT_FIRST_BUILD) and kinds <= _PLAIN_MATERIALIZATIONS:
                 edit.changes_later_runs |= "incremental" in kinds
-            elif key not in keys_with(config_keys.STORAGE):
+            elif key not in keys_with(STORAGE):
                 edit.is_opaque = True
             if key == "event_time":  # it chooses the rows of each batch of the models that read this one
                 readers = [self.sides.new[child] for child in self.sides.children[new.unique_id]]
                 is_felt = any(each.is_microbatch for each in (new, *readers))
             else:
-                is_felt = is_continued and (key in keys_with(config_keys.LATER_ROWS) or key == "materialized")
+                is_felt = is_continued and (key in keys_with(LATER_ROWS) or key == "materialized")
             if is_felt:
                 edit.changes_later_runs = True
                 edit.for_later_rows.append(f"config {key}")
@@ -296,7 +294,7 @@ def _inputs(node: Code) -> tuple[object, ...]:
 
 
 def _differing(before: Json, after: Json) -> list[str]:
-    return [key for key in before | after if key not in _DESCRIPTIVE and before.get(key) != after.get(key)]
+    return [key for key in differing_keys(before, after, ignoring=NO_DATA) if key != INPUTS_KEY]
 
 
 def _declaration(node: Built) -> object:

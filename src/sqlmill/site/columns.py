@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
-from typing import Any
+
+from sqlmill.graph.nodes import Json
 
 Place = tuple[str, str]  # a node's unique id and one of its columns
 
@@ -18,7 +19,7 @@ class Column:
     inherited_from: Place | None = None
     kind: str | None = None
     feeds: list[Place] = field(default_factory=list)
-    declared: Mapping[str, Any] = field(default_factory=dict)  # its entry in the YAML
+    declared: Json = field(default_factory=dict)  # its entry in the YAML
     missing: bool = False  # documented, but in neither the database nor the SQL
 
 
@@ -42,9 +43,7 @@ class Columns:
         return column
 
 
-def join_columns(
-    nodes: Mapping[str, Any], tables: Mapping[str, Any], lineage: Mapping[str, Any], hidden: set[str]
-) -> dict[str, Columns]:
+def join_columns(nodes: Json, tables: Json, lineage: Json, hidden: set[str]) -> dict[str, Columns]:
     joined = {
         unique_id: _join(node, tables.get(unique_id, {}), lineage.get(unique_id, {}))
         for unique_id, node in nodes.items()
@@ -59,7 +58,7 @@ def join_columns(
     return joined
 
 
-def parents_of(node: Mapping[str, Any]) -> list[str]:
+def parents_of(node: Json) -> list[str]:
     return list(dict.fromkeys((node.get("depends_on") or {}).get("nodes") or ()))
 
 
@@ -68,7 +67,7 @@ def respell(places: Iterable[Place], joined: Mapping[str, Columns]) -> list[Plac
     return list(dict.fromkeys((node, joined[node].spelling(name)) for node, name in places if node in joined))
 
 
-def _join(node: Mapping[str, Any], table: Mapping[str, Any], lineage: Mapping[str, Any]) -> Columns:
+def _join(node: Json, table: Json, lineage: Json) -> Columns:
     columns = Columns()
     for stored in sorted(table.get("columns", {}).values(), key=lambda stored: stored["index"]):
         columns.add(Column(stored["name"], stored["type"], stored.get("comment") or ""))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from functools import cache, cached_property
-from typing import Any
 
 from sqlmill.context.scope import Scope
+from sqlmill.graph.nodes import Json
 from sqlmill.site.columns import parents_of
 from sqlmill.site.source_code import HIDDEN, public_code
 
@@ -44,10 +44,10 @@ def reads_from_outside(template: str) -> bool:
     return not _FROM_OUTSIDE.isdisjoint(names) or bool(_EXECUTES.search(template))
 
 
-def templates_behind(node: Mapping[str, Any], manifest: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def templates_behind(node: Json, manifest: Json) -> list[Json]:
     """The node, and every macro and ephemeral model that ends up in its SQL."""
     nodes, macros = manifest.get("nodes", {}), manifest.get("macros", {})
-    found: dict[str, Mapping[str, Any]] = {}
+    found: dict[str, Json] = {}
     waiting = [node]
     while waiting:
         if (current := waiting.pop())["unique_id"] not in found:
@@ -58,20 +58,20 @@ def templates_behind(node: Mapping[str, Any], manifest: Mapping[str, Any]) -> li
     return list(found.values())
 
 
-def code_of(node: Mapping[str, Any]) -> str:
+def code_of(node: Json) -> str:
     return node.get("raw_code") or node.get("macro_sql") or ""
 
 
 class CompiledSql:
     def __init__(
-        self, manifest: Mapping[str, Any], read_rows: Collection[str], hidden: Collection[str], columns: Iterable[str]
+        self, manifest: Json, read_rows: Collection[str], hidden: Collection[str], columns: Iterable[str]
     ) -> None:
         """`read_rows` were seen to query, perhaps by a name that their text does not show."""
         self._manifest, self._read_rows, self._hidden, self._columns = manifest, read_rows, hidden, columns
         self._templates: dict[str, tuple[str, bool]] = {}
         self._words = cache(words)
 
-    def publish(self, node: Mapping[str, Any]) -> tuple[str | None, bool]:
+    def publish(self, node: Json) -> tuple[str | None, bool]:
         """The node's compiled SQL, and whether any of it is left out."""
         whole = sql = node.get("compiled_code")
         if not sql or node.get("language") == "python":  # which is its source again
@@ -90,7 +90,7 @@ class CompiledSql:
             sql = self._masked(sql, [text for text, _ in templates])
         return sql, sql != whole
 
-    def _template(self, node: Mapping[str, Any]) -> tuple[str, bool]:
+    def _template(self, node: Json) -> tuple[str, bool]:
         """What it may put in SQL, and whether it may put in something else too."""
         if (unique_id := node["unique_id"]) not in self._templates:
             text = public_code(code_of(node))

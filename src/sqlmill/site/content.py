@@ -9,16 +9,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
 
+from sqlmill.graph.nodes import Json
 from sqlmill.site import outcomes
 from sqlmill.site.columns import Column, join_columns, parents_of, respell
 from sqlmill.site.compiled import CompiledSql, code_of
 from sqlmill.site.markdown import Markdown
-from sqlmill.site.properties import SECTIONS
+from sqlmill.site.properties import SITE_SECTIONS
 from sqlmill.site.source_code import SETTINGS, public_code
-
-Json = dict[str, Any]
 
 _NODES_PER_BLOCK = 200
 _NODE_SETTINGS = ("version", "latest_version", "deprecation_date", "loader", "loaded_at_field", "maturity")
@@ -198,7 +196,7 @@ def _documented_nodes(manifest: Json) -> dict[str, Json]:
     built_in = {"dbt", f"dbt_{metadata.get('adapter_type')}"} - {metadata.get("project_name")}
     return {
         unique_id: node
-        for section in SECTIONS
+        for section in SITE_SECTIONS
         for unique_id, node in sorted((manifest.get(section) or {}).items())
         if node["resource_type"] != "operation" and not (section == "macros" and node["package_name"] in built_in)
     }
@@ -214,7 +212,7 @@ def _hidden(nodes: Mapping[str, Json]) -> set[str]:
     return hidden
 
 
-def _docs_setting(node: Json, key: str) -> Any:
+def _docs_setting(node: Json, key: str) -> object:
     """A setting of `docs`, which sits on the node or in its config; the other then holds the default."""
     values = ((holder.get("docs") or {}).get(key) for holder in (node.get("config") or {}, node))
     return next((value for value in values if value not in (None, True)), None)
@@ -239,5 +237,5 @@ def _period(node: Json, key: str) -> str | None:
     return f"{limit['count']:,} {limit['period']}{'' if limit['count'] == 1 else 's'}"
 
 
-def _present(**fields: Any) -> Json:
+def _present(**fields: object) -> Json:
     return {key: value for key, value in fields.items() if value or value == 0}

@@ -5,13 +5,12 @@ Fields are picked one by one. Messages and `max_loaded_at` quote rows, so they a
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from sqlmill.graph.nodes import Json
 
 _RUNS = ("build", "run", "test", "seed", "snapshot", "retry", "clone")
 
 
-def last_run(run_results: Mapping[str, Any] | None) -> tuple[dict[str, Any] | None, dict[str, Any]]:
+def last_run(run_results: Json | None) -> tuple[Json | None, Json]:
     """The run as a whole, and each node's part in it."""
     command = ((run_results or {}).get("args") or {}).get("which")
     # `compile` and `docs generate` report every node as a success without running it.
@@ -30,7 +29,7 @@ def last_run(run_results: Mapping[str, Any] | None) -> tuple[dict[str, Any] | No
     return {"command": command, "at": finished, "seconds": run_results.get("elapsed_time")}, outcomes
 
 
-def freshness(sources: Mapping[str, Any] | None) -> dict[str, Any]:
+def freshness(sources: Json | None) -> Json:
     outcomes = {}
     for result in (sources or {}).get("results", ()):
         age = result.get("max_loaded_at_time_ago_in_s")

@@ -9,7 +9,6 @@ import html
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from typing import Any
 
 import msgspec
 
@@ -37,7 +36,7 @@ SHARED = [
 
 
 def assemble_page(
-    title: str, parts: Sequence[Traversable], data: Mapping[str, Any], *, linked_images: bool = False
+    title: str, parts: Sequence[Traversable], data: Mapping[str, object], *, linked_images: bool = False
 ) -> str:
     """One page from `.css` and `.js` parts. The scripts share one scope and run in the order given.
 
@@ -88,6 +87,6 @@ def _fingerprint(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
-def _pack(value: Any) -> str:
+def _pack(value: object) -> str:
     """Compressed, a large project stays a small file; in base64, no user's text can end the element."""
     return base64.b64encode(gzip.compress(msgspec.json.encode(value), compresslevel=5, mtime=0)).decode()

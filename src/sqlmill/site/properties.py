@@ -8,20 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cache, partial
-from typing import Any
 
 from sqlmill.files import load_yaml, read_text
+from sqlmill.graph.manifest import NODE_SECTIONS
+from sqlmill.graph.nodes import Json
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.project.project import Project
 from sqlmill.site.compiled import WORD, code_of, reads_from_outside, templates_behind, words
 from sqlmill.site.source_code import HIDDEN, SETTINGS
 
-Json = dict[str, Any]
-
-SECTIONS = (
-    *("nodes", "sources", "exposures", "unit_tests", "metrics", "semantic_models", "saved_queries", "functions"),
-    "macros",
-)
+SITE_SECTIONS = (*NODE_SECTIONS, "macros")
 # These go in as they are: names, places in the graph, words of a fixed set, and code, which is seen to later.
 _NAMES = (
     *("unique_id", "resource_type", "name", "package_name", "original_file_path", "fqn", "source_name", "version"),
@@ -73,11 +69,11 @@ def public_manifest(manifest: Json, projects: Mapping[str, Project]) -> Json:
             return _public_node(node, None)
         return _public_node(node, [documented, words(" ".join(code)), *(held_by(*file)[0] for file in files)])
 
-    sections = {section: {key: public(node) for key, node in manifest[section].items()} for section in SECTIONS}
+    sections = {section: {key: public(node) for key, node in manifest[section].items()} for section in SITE_SECTIONS}
     return {"metadata": manifest["metadata"], "docs": docs, **sections}
 
 
-def _kept(value: Any, written: list[set[str]] | None) -> Any:
+def _kept(value: object, written: list[set[str]] | None) -> object:
     """The value with only the `written` words. None stands for all."""
     if written is None or isinstance(value, bool | None):
         return value
@@ -120,7 +116,7 @@ def _public_node(node: Json, written: list[set[str]] | None) -> Json:
     return public
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _texts(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         value = [*value, *value.values()]
     if isinstance(value, list):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
 
+from sqlmill.graph.nodes import Json
 from sqlmill.site.assets import copy_assets, embed_images, find_assets, replace_listing
 from sqlmill.site.content import Content
 from sqlmill.site.markdown import Markdown
@@ -38,11 +38,11 @@ _PARTS = SHARED + [
 def write_site(
     folder: Path,
     *,
-    manifest: dict[str, Any],
-    catalog: dict[str, Any],
-    run_results: dict[str, Any] | None,
-    sources: dict[str, Any] | None,
-    column_lineage: dict[str, Any],
+    manifest: Json,
+    catalog: Json,
+    run_results: Json | None,
+    sources: Json | None,
+    column_lineage: Json,
     row_counts: Mapping[str, tuple[int, bool]] = {},
     read_rows: Collection[str] = (),
     assets: Mapping[str, Path] = {},

@@ -122,7 +122,7 @@ class Workspace(Settings):
         if owner := next((package for package in macros if name in macros[package]), None):
             return f" Did you mean '{owner}.{name}'?"
         if isinstance(node, Built) and re.search(rf"\b{name}\.\w+\(", node.raw_code):
-            from sqlmill.packages import lines_to_add
+            from sqlmill.packages.missing import lines_to_add
 
             return f" If it is a package, add it to packages.yml and run `sqlmill deps`:\n{lines_to_add(name)}"
         return suggest(name, [*macros[self.macros.root], *macros, *BUILTINS, "ref", "source", "config", "var", "this"])
