@@ -118,10 +118,7 @@ _LS = Command(
         *SELECTION,
         *RESOURCE_TYPES,
         local(
-            "--output",
-            "What to print of each node.",
-            click.Choice(["selector", "name", "path", "json"]),
-            "selector",
+            "--output", "What to print of each node.", click.Choice(["selector", "name", "path", "json"]), "selector"
         ),
         local("--output-keys", "The keys of --output json.", list),
     ),
@@ -182,10 +179,7 @@ COMMANDS = {
     "run-operation": Command(
         "Call a macro.",
         lambda call: api.run_operation(call.values["macro"], call.options, **call.passing("args sql")),
-        (
-            local("--args", "The macro's arguments, as YAML.", flags.YAML),
-            local("--sql", "SQL to run instead."),
-        ),
+        (local("--args", "The macro's arguments, as YAML.", flags.YAML), local("--sql", "SQL to run instead.")),
         "macro",
     ),
     "parse": _plain("parse", "Read the project and write manifest.json."),
@@ -211,14 +205,7 @@ COMMANDS = {
         lambda call: api.clean(
             call.options, project_files_only=call.values["clean_project_files_only"], listener=call.listener
         ),
-        (
-            Flag(
-                "--clean-project-files-only/--no-clean-project-files-only",
-                "Stay inside the project.",
-                bool,
-                True,
-            ),
-        ),
+        (Flag("--clean-project-files-only/--no-clean-project-files-only", "Stay inside the project.", bool, True),),
     ),
 }
 OTHER_NAMES = {"list": "ls", "source snapshot-freshness": "source freshness"}

@@ -86,20 +86,8 @@ TEXT_OR_JSON = local("--output", "The form of the output.", click.Choice(["text"
 INTROSPECT = Flag("--introspect/--no-introspect", "Let Jinja query the database.", bool)
 
 _WITHOUT_EFFECT = (
-    *(
-        "cache-selected-only",
-        "hints-enabled",
-        "log-cache-events",
-        "macro-debugging",
-        "partial-parse-file-diff",
-    ),
-    *(
-        "populate-cache",
-        "send-anonymous-usage-stats",
-        "single-threaded",
-        "show-all-deprecations",
-        "static-parser",
-    ),
+    *("cache-selected-only", "hints-enabled", "log-cache-events", "macro-debugging", "partial-parse-file-diff"),
+    *("populate-cache", "send-anonymous-usage-stats", "single-threaded", "show-all-deprecations", "static-parser"),
     *("use-colors-file", "use-experimental-parser", "use-v2-parser", "use-fast-test-edges"),
 )
 COMMON = (
@@ -129,11 +117,7 @@ COMMON = (
     Flag("--debug/--no-debug -d", "Show every statement.", bool),
     Flag("--quiet/--no-quiet -q", "Show only errors and what was asked for.", bool),
     Flag("--use-colors/--no-use-colors", "Use colour on a terminal.", bool),
-    Flag(
-        "--log-format",
-        "json gives dbt's event lines.",
-        click.Choice(["default", "text", "debug", "json"], False),
-    ),
+    Flag("--log-format", "json gives dbt's event lines.", click.Choice(["default", "text", "debug", "json"], False)),
     Flag("--log-level", "The least important level to show.", click.Choice(LEVELS, False)),
     Flag("--log-level-file", "The same, for the log file.", click.Choice(LEVELS, False)),
     Flag("--log-path", "The log file's folder."),

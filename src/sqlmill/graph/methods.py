@@ -137,11 +137,7 @@ class Matcher:
     """Finds nodes by method and value. Each method is indexed once, however many values are asked for."""
 
     def __init__(
-        self,
-        nodes: Iterable[Node],
-        manifest: Manifest,
-        project_dir: Path,
-        previous: Callable[[], PreviousState],
+        self, nodes: Iterable[Node], manifest: Manifest, project_dir: Path, previous: Callable[[], PreviousState]
     ) -> None:
         self._nodes = list(nodes)
         self._manifest, self._project_dir, self._load_previous = manifest, project_dir, previous

@@ -46,10 +46,7 @@ class Selection(Struct, frozen=True, kw_only=True):
 
 
 def select_nodes(
-    manifest: Manifest,
-    selection: Selection,
-    resource_types: Collection[str],
-    previous: Callable[[], PreviousState],
+    manifest: Manifest, selection: Selection, resource_types: Collection[str], previous: Callable[[], PreviousState]
 ) -> set[str]:
     """The unique_ids of the selected, enabled nodes of these types."""
     one_of(INDIRECT_MODES, selection.indirect_selection, "indirect selection")

@@ -32,8 +32,7 @@ def with_package(listing: Listing, argument: str, source: str) -> Listing:
     except ProjectError:
         pass
     raise ProjectError(
-        f"The file's layout cannot be edited safely. Add this entry by hand:\n{_block(entry, '  ')}",
-        listing.shown_as,
+        f"The file's layout cannot be edited safely. Add this entry by hand:\n{_block(entry, '  ')}", listing.shown_as
     )
 
 

@@ -99,12 +99,7 @@ def _install(
         say(f"Wrote {name}")
     return [
         InstalledPackage(
-            c.name,
-            c.request.kind,
-            mask(c.request.location),
-            c.version,
-            install_path / c.name,
-            c.newer_version,
+            c.name, c.request.kind, mask(c.request.location), c.version, install_path / c.name, c.newer_version
         )
         for c in choices
     ]
@@ -121,8 +116,7 @@ def _fetch(
     """The folders to move into place and the folders to link, by name."""
     if sources.project_dir.is_relative_to(install_path.resolve()):
         raise ProjectError(
-            "`packages-install-path` must be a folder of its own, not the project's or one above it.",
-            "dbt_project.yml",
+            "`packages-install-path` must be a folder of its own, not the project's or one above it.", "dbt_project.yml"
         )
     copies: dict[str, Path] = {}
     links: dict[str, Path] = {}

@@ -75,9 +75,7 @@ def parse_listing(text: str, shown_as: str) -> Listing:
     entries = document.get("packages") or []
     if not isinstance(entries, list):
         raise ProjectError(
-            "`packages` must be a list: start each entry with a dash.",
-            shown_as,
-            yaml_line(text, ["packages"]),
+            "`packages` must be a list: start each entry with a dash.", shown_as, yaml_line(text, ["packages"])
         )
     return Listing(shown_as, text, entries)
 

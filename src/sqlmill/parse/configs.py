@@ -151,11 +151,7 @@ class ConfigTree:
                 self.reached.add(path)
             if self._layers[path][0]:
                 found.append(self._layers[path])
-            level, raw, path = (
-                level.get(name),
-                raw.get(name) if isinstance(raw, dict) else None,
-                (*path, name),
-            )
+            level, raw, path = (level.get(name), raw.get(name) if isinstance(raw, dict) else None, (*path, name))
         return found
 
     def levels(self) -> Iterator[tuple[tuple[str, ...], Json]]:
