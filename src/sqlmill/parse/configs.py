@@ -54,7 +54,7 @@ def as_hook(hook: object, key: str) -> Json:
 def merge(config: Json, layer: Json, section: str) -> None:
     """Lay one layer over a config, by dbt's rule for each key."""
     for message, keys in problems(layer, _shapes_of(section)):
-        if len(keys) == 1 or "must be" in message:  # an unknown inner key is only a slip
+        if len(keys) == 1 or "must be" in message:  # an unknown inner key is a mistake that dbt ignores
             raise ConfigError(message, keys[0])
     for key, value in layer.items():
         rule = _MERGES.get(key)
@@ -88,7 +88,7 @@ def _is_choice(key: str, value: object) -> bool:
     return (str(value).lower() if key == "severity" else value) in _CHOICES[key]
 
 
-def slips(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> Iterator[ConfigError]:
+def config_mistakes(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> Iterator[ConfigError]:
     """Keys and values that are nearly, but not, ones that mean something."""
     for message, keys in problems(layer, _shapes_of(section)):
         yield ConfigError(message, keys[0])

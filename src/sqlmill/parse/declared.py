@@ -12,9 +12,9 @@ from sqlmill.errors import ProjectError, SqlmillError, suggest
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import DependsOn, Doc, Exposure, Group, Json, Model, Ref, UnitTest
 from sqlmill.jinja.blocks import find_blocks
-from sqlmill.parse.builder import Builder, entry_layer
 from sqlmill.parse.discovery import File, Files
 from sqlmill.parse.file_nodes import checksum
+from sqlmill.parse.parse_context import ParseContext, entry_layer
 from sqlmill.parse.properties import Entry
 from sqlmill.project.shapes import ANY, MAPPING, WORD, mapping, problems
 
@@ -46,19 +46,19 @@ def add_docs(manifest: Manifest, file: File, text: str, scope: SettingsScope) ->
             raise ProjectError(error.message, file.shown, block.line + (error.line or 1) - 1) from None
 
 
-def add_group(builder: Builder, entry: Entry) -> None:
+def add_group(parsing: ParseContext, entry: Entry) -> None:
     identity, description = entry.source.file.identity("group", entry.name), entry.description()[0] or None
     group = Group(**identity, owner=_owner(entry), description=description, config={"meta": entry.meta()})
-    builder.manifest.groups[group.unique_id] = group
+    parsing.manifest.groups[group.unique_id] = group
 
 
-def add_exposure(builder: Builder, entry: Entry) -> None:
+def add_exposure(parsing: ParseContext, entry: Entry) -> None:
     data, source = entry.data, entry.source
     if data.get("type") not in _EXPOSURE_TYPES:
         raise entry.error(f"An exposure's 'type' is one of: {', '.join(_EXPOSURE_TYPES)}.", "type")
     fqn = [*source.fqn, entry.name]
-    config, written = builder.configure("exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")])
-    calls = builder.references_in(entry, entry.sequence("depends_on"), "depends_on")
+    config, written = parsing.configure("exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")])
+    calls = parsing.references_in(entry, entry.sequence("depends_on"), "depends_on")
     node = Exposure(
         **source.file.identity("exposure", entry.name),
         type=data["type"],
@@ -68,7 +68,7 @@ def add_exposure(builder: Builder, entry: Entry) -> None:
         fqn=fqn,
         config=config,
         unrendered_config=written,
-        created_at=builder.created_at,
+        created_at=parsing.created_at,
         description=entry.description()[0],
         owner=_owner(entry),
         meta=config["meta"],
@@ -77,17 +77,17 @@ def add_exposure(builder: Builder, entry: Entry) -> None:
         sources=calls.sources,
         metrics=calls.metrics,
     )
-    builder.declare(node, entry, "depends_on")
-    builder.add(node)
+    parsing.declare(node, entry, "depends_on")
+    parsing.add(node)
 
 
-def describe_macro(builder: Builder, entry: Entry) -> None:
+def describe_macro(parsing: ParseContext, entry: Entry) -> None:
     source = entry.source
-    macro = builder.manifest.macros.get(f"macro.{source.package}.{entry.name}")
+    macro = parsing.manifest.macros.get(f"macro.{source.package}.{entry.name}")
     if macro is None:
-        hint = suggest(entry.name, builder.workspace.macros.packages[source.package])
+        hint = suggest(entry.name, parsing.workspace.macros.packages[source.package])
         error = entry.error(f"No macro is named '{entry.name}'.{hint}").for_lack_of(entry.name)
-        builder.diagnostics.warn("MacroNotFoundForPatch", error)
+        parsing.diagnostics.warn("MacroNotFoundForPatch", error)
         return
     macro.patch_path, macro.description = f"{source.package}://{source.path}", entry.description()[0]
     macro.meta, macro.docs = entry.meta(), {**macro.docs, **(entry.config("docs")[0].get("docs") or {})}
@@ -99,8 +99,8 @@ def describe_macro(builder: Builder, entry: Entry) -> None:
     ]
 
 
-def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
-    source, manifest = entry.source, builder.manifest
+def add_unit_test(parsing: ParseContext, entry: Entry, files: Files) -> None:
+    source, manifest = entry.source, parsing.manifest
     if not (model_name := str(entry.data.get("model") or "")):
         raise entry.error("A unit test needs 'model'.")
     model = manifest.find_ref(Ref(model_name), source.package)
@@ -108,7 +108,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
         hint = suggest(model_name, manifest.names("ref"))
         raise entry.error(f"No model named '{model_name}' was found.{hint}", "model").for_lack_of(model_name)
     fqn = [*source.fqn, model_name, entry.name]
-    config = builder.configure("unit_tests", source.package, fqn, [entry_layer(entry)])[0]
+    config = parsing.configure("unit_tests", source.package, fqn, [entry_layer(entry)])[0]
     if not isinstance(entry.data.get("expect"), dict):
         raise entry.error("A unit test needs 'expect', with its rows.")
     given = [_fixture(entry, files, each, "given", index) for index, each in enumerate(entry.sequence("given"))]
@@ -119,7 +119,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
         **source.file.identity("unit_test", entry.name),
         fqn=fqn,
         config=config,
-        created_at=builder.created_at,
+        created_at=parsing.created_at,
         description=entry.description()[0],
         model=model_name,
         given=given,
@@ -130,7 +130,7 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
         else None,
     )
     test.checksum = checksum(repr((model_name, test.versions, given, test.expect, test.overrides)).encode())["checksum"]
-    for version in _tested_versions(builder, model, test.versions or {}):
+    for version in _tested_versions(parsing, model, test.versions or {}):
         suffix = "" if version.version is None else f"_v{version.version}"
         node = msgspec.structs.replace(
             test,
@@ -140,16 +140,16 @@ def add_unit_test(builder: Builder, entry: Entry, files: Files) -> None:
             config={**config, "enabled": config["enabled"] and version.config["enabled"]},
             depends_on=DependsOn(nodes=[version.unique_id]),
         )
-        builder.declare(node, entry)
-        builder.add(node)
+        parsing.declare(node, entry)
+        parsing.add(node)
 
 
-def _tested_versions(builder: Builder, model: Model, rule: Json) -> list[Model]:
+def _tested_versions(parsing: ParseContext, model: Model, rule: Json) -> list[Model]:
     if model.version is None:
         return [model]
     prefix = f"model.{model.package_name}.{model.name}.v"
     versions = [
-        node for key, node in builder.manifest.nodes.items() if key.startswith(prefix) and isinstance(node, Model)
+        node for key, node in parsing.manifest.nodes.items() if key.startswith(prefix) and isinstance(node, Model)
     ]
     included, excluded = ([str(number) for number in rule.get(key) or []] for key in ("include", "exclude"))
     return [v for v in versions if (not included or str(v.version) in included) and str(v.version) not in excluded]

@@ -13,9 +13,9 @@ from sqlmill.errors import ProjectError, SqlmillError
 from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Resource, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.parse.builder import Builder, Layer, entry_layer
 from sqlmill.parse.configs import as_hook
 from sqlmill.parse.discovery import File
+from sqlmill.parse.parse_context import Layer, ParseContext, entry_layer
 from sqlmill.parse.properties import Entry, column_info, constraints
 from sqlmill.project.shapes import COUNT
 from sqlmill.workspace.diagnostics import Diagnostic
@@ -95,8 +95,8 @@ class ParsedFile(NamedTuple):
 
 
 class FileNodes:
-    def __init__(self, builder: Builder, patches: Patches) -> None:
-        self.builder, self.patches = builder, patches
+    def __init__(self, parsing: ParseContext, patches: Patches) -> None:
+        self.parsing, self.patches = parsing, patches
         self.patched: list[tuple[Built, Patch]] = []
         self._parsers: dict[str, Callable[[File], Iterator[Built]]] = {
             "model": self._model,
@@ -110,7 +110,7 @@ class FileNodes:
 
     def parse_file(self, kind: str, file: File) -> ParsedFile:
         """The nodes in a file that holds this resource type. An error ends only this file."""
-        diagnostics, nodes = self.builder.diagnostics, list[Built]()
+        diagnostics, nodes = self.parsing.diagnostics, list[Built]()
         earlier, diagnostics.found = diagnostics.found, []
         diagnostics.node = f"{kind}.{file.project.name}.{file.name}"
         try:
@@ -135,14 +135,14 @@ class FileNodes:
         project, found = file.project, self.patches.get((section, name), {})
         if project.name in found:
             return found[project.name]
-        builder = self.builder
+        parsing = self.parsing
         kind = {"analyses": "analysis", "data_tests": "test"}.get(section, section[:-1])
-        if project.name != builder.root:
-            return None if f"{kind}.{builder.root}.{name}" in builder.manifest.nodes else found.get(builder.root)
+        if project.name != parsing.root:
+            return None if f"{kind}.{parsing.root}.{name}" in parsing.manifest.nodes else found.get(parsing.root)
         # The root project comes first, and replaces a package's node by disabling it in dbt_project.yml.
         for package, patch in found.items():
             fqn = [package, *patch.entry.source.file.folders, name]
-            if not builder.configure(section, package, fqn)[0]["enabled"]:
+            if not parsing.configure(section, package, fqn)[0]["enabled"]:
                 return patch
         return None
 
@@ -184,11 +184,11 @@ class FileNodes:
 
     def _snapshot_blocks(self, file: File) -> Iterator[Built]:
         text = file.read()
-        with self.builder.diagnostics.catching(text):
+        with self.parsing.diagnostics.catching(text):
             blocks = list(find_blocks(text, ["snapshot"], file.shown))
             if text.strip() and not blocks and "{#" not in text:
                 message = "A snapshot's SQL goes inside {% snapshot NAME %} ... {% endsnapshot %}."
-                self.builder.diagnostics.warn("UnexpectedJinjaBlockDeprecation", ProjectError(message, file.shown))
+                self.parsing.diagnostics.warn("UnexpectedJinjaBlockDeprecation", ProjectError(message, file.shown))
             for block in blocks:
                 node = Snapshot(**file.node_identity("snapshot", block.name), raw_code=block.trimmed_body)
                 node.fqn.insert(-1, file.name)
@@ -200,7 +200,7 @@ class FileNodes:
         code = f"select * from {{{{ {entry.data['relation']} }}}}"
         node = Snapshot(**file.node_identity("snapshot", entry.name), raw_code=code)
         node.path = f"{file.path}/{entry.name}.sql"
-        self.builder.declare(node, entry)
+        self.parsing.declare(node, entry)
         return self._finish(node, "snapshots", self._patch("snapshots", entry.name, file))
 
     def _seed(self, file: File) -> Iterator[Built]:
@@ -215,11 +215,11 @@ class FileNodes:
             raise ProjectError(f"The file cannot be read: {error.strerror}.", file.shown) from None
         node.checksum = {"name": "sha256", "checksum": digest.hexdigest()}
         patch = self._patch("seeds", file.name, file)
-        self.builder.finish(node, "seeds", [], self._apply(node, patch))
+        self.parsing.finish(node, "seeds", [], self._apply(node, patch))
         if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
-            calls = self.builder.renders.calls(copy(node), "seeds", *hooks)
+            calls = self.parsing.renders.calls(copy(node), "seeds", *hooks)
             if calls.refs or calls.sources:
-                raise self.builder.error_in(node, "A seed has no parents, so its hooks cannot use ref() or source().")
+                raise self.parsing.error_in(node, "A seed has no parents, so its hooks cannot use ref() or source().")
         yield node
 
     def _function(self, file: File) -> Iterator[Built]:
@@ -271,37 +271,37 @@ class FileNodes:
         return [layer for entry in configured if (layer := entry_layer(entry, *at_top)).rendered]
 
     def _calls(self, node: Code, section: str, lines_above: int = 0) -> Calls:
-        builder = self.builder
+        parsing = self.parsing
         if not isinstance(node, (Snapshot, Hook)):
             node.raw_code, lines_above = trimmed(node.raw_code)
         node.checksum = node.checksum or checksum(" ".join(node.raw_code.split()).encode())
         if lines_above:
-            builder.manifest.first_lines[node.unique_id] = lines_above + 1
+            parsing.manifest.first_lines[node.unique_id] = lines_above + 1
         if node.language == "python" and section == "models":
             from sqlmill.parse.python_models import python_calls
 
-            return python_calls(node.raw_code, builder.workspace.shown_path(node), lines_above)
+            return python_calls(node.raw_code, parsing.workspace.shown_path(node), lines_above)
         if has_jinja(node.raw_code) and node.language == "sql":
             try:
-                return builder.renders.calls(node, section)
+                return parsing.renders.calls(node, section)
             except SqlmillError as error:  # an undefined macro passes in parsing, but what uses its value may not
-                raise error.for_lack_of(builder.diagnostics.failed_macro_in(node.raw_code)) from None
+                raise error.for_lack_of(parsing.diagnostics.failed_macro_in(node.raw_code)) from None
         return Calls()
 
     def _finish(self, node: Code, section: str, patch: Patch | None, lines_above: int = 0) -> Code:
-        self.builder.diagnostics.node = node.unique_id
-        builder, calls = self.builder, self._calls(node, section, lines_above)
+        self.parsing.diagnostics.node = node.unique_id
+        parsing, calls = self.parsing, self._calls(node, section, lines_above)
         unconfigured = copy(node) if calls.configs_name_relations else None
-        builder.take_calls(node, calls)
-        if section == "models" and not node.raw_code and node.package_name == builder.root:
+        parsing.take_calls(node, calls)
+        if section == "models" and not node.raw_code and node.package_name == parsing.root:
             message = f"{node.original_file_path} is empty, so it is not built."
-            builder.diagnostics.found.append(Diagnostic("info", "Note", message, node=node.unique_id))
-        from_properties, own = self._apply(node, patch), builder.code_layers(node, calls)
+            parsing.diagnostics.found.append(Diagnostic("info", "Note", message, node=node.unique_id))
+        from_properties, own = self._apply(node, patch), parsing.code_layers(node, calls)
         if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
             from_properties, own = [], [*from_properties, *own]
-        builder.finish(node, section, own, from_properties)
+        parsing.finish(node, section, own, from_properties)
         if unconfigured:
-            builder.configure_again_later(node, unconfigured, section, before=from_properties)
+            parsing.configure_again_later(node, unconfigured, section, before=from_properties)
         if node.config["enabled"]:
             self._add_hidden_parents(node, section)
             self._check(node)
@@ -315,24 +315,24 @@ class FileNodes:
             of_columns = [each for column in node.columns.values() for each in column["constraints"]]
             texts += [f"{{{{ {each['to']} }}}}" for each in node.constraints + of_columns if "(" in (each["to"] or "")]
         if texts:
-            calls = self.builder.renders.calls(copy(node), section, *texts)
+            calls = self.parsing.renders.calls(copy(node), section, *texts)
             node.refs = node.refs + [ref for ref in calls.refs if ref.name != node.name or ref.package]
             node.sources = node.sources + calls.sources
             node.depends_on.macros += [macro for macro in calls.macros if macro not in node.depends_on.macros]
 
     def _check(self, node: Code) -> None:
-        config, builder = node.config, self.builder
+        config, parsing = node.config, self.parsing
         required: list[str] = []
         if isinstance(node, Snapshot):
             required = ["strategy", "unique_key", *_NEEDED_BY_STRATEGY.get(config["strategy"], [])]
             if isinstance(config["check_cols"], str) and config["check_cols"] != "all":
-                raise builder.error_in(node, "check_cols takes 'all' or a list of columns.", "check_cols")
+                raise parsing.error_in(node, "check_cols takes 'all' or a list of columns.", "check_cols")
         elif node.materialized == "incremental" and config["incremental_strategy"] == "microbatch":
             required = ["event_time", "begin", "batch_size"]
             if config["batch_size"] not in (*GRAINS, None):
-                raise builder.error_in(node, f"'batch_size' is one of: {', '.join(GRAINS)}.", "batch_size")
+                raise parsing.error_in(node, f"'batch_size' is one of: {', '.join(GRAINS)}.", "batch_size")
             if not COUNT.fits(config["lookback"] or 0):
-                raise builder.error_in(node, f"'lookback' must be {COUNT.wanted}.", "lookback")
+                raise parsing.error_in(node, f"'lookback' must be {COUNT.wanted}.", "lookback")
         if missing := [key for key in required if not config.get(key)]:
-            error = builder.error_in(node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config")
+            error = parsing.error_in(node, f"This {node.resource_type} needs the config '{missing[0]}'.", "config")
             raise error.for_lack_of(node.name)  # its entry in a properties file may have had the config

@@ -13,8 +13,8 @@ from sqlmill.context.generic_tests import KWARGS_NAME, plain_ref
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.configs import near_miss
+from sqlmill.parse.parse_context import Layer, ParseContext
 from sqlmill.parse.properties import Entry, Keys
 from sqlmill.project.config_keys import DEFAULTS
 from sqlmill.workspace.macros import UserMacro
@@ -83,8 +83,8 @@ def _are_constants(arguments: Json, other_than: tuple[str, ...]) -> bool:
 
 
 class GenericTests:
-    def __init__(self, builder: Builder) -> None:
-        self.builder = builder
+    def __init__(self, parsing: ParseContext) -> None:
+        self.parsing = parsing
         self._is_plain: dict[tuple[str, str], bool] = {}
 
     def add_all(self, subject: Subject, owner: Entry, columns: list[Entry]) -> None:
@@ -93,7 +93,7 @@ class GenericTests:
         for column in columns:
             if "data_tests" in column.data or "tests" in column.data:
                 quote = column.data.get("quote", quotes_columns)
-                name = self.builder.engine.relation.quoted(column.name) if quote else column.name
+                name = self.parsing.engine.relation.quoted(column.name) if quote else column.name
                 self._add_listed(subject, column, name, [*inherited, *column.tags()])
         if "data_tests" in owner.data or "tests" in owner.data:
             self._add_listed(subject, owner, None, inherited)
@@ -106,8 +106,8 @@ class GenericTests:
             try:
                 self._add(subject, owner, (key, index), declared, column, tags)
             except SqlmillError as error:
-                self.builder.diagnostics.error(error)
-            self.builder.diagnostics.node = None
+                self.parsing.diagnostics.error(error)
+            self.parsing.diagnostics.node = None
 
     def _read(self, owner: Entry, keys: Keys, declared: object) -> tuple[str, Json]:
         if isinstance(declared, str):
@@ -124,7 +124,7 @@ class GenericTests:
     def _add(
         self, subject: Subject, owner: Entry, keys: Keys, declared: object, column: str | None, tags: list[str]
     ) -> None:
-        builder, source = self.builder, owner.source
+        parsing, source = self.parsing, owner.source
         qualified, arguments = self._read(owner, keys, declared)
         namespace, _, test = qualified.rpartition(".")
         written: Json = {}
@@ -162,8 +162,8 @@ class GenericTests:
             file_key_name=subject.file_key,
             test_metadata={"name": test, "kwargs": arguments, "namespace": namespace or None},
         )
-        builder.declare(node, owner, *keys)
-        builder.diagnostics.node = node.unique_id
+        parsing.declare(node, owner, *keys)
+        parsing.diagnostics.node = node.unique_id
         if description:
             node.description = Entry(source, (*owner.keys, *keys), {"description": description}).description()[0]
         calls, declared_layers = self._calls(node, subject, owner, keys), []
@@ -177,17 +177,17 @@ class GenericTests:
                 raise owner.placed(error, *keys) from None
             rendered = {key: value for key, value in settings.items() if value is not None}
             declared_layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
-        own = builder.code_layers(node, calls) if calls else []
-        builder.finish(node, "data_tests", [*own, *declared_layers])
+        own = parsing.code_layers(node, calls) if calls else []
+        parsing.finish(node, "data_tests", [*own, *declared_layers])
         if unconfigured:
-            builder.configure_again_later(node, unconfigured, "data_tests", after=declared_layers)
+            parsing.configure_again_later(node, unconfigured, "data_tests", after=declared_layers)
         if len(arguments) > 2 or test not in _BUILT_IN:
             node.depends_on.macros.append("macro.dbt.get_where_subquery")
-        builder.add(node)
+        parsing.add(node)
 
     def _calls(self, node: GenericTest, subject: Subject, owner: Entry, keys: Keys) -> Calls | None:
         """Learn the test's parents, and any config that its macro sets. None: it needed no render."""
-        builder, metadata = self.builder, node.test_metadata
+        parsing, metadata = self.parsing, node.test_metadata
         test, arguments = metadata["name"], metadata["kwargs"]
         if not metadata["namespace"] and test in _BUILT_IN and self._has_no_override(test, node.package_name):
             if _BUILT_IN[test] or arguments.keys() != {"model", "column_name"}:
@@ -201,7 +201,7 @@ class GenericTests:
                 else:
                     node.refs.append(subject.ref)
                 return None
-        macros = builder.workspace.macros
+        macros = parsing.workspace.macros
         name = f"test_{test}"
         macro = (
             macros.find_in(metadata["namespace"], name)
@@ -209,19 +209,19 @@ class GenericTests:
             else macros.find(name, node.package_name)
         )
         if macro is None and not metadata["namespace"] and owner.source.is_root:
-            known = [*_BUILT_IN, *(n[5:] for n in macros.packages[builder.root] if n.startswith("test_"))]
+            known = [*_BUILT_IN, *(n[5:] for n in macros.packages[parsing.root] if n.startswith("test_"))]
             owners = [package for package, found in macros.packages.items() if name in found]
             if hint := f" Did you mean '{owners[0]}.{test}'?" if owners else suggest(test, known):
                 raise owner.error(f"There is no test named '{test}'.{hint}", *keys).for_lack_of(test)
         if macro is not None:
             node.depends_on.macros = [macro.node.unique_id if isinstance(macro, UserMacro) else f"macro.dbt.{name}"]
-        calls = builder.renders.calls(node, "data_tests")
-        builder.take_calls(node, calls)
+        calls = parsing.renders.calls(node, "data_tests")
+        parsing.take_calls(node, calls)
         return calls
 
     def _has_no_override(self, test: str, package: str) -> bool:
         if (test, package) not in self._is_plain:
-            macros = self.builder.workspace.macros
+            macros = self.parsing.workspace.macros
             names = (f"test_{test}", "get_where_subquery")
             self._is_plain[test, package] = not any(macros.is_overridden(name, package) for name in names)
         return self._is_plain[test, package]

@@ -22,18 +22,18 @@ from sqlmill.errors import SqlmillError
 from sqlmill.events import Event, Listener, Note, Output
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import GenericTest, Json, Model, Node
-from sqlmill.parse.builder import Builder
 from sqlmill.parse.cache import Cache, CacheFile, digest
 from sqlmill.parse.diagnostics import Diagnostics
 from sqlmill.parse.discovery import File, Files
 from sqlmill.parse.file_nodes import FileNodes, trimmed
 from sqlmill.parse.inputs import Inputs
+from sqlmill.parse.parse_context import ParseContext
 from sqlmill.parse.renders import UncachedRender, ValuesRead, are_unchanged, values_read
 from sqlmill.workspace.diagnostics import Diagnostic
 from sqlmill.workspace.workspace import Workspace
 
 
-class _Kept(NamedTuple):
+class _Stored(NamedTuple):
     manifest: Manifest
     diagnostics: list[Diagnostic]
     values_read: ValuesRead
@@ -46,12 +46,12 @@ def _rebuilt(kind: type[Node], values: tuple[object, ...]) -> Node:
     return kind(**fields)
 
 
-def _pickled(kept: _Kept) -> bytes:
+def _pickled(last: _Stored) -> bytes:
     """Without their fields' names, the numerous nodes take a third less time."""
     content = io.BytesIO()
     pickler = pickle.Pickler(content, pickle.HIGHEST_PROTOCOL)
     pickler.dispatch_table = dict.fromkeys((Model, GenericTest), lambda node: (_rebuilt, (type(node), astuple(node))))
-    pickler.dump(kept)
+    pickler.dump(last)
     return content.getvalue()
 
 
@@ -91,55 +91,55 @@ class LastParse:
                         parts.append(hashlib.file_digest(content, "sha256").hexdigest())
         return digest(*parts)
 
-    def keep(self, builder: Builder, diagnostics: list[Diagnostic]) -> None:
+    def keep(self, parsing: ParseContext, diagnostics: list[Diagnostic]) -> None:
         """After a fresh parse that had no errors."""
         # A file that was saved meanwhile may have been read in either state.
-        if builder.reads.is_repeatable and self._key == self._digest_of_files():
-            read, uncached = values_read(self._workspace, builder.reads), builder.renders.uncached
-            kept = _Kept(builder.manifest, diagnostics, read, uncached, builder.naming.has_read_code)
-            self._file.put(self._key, _pickled(kept))
+        if parsing.reads.is_repeatable and self._key == self._digest_of_files():
+            read, uncached = values_read(self._workspace, parsing.reads), parsing.renders.uncached
+            last = _Stored(parsing.manifest, diagnostics, read, uncached, parsing.naming.has_read_code)
+            self._file.put(self._key, _pickled(last))
 
     def recall(self, reads: Reads) -> tuple[Manifest, list[Diagnostic]] | None:
         if (stored := self._file.get(self._key)) is None:
             return None
-        kept: _Kept = pickle.loads(stored)
-        nodes = [*kept.manifest.listed().values(), *(node for same in kept.manifest.disabled.values() for node in same)]
+        last: _Stored = pickle.loads(stored)
+        nodes = [*last.manifest.listed().values(), *(node for same in last.manifest.disabled.values() for node in same)]
         workspace, messages = watched(self._workspace, [])
-        builder = Builder(workspace, self._renders, reads, Diagnostics())
+        parsing = ParseContext(workspace, self._renders, reads, Diagnostics())
         try:
             is_current = (
-                are_unchanged(workspace, kept.values_read, reads)
-                and all(map(builder.renders.gives_the_same, kept.uncached))
-                and all(self._update(builder, node, kept) for node in nodes if isinstance(node, Model))
+                are_unchanged(workspace, last.values_read, reads)
+                and all(map(parsing.renders.gives_the_same, last.uncached))
+                and all(self._update(parsing, node, last) for node in nodes if isinstance(node, Model))
             )
         except SqlmillError:
             return None
         if messages or not is_current:
             return None
         self._renders.keep_unused = sys.maxsize  # the next fresh parse will want them
-        return kept.manifest, kept.diagnostics
+        return last.manifest, last.diagnostics
 
-    def _update(self, builder: Builder, model: Model, kept: _Kept) -> bool:
+    def _update(self, parsing: ParseContext, model: Model, last: _Stored) -> bool:
         """Give a model the text that its file has now, if that changes nothing else."""
         if model.language != "sql":
             return True
         code, lines_above = trimmed(
             File(self._workspace.packages[model.package_name], ".", model.original_file_path).read()
         )
-        if lines_above != kept.manifest.first_lines.get(model.unique_id, 1) - 1:
+        if lines_above != last.manifest.first_lines.get(model.unique_id, 1) - 1:
             return False
         if code == model.raw_code:
             return True
-        if kept.names_depend_on_code or model.unique_id in kept.manifest.relation_configs:
+        if last.names_depend_on_code or model.unique_id in last.manifest.relation_configs:
             return False
-        if any(each.node == model.unique_id for each in kept.diagnostics):  # its line may have moved
+        if any(each.node == model.unique_id for each in last.diagnostics):  # its line may have moved
             return False
-        nodes = FileNodes(builder, {})
+        nodes = FileNodes(parsing, {})
         (before, old_calls), (after, calls) = nodes.with_code(model, model.raw_code), nodes.with_code(model, code)
         revised = replace(model, raw_code=code, checksum=after.checksum)
         if not (code and before.raw_code) or repr(calls) != repr(old_calls):
             return False
-        inputs = Inputs(self._workspace, self._renders, builder.reads)
+        inputs = Inputs(self._workspace, self._renders, parsing.reads)
         if inputs.mentioned_by(revised) != inputs.mentioned_by(model):
             return False
         model.raw_code, model.checksum = revised.raw_code, revised.checksum

@@ -9,20 +9,20 @@ from sqlmill.context.references import find_target, missing_target
 from sqlmill.errors import SqlmillError, closest
 from sqlmill.graph.manifest import REFERABLE, BrokenTest
 from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node, Ref
-from sqlmill.parse.builder import Builder
+from sqlmill.parse.parse_context import ParseContext
 from sqlmill.workspace.diagnostics import Diagnostic
 
 _KEY_TESTS = {"unique": "unique", "unique_combination_of_columns": "unique", "not_null": "not_null"}
 
 
-def link(builder: Builder) -> None:
-    for node in list(builder.manifest.nodes.values()):
+def link(parsing: ParseContext) -> None:
+    for node in list(parsing.manifest.nodes.values()):
         if isinstance(node, (Code, Exposure)):
-            _link(builder, node)
-    for node in builder.manifest.nodes.values():
+            _link(parsing, node)
+    for node in parsing.manifest.nodes.values():
         if isinstance(node, Built) and node.group:
-            _check_group(builder, node, node.group)
-    _infer_primary_keys(builder)
+            _check_group(parsing, node, node.group)
+    _infer_primary_keys(parsing)
 
 
 def _wanted(node: Code | Exposure) -> list[tuple[str, Sequence[Ref | list[str]]]]:
@@ -30,66 +30,66 @@ def _wanted(node: Code | Exposure) -> list[tuple[str, Sequence[Ref | list[str]]]
     return [("source", node.sources), ("ref", node.refs), ("metric", node.metrics), ("function", functions)]
 
 
-def _link(builder: Builder, node: Code | Exposure) -> None:
-    manifest = builder.manifest
+def _link(parsing: ParseContext, node: Code | Exposure) -> None:
+    manifest = parsing.manifest
     parents: dict[str, Node] = {}
     for kind, targets in _wanted(node):
         for wanted in targets:
             try:
                 found = find_target(manifest, kind, wanted, node.package_name)
             except SqlmillError as error:
-                builder.diagnostics.error(_error_at(builder, node, wanted, error))
+                parsing.diagnostics.error(_error_at(parsing, node, wanted, error))
                 continue
             if found is not None and found.unique_id in manifest.nodes and found.config.get("enabled", True):
                 parents[found.unique_id] = found
             else:
-                _do_without(builder, node, kind, wanted, found)
+                _do_without(parsing, node, kind, wanted, found)
     node.depends_on.nodes = list(parents)
     if isinstance(node, GenericTest):
         _attach(node, parents)
     for parent in parents.values():
         if isinstance(parent, Model) and (parent.deprecation_date or _may_be_closed_to(node, parent)):
-            _check_access(builder, node, parent)
+            _check_access(parsing, node, parent)
 
 
 def _name_of(wanted: Ref | list[str]) -> str:
     return wanted.name if isinstance(wanted, Ref) else wanted[-1]
 
 
-def _error_at(builder: Builder, node: Node, wanted: Ref | list[str], error: SqlmillError) -> SqlmillError:
+def _error_at(parsing: ParseContext, node: Node, wanted: Ref | list[str], error: SqlmillError) -> SqlmillError:
     name = _name_of(wanted)
-    return builder.error_in(node, error.message, f"'{name}'", f'"{name}"').for_lack_of(name)
+    return parsing.error_in(node, error.message, f"'{name}'", f'"{name}"').for_lack_of(name)
 
 
-def _add_error(builder: Builder, node: Node, message: str, *words: str, missing: str | None = None) -> None:
-    builder.diagnostics.error(builder.error_in(node, message, *words).for_lack_of(missing))
+def _add_error(parsing: ParseContext, node: Node, message: str, *words: str, missing: str | None = None) -> None:
+    parsing.diagnostics.error(parsing.error_in(node, message, *words).for_lack_of(missing))
 
 
-def _do_without(builder: Builder, node: Node, kind: str, wanted: Ref | list[str], disabled: Node | None) -> None:
+def _do_without(parsing: ParseContext, node: Node, kind: str, wanted: Ref | list[str], disabled: Node | None) -> None:
     """A test whose parent is absent or disabled does not run. For any other node, that is an error."""
-    manifest = builder.manifest
+    manifest = parsing.manifest
     is_test = isinstance(node, Code) and node.resource_type == "test"
     if not is_test or (disabled is None and node.unique_id in manifest.nodes):
-        problem = _error_at(builder, node, wanted, missing_target(manifest, kind, wanted, disabled))
+        problem = _error_at(parsing, node, wanted, missing_target(manifest, kind, wanted, disabled))
         if not isinstance(node, Code) or not is_test:
-            builder.diagnostics.error(problem)
+            parsing.diagnostics.error(problem)
             return
-        if node.package_name == builder.root and not _is_left_over(builder, node, _name_of(wanted)):
+        if node.package_name == parsing.root and not _is_left_over(parsing, node, _name_of(wanted)):
             manifest.broken_tests.append(BrokenTest(node, problem))
-            builder.diagnostics.add("node_error", "NodeNotFoundOrDisabled", problem)
+            parsing.diagnostics.add("node_error", "NodeNotFoundOrDisabled", problem)
         else:
             problem.message += " The test does not run."
-            builder.diagnostics.warn("NodeNotFoundOrDisabled", problem)
+            parsing.diagnostics.warn("NodeNotFoundOrDisabled", problem)
     if node.unique_id in manifest.nodes:
         manifest.disable(node)
 
 
-def _is_left_over(builder: Builder, test: Code, missing_name: str) -> bool:
+def _is_left_over(parsing: ParseContext, test: Code, missing_name: str) -> bool:
     """Whether the test's model was deleted rather than misspelt: no node is going untested in its place."""
     if not isinstance(test, GenericTest) or (test.file_key_name or "").partition(".")[2] != missing_name:
         return False
     nodes = [
-        node for node in builder.manifest.nodes.values() if isinstance(node, Built) and node.resource_type in REFERABLE
+        node for node in parsing.manifest.nodes.values() if isinstance(node, Built) and node.resource_type in REFERABLE
     ]
     section, missing_name = (test.file_key_name or "").partition(".")[0], missing_name.removesuffix(".sql")
     undescribed = [n.name for n in nodes if not n.patch_path and f"{n.resource_type}s" == section]
@@ -108,29 +108,29 @@ def _may_be_closed_to(node: Node, parent: Model) -> bool:
     return parent.access == "private" or node.package_name != parent.package_name
 
 
-def _check_access(builder: Builder, node: Code | Exposure, parent: Model) -> None:
+def _check_access(parsing: ParseContext, node: Code | Exposure, parent: Model) -> None:
     if parent.deprecation_date and node.resource_type == "model":
-        builder.reads.is_repeatable = False
-        is_past = parent.deprecation_date < builder.workspace.invocation.started_at.isoformat()
+        parsing.reads.is_repeatable = False
+        is_past = parent.deprecation_date < parsing.workspace.invocation.started_at.isoformat()
         text = f"{node.name} reads {parent.name}, which is deprecated from {parent.deprecation_date[:10]}."
         name = "DeprecatedReference" if is_past else "UpcomingReferenceDeprecation"
-        builder.diagnostics.found.append(Diagnostic("warning", name, text, node=node.unique_id))
-    restricts = builder.workspace.packages[parent.package_name].settings.get("restrict-access")
+        parsing.diagnostics.found.append(Diagnostic("warning", name, text, node=node.unique_id))
+    restricts = parsing.workspace.packages[parent.package_name].settings.get("restrict-access")
     is_fenced = restricts and node.package_name != parent.package_name
     if parent.access == "private" and (is_fenced or not parent.group or getattr(node, "group", None) != parent.group):
-        _add_error(builder, node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name)
+        _add_error(parsing, node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name)
     if parent.access == "protected" and is_fenced:
-        _add_error(builder, node, f"'{parent.name}' is protected in the package '{parent.package_name}'.", parent.name)
+        _add_error(parsing, node, f"'{parent.name}' is protected in the package '{parent.package_name}'.", parent.name)
 
 
-def _check_group(builder: Builder, node: Built, group: str) -> None:
-    if not any(declared.name == group for declared in builder.manifest.groups.values()):
-        _add_error(builder, node, f"No group named '{group}' is declared under `groups:`.", group, missing=group)
+def _check_group(parsing: ParseContext, node: Built, group: str) -> None:
+    if not any(declared.name == group for declared in parsing.manifest.groups.values()):
+        _add_error(parsing, node, f"No group named '{group}' is declared under `groups:`.", group, missing=group)
 
 
-def _infer_primary_keys(builder: Builder) -> None:
+def _infer_primary_keys(parsing: ParseContext) -> None:
     tested: dict[tuple[str, str], list[str]] = {}
-    nodes = builder.manifest.nodes.values()
+    nodes = parsing.manifest.nodes.values()
     for test in nodes:
         if (
             isinstance(test, GenericTest)
@@ -152,25 +152,25 @@ def _infer_primary_keys(builder: Builder) -> None:
             model.primary_key = sorted(set(declared or required or unique))
 
 
-def check_graph(builder: Builder) -> None:
-    nodes = builder.manifest.nodes
+def check_graph(parsing: ParseContext) -> None:
+    nodes = parsing.manifest.nodes
     try:
         graphlib.TopologicalSorter({k: n.parents for k, n in nodes.items() if n.resource_type != "test"}).prepare()
     except graphlib.CycleError as error:
         cycle = [nodes[unique_id] for unique_id in error.args[1]]
         message = f"Found a cycle: {' -> '.join(node.name for node in cycle)}."
-        _add_error(builder, cycle[1], message, f"'{cycle[0].name}'", f'"{cycle[0].name}"')
-    fold = builder.engine.fold
+        _add_error(parsing, cycle[1], message, f"'{cycle[0].name}'", f'"{cycle[0].name}"')
+    fold = parsing.engine.fold
     writers: dict[tuple[str, ...], Built] = {}
     for node in nodes.values():
         if isinstance(node, Built) and node.relation_name and node.resource_type not in ("test", "function"):
-            relation = builder.workspace.relation_of(node)
+            relation = parsing.workspace.relation_of(node)
             place = tuple(
                 fold(part or "", quoted) for part, quoted in zip(relation.path, relation.quote_policy, strict=True)
             )
             if (other := writers.setdefault(place, node)) is not node:
-                where = builder.workspace.shown_path(other)
+                where = parsing.workspace.shown_path(other)
                 message = (
                     f"This and {where} would both be built as {node.relation_name}. Give one another alias or schema."
                 )
-                _add_error(builder, node, message)
+                _add_error(parsing, node, message)

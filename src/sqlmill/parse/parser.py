@@ -15,7 +15,6 @@ from sqlmill.files import load_yaml
 from sqlmill.graph.manifest import Manifest
 from sqlmill.jinja.environment import compile_source
 from sqlmill.parse import declared
-from sqlmill.parse.builder import Builder
 from sqlmill.parse.cache import Cache, CacheFile, digest
 from sqlmill.parse.diagnostics import Diagnostics, names_in
 from sqlmill.parse.discovery import File, Files
@@ -25,6 +24,7 @@ from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.last_parse import LastParse, watched
 from sqlmill.parse.linking import check_graph, link
 from sqlmill.parse.loading import misspelt_keys
+from sqlmill.parse.parse_context import ParseContext
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
 from sqlmill.parse.relation_configs import name_relations
 from sqlmill.parse.sources import add_sources
@@ -60,7 +60,7 @@ class Parser:
         root, owner = settings.project, copy_of or settings
         uses_cache = owner.flag("partial_parse", True)
         self.cache = Cache(owner.project.root, uses_cache, copy_of.engine if copy_of else engine)
-        self._is_kept = uses_cache and not copy_of
+        self._keeps_last_parse = uses_cache and not copy_of
         self.files = {name: Files(project) for name, project in packages.items()}
         self.manifest = Manifest(root.name, settings.flag("require_ref_searches_node_package_before_root", False))
         macros = MacroLibrary(root.name, engine.dispatch_prefixes, root.dispatch_orders())
@@ -83,7 +83,7 @@ class Parser:
         settings = [repr((project.settings, project.vars)) for project in workspace.packages.values()]
         shared = repr((workspace.target_fields, workspace.options.vars))
         renders = self.cache.file("renders", shared, *settings, *macro_texts)
-        may_recall = self._is_kept and not diagnostics.errors
+        may_recall = self._keeps_last_parse and not diagnostics.errors
         last = LastParse(workspace, self.files.values(), self.cache, renders) if may_recall else None
         guessed = workspace.project.files.guessed_encodings
         if last and (recalled := last.recall(self.reads)):
@@ -92,11 +92,11 @@ class Parser:
         else:
             self.reads, earlier = Reads(), len(diagnostics.found)
             reporting, messages = watched(workspace, workspace.reporter.listeners)
-            builder = Builder(reporting, renders, self.reads, diagnostics)
-            self._parse_afresh(builder, renders)
+            parsing = ParseContext(reporting, renders, self.reads, diagnostics)
+            self._parse_afresh(parsing, renders)
             # A recalled parse would not print again, nor decode every file.
             if last and not (messages or guessed or diagnostics.errors):
-                last.keep(builder, diagnostics.found[earlier:])
+                last.keep(parsing, diagnostics.found[earlier:])
         with diagnostics.catching():
             self._read_selectors()
         for path, encoding in guessed.items():
@@ -104,66 +104,66 @@ class Parser:
             diagnostics.warn("EncodingGuessed", ProjectError(message, path))
         return replace(workspace, manifest=self.manifest, diagnostics=tuple(diagnostics.found))
 
-    def _parse_afresh(self, builder: Builder, renders: CacheFile) -> None:
-        self._read_docs(builder.workspace)
-        builder.check_trees()
+    def _parse_afresh(self, parsing: ParseContext, renders: CacheFile) -> None:
+        self._read_docs(parsing.workspace)
+        parsing.check_trees()
         models = [file for files in self.files.values() for file in files.sql_models]
 
         def render_silently(job: int) -> None:
-            builder.workspace.reporter.listeners.clear()  # in a copy of the process
-            FileNodes(builder, {}).render_model(models[job])
+            parsing.workspace.reporter.listeners.clear()  # in a copy of the process
+            FileNodes(parsing, {}).render_model(models[job])
 
-        with renders.filled_in_parallel(builder.workspace.options.process, len(models), render_silently):
-            documents = self._read_properties(builder.workspace)
-            nodes = FileNodes(builder, self._index_patches(documents))
+        with renders.filled_in_parallel(parsing.workspace.options.process, len(models), render_silently):
+            documents = self._read_properties(parsing.workspace)
+            nodes = FileNodes(parsing, self._index_patches(documents))
             for files in self.files.values():
                 for kind, file in files.of_nodes:
                     parsed = nodes.parse_file(kind, file)
                     self.diagnostics.found += parsed.diagnostics
                     for node in parsed.nodes:
-                        builder.add(node)
-        self._add_declared_nodes(builder, nodes, documents)
+                        parsing.add(node)
+        self._add_declared_nodes(parsing, nodes, documents)
         semantic = [d for d in documents if d.data.keys() & _SEMANTIC or "semantic_model" in d.source.text]
         for document in semantic:
             from sqlmill.parse.semantic import SemanticFile
 
-            SemanticFile(builder, document).add_nodes()
-        link(builder)
-        name_relations(builder)
+            SemanticFile(parsing, document).add_nodes()
+        link(parsing)
+        name_relations(parsing)
         if semantic:
             from sqlmill.parse.semantic_links import link_semantic
 
             link_semantic(self.manifest, self.diagnostics)
-        check_graph(builder)
+        check_graph(parsing)
         with self.diagnostics.catching():
-            Inputs(builder.workspace, renders, self.reads).record()
+            Inputs(parsing.workspace, renders, self.reads).record()
         if not self.diagnostics.failed:  # or the settings may be for a node that is left out
-            builder.warn_of_unused_paths()
+            parsing.warn_of_unused_paths()
 
-    def _add_declared_nodes(self, builder: Builder, nodes: FileNodes, documents: list[Entry]) -> None:
+    def _add_declared_nodes(self, parsing: ParseContext, nodes: FileNodes, documents: list[Entry]) -> None:
         for (section, _), by_package in nodes.patches.items():
             for patch in by_package.values():
                 if section == "snapshots" and "relation" in patch.entry.data:
                     with self.diagnostics.catching(patch.entry.raw):
-                        builder.add(nodes.declared_snapshot(patch.entry))
+                        parsing.add(nodes.declared_snapshot(patch.entry))
         for document in documents:
             for entry, key in document.source.misplaced:
                 described = [node for node, patch in nodes.patched if patch.entry is entry]
                 error = entry.error(f"'{key}' has no effect here. Put it under 'config:'.", key)
                 entry.source.add_mistake(error, all(node.config.get(key) == entry.data[key] for node in described))
-        tests = GenericTests(builder)
+        tests = GenericTests(parsing)
         self._add_tests(tests, nodes.patches, {id(patch) for _, patch in nodes.patched})
-        add_sources(builder, tests, self._entries(documents, "sources"))
-        adders: dict[str, Callable[[Builder, Entry], None]] = {
+        add_sources(parsing, tests, self._entries(documents, "sources"))
+        adders: dict[str, Callable[[ParseContext, Entry], None]] = {
             "groups": declared.add_group,
             "exposures": declared.add_exposure,
             "macros": declared.describe_macro,
-            "unit_tests": lambda _, entry: declared.add_unit_test(builder, entry, self.files[entry.source.package]),
+            "unit_tests": lambda _, entry: declared.add_unit_test(parsing, entry, self.files[entry.source.package]),
         }
         for section, add in adders.items():
             for entry in self._entries(documents, section):
                 with self.diagnostics.catching(entry.raw):
-                    add(builder, entry)
+                    add(parsing, entry)
 
     def _entries(self, documents: list[Entry], section: str) -> list[Entry]:
         found = []

@@ -18,23 +18,23 @@ from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import ProjectError
 from sqlmill.graph.manifest import RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Source
-from sqlmill.parse.builder import Builder, Layer
 from sqlmill.parse.cache import CacheFile
 from sqlmill.parse.diagnostics import Diagnostics
+from sqlmill.parse.parse_context import Layer, ParseContext
 from sqlmill.project.config_keys import PLACE, keys_with
 
 B = TypeVar("B", bound=Built)
 _SETTLED = keys_with(PLACE)  # they stay as dbt has them, or the table would move
 
 
-def name_relations(builder: Builder) -> None:
+def name_relations(parsing: ParseContext) -> None:
     """After every node has been named and linked."""
-    broken = {error.node for error in builder.diagnostics.errors}
-    for unique_id, kept in builder.manifest.relation_configs.items():
-        if isinstance(node := builder.manifest.nodes.get(unique_id), Code) and unique_id not in broken:
-            with builder.diagnostics.catching():
-                builder.diagnostics.node, kept.names = unique_id, _names(builder.context, node)
-                config = _configure(builder, builder.context, node, kept, kept.names)
+    broken = {error.node for error in parsing.diagnostics.errors}
+    for unique_id, kept in parsing.manifest.relation_configs.items():
+        if isinstance(node := parsing.manifest.nodes.get(unique_id), Code) and unique_id not in broken:
+            with parsing.diagnostics.catching():
+                parsing.diagnostics.node, kept.names = unique_id, _names(parsing.run_context, node)
+                config = _configure(parsing, parsing.run_context, node, kept, kept.names)
                 node.config, kept.config = node.config | _changes(kept, config), config
                 node.tags = list(dict.fromkeys([*kept.unconfigured.tags, *node.config["tags"]]))
                 node.meta = node.config["meta"]
@@ -45,8 +45,8 @@ def follow_relations(context: RunContext, node: B) -> B:
     kept = context.manifest.relation_configs.get(node.unique_id)
     if not kept or not isinstance(node, Code) or (names := _names(context, node)) == kept.names:
         return node
-    builder = Builder(context.workspace, CacheFile(None, b""), Reads(), Diagnostics())
-    config = _configure(builder, context, node, kept, names)
+    parsing = ParseContext(context.workspace, CacheFile(None, b""), Reads(), Diagnostics())
+    config = _configure(parsing, context, node, kept, names)
     return replace(node, config=node.config | _changes(kept, config))
 
 
@@ -56,16 +56,16 @@ def _names(context: RunContext, node: Code) -> list[str]:
     return [f"{relation.path} {relation}" for relation in (context.relation_of(node), *relations)]
 
 
-def _configure(builder: Builder, context: RunContext, node: Code, kept: RelationConfig, names: list[str]) -> Json:
+def _configure(parsing: ParseContext, context: RunContext, node: Code, kept: RelationConfig, names: list[str]) -> Json:
     def layer(config: Json) -> Layer:
         return Layer(config, {}, lambda message, key: ProjectError(message), is_checked=False)
 
-    calls = builder.renders.calls_once_named(context, replace(kept.unconfigured), kept.section, node, names)
+    calls = parsing.renders.calls_once_named(context, replace(kept.unconfigured), kept.section, node, names)
     layers = [layer(config) for config in (*kept.before, *calls.configs, *kept.after)]
     try:
-        return builder.configure(kept.section, node.package_name, node.fqn, layers)[0]
+        return parsing.configure(kept.section, node.package_name, node.fqn, layers)[0]
     except ProjectError as error:
-        raise builder.error_in(node, error.message, "config") from None
+        raise parsing.error_in(node, error.message, "config") from None
 
 
 def _changes(kept: RelationConfig, config: Json) -> Json:

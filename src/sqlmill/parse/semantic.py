@@ -12,7 +12,7 @@ import msgspec
 from sqlmill.errors import ProjectError
 from sqlmill.graph.nodes import Json, Metric, Ref, SavedQuery, SemanticModel
 from sqlmill.parse import semantic_spec as spec
-from sqlmill.parse.builder import Builder, Layer
+from sqlmill.parse.parse_context import Layer, ParseContext
 from sqlmill.parse.properties import Entry
 from sqlmill.parse.semantic_metrics import as_text, flat_type_params, nested_type_params, where_filters
 
@@ -37,8 +37,8 @@ def _inside(section: str, entry: Json) -> Iterator[None]:
 
 
 class SemanticFile:
-    def __init__(self, builder: Builder, document: Entry) -> None:
-        self.builder, self.document = builder, document
+    def __init__(self, parsing: ParseContext, document: Entry) -> None:
+        self.parsing, self.document = parsing, document
         self.file, self.render = document.source.file, document.source.scope.render_value
 
     def add_nodes(self) -> None:
@@ -49,9 +49,9 @@ class SemanticFile:
             "models": self.add_from_model,
         }
         for section, add in adders.items():
-            with self.builder.diagnostics.catching(self.document.data.get(section), self.file.shown):
+            with self.parsing.diagnostics.catching(self.document.data.get(section), self.file.shown):
                 for entry in _entries(self.document.data, section):
-                    with self.builder.diagnostics.catching(entry, self.file.shown), _inside(section, entry):
+                    with self.parsing.diagnostics.catching(entry, self.file.shown), _inside(section, entry):
                         add(entry)
 
     def read(self, entry: Json, kind: type[spec.T]) -> spec.T:
@@ -67,7 +67,7 @@ class SemanticFile:
     def _common(self, resource_type: str, project_key: str, given: spec.Element, **defaults: object) -> Json:
         identity, own = self.file.node_identity(resource_type, given.name), given.config or {}
         layer = Layer(own, own, lambda message, key: self.document.error(message))
-        merged, unrendered = self.builder.configure(project_key, self.file.project.name, identity["fqn"], [layer])
+        merged, unrendered = self.parsing.configure(project_key, self.file.project.name, identity["fqn"], [layer])
         config: Json = {"enabled": True, "group": None, "meta": {}} | defaults | merged
         return identity | {
             "description": given.description,
@@ -90,7 +90,7 @@ class SemanticFile:
             dimensions=[_element(each, meta) | {"metadata": None, "datatype": None} for each in given.dimensions],
             primary_entity=given.primary_entity,
         )
-        self.builder.add(node)
+        self.parsing.add(node)
         for measure in given.measures:
             if measure.create_metric:
                 self.add_metric(_metric_of(measure, node))
@@ -107,14 +107,14 @@ class SemanticFile:
         else:
             type_params = flat_type_params(given, owner)
         common |= {"type": given.type, "time_granularity": given.time_granularity}
-        self.builder.add(Metric(**common, type_params=type_params, filter=where_filters(given.filter)))
+        self.parsing.add(Metric(**common, type_params=type_params, filter=where_filters(given.filter)))
 
     def add_saved_query(self, given: spec.SavedQuery) -> None:
         common = self._common(
             "saved_query", "saved-queries", given, export_as=None, schema=None, cache={"enabled": False}
         )
         config, query = common["config"], given.query_params
-        self.builder.add(
+        self.parsing.add(
             SavedQuery(
                 **common,
                 query_params=msgspec.structs.asdict(query) | {"where": where_filters(query.where)},

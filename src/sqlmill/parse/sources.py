@@ -7,24 +7,24 @@ from collections.abc import Iterator
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.parse.builder import Builder, Layer, entry_layer
 from sqlmill.parse.generic_tests import GenericTests, Subject
+from sqlmill.parse.parse_context import Layer, ParseContext, entry_layer
 from sqlmill.parse.properties import Entry, column_info
 
 _AT_TOP = ("meta", "tags", "freshness", "loaded_at_field", "loaded_at_query")
 _THRESHOLDS = ("warn_after", "error_after")
 
 
-def add_sources(builder: Builder, tests: GenericTests, entries: list[Entry]) -> None:
+def add_sources(parsing: ParseContext, tests: GenericTests, entries: list[Entry]) -> None:
     overrides = {(str(e.data["overrides"]), str(e.data.get("name"))): e for e in entries if e.data.get("overrides")}
     for entry in [entry for entry in entries if not entry.data.get("overrides")]:
-        with builder.diagnostics.catching(entry.raw):
+        with parsing.diagnostics.catching(entry.raw):
             override = overrides.get((entry.source.package, entry.name))
             changed = {table.name: table for table in override.entries("tables")} if override else {}
             for table in entry.entries("tables"):
-                with builder.diagnostics.catching(table.raw):
+                with parsing.diagnostics.catching(table.raw):
                     source = _overridden(entry, override)
-                    _add_table(builder, tests, source, _overridden(table, changed.get(table.name)))
+                    _add_table(parsing, tests, source, _overridden(table, changed.get(table.name)))
 
 
 def _overridden(entry: Entry, override: Entry | None) -> Entry:
@@ -35,17 +35,17 @@ def _overridden(entry: Entry, override: Entry | None) -> Entry:
     return merged
 
 
-def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entry) -> None:
+def _add_table(parsing: ParseContext, tests: GenericTests, source: Entry, table: Entry) -> None:
     package, fqn = source.source.package, [*source.source.fqn, source.name, table.name]
     layers = [entry_layer(source, *_AT_TOP), entry_layer(table, *_AT_TOP)]
-    config, written = builder.configure("sources", package, fqn, layers)
+    config, written = parsing.configure("sources", package, fqn, layers)
     config["tags"] = sorted(set(config["tags"]))
-    config["freshness"] = _freshness(builder.configure("sources", package, fqn)[0]["freshness"], layers)
+    config["freshness"] = _freshness(parsing.configure("sources", package, fqn)[0]["freshness"], layers)
     if "loaded_at_field" in layers[1].rendered and "loaded_at_query" not in layers[1].rendered:
         config["loaded_at_query"] = None
     columns = table.entries("columns")
     description, doc_blocks = table.description()
-    unaliased = builder.engine.unaliased
+    unaliased = parsing.engine.unaliased
     place, written_place = unaliased(source.data), unaliased(source.raw)
     node = Source(
         name=table.name,
@@ -56,9 +56,9 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
         fqn=fqn,
         config=config,
         unrendered_config={"loaded_at_field": None, "loaded_at_query": None, "meta": {}, "tags": [], **written},
-        created_at=builder.created_at,
+        created_at=parsing.created_at,
         source_name=source.name,
-        database=str(place.get("database") or builder.engine.database or "") or None,
+        database=str(place.get("database") or parsing.engine.database or "") or None,
         schema=str(place.get("schema") or source.name),
         identifier=str(table.data.get("identifier") or table.name),
         unrendered_database=_as_written(source, written_place.get("database")),
@@ -81,12 +81,12 @@ def _add_table(builder: Builder, tests: GenericTests, source: Entry, table: Entr
         source_meta=source.meta(),
         tags=config["tags"],
     )
-    builder.declare(node, table)
+    parsing.declare(node, table)
     try:
-        node.relation_name = builder.workspace.relation_of(node).render()
+        node.relation_name = parsing.workspace.relation_of(node).render()
     except SqlmillError as error:
         raise table.error(error.message) from None
-    builder.add(node)
+    parsing.add(node)
     tests.add_all(Subject("sources", table.name, node), table, columns)
 
 

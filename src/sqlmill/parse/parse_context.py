@@ -16,7 +16,7 @@ from sqlmill.files import yaml_position
 from sqlmill.graph.manifest import Declaration, RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.parse.cache import CacheFile
-from sqlmill.parse.configs import ConfigError, ConfigTree, is_stray, merge, own_settings, slips
+from sqlmill.parse.configs import ConfigError, ConfigTree, config_mistakes, is_stray, merge, own_settings
 from sqlmill.parse.diagnostics import Diagnostics
 from sqlmill.parse.naming import Naming, as_in_own_file
 from sqlmill.parse.properties import Entry
@@ -45,21 +45,24 @@ def _position_of(text: str, *words: str) -> tuple[int, int | None]:
     return (1, None) if found is None else (text.count("\n", 0, found) + 1, found - text.rfind("\n", 0, found))
 
 
-class Builder:
+class ParseContext:
     """What the steps of one parse share: the manifest so far, the cache of renders, and the diagnostics."""
 
     def __init__(self, workspace: Workspace, renders: CacheFile, reads: Reads, diagnostics: Diagnostics) -> None:
         self.diagnostics = diagnostics
         self.workspace, self.manifest, self.engine = workspace, workspace.manifest, workspace.engine
-        self.context, self.reads = RunContext(workspace, workspace.open_database()), reads
+        self.run_context, self.reads = RunContext(workspace, workspace.open_database()), reads
         self.root = workspace.project.name
         self.created_at = time.time()
         self.renders = Renders(
-            self.context, renders, reads, lambda section, node: self.configure(section, node.package_name, node.fqn)[0]
+            self.run_context,
+            renders,
+            reads,
+            lambda section, node: self.configure(section, node.package_name, node.fqn)[0],
         )
         self._trees = {name: ConfigTree(project) for name, project in workspace.packages.items()}
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
-        self.naming = Naming(self.context, reads)
+        self.naming = Naming(self.run_context, reads)
 
     def _add_mistake(self, error: SqlmillError, package: str, mistake: ConfigError | None = None) -> None:
         if package != self.root or (mistake and mistake.is_harmless):  # the user cannot mend a package
@@ -82,7 +85,7 @@ class Builder:
                 except ConfigError as error:
                     self.diagnostics.error(tree.project.error(error.message, [*path, f"+{error.key}"]))
                     continue
-                for mistake in slips(settings, path[0], self.engine, self.workspace.macros):
+                for mistake in config_mistakes(settings, path[0], self.engine, self.workspace.macros):
                     key = mistake.key if mistake.key in level else f"+{mistake.key}"
                     self._add_mistake(tree.project.error(mistake.message, [*path, key]), package, mistake)
 
@@ -132,7 +135,7 @@ class Builder:
         # A disabled node may be written for another engine.
         for layer in layers if config.get("enabled", True) else ():
             if layer.is_checked:
-                for mistake in slips(layer.rendered, section, self.engine, self.workspace.macros):
+                for mistake in config_mistakes(layer.rendered, section, self.engine, self.workspace.macros):
                     self._add_mistake(layer.locate(mistake.message, mistake.key), package, mistake)
         return config, written
 
@@ -200,7 +203,7 @@ class Builder:
 
     def references_in(self, entry: Entry, expressions: Iterable[str], *keys: str | int) -> Calls:
         """Evaluate texts such as `ref('orders')`."""
-        scope = Scope(self.context, entry.source.package, None, execute=False, reads=self.reads)
+        scope = Scope(self.run_context, entry.source.package, None, execute=False, reads=self.reads)
         for expression in expressions:
             if "(" not in expression:
                 raise entry.error(f"Write ref('{expression}'), or source() or metric(), not the bare name.", *keys)
