@@ -38,6 +38,10 @@ class Connection(Executor, ABC):
     def catalog(self) -> Catalog:
         return self.catalog_class(self)
 
+    @property
+    def has_contract(self) -> bool:
+        return bool((self.config.get("contract") or {}).get("enforced"))
+
     def writer(self, table: Sql) -> Writer:
         """How to change a table's rows."""
         return self.writer_class(self)

@@ -54,7 +54,7 @@ class Run:
         self._starting = threading.Lock()
 
     def digits(self) -> str:
-        """What ends the name of one more working relation."""
+        """A unique ending for the name of a working relation."""
         return self.token + os.urandom(SERIAL_DIGITS // 2).hex()
 
     def folder(self, token: str) -> Path:

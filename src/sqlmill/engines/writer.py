@@ -123,17 +123,17 @@ class MergingWriter(Writer):
         if removal.span:
             marks.append((removal.span_column, None))
             listed = ", ".join(f"{mark} as dbt_mark_{number}" for number, (mark, _) in enumerate(marks))
-            doomed = f"select distinct {listed} from {target} as {alias} where {removal.span}"
+            removed = f"select distinct {listed} from {target} as {alias} where {removal.span}"
             if removal.match:
-                doomed += f"\nunion\nselect {listed} from {target} as {alias}\n"
-                doomed += f"join {rows.source} as {INCOMING} on {removal.match}"
+                removed += f"\nunion\nselect {listed} from {target} as {alias}\n"
+                removed += f"join {rows.source} as {INCOMING} on {removal.match}"
         else:
             listed = ", ".join(f"{key.incoming} as dbt_mark_{number}" for number, key in enumerate(removal.keys))
-            doomed = f"select distinct {listed} from {rows.source} as {INCOMING}"
+            removed = f"select distinct {listed} from {rows.source} as {INCOMING}"
         values = [f"dbt_value_{number}" for number in range(len(rows.columns))]
         steps = (
-            f"select true as dbt_deletes, doomed.*, {', '.join(f'null as {value}' for value in values)}\n"
-            f"from ({doomed}) as doomed\n"
+            f"select true as dbt_deletes, removed.*, {', '.join(f'null as {value}' for value in values)}\n"
+            f"from ({removed}) as removed\n"
             f"union all\nselect false, {'null, ' * len(marks)}{rows.names()} from {rows.source}"
         )
         matches = [self.dialect.keys_match(mark, f"dbt_mark_{n}", kind) for n, (mark, kind) in enumerate(marks)]

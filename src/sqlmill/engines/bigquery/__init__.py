@@ -19,9 +19,8 @@ from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Json
 from sqlmill.project.profile import Target
 
-# Each way to sign in, with the keys that it needs.
-METHODS = {
-    "oauth": (),
+# The keys that each way to sign in needs.
+_NEEDED_KEYS = {
     "oauth-secrets": ("refresh_token", "client_id", "client_secret", "token_uri"),  # or else a token
     "service-account": ("keyfile",),
     "service-account-json": ("keyfile_json",),
@@ -68,13 +67,11 @@ class BigQueryProfile(Profile, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not (self.method == "oauth-secrets" and self.token):
-            self.require(METHODS[self.method], f"the method '{self.method}'")
+            self.require(_NEEDED_KEYS.get(self.method, ()), f"the method '{self.method}'")
 
     def credentials(self) -> list[str]:
-        key = self.keyfile_json
-        return super().credentials() + values_under(
-            key if isinstance(key, dict) else {"private_key": key}, "^private_key"
-        )
+        key = self.keyfile_json if isinstance(self.keyfile_json, dict) else {"private_key": self.keyfile_json}
+        return super().credentials() + values_under(key, "^private_key")
 
 
 class BigQueryRelation(Relation):

@@ -107,9 +107,8 @@ class BigQueryCatalog(Catalog):
     def list_schemas(self, database: str | None) -> list[str]:
         project = (database or self.engine.database or "").strip("`")
         with self.driver.translating():
-            return [
-                each.dataset_id for each in self.driver.client.list_datasets(project, True, retry=self.driver.retry)
-            ]
+            datasets = self.driver.client.list_datasets(project, True, retry=self.driver.retry)
+            return [each.dataset_id for each in datasets]
 
     def columns(self, relation: Relation) -> list[Column]:
         table = self.find(relation) if relation.schema and relation.identifier else None
@@ -147,7 +146,7 @@ class BigQueryCatalog(Catalog):
         ]
 
     def policies(self, table: Relation) -> list[str]:
-        """A query's statistics tell of row access policies, which an editor of the table may not list.
+        """Policy tags, and row access policies. An editor may not list the latter, but a query's statistics tell.
 
         https://cloud.google.com/bigquery/docs/using-row-level-security-with-features
         https://cloud.google.com/bigquery/docs/reference/rest/v2/Job#rowlevelsecuritystatistics
@@ -239,7 +238,7 @@ class BigQueryConnection(AutocommitConnection):
 
 
 def _is_laid_out_as(table: bigquery.Table, config: Json) -> bool:
-    """BigQuery replaces a table only by one that is partitioned and clustered in the same way."""
+    """Whether it is partitioned and clustered as configured. BigQuery replaces a table only by one that is alike."""
     wanted, by_time, by_range = Partitioning.of(config), table.time_partitioning, table.range_partitioning
     found: tuple[str, object] | None = None
     if by_time:

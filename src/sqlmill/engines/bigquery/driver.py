@@ -43,9 +43,7 @@ class BigQueryDriver(Driver):
 
     def open(self) -> None:
         profile = self._profile = self.engine.profile
-        self.client = self.engine.shared(
-            lambda: open_client(profile, self.engine.target.threads), bigquery.Client.close
-        )
+        self.client = self.engine.shared(lambda: open_client(self.engine), bigquery.Client.close)
         self.retry = bigquery.DEFAULT_RETRY.with_timeout(profile.job_retry_deadline_seconds or _REQUEST_SECONDS)
 
     def send(self, sql: str, limit: int | None, config: Json) -> Response:

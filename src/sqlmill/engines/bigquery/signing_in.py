@@ -16,7 +16,7 @@ from google.oauth2 import credentials as user_credentials
 from google.oauth2 import service_account
 from requests.adapters import HTTPAdapter
 
-from sqlmill.engines.bigquery import BigQueryProfile
+from sqlmill.engines.bigquery import BigQuery, BigQueryProfile
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
 from sqlmill.version import __version__
@@ -53,13 +53,14 @@ def credentials(profile: BigQueryProfile) -> google.auth.credentials.Credentials
     return own.with_quota_project(profile.quota_project) if profile.quota_project else own
 
 
-def open_client(profile: BigQueryProfile, threads: int) -> bigquery.Client:
+def open_client(engine: BigQuery) -> bigquery.Client:
+    profile = engine.profile
     try:
         signed = credentials(profile)
     except (GoogleAuthError, OSError, ValueError) as error:
         raise DatabaseError(f"Could not sign in to BigQuery by '{profile.method}': {error}") from None
     session = AuthorizedSession(signed)
-    session.mount("https://", HTTPAdapter(pool_maxsize=threads + 10))
+    session.mount("https://", HTTPAdapter(pool_maxsize=engine.target.threads + 10))
     return bigquery.Client(
         profile.execution_project,
         signed,

@@ -14,7 +14,7 @@ from sqlmill.engines.catalog import Catalog, CatalogTable, with_columns
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection, Create, Progress
 from sqlmill.engines.duckdb import DuckDB
-from sqlmill.engines.duckdb.driver import DuckDBDriver, is_there, option_list
+from sqlmill.engines.duckdb.driver import DuckDBDriver, database_exists, option_list
 from sqlmill.engines.duckdb.tables import Definition
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.relation import Relation
@@ -124,7 +124,7 @@ class DuckDBConnection(Connection):
         path = other.address()
         if other.profile_type != self.engine.profile_type or path == self.engine.address():
             super().attach_target(other)
-        elif not is_there(str(path)):
+        elif not database_exists(str(path)):
             raise SqlmillError(f"The target '{other.target.name}' has no database at {path}.")
         elif str(other.database).lower() == str(self.engine.database).lower():
             raise SqlmillError(
@@ -142,12 +142,10 @@ class DuckDBConnection(Connection):
         self.execute(f"copy {relation.render()} from {self.text(seed.csv_path)} ({options})")
 
     def replace(self, old: Relation | None, new: Relation, create: Create) -> None:
-        if old is not None and old.is_view and self.driver.in_transaction:
-            self.drop(old)  # views are bound when they are read, so dependents are unharmed
-            old = None
-        elif old is not None and self.driver.in_transaction and (self.config.get("contract") or {}).get("enforced"):
+        if old is not None and self.driver.in_transaction and (old.is_view or self.has_contract):
             # DuckDB neither drops a table that a foreign key points at, nor renames one that has such a key.
-            self._detach_children(old)
+            if not old.is_view:  # views are bound when they are read, so a view's dependents are unharmed
+                self._detach_children(old)
             self.drop(old)
             old = None
         super().replace(old, new, create)

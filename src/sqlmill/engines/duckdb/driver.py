@@ -21,13 +21,13 @@ _EXCERPT = re.compile(r"\n+LINE (\d+): (.*)\n( *)\^+\s*$")
 _TRANSACTION_WORD = re.compile(r"\b(begin|commit|rollback|abort|start transaction|end transaction)\b", re.I)
 
 
-def is_there(path: str) -> bool:
-    """Whether opening it would make no file. A path with a scheme, such as md: or s3://, is taken to exist."""
+def database_exists(path: str) -> bool:
+    """Whether the database exists. A path with a scheme, such as md: or s3://, is taken to exist."""
     return bool(re.match(r"\w\w+:", path)) or os.path.exists(os.path.expanduser(path))
 
 
 def _open(profile: DuckDBProfile, dialect: Dialect, read_only: bool) -> duckdb.DuckDBPyConnection:
-    path = ":memory:" if read_only and not is_there(profile.path) else profile.path
+    path = ":memory:" if read_only and not database_exists(profile.path) else profile.path
     try:
         database = duckdb.connect(path, read_only and path != ":memory:", profile.config_options or {})
     except duckdb.Error as error:
@@ -61,7 +61,7 @@ def _setup_statements(profile: DuckDBProfile, dialect: Dialect, read_only: bool)
         if entry["path"] == ":memory:":  # it cannot be opened read-only, as it would be when the main file is
             options["read_only"] = False
         if read_only and not str(entry["path"]).startswith(":memory:"):
-            if not (entry.get("type") or is_there(entry["path"])):
+            if not (entry.get("type") or database_exists(entry["path"])):
                 continue
             options = {key: value for key, value in options.items() if key.lower() != "read_only"} | {"read_only": True}
         alias = f" as {quoted(entry['alias'])}" if entry.get("alias") else ""

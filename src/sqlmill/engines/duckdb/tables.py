@@ -73,7 +73,7 @@ class Definition:
         return column.name.lower() in (name.lower() for (name,) in found)
 
     def rename(self, column: Column, name: str | None, alter: Callable[[Relation], None]) -> None:
-        """With no name the column is dropped, and its indexes with it."""
+        """Rename a column, in its indexes too. With no name it is dropped, and its indexes with it."""
         if not self._indexes:
             alter(self._table)
             return
@@ -93,7 +93,7 @@ class Definition:
             self._remake(table, rows, alter)
 
     def _remake(self, new: Relation, rows: Relation, alter: Callable[[Relation], None] | None = None) -> None:
-        """`rows` is used up. If it is a copy, `alter` is applied to it and to the table while that is empty."""
+        """Create `new` and move `rows` into it. `alter` is applied to `rows`, and to `new` while that is empty."""
         connection, name = self._connection, new.render()
         comments = connection.query(
             f"select null, comment from duckdb_tables() where {self._where} and comment is not null\n"

@@ -198,7 +198,7 @@ class PostgresConnection(Connection):
         stem = (new.identifier or "").encode()
         if len(stem) >= new.max_name_length - 1:
             self.execute(f"select pg_advisory_xact_lock({lock_key(stem[:50].hex())})")
-        if old is not None and (self.config.get("contract") or {}).get("enforced"):
+        if old is not None and self.has_contract:
             # A named key's index has the key's name, which the new table needs while the old one still exists.
             keys = f"select conindid::regclass::text from pg_constraint where conrelid = {regclass(old)}"
             for (index,) in self.query(f"{keys} and contype in ('p', 'u')"):
@@ -227,12 +227,11 @@ class PostgresConnection(Connection):
             self.commit()
 
     def retype_column(self, relation: Relation, column: Column, sql_type: str) -> None:
-        alter = super().retype_column
-        self._retrying_deadlocks(lambda: self._dependents(relation).around(lambda: alter(relation, column, sql_type)))
+        sql = self.ddl.retype_column(relation, column, sql_type)
+        self._retrying_deadlocks(lambda: self._dependents(relation).alter(sql))
 
     def drop_column(self, relation: Relation, column: Column) -> None:
-        alter = super().drop_column
-        self._retrying_deadlocks(lambda: self._dependents(relation).around(lambda: alter(relation, column)))
+        self._retrying_deadlocks(lambda: self._dependents(relation).alter(self.ddl.drop_column(relation, column)))
 
     def _dependents(self, relation: Relation) -> Dependents:
         return Dependents(self, relation, self._pending)

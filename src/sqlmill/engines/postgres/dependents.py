@@ -170,7 +170,7 @@ class Dependents:
     def swap(self, built: Relation, new: Relation) -> None:
         connection, old = self.connection, self.relation
         own = self._own()
-        views = self._views(own.oid) if own.has_views else []
+        views = self._views(own)
         self._refuse_wrong_reads(views, built)
         retired = connection.staging_relation(old, BACKUP)
         statements = [*self._without_keys(own), connection.ddl.rename(old, retired), connection.ddl.rename(built, new)]
@@ -187,13 +187,11 @@ class Dependents:
                 "So others' privileges on it were not kept."
             )
         is_nodes_own = new.identifier == getattr(connection.node, "alias", None)  # not its latest version's view
-        PrivilegeTransfer(
-            connection, access, new, (connection.config.get("grants") or {}) if is_nodes_own else {}
-        ).complete()
+        grants = (connection.config.get("grants") or {}) if is_nodes_own else {}
+        PrivilegeTransfer(connection, access, new, grants).complete()
         if views:
-            remade = self._with_descendants(
-                [view for view in views if view.is_direct and not self._repoint(view)], views
-            )
+            changed = [view for view in views if view.is_direct and not self._repoint(view)]
+            remade = self._with_descendants(changed, views)
             self._drop(remade)
             connection.drop(retired)
             self._restore(remade)
@@ -256,12 +254,11 @@ class Dependents:
             if old != new[: len(old)] and not self.connection.context.is_built_by_project(view.relation):
                 self._report_misfit(view.relation, "The view")
 
-    def around(self, alter: Callable[[], None]) -> None:
-        """Alter a table's column, which PostgreSQL refuses while a view reads it."""
-        own = self._own()
-        views = self._views(own.oid) if own.has_views else []
+    def alter(self, sql: str) -> None:
+        """Alter a column with the table's views dropped meanwhile, as PostgreSQL refuses while one reads it."""
+        views = self._views(self._own())
         self._drop(views)
-        alter()
+        self.connection.execute(sql)
         self._restore(views)
 
     def _own(self) -> Attached:
@@ -270,8 +267,10 @@ class Dependents:
             raise DataError(f"{self.relation.render()} was dropped while it was being rebuilt. Run again.")
         return convert(rows[0], Attached)
 
-    def _views(self, oid: int) -> list[View]:
-        rows = self.connection.query(f"{_ONE_AT_A_TIME};{_VIEWS.replace('{oid}', str(oid))}")
+    def _views(self, own: Attached) -> list[View]:
+        if not own.has_views:
+            return []
+        rows = self.connection.query(f"{_ONE_AT_A_TIME};{_VIEWS.replace('{oid}', str(own.oid))}")
         return [convert((*row[:3], self._named(row[3], row[4], KINDS[row[5]]), *row[6:]), View) for row in rows]
 
     def _named(self, schema: str, name: str, kind: str = "table") -> Relation:

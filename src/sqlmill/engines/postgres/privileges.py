@@ -63,7 +63,7 @@ def revoke_sql(ddl: Ddl, relation: Relation, privileges: list[Privilege]) -> lis
 
 
 class PrivilegeTransfer:
-    """`grants` is the new relation's config. If it has one, only that and default privileges stay, as in dbt."""
+    """Gives `new` the old access. If it has a `grants` config, only that and default privileges stay, as in dbt."""
 
     def __init__(self, connection: Connection, old: Access, new: Relation, grants: Json) -> None:
         self._connection, self._old, self._new, self._grants = connection, old, new, grants
@@ -87,7 +87,7 @@ class PrivilegeTransfer:
                 connection.execute(self._grant_sql(each))
         withheld = {each.grantee for each in unasked if each.grantee != old.owner and not each.is_among(old.held)}
         if withheld and old.has_newer_defaults:
-            self._say(
+            self._warn(
                 f"keeps the privileges that it had, so {', '.join(sorted(withheld))} did not get the newer default "
                 "ones. Grant them once, and they stay."
             )
@@ -104,7 +104,7 @@ class PrivilegeTransfer:
         return f"{sql} with grant option" if held.is_grantable else sql
 
     def _give_to_owner(self, revoking: list[str]) -> bool:
-        """A view reads with its owner's privileges, so one that the owner could not run stays the builder's."""
+        """Try to give it its old owner. A view reads as its owner, so one they could not run stays the builder's."""
         connection, owner = self._connection, self._old.owner
         unreadable = (
             "select exists (select from pg_rewrite r\n"
@@ -118,8 +118,8 @@ class PrivilegeTransfer:
         return not is_unreadable and connection.attempt(giving) is not None
 
     def _owners_access(self) -> str:
-        self._say(f"now belongs to {self._old.builder}, as {self._old.owner} lacks a privilege that its owner needs.")
+        self._warn(f"now belongs to {self._old.builder}, as {self._old.owner} lacks a privilege that its owner needs.")
         return self._connection.ddl.grant(self._new, "all", [Relation.quoted(self._old.owner)])
 
-    def _say(self, text: str) -> None:
+    def _warn(self, text: str) -> None:
         self._connection.warn(f"{self._new.schema}.{self._new.identifier} {text}")

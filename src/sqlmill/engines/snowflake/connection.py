@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING
 
 from snowflake.connector.constants import FIELD_ID_TO_NAME
@@ -50,7 +51,7 @@ class SnowflakeWriter(Writer):
         return super().together(["begin", *statements, "commit"])
 
     def refill(self, rows: Rows) -> str:
-        """It truncates and inserts in one transaction: https://docs.snowflake.com/en/sql-reference/sql/insert"""
+        """Truncate and insert in one transaction: https://docs.snowflake.com/en/sql-reference/sql/insert"""
         return self.insert_overwrite(rows, {})
 
     def insert_overwrite(self, rows: Rows, config: Json) -> str:
@@ -122,7 +123,7 @@ class SnowflakeCatalog(Catalog):
         )
 
     def policies(self, table: Relation) -> list[str]:
-        """Policies bind even the table's owner: https://docs.snowflake.com/en/user-guide/security-row-intro
+        """Its policies, which bind even its owner: https://docs.snowflake.com/en/user-guide/security-row-intro
 
         GET_DDL shows those that the role may not name, and only POLICY_REFERENCES those that come with a schema's tag.
         """
@@ -167,15 +168,8 @@ class SnowflakeConnection(AutocommitConnection):
 
     def _follow_node(self) -> None:
         """Give the session the node's tag and warehouse, or else the profile's."""
-        tag, warehouse, profile = (
-            self.config.get("query_tag"),
-            self.config.get("snowflake_warehouse"),
-            self.engine.profile,
-        )
-
-        def run(sql: str) -> Response:
-            return self._dispatch(sql, None, None)
-
+        tag, warehouse = self.config.get("query_tag"), self.config.get("snowflake_warehouse")
+        profile, run = self.engine.profile, partial(self._dispatch, limit=None, send=None)
         if tag != self._query_tag:
             shown = tag or profile.query_tag
             run(f"alter session set query_tag = {self.text(shown)}" if shown else "alter session unset query_tag")

@@ -69,9 +69,8 @@ class SparkCatalog(Catalog):
 
     def columns(self, relation: Relation) -> list[Column]:
         with ignoring_absence():
-            return self.as_columns(
-                row[:2] for row in self.layout(relation.render()).columns if row[0] not in _HUDIS_OWN
-            )
+            described = self.layout(relation.render()).columns
+            return self.as_columns(row[:2] for row in described if row[0] not in _HUDIS_OWN)
         return []
 
     def describe(self, sql: str) -> list[Column]:

@@ -66,18 +66,14 @@ class SparkConnection(AutocommitConnection):
         if old is None or (old.is_view and new.is_view):
             return "statement"
         wanted = str(self.config.get("file_format")).lower()
-        if (
-            old.is_table
-            and new.is_table
-            and wanted in REPLACEABLE_FORMATS
-            and self.catalog.layout(old).provider == wanted
-        ):
+        can_replace = old.is_table and new.is_table and wanted in REPLACEABLE_FORMATS
+        if can_replace and self.catalog.layout(old).provider == wanted:
             return "statement"
         is_fixed = self.config.get("location_root") or self._has_partitions(old)
         return "copy" if new.is_table and is_fixed else "rename"
 
     def _has_partitions(self, old: Relation | None) -> bool:
-        """Spark's in-memory catalog renames a table's folder, and goes on seeking its partitions in the old one."""
+        """If so, it must not be renamed: Spark's in-memory catalog would seek its partitions in the old folder."""
         return bool(self.config.get("partition_by") or (old and old.is_table and self.catalog.layout(old).partitions))
 
     def swap(self, old: Relation | None, built: Relation, new: Relation) -> None:
@@ -96,7 +92,7 @@ class SparkConnection(AutocommitConnection):
 
     @contextmanager
     def _taking_over_folder(self) -> Iterator[None]:
-        """Dropping a table that has a location leaves its files, and Spark makes no table over files unasked."""
+        """Let Spark make a table over old files, which dropping a table that has a location leaves behind."""
         with self.engine.overwriting, self.driver.translating():
             before = self.driver.session.conf.get(_TAKES_OVER_FOLDERS)
             self.driver.session.conf.set(_TAKES_OVER_FOLDERS, "true")

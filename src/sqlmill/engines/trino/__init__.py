@@ -12,16 +12,13 @@ from sqlmill.engines.relation import Relation
 from sqlmill.engines.trino.dialect import TrinoDdl, TrinoDialect
 from sqlmill.graph.nodes import Json
 
-# Each way to sign in, with the keys that it needs.
-METHODS = {
-    "none": ("user",),
+Method = Literal["none", "ldap", "kerberos", "gssapi", "jwt", "certificate", "oauth", "oauth_console"]
+# The keys that each way to sign in needs.
+_NEEDED_KEYS = {
+    **dict.fromkeys(("none", "kerberos", "gssapi"), ("user",)),
     "ldap": ("user", "password"),
-    "kerberos": ("user",),
-    "gssapi": ("user",),
     "jwt": ("jwt_token",),
     "certificate": ("client_certificate", "client_private_key"),
-    "oauth": (),
-    "oauth_console": (),
 }
 
 
@@ -33,9 +30,7 @@ class TrinoProfile(Profile, frozen=True, kw_only=True):
     port: Public[int]
     database: Public[str]
     schema: str
-    method: Public[Literal["none", "ldap", "kerberos", "gssapi", "jwt", "certificate", "oauth", "oauth_console"]] = (
-        "none"
-    )
+    method: Public[Method] = "none"
     user: Public[str | None] = None
     cert: Public[object] = None  # a file of authorities, or a switch
     prepared_statements_enabled: Public[object] = None
@@ -62,7 +57,7 @@ class TrinoProfile(Profile, frozen=True, kw_only=True):
     timezone: str | None = None
 
     def __post_init__(self) -> None:
-        self.require(METHODS[self.method], f"the method '{self.method}'")
+        self.require(_NEEDED_KEYS.get(self.method, ()), f"the method '{self.method}'")
 
     def credentials(self) -> list[str]:
         return super().credentials() + values_under(self.http_headers, "auth|token|key")

@@ -76,7 +76,7 @@ class TrinoCatalog(Catalog):
         return with_columns([(database, *row) for row in tables], columns)
 
     def policies(self, table: Relation) -> list[str]:
-        """Access control lists them nowhere, but Trino refuses to plan an UPDATE of a table that has one.
+        """Row filters and column masks. Nothing lists them, but Trino refuses to plan an UPDATE where there is one.
 
         https://trino.io/docs/current/security/file-system-access-control.html#table-rules
         """
@@ -173,7 +173,7 @@ class TrinoConnection(AutocommitConnection):
         choice = self._on_table_exists
         if not new.is_table and (old is None or old.type == new.type):
             return "statement"
-        is_in_steps = bool((self.config.get("contract") or {}).get("enforced"))
+        is_in_steps = self.has_contract
         if old is None and not is_in_steps:
             return "statement"
         can_replace = choice == "replace" or (choice is None and new.database not in self.engine.cannot_replace)

@@ -85,9 +85,8 @@ class TrinoDriver(Driver):
 
     def open(self) -> None:
         self._clients: dict[str, trino.dbapi.Connection] = {}
-        if (
-            not self.engine.has_answered
-        ):  # the client is silent until it is used, and a server that is down is one error
+        # The client is silent until it is used, and a server that is down is one error.
+        if not self.engine.has_answered:
             self.send("values 1", None, {})
             self.engine.has_answered = True
 
