@@ -17,7 +17,8 @@ from sqlmill.workspace.macros import MacroLibrary
 
 _OTHER_MATERIALIZATIONS = (None, "ephemeral", "seed", "snapshot", "test", "function", "materialized_view")
 _OF_OTHER_ENGINES = keys_with(OF_ENGINES)
-_MERGES = {name: key.merge for name, key in KEYS.items()} | dict.fromkeys(HOOK_SPELLINGS, Merge.HOOKS)
+_MERGES = {name: key.merge for name, key in KEYS.items() if key.merge is not Merge.REPLACE}
+_MERGES |= dict.fromkeys(HOOK_SPELLINGS, Merge.HOOKS)
 _CHOICES = {name: key.shape.choices for name, key in KEYS.items() if key.shape.choices}
 
 
@@ -57,8 +58,9 @@ def merge(config: Json, layer: Json, section: str) -> None:
         if len(keys) == 1 or "must be" in message:  # an unknown inner key is a mistake that dbt ignores
             raise ConfigError(message, keys[0])
     for key, value in layer.items():
-        rule = _MERGES.get(key)
-        if rule is Merge.HOOKS:
+        if key not in _MERGES:
+            config[key] = value
+        elif (rule := _MERGES[key]) is Merge.HOOKS:
             hooks = [as_hook(hook, key) for hook in as_list(value) if hook is not None]
             config[HOOK_SPELLINGS[key]] = [*config.get(HOOK_SPELLINGS[key], ()), *hooks]
         elif rule is Merge.APPEND:
