@@ -5,16 +5,20 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from sqlmill.engines.connection import Connection
 from sqlmill.engines.engine import Engine, Key
-from sqlmill.engines.executor import ConnectionContext, Gate
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import BACKUP, token_in
 from sqlmill.errors import DatabaseError
 from sqlmill.events import Reporter
+
+if TYPE_CHECKING:  # `parse` and `ls` make a Database, and never connect
+    from sqlmill.engines.connection import Connection
+    from sqlmill.engines.executor import ConnectionContext, Gate
 
 
 class Database:
@@ -27,15 +31,27 @@ class Database:
         read_only: bool = False,
     ) -> None:
         self.engine, self.key = engine, engine.key
-        self.context = ConnectionContext(
-            reporter, read_only, gate, lambda sql: self.check(sql), is_built_by_project, self.dropped, self.relations
-        )
+        self._reporter, self._is_built, self._gate, self._read_only = reporter, is_built_by_project, gate, read_only
         self._connections: dict[int, Connection] = {}
         self._schemas: dict[Key, dict[str, Relation] | None] = {}
         self._comments: dict[Key, str] = {}
         self._locks: dict[Key, threading.RLock] = {}
         self.cancelled = False
         self.check: Callable[[str], None] = lambda sql: None  # raises if the SQL must not be sent
+
+    @cached_property
+    def context(self) -> ConnectionContext:
+        from sqlmill.engines.executor import ConnectionContext
+
+        return ConnectionContext(
+            reporter=self._reporter,
+            read_only=self._read_only,
+            gate=self._gate,
+            check=lambda sql: self.check(sql),  # it may be replaced later
+            is_built_by_project=self._is_built,
+            on_dropped=self.dropped,
+            cached_relations=self.relations,
+        )
 
     def connection(self) -> Connection:
         """This thread's connection, opened at its first use."""
@@ -160,7 +176,7 @@ class Database:
             name = relation.identifier or ""
             # With no transaction around its renames, a custom materialization's backup may be the only copy.
             is_needed = BACKUP in name.lower() and not connection.capabilities.has_transactions
-            if (token := token_in(name)) is None or is_needed or self.context.is_built_by_project(relation):
+            if (token := token_in(name)) is None or is_needed or self._is_built(relation):
                 continue
             if self.engine.run.has_ended(token, connection.try_lock):
                 pending.append(relation)

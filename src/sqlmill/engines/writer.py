@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
-from sqlmill.engines.executor import Executor
 from sqlmill.graph.nodes import Json
+
+if TYPE_CHECKING:
+    from sqlmill.engines.executor import Executor
 
 # Users' predicates name the two sides by these aliases.
 STORED, INCOMING = "DBT_INTERNAL_DEST", "DBT_INTERNAL_SOURCE"
