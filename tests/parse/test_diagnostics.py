@@ -32,6 +32,12 @@ CONSEQUENCES = {
         "models/b.sql": "{{ ref('a') }}",
         "models/s.yml": f"models: [{{name: a, versions: [{{v: 1}}], {TESTED}}}]",
     },
+    "entry of a version": {
+        "models/s.yml": "models: [{name: a, latest_version: 1, versions: [1, {v: 2}]}]",
+        "models/a_v2.sql": "select 1",
+        "models/b.sql": "{{ ref('a') }}",
+    },
+    "entry beside metrics": {"models/s.yml": "models: [oops]\nmetrics: []"},
     "properties file": {
         "models/s.yml": "sources: [{name: s, tables: [{name: t}]}]\ngroups: [{name: g}]\nmodels: [{name: f}",
         "models/a.sql": "{{ source('s', 't') }} {{ config(group='g') }}",

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sqlmill.context.calls import Calls
 from sqlmill.context.event_time import GRAINS, as_utc
 from sqlmill.errors import ProjectError, SqlmillError
+from sqlmill.files import as_list
 from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Resource, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import has_jinja
@@ -240,9 +241,8 @@ class FileNodes:
     def _hooks(self, file: File) -> Iterator[Built]:
         project = file.project
         for when in ("on-run-start", "on-run-end"):
-            hooks = project.settings.get(when) or []
             lines_above = project.text.count("\n", 0, project.text.find(when))
-            for index, hook in enumerate(hooks if isinstance(hooks, list) else [hooks]):
+            for index, hook in enumerate(as_list(project.settings.get(when) or None)):
                 name = f"{project.name}-{when}-{index}"
                 fields = File(project, ".", f"hooks/{name}.sql").node_identity("operation", name)
                 if not isinstance(hook, str) and not (isinstance(hook, dict) and isinstance(hook.get("sql"), str)):

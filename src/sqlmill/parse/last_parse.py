@@ -123,9 +123,8 @@ class LastParse:
         """Give a model the text that its file has now, if that changes nothing else."""
         if model.language != "sql":
             return True
-        code, lines_above = trimmed(
-            File(self._workspace.packages[model.package_name], ".", model.original_file_path).read()
-        )
+        file = File(self._workspace.packages[model.package_name], ".", model.original_file_path)
+        code, lines_above = trimmed(file.read())
         if lines_above != last.manifest.first_lines.get(model.unique_id, 1) - 1:
             return False
         if code == model.raw_code:

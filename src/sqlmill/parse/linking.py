@@ -19,9 +19,10 @@ def link(parsing: ParseContext) -> None:
     for node in list(parsing.manifest.nodes.values()):
         if isinstance(node, (Code, Exposure)):
             _link(parsing, node)
+    groups = {declared.name for declared in parsing.manifest.groups.values()}
     for node in parsing.manifest.nodes.values():
-        if isinstance(node, Built) and node.group:
-            _check_group(parsing, node, node.group)
+        if isinstance(node, Built) and (group := node.group) and group not in groups:
+            _add_error(parsing, node, f"No group named '{group}' is declared under `groups:`.", group, missing=group)
     _infer_primary_keys(parsing)
 
 
@@ -121,11 +122,6 @@ def _check_access(parsing: ParseContext, node: Code | Exposure, parent: Model) -
         _add_error(parsing, node, f"'{parent.name}' is private to the group '{parent.group}'.", parent.name)
     if parent.access == "protected" and is_fenced:
         _add_error(parsing, node, f"'{parent.name}' is protected in the package '{parent.package_name}'.", parent.name)
-
-
-def _check_group(parsing: ParseContext, node: Built, group: str) -> None:
-    if not any(declared.name == group for declared in parsing.manifest.groups.values()):
-        _add_error(parsing, node, f"No group named '{group}' is declared under `groups:`.", group, missing=group)
 
 
 def _infer_primary_keys(parsing: ParseContext) -> None:

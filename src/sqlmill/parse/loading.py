@@ -11,7 +11,7 @@ from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines import engine_for
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, UsageError
-from sqlmill.files import FileSource, read_text
+from sqlmill.files import FileSource, as_list, read_text
 from sqlmill.project.profile import load_target
 from sqlmill.project.project import Project, find_project_dir
 from sqlmill.secrets import SECRET_PREFIX, secrets_among
@@ -147,8 +147,7 @@ def _set_warning_policy(settings: Settings) -> None:
         raise UsageError("warn_error_options takes a mapping with the keys error, warn and silence.")
 
     def names(*keys: str) -> list[str]:
-        value: str | list[str] | None = next((policy[key] for key in keys if key in policy), [])
-        return [value] if isinstance(value, str) else list(value or [])
+        return as_list(next((policy[key] for key in keys if key in policy), None) or None)
 
     errors = ["all"] if settings.flag("warn_error", False) else names("error", "include")
     settings.reporter.treat_warnings(errors, names("warn", "exclude"), names("silence"))

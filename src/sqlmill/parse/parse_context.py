@@ -150,6 +150,7 @@ class ParseContext:
         else:
             line, column = _position_of(node.raw_code if isinstance(node, Built) else "", *words)
             first = self.manifest.first_lines.get(node.unique_id, 1)
+            column = None if node.resource_type == "operation" else column  # a hook is a value inside YAML
             error = ProjectError(message, self.workspace.shown_path(node), first + line - 1, column)
         error.node = node.unique_id
         return error

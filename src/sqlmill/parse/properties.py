@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.errors import ProjectError, SqlmillError, TemplateError, suggest
-from sqlmill.files import yaml_position
+from sqlmill.files import as_list, yaml_position
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.parse.configs import near_miss
@@ -206,6 +206,8 @@ class Entry:
                     raise self.error(message, key, index)
                 found.append(Entry(source, above + (key, index), raw, key))
             except SqlmillError as error:
+                if key == "versions":  # the model's other versions are judged by this one
+                    raise
                 source.diagnostics.error(error, *(() if key == "columns" else names_in(raw)))
         return found
 
@@ -233,8 +235,8 @@ class Entry:
     def tags(self) -> list[str]:
         if "tags" not in self.data and "config" not in self.data:
             return []
-        found = [self.data.get("tags") or [], self.mapping("config").get("tags") or []]
-        return list(dict.fromkeys(tag for tags in found for tag in ([tags] if isinstance(tags, str) else tags)))
+        found: list[str] = as_list(self.data.get("tags") or None) + as_list(self.mapping("config").get("tags") or None)
+        return list(dict.fromkeys(found))
 
     def meta(self) -> Json:
         if "meta" not in self.data and "config" not in self.data:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from sqlmill.errors import ProjectError
+from sqlmill.files import as_list
 from sqlmill.graph.nodes import Json, Metric, Ref, SavedQuery, SemanticModel
 from sqlmill.parse import semantic_spec as spec
 from sqlmill.parse.parse_context import Layer, ParseContext
@@ -48,10 +49,14 @@ class SemanticFile:
             "saved_queries": lambda entry: self.add_saved_query(self.read(entry, spec.SavedQuery)),
             "models": self.add_from_model,
         }
+        data, catching = self.document.data, self.parsing.diagnostics.catching
+        # The parser reports entries under `models` that are no mappings.
+        models = data["models"] if isinstance(data.get("models"), list) else []
+        data = data | {"models": [entry for entry in models if isinstance(entry, dict)]}
         for section, add in adders.items():
-            with self.parsing.diagnostics.catching(self.document.data.get(section), self.file.shown):
-                for entry in _entries(self.document.data, section):
-                    with self.parsing.diagnostics.catching(entry, self.file.shown), _inside(section, entry):
+            with catching(data.get(section), self.file.shown):
+                for entry in _entries(data, section):
+                    with catching(entry, self.file.shown), _inside(section, entry):
                         add(entry)
 
     def read(self, entry: Json, kind: type[spec.T]) -> spec.T:
@@ -110,18 +115,13 @@ class SemanticFile:
         self.parsing.add(Metric(**common, type_params=type_params, filter=where_filters(given.filter)))
 
     def add_saved_query(self, given: spec.SavedQuery) -> None:
-        common = self._common(
-            "saved_query", "saved-queries", given, export_as=None, schema=None, cache={"enabled": False}
-        )
+        defaults = {"export_as": None, "schema": None, "cache": {"enabled": False}}
+        common = self._common("saved_query", "saved-queries", given, **defaults)
         config, query = common["config"], given.query_params
-        self.parsing.add(
-            SavedQuery(
-                **common,
-                query_params=msgspec.structs.asdict(query) | {"where": where_filters(query.where)},
-                exports=[self._export(export, config) for export in given.exports],
-                tags=sorted({*_listed(given.tags), *_listed(config.get("tags") or [])}),
-            )
-        )
+        params = msgspec.structs.asdict(query) | {"where": where_filters(query.where)}
+        exports = [self._export(export, config) for export in given.exports]
+        tags = sorted({*as_list(given.tags), *as_list(config.get("tags"))})
+        self.parsing.add(SavedQuery(**common, query_params=params, exports=exports, tags=tags))
 
     def _export(self, export: spec.Export, query_config: Json) -> Json:
         config = {key: query_config[key] for key in ("export_as", "schema")} | export.config
@@ -222,7 +222,3 @@ def _metric_of(measure: spec.Measure, owner: SemanticModel) -> spec.NestedMetric
         type_params=spec.TypeParams(measure=measure.name, expr=measure.expr or measure.name),
         config={"enabled": owner.config["enabled"], "meta": owner.config["meta"]},
     )
-
-
-def _listed(tags: str | list[str]) -> list[str]:
-    return [tags] if isinstance(tags, str) else tags

@@ -5,6 +5,7 @@ from __future__ import annotations
 import msgspec
 
 from sqlmill.errors import ProjectError
+from sqlmill.files import as_list
 from sqlmill.graph.nodes import Json
 from sqlmill.parse import semantic_spec as spec
 
@@ -72,8 +73,7 @@ def flat_type_params(metric: spec.FlatMetric, owner: spec.SemanticModel | None) 
 def where_filters(conditions: spec.Filter) -> Json | None:
     if conditions is None:
         return None
-    listed = [conditions] if isinstance(conditions, str) else conditions
-    return {"where_filters": [{"where_sql_template": condition} for condition in listed]}
+    return {"where_filters": [{"where_sql_template": condition} for condition in as_list(conditions)]}
 
 
 def as_text(expression: spec.Expression) -> str | None:
