@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
 
-from sqlmill.builtins.registry import dispatched
+from sqlmill.context.scope import Scope
 from sqlmill.engines.dialect import Sql
 
-if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
 
-
-@dispatched
 def test_not_null(scope: Scope, model: Sql, column_name: Sql) -> str:
     return f"select *\nfrom {model}\nwhere {column_name} is null"
 
 
-@dispatched
 def test_unique(scope: Scope, model: Sql, column_name: Sql) -> str:
     return (
         f"select {column_name} as unique_field, count(*) as n_records\nfrom {model}\n"
@@ -25,8 +19,7 @@ def test_unique(scope: Scope, model: Sql, column_name: Sql) -> str:
     )
 
 
-@dispatched
-def test_accepted_values(scope: Scope, model: Sql, column_name: Sql, values: Iterable[Any], quote: bool = True) -> str:
+def test_accepted_values(scope: Scope, model: Sql, column_name: Sql, values: Iterable[Sql], quote: bool = True) -> str:
     # A value that is already escaped for dbt, which writes it between quotes as it is, stays the same.
     listed = [scope.dialect.text(str(value).replace("''", "'")) if quote else str(value) for value in values]
     return (
@@ -35,7 +28,6 @@ def test_accepted_values(scope: Scope, model: Sql, column_name: Sql, values: Ite
     )
 
 
-@dispatched
 def test_relationships(scope: Scope, model: Sql, column_name: Sql, to: Sql, field: Sql) -> str:
     return (
         f"select from_field\nfrom (select {column_name} as from_field from {model}) as children\n"
@@ -44,14 +36,12 @@ def test_relationships(scope: Scope, model: Sql, column_name: Sql, to: Sql, fiel
     )
 
 
-@dispatched
 def get_where_subquery(scope: Scope, relation: Sql) -> Sql:
     where = scope.config.get("where")
     return f"(select * from {relation} where {where}) dbt_subquery" if where else relation
 
 
-@dispatched
-def get_test_sql(scope: Scope, main_sql: Sql, fail_calc: Sql, warn_if: Sql, error_if: Sql, limit: Any) -> str:
+def get_test_sql(scope: Scope, main_sql: Sql, fail_calc: Sql, warn_if: Sql, error_if: Sql, limit: int | None) -> str:
     return (
         f"select {fail_calc} as failures,\n"
         f"  {fail_calc} {warn_if} as should_warn, {fail_calc} {error_if} as should_error\n"

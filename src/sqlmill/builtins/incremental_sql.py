@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from sqlmill.builtins.registry import dispatched
 from sqlmill.context.event_time import between
+from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.writer import INCOMING, STORED, KeyPart, Removal, Rows, Writer, all_of
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.graph.nodes import Json
 
-if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
-
+Names = str | Sequence[str] | None  # a config that takes one text or a list
 _NAME = r"""(?:\w+|"[^"]+"|`[^`]+`)"""
 
 
-def as_list(value: Any) -> list[str]:
+def as_list(value: Names) -> list[str]:
     return [str(item) for item in ([value] if isinstance(value, str) else value or []) if item]
 
 
-def key_parts(unique_key: Any) -> list[str]:
+def key_parts(unique_key: Names) -> list[str]:
     """A key's columns or expressions. 'a, b' and '(a, b)' are two columns."""
     parts: list[str] = []
     for part in as_list(unique_key):
@@ -52,7 +50,7 @@ def qualify(part: str, alias: str, columns: Sequence[Column]) -> str:
     return "(" + re.sub(rf"{not_a_column}|(?<![\w.])({_NAME})(?![\w.]|\s*\()", point, part, flags=re.I) + ")"
 
 
-def _sides(unique_key: Any, columns: Sequence[Column], stored: str, incoming: str) -> dict[str, KeyPart]:
+def _sides(unique_key: Names, columns: Sequence[Column], stored: str, incoming: str) -> dict[str, KeyPart]:
     sides = {}
     for part in key_parts(unique_key):
         column = find_column(columns, part)
@@ -61,7 +59,7 @@ def _sides(unique_key: Any, columns: Sequence[Column], stored: str, incoming: st
     return sides
 
 
-def key_match(scope: Scope, unique_key: Any, columns: Sequence[Column], stored: str, incoming: str) -> str:
+def key_match(scope: Scope, unique_key: Names, columns: Sequence[Column], stored: str, incoming: str) -> str:
     """Plain equality serves where the new rows hold no null, and lets the engine use an index."""
     return " and ".join(
         scope.dialect.keys_match(*key)
@@ -71,7 +69,7 @@ def key_match(scope: Scope, unique_key: Any, columns: Sequence[Column], stored: 
     )
 
 
-def _removal(scope: Scope, unique_key: Any, columns: Sequence[Column], incremental_predicates: Any) -> Removal:
+def _removal(scope: Scope, unique_key: Names, columns: Sequence[Column], incremental_predicates: Names) -> Removal:
     predicates = as_list(incremental_predicates)
     # dbt-duckdb has another alias for the table.
     alias = "DBT_INCREMENTAL_TARGET" if "dbt_incremental_target" in str(predicates).lower() else STORED
@@ -79,29 +77,26 @@ def _removal(scope: Scope, unique_key: Any, columns: Sequence[Column], increment
     return Removal(keys, key_match(scope, unique_key, columns, alias, INCOMING), predicates, alias=alias)
 
 
-@dispatched
 def get_insert_into_sql(scope: Scope, target_relation: Sql, temp_relation: Sql, dest_columns: Sequence[Column]) -> str:
     return Writer(scope.connection).append(Rows(target_relation, temp_relation, dest_columns))
 
 
-@dispatched
 def get_delete_insert_merge_sql(
     scope: Scope,
     target: Sql,
     source: Sql,
-    unique_key: Any,
+    unique_key: Names,
     dest_columns: Sequence[Column],
-    incremental_predicates: Any = None,
-) -> str:
+    incremental_predicates: Names = None,
+) -> object:
     if not key_parts(unique_key):
-        return get_insert_into_sql(scope, target, source, dest_columns)
+        return scope.call("get_insert_into_sql", target, source, dest_columns)
     removal = _removal(scope, unique_key, dest_columns, incremental_predicates)
     return scope.connection.writer(target).delete_insert(Rows(target, source, dest_columns), removal)
 
 
-@dispatched
 def get_merge_update_columns(
-    scope: Scope, merge_update_columns: Any, merge_exclude_columns: Any, dest_columns: Sequence[Column]
+    scope: Scope, merge_update_columns: Names, merge_exclude_columns: Names, dest_columns: Sequence[Column]
 ) -> list[str]:
     if merge_update_columns and merge_exclude_columns:
         raise TemplateError("Set merge_update_columns or merge_exclude_columns, not both.")
@@ -113,15 +108,14 @@ def get_merge_update_columns(
     return as_list(merge_update_columns) or [column.quoted for column in dest_columns if column not in kept]
 
 
-@dispatched
 def get_merge_sql(
     scope: Scope,
     target: Sql,
     source: Sql,
-    unique_key: Any,
+    unique_key: Names,
     dest_columns: Sequence[Column],
-    incremental_predicates: Any = None,
-    predicates: Any = None,
+    incremental_predicates: Names = None,
+    predicates: Names = None,
 ) -> str:
     match = key_match(scope, unique_key, dest_columns, STORED, INCOMING)
     condition = all_of([*as_list(incremental_predicates or predicates), match or "false"])
@@ -131,60 +125,42 @@ def get_merge_sql(
 
 
 def _unpacked(arguments: Json) -> list[Any]:
-    return [
-        arguments.get(key)
-        for key in (
-            "target_relation",
-            "temp_relation",
-            "unique_key",
-            "dest_columns",
-            "incremental_predicates",
-        )
-    ]
+    keys = "target_relation", "temp_relation", "unique_key", "dest_columns", "incremental_predicates"
+    return [arguments.get(key) for key in keys]
 
 
-@dispatched
-def get_incremental_append_sql(scope: Scope, arg_dict: Json) -> Any:
-    return scope.call(
-        "get_insert_into_sql",
-        arg_dict["target_relation"],
-        arg_dict["temp_relation"],
-        arg_dict["dest_columns"],
-    )
+def get_incremental_append_sql(scope: Scope, arg_dict: Json) -> object:
+    target, source, _, columns, _ = _unpacked(arg_dict)
+    return scope.call("get_insert_into_sql", target, source, columns)
 
 
-@dispatched
-def get_incremental_delete_insert_sql(scope: Scope, arg_dict: Json) -> Any:
+def get_incremental_delete_insert_sql(scope: Scope, arg_dict: Json) -> object:
     return scope.call("get_delete_insert_merge_sql", *_unpacked(arg_dict))
 
 
-@dispatched
-def get_incremental_merge_sql(scope: Scope, arg_dict: Json) -> Any:
+def get_incremental_merge_sql(scope: Scope, arg_dict: Json) -> object:
     return scope.call("get_merge_sql", *_unpacked(arg_dict))
 
 
-@dispatched
 def get_incremental_insert_overwrite_sql(scope: Scope, arg_dict: Json) -> str:
     target, source, _, columns, _ = _unpacked(arg_dict)
     return scope.connection.writer(target).insert_overwrite(Rows(target, source, columns), scope.settings)
 
 
-@dispatched
-def get_incremental_default_sql(scope: Scope, arg_dict: Json) -> Any:
+def get_incremental_default_sql(scope: Scope, arg_dict: Json) -> object:
     strategy = scope.engine.capabilities.default_strategy if arg_dict.get("unique_key") else "append"
     return scope.adapter.get_incremental_strategy_macro(None, strategy)(arg_dict)
 
 
-@dispatched
 def get_incremental_microbatch_sql(scope: Scope, arg_dict: Json) -> str:
     """Replace the batch's span whole, so that a batch run again equals its source, or else replace by key alone."""
     if scope.batch is None:
         raise TemplateError("The microbatch strategy runs only as part of a microbatch model.")
     target, source, unique_key, columns, _ = _unpacked(arg_dict)
-    column, start, end = scope.settings["event_time"], scope.batch["event_time_start"], scope.batch["event_time_end"]
+    column = scope.settings["event_time"]
     # A key also removes the row's older copy from another batch. A predicate could only leave stale rows behind.
     removal = _removal(scope, unique_key, columns, None)
-    if not (removal.match and (scope.batch.get("catches_up") or scope.engine.capabilities.merges_batches)):
-        span, span_column = between(scope.dialect, column, start, end), qualify(column, removal.alias, columns)
+    if not (removal.match and (scope.batch.catches_up or scope.engine.capabilities.merges_batches)):
+        span, span_column = between(scope.dialect, column, *scope.batch.span), qualify(column, removal.alias, columns)
         removal = removal._replace(span=span, span_column=span_column)
     return scope.connection.writer(target).delete_insert(Rows(target, source, columns), removal)

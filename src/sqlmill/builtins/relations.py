@@ -3,56 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlmill.builtins import contracts
-from sqlmill.builtins.registry import add_dispatched, dispatched, macro
+from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.context.results import agate_table
+from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
+from sqlmill.graph.nodes import Json
 from sqlmill.workspace.macros import Builtin
 
-if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
+Columns = Sequence[Column]
+_KINDS = ("table", "view", "materialized_view")
 
 
-@macro
-def load_relation(scope: Scope, relation: Relation) -> Any:
+def load_cached_relation(scope: Scope, relation: Relation) -> object:
     return scope.adapter.get_relation(relation.database, relation.schema, relation.identifier)
 
 
-@macro
-def load_cached_relation(scope: Scope, relation: Relation) -> Any:
-    return load_relation(scope, relation)
+def load_relation(scope: Scope, relation: Relation) -> object:
+    return scope.call("load_cached_relation", relation)
 
 
-@dispatched
-def get_or_create_relation(scope: Scope, database: Any, schema: Any, identifier: Any, type: Any) -> tuple[bool, Any]:
+def get_or_create_relation(scope: Scope, database: str, schema: str, identifier: str, type: str) -> object:
     existing = scope.adapter.get_relation(database, schema, identifier)
     return existing is not None, existing or scope.engine.relation.create(database, schema, identifier, type)
 
 
-@dispatched
 def make_temp_relation(scope: Scope, base_relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
     return scope.connection.temporary(base_relation, suffix) if scope.execute else base_relation
 
 
-@dispatched
 def make_intermediate_relation(scope: Scope, base_relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
     return scope.connection.staging_relation(base_relation, suffix) if scope.execute else base_relation
 
 
-@dispatched
 def make_backup_relation(
     scope: Scope, base_relation: Relation, backup_relation_type: str, suffix: str = "__dbt_backup"
-) -> Relation:
-    return make_intermediate_relation(scope, base_relation, suffix).replace(type=backup_relation_type)
+) -> object:
+    return scope.call("make_intermediate_relation", base_relation, suffix).replace(type=backup_relation_type)
 
 
-@dispatched
-def get_columns_in_relation(scope: Scope, relation: Any) -> list[Column]:
+def get_columns_in_relation(scope: Scope, relation: object) -> list[Column]:
     if not scope.execute:
         return []
     if not isinstance(relation, Relation):
@@ -62,82 +57,72 @@ def get_columns_in_relation(scope: Scope, relation: Any) -> list[Column]:
     return [] if relation.is_cte else scope.connection.catalog.columns(relation)
 
 
-@macro
 def sql_convert_columns_in_relation(scope: Scope, table: Iterable[Sequence[Any]]) -> list[Column]:
     return [scope.engine.column(*row) for row in table]
 
 
-@dispatched
-def list_schemas(scope: Scope, database: Any) -> Any:
+def list_schemas(scope: Scope, database: str) -> object:
     return agate_table(["schema_name"], [[name] for name in scope.adapter.list_schemas(database)])
 
 
-@dispatched
-def check_schema_exists(scope: Scope, information_schema: Relation, schema: str) -> Any:
+def check_schema_exists(scope: Scope, information_schema: Relation, schema: str) -> object:
     return agate_table(["count"], [[int(scope.adapter.check_schema_exists(information_schema.database or "", schema))]])
 
 
-@dispatched
-def list_relations_without_caching(scope: Scope, schema_relation: Relation) -> Any:
+def list_relations_without_caching(scope: Scope, schema_relation: Relation) -> object:
     found = scope.adapter.list_relations_without_caching(schema_relation)
     return agate_table(["database", "name", "schema", "type"], [[r.database, r.name, r.schema, r.type] for r in found])
 
 
-@dispatched
-def information_schema_name(scope: Scope, database: Any) -> str:
+def information_schema_name(scope: Scope, database: str) -> str:
     return f"{database}.INFORMATION_SCHEMA" if database else "INFORMATION_SCHEMA"
 
 
-@dispatched
 def create_schema(scope: Scope, relation: Relation) -> str:
     if scope.execute:
         scope.connection.create_schema(relation)
     return ""
 
 
-@dispatched
 def drop_schema(scope: Scope, relation: Relation) -> str:
     if scope.execute:
         scope.connection.drop_schema(relation)
     return ""
 
 
-@dispatched
 def drop_schema_named(scope: Scope, schema_name: str) -> str:
     return scope.adapter.drop_schema(scope.engine.relation(scope.engine.database, schema_name))
 
 
-@dispatched
-def get_drop_sql(scope: Scope, relation: Relation) -> str:
+def get_drop_sql(scope: Scope, relation: Relation) -> object:
+    if relation.type in _KINDS:
+        return scope.call(f"drop_{relation.type}", relation)
     return scope.connection.ddl.drop(relation, cascade=True)
 
 
-for _kind in ("table", "view", "materialized_view"):
-    add_dispatched(
-        f"drop_{_kind}", lambda scope, relation, kind=_kind: get_drop_sql(scope, relation.replace(type=kind))
-    )
+def _drop_as(kind: str) -> Builtin:
+    return lambda scope, relation: scope.connection.ddl.drop(relation.replace(type=kind), cascade=True)
 
 
-@dispatched
+drop_table, drop_view, drop_materialized_view = map(_drop_as, _KINDS)
+
+
 def drop_relation(scope: Scope, relation: Relation) -> str:
     if scope.execute:
         scope.connection.drop_cascading(relation)
     return ""
 
 
-@macro
 def drop_relation_if_exists(scope: Scope, relation: Relation | None) -> str:
     return "" if relation is None else scope.adapter.drop_relation(relation)
 
 
-@dispatched
 def truncate_relation(scope: Scope, relation: Relation) -> str:
     if scope.execute:
         scope.connection.truncate(relation)
     return ""
 
 
-@dispatched
 def rename_relation(scope: Scope, from_relation: Relation, to_relation: Relation) -> str:
     if scope.execute:
         known = scope.run.database.find(from_relation)
@@ -146,31 +131,29 @@ def rename_relation(scope: Scope, from_relation: Relation, to_relation: Relation
     return ""
 
 
-@dispatched
-def get_rename_sql(scope: Scope, relation: Relation, new_name: str) -> str:
+def get_rename_sql(scope: Scope, relation: Relation, new_name: str) -> object:
+    if relation.type in _KINDS:
+        return scope.call(f"get_rename_{relation.type}_sql", relation, new_name)
     return scope.connection.ddl.rename(relation, relation.replace(identifier=new_name))
 
 
 def _rename_as(kind: str) -> Builtin:
-    def rename(scope: Scope, relation: Relation, new_name: str) -> str:
-        return get_rename_sql(scope, relation.replace(type=kind), new_name)
-
-    return rename
-
-
-for _kind in ("table", "view", "materialized_view"):
-    add_dispatched(f"get_rename_{_kind}_sql", _rename_as(_kind))
+    return lambda scope, relation, new_name: scope.connection.ddl.rename(
+        relation.replace(type=kind), relation.replace(type=kind, identifier=new_name)
+    )
 
 
-@dispatched
+get_rename_table_sql, get_rename_view_sql, get_rename_materialized_view_sql = map(_rename_as, _KINDS)
+
+
 def alter_column_type(scope: Scope, relation: Relation, column_name: str, new_column_type: str) -> str:
-    scope.connection.retype_column(relation, scope.engine.column(column_name, ""), new_column_type)
+    stored = find_column(scope.connection.catalog.columns(relation), column_name)
+    scope.connection.retype_column(relation, stored or scope.engine.column(column_name, ""), new_column_type)
     return ""
 
 
-@dispatched
 def alter_relation_add_remove_columns(
-    scope: Scope, relation: Relation, add_columns: Any = None, remove_columns: Any = None
+    scope: Scope, relation: Relation, add_columns: Columns | None = None, remove_columns: Columns | None = None
 ) -> str:
     for column in add_columns or []:
         scope.connection.add_column(relation, column)
@@ -179,9 +162,10 @@ def alter_relation_add_remove_columns(
     return ""
 
 
-@dispatched
-def create_columns(scope: Scope, relation: Relation, columns: Any) -> str:
-    return alter_relation_add_remove_columns(scope, relation, columns)
+def create_columns(scope: Scope, relation: Relation, columns: Columns) -> str:
+    for column in columns:
+        scope.connection.add_column(relation, column)
+    return ""
 
 
 def _with_header(scope: Scope, sql: str) -> str:
@@ -189,31 +173,25 @@ def _with_header(scope: Scope, sql: str) -> str:
     return f"{header}\n{sql}" if header else sql
 
 
-@dispatched
 def create_table_as(
     scope: Scope, temporary: bool, relation: Relation, compiled_code: Sql, language: str = "sql"
 ) -> str:
     if not scope.execute:
         return ""
-    sql, connection = str(compiled_code), scope.connection
-    if not contracts.is_enforced(scope):
-        return _with_header(scope, connection.ddl.create_table(relation, sql, scope.settings, temporary))
-    scope.call("get_assert_columns_equivalent", sql)
-    if temporary:
-        return _with_header(scope, connection.ddl.create_table(relation, sql, scope.settings, temporary))
+    sql, ddl = str(compiled_code), scope.connection.ddl
+    if is_enforced := contracts.is_enforced(scope):
+        scope.call("get_assert_columns_equivalent", sql)
+    if temporary or not is_enforced:
+        return _with_header(scope, ddl.create_table(relation, sql, scope.settings, temporary))
     definition, names = scope.call("get_table_columns_and_constraints"), scope.call("get_column_names")
     rows = scope.call("get_select_subquery", sql)
-    return _with_header(
-        scope, connection.ddl.create_constrained_table(relation, definition, names, rows, scope.settings)
-    )
+    return _with_header(scope, ddl.create_constrained_table(relation, definition, names, rows, scope.settings))
 
 
-@dispatched
-def get_create_table_as_sql(scope: Scope, temporary: bool, relation: Relation, sql: Sql) -> Any:
+def get_create_table_as_sql(scope: Scope, temporary: bool, relation: Relation, sql: Sql) -> object:
     return scope.call("create_table_as", temporary, relation, sql)
 
 
-@dispatched
 def create_view_as(scope: Scope, relation: Relation, sql: Sql) -> str:
     if not scope.execute:
         return ""
@@ -222,37 +200,29 @@ def create_view_as(scope: Scope, relation: Relation, sql: Sql) -> str:
     return _with_header(scope, scope.connection.ddl.create_view(relation, str(sql), scope.settings))
 
 
-@dispatched
-def get_create_view_as_sql(scope: Scope, relation: Relation, sql: Sql) -> Any:
+def get_create_view_as_sql(scope: Scope, relation: Relation, sql: Sql) -> object:
     return scope.call("create_view_as", relation, sql)
 
 
-@dispatched
 def get_create_materialized_view_as_sql(scope: Scope, relation: Relation, sql: Sql) -> str:
     return _with_header(scope, scope.connection.ddl.create_materialized_view(relation, str(sql), scope.settings))
 
 
-@dispatched
 def refresh_materialized_view(scope: Scope, relation: Relation) -> str:
     return f"refresh materialized view {relation.render()}"
 
 
-@dispatched
-def get_create_sql(scope: Scope, relation: Relation, sql: Sql) -> Any:
+def get_create_sql(scope: Scope, relation: Relation, sql: Sql) -> object:
     if relation.is_table:
         return scope.call("get_create_table_as_sql", False, relation, sql)
     return scope.call(f"get_create_{relation.type}_as_sql", relation, sql)
 
 
-@dispatched
-def diff_columns(scope: Scope, source_columns: Sequence[Column], target_columns: Sequence[Column]) -> list[Column]:
+def diff_columns(scope: Scope, source_columns: Columns, target_columns: Columns) -> list[Column]:
     return [column for column in source_columns if all(column.name != other.name for other in target_columns)]
 
 
-@dispatched
-def diff_column_data_types(
-    scope: Scope, source_columns: Sequence[Column], target_columns: Sequence[Column]
-) -> list[dict[str, str]]:
+def diff_column_data_types(scope: Scope, source_columns: Columns, target_columns: Columns) -> list[dict[str, str]]:
     stored = {column.name: column.data_type for column in target_columns}
     return [
         {"column_name": column.name, "new_type": column.data_type}
@@ -261,37 +231,31 @@ def diff_column_data_types(
     ]
 
 
-@dispatched
-def check_for_schema_changes(scope: Scope, source_relation: Relation, target_relation: Relation) -> dict[str, Any]:
+def check_for_schema_changes(scope: Scope, source_relation: Relation, target_relation: Relation) -> Json:
     source, target = (scope.adapter.get_columns_in_relation(each) for each in (source_relation, target_relation))
-    changes: dict[str, Any] = {
-        "source_not_in_target": diff_columns(scope, source, target),
-        "target_not_in_source": diff_columns(scope, target, source),
-        "new_target_types": diff_column_data_types(scope, source, target),
+    changes: Json = {
+        "source_not_in_target": scope.call("diff_columns", source, target),
+        "target_not_in_source": scope.call("diff_columns", target, source),
+        "new_target_types": scope.call("diff_column_data_types", source, target),
     }
     return changes | {"schema_changed": any(changes.values()), "source_columns": source, "target_columns": target}
 
 
-@macro
 def get_quoted_csv(scope: Scope, column_names: Iterable[str]) -> str:
     return ", ".join(map(scope.engine.relation.quoted, column_names))
 
 
-@macro
-def get_seed_column_quoted_csv(scope: Scope, model: Any, column_names: Iterable[str]) -> str:
+def get_seed_column_quoted_csv(scope: Scope, model: Json, column_names: Iterable[str]) -> str:
     return ", ".join(scope.engine.seed_column(name, model["config"].get("quote_columns")) for name in column_names)
 
 
-@dispatched
 def get_binding_char(scope: Scope) -> str:
     return "%s"
 
 
-@dispatched
 def get_batch_size(scope: Scope) -> int:
     return 10_000
 
 
-@dispatched
 def get_true_sql(scope: Scope) -> str:
     return "TRUE"

@@ -2,42 +2,32 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from sqlmill.builtins.incremental_sql import find_column
-from sqlmill.builtins.registry import dispatched, macro
 from sqlmill.builtins.statements import run_statement
 from sqlmill.context.functions import diff_of_two_dicts
+from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
 
-if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
 
-
-@dispatched
 def copy_grants(scope: Scope) -> bool:
     return scope.connection.ddl.copies_grants if scope.execute else True
 
 
-@macro
 def should_revoke(scope: Scope, existing_relation: Relation | None, full_refresh_mode: bool = True) -> bool:
     """A relation that starts afresh has only the privileges that the database gives to new ones, and keeps those."""
     return existing_relation is not None and (not full_refresh_mode or bool(scope.call("copy_grants")))
 
 
-@dispatched
 def get_grant_sql(scope: Scope, relation: Relation, privilege: str, grantees: list[str]) -> str:
     return scope.connection.ddl.grant(relation, privilege, grantees)
 
 
-@dispatched
 def get_revoke_sql(scope: Scope, relation: Relation, privilege: str, grantees: list[str]) -> str:
     return scope.connection.ddl.revoke(relation, privilege, grantees)
 
 
-@dispatched
 def apply_grants(scope: Scope, relation: Relation, grant_config: Json | None, should_revoke: bool = True) -> str:
     if not grant_config:
         return ""
@@ -57,9 +47,8 @@ def apply_grants(scope: Scope, relation: Relation, grant_config: Json | None, sh
     return ""
 
 
-@dispatched
 def persist_docs(
-    scope: Scope, relation: Relation, model: Any, for_relation: bool = True, for_columns: bool = True
+    scope: Scope, relation: Relation, model: Json, for_relation: bool = True, for_columns: bool = True
 ) -> str:
     wanted = scope.settings.get("persist_docs") or {}
     if not isinstance(wanted, dict):
@@ -81,14 +70,12 @@ def persist_docs(
     return ""
 
 
-@dispatched
 def alter_relation_comment(scope: Scope, relation: Relation, relation_comment: str) -> str:
     known = relation if relation.type or not scope.execute else scope.run.database.find(relation) or relation
     kind = (known.type or "table").replace("_", " ")
     return f"comment on {kind} {relation.render()} is {scope.dialect.text(relation_comment)};"
 
 
-@dispatched
 def alter_column_comment(scope: Scope, relation: Relation, column_dict: dict[str, Json]) -> str:
     present = scope.adapter.get_columns_in_relation(relation)
     return "\n".join(
@@ -98,22 +85,18 @@ def alter_column_comment(scope: Scope, relation: Relation, column_dict: dict[str
     )
 
 
-@dispatched
 def get_show_indexes_sql(scope: Scope, relation: Relation) -> str:
     return scope.connection.catalog.indexes_sql(relation) if scope.execute else ""
 
 
-@dispatched
 def get_drop_index_sql(scope: Scope, relation: Relation, index_name: str) -> str:
     return f"drop index if exists {relation.replace(identifier=index_name).include(database=False).render()}"
 
 
-@dispatched
 def get_create_index_sql(scope: Scope, relation: Relation, index_dict: Json) -> str:
     return scope.connection.ddl.create_index(relation, index_dict)
 
 
-@dispatched
 def create_indexes(scope: Scope, relation: Relation) -> str:
     for index in scope.settings.get("indexes") or [] if "indexes" in scope.engine.capabilities.configs else []:
         if sql := scope.call("get_create_index_sql", relation, index):

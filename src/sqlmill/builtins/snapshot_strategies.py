@@ -3,35 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
 
-from sqlmill.builtins.incremental_sql import as_list, find_column, key_parts, qualify
-from sqlmill.builtins.registry import dispatched, macro
+from sqlmill.builtins.incremental_sql import Names, as_list, find_column, key_parts, qualify
+from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
-
-if TYPE_CHECKING:
-    from sqlmill.context.scope import Scope
+from sqlmill.workspace.macros import UserMacro
 
 META_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 
 
-@macro
 def get_snapshot_table_column_names(scope: Scope) -> dict[str, str]:
     renamed = scope.settings.get("snapshot_meta_column_names") or {}
     return {name: renamed.get(name) or name for name in META_COLUMNS}
 
 
-@dispatched
 def snapshot_hash_arguments(scope: Scope, args: Iterable[Sql]) -> str:
     dialect = scope.dialect
     return dialect.hash(" || '|' || ".join(f"coalesce({dialect.cast(arg, dialect.type_string())}, '')" for arg in args))
 
 
-@macro
-def strategy_dispatch(scope: Scope, name: str) -> Any:
+def strategy_dispatch(scope: Scope, name: str) -> object:
     package, _, strategy = name.rpartition(".")
     found = (scope.lookup(package) if package else scope.context).get(f"snapshot_{strategy}_strategy")
     if found is None:
@@ -56,13 +50,12 @@ def _differs(scope: Scope, pairs: Iterable[tuple[str, str]]) -> str:
     return " or ".join(f"not {scope.dialect.equals(old, new)}" for old, new in pairs) or "false"
 
 
-@macro
 def snapshot_timestamp_strategy(
-    scope: Scope, node: Any, snapshotted_rel: str, current_rel: str, model_config: Any, target_exists: bool
+    scope: Scope, node: Json, snapshotted_rel: str, current_rel: str, model_config: object, target_exists: bool
 ) -> Json:
     updated_at = scope.settings["updated_at"]
     columns = scope.connection.catalog.describe(scope.lookup("sql"))
-    old = f"{snapshotted_rel}.{get_snapshot_table_column_names(scope)['dbt_updated_at']}"
+    old = f"{snapshotted_rel}.{scope.call('get_snapshot_table_column_names')['dbt_updated_at']}"
     new = qualify(updated_at, current_rel, columns)
     # Where either time is null it cannot tell, so the values do.
     comparable = scope.dialect.comparable
@@ -74,31 +67,32 @@ def snapshot_timestamp_strategy(
     )
 
 
-def _checked_columns(scope: Scope, wanted: Any, target_exists: bool) -> tuple[bool, list[Column]]:
-    """Whether the table lacks any of the columns to compare, and those that it has."""
-    selected = "*" if wanted == "all" else ", ".join(as_list(wanted))
-    columns = scope.connection.catalog.describe(f"select {selected} from (\n{scope.lookup('sql')}\n) as checked")
-    stored = scope.connection.catalog.columns(scope.this) if target_exists and scope.this else columns
+def _checked_columns(scope: Scope, wanted: Names, target_exists: bool) -> tuple[bool, list[Column]]:
+    selected, catalog = "*" if wanted == "all" else ", ".join(as_list(wanted)), scope.connection.catalog
+    columns = catalog.describe(f"select {selected} from (\n{scope.lookup('sql')}\n) as checked")
+    stored = catalog.columns(scope.this) if target_exists and scope.this else columns
     shared = [column for column in columns if find_column(stored, column.name)]
     return len(shared) < len(columns), shared
 
 
-@macro
 def snapshot_check_all_get_existing_columns(
-    scope: Scope, node: Any, target_exists: bool, check_cols_config: Any = "all"
+    scope: Scope, node: Json, target_exists: bool, check_cols_config: Names = "all"
 ) -> tuple[bool, list[str]]:
+    """Whether the table lacks any of the columns to compare, and those that it has."""
     has_new, columns = _checked_columns(scope, check_cols_config, target_exists)
     return has_new, [column.quoted for column in columns]
 
 
-@macro
 def snapshot_check_strategy(
-    scope: Scope, node: Any, snapshotted_rel: str, current_rel: str, model_config: Any, target_exists: bool
+    scope: Scope, node: Json, snapshotted_rel: str, current_rel: str, model_config: object, target_exists: bool
 ) -> Json:
-    has_new, columns = _checked_columns(scope, scope.settings["check_cols"], target_exists)
-    if not has_new:
-        forms = [(c.quoted, scope.dialect.comparable if c.sql_type.lower() == "json" else str) for c in columns]
-        changed = _differs(scope, [(form(f"{snapshotted_rel}.{c}"), form(f"{current_rel}.{c}")) for c, form in forms])
-    else:
-        changed = "true"  # a newly checked column is a change to every row
+    wanted, lister = scope.settings["check_cols"], "snapshot_check_all_get_existing_columns"
+    has_new, columns = _checked_columns(scope, wanted, target_exists)
+    names = [column.quoted for column in columns]
+    if isinstance(scope.workspace.macros.find(lister, scope.package), UserMacro):  # ours would ask the same again
+        has_new, names = scope.call(lister, node, target_exists, wanted)
+    as_json = {column.quoted for column in columns if column.sql_type.lower() == "json"}
+    forms = [(name, scope.dialect.comparable if name in as_json else str) for name in names]
+    pairs = [(form(f"{snapshotted_rel}.{name}"), form(f"{current_rel}.{name}")) for name, form in forms]
+    changed = "true" if has_new else _differs(scope, pairs)  # a newly checked column is a change to every row
     return _strategy(scope, scope.settings.get("updated_at") or scope.call("snapshot_get_time"), changed)

@@ -118,8 +118,7 @@ class Inputs:
 
     def has_custom_materialization(self, node: Code) -> bool:
         context, name = self._context, node.materialized
-        is_own = name in context.engine.capabilities.own_materializations
-        found = context.workspace.macros.materialization(name, is_own, False)
+        found = context.workspace.macros.materialization(name)
         return isinstance(found, UserMacro) and node.resource_type != "test"
 
     def may_be_made_by_hook(self, source: Source) -> bool:

@@ -112,7 +112,7 @@ def _broken_tests(session: Session, only: Collection[str] | None) -> list[Broken
 
 
 def _clone(session: Session, node: Node) -> Result:
-    from sqlmill.run.materializations.models import clone as clone_node
+    from sqlmill.run.runner import clone as clone_node
 
     def work(stopwatch: Stopwatch) -> Result:
         scope = scope_for(session.context, node, overrides=Overrides({"pre_hooks": [], "post_hooks": []}))

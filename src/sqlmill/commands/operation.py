@@ -14,7 +14,7 @@ from sqlmill.graph.results import Result
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
-from sqlmill.workspace.macros import BUILTINS, UserMacro
+from sqlmill.workspace.macros import UserMacro
 
 
 def run_operation(
@@ -38,7 +38,7 @@ def run_operation(
         places = [package] if package else [macros.root, *macros.packages, "dbt"]
         found = next(filter(None, (macros.find_in(place, name) for place in places)), None)
         if macro and found is None:
-            known = [*BUILTINS, *(name for place in places for name in macros.packages.get(place, ()))]
+            known = [*macros.builtins, *(name for place in places for name in macros.packages.get(place, ()))]
             raise UsageError(f"No macro named '{macro}' was found.{suggest(name, known)}")
         if isinstance(found, UserMacro):
             node.name, node.unique_id, node.resource_type = name, found.node.unique_id, "macro"

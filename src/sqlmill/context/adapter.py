@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from sqlmill.context.constraints import column_definitions, table_constraints
 from sqlmill.context.results import AttributeDict, adapter_response, agate_table
 from sqlmill.engines.relation import Relation as RelationType
 from sqlmill.errors import TemplateError
@@ -141,7 +142,7 @@ class Adapter:
 
     def commit(self) -> str:
         if self._live:
-            self._scope.connection.commit()
+            self._scope.watcher.commit(self._scope.connection)
         return ""
 
     commit_if_has_connection = commit
@@ -265,11 +266,7 @@ class Adapter:
         return grants
 
     def render_raw_columns_constraints(self, raw_columns: dict[str, Json]) -> list[str]:
-        from sqlmill.builtins.contracts import column_definitions
-
         return column_definitions(self._scope, raw_columns)
 
     def render_raw_model_constraints(self, raw_constraints: list[Json]) -> list[str]:
-        from sqlmill.builtins.contracts import table_constraints
-
         return table_constraints(self._scope, raw_constraints)

@@ -60,7 +60,7 @@ def row_filter(scope: MacroScope, parent: Node) -> str | None:
     if not column or scope.node is None or scope.node.resource_type not in ("model", "snapshot"):
         return None
     if scope.batch:  # --sample chooses the batches, and each is still replaced whole
-        return between(scope.dialect, column, scope.batch["event_time_start"], scope.batch["event_time_end"])
+        return between(scope.dialect, column, *scope.batch.span)
     if context.options.sample:
         return between(
             scope.dialect, column, *sample_window(context.options.sample, context.workspace.invocation.started_at)

@@ -11,17 +11,19 @@ from jinja2.utils import missing
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sqlmill.context.batch import Batch
 from sqlmill.context.calls import Calls
 from sqlmill.context.query_comment import query_comment
 from sqlmill.context.results import StoredResult
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.settings_scope import Reads, SettingsScope
+from sqlmill.context.watcher import NO_WATCHER
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Json, Source, copied
 from sqlmill.jinja.environment import Return, parse, render_for_calls
-from sqlmill.workspace.macros import BUILTINS, CALLS_BEFORE_COMPILING, AnyMacro, UserMacro
+from sqlmill.workspace.macros import CALLS_BEFORE_COMPILING, AnyMacro, UserMacro
 from sqlmill.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ class Package(Mapping[str, object]):
     def __init__(self, scope: MacroScope, name: str) -> None:
         self._scope, self._name = scope, name
 
-    def __getitem__(self, name: str) -> object:
+    def __getitem__(self, name: str) -> Macro:
         scope = self._scope
         if (qualified := f"{self._name}.{name}") in scope.overrides.macros:
             return lambda *args, **kwargs: scope.overrides.macros[qualified]
@@ -62,7 +64,8 @@ class Package(Mapping[str, object]):
         raise KeyError(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(BUILTINS if self._name == "dbt" else self._scope.workspace.macros.packages[self._name])
+        macros = self._scope.workspace.macros
+        return iter(macros.builtins if self._name == "dbt" else macros.packages[self._name])
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -83,7 +86,7 @@ class MacroScope(SettingsScope):
         overrides: Overrides = NO_OVERRIDES,
         reads: Reads | None = None,
         compiled: CompiledNode | None = None,
-        batch: Json | None = None,
+        batch: Batch | None = None,
     ) -> None:
         """`compiled` is for a materialization, and `batch` for one batch of a microbatch model."""
         variables = run.workspace.vars_for(package) if overrides.vars is None else overrides.vars
@@ -97,6 +100,7 @@ class MacroScope(SettingsScope):
             self.values |= overrides.names
             self.environment = {**self.environment, **overrides.env_vars} if overrides.env_vars else self.environment
         self.calls = Calls()
+        self.watcher = NO_WATCHER
         self.results: dict[str, StoredResult] = {}
         self.ephemerals: dict[str, None] = {}  # an ordered set: those that were read, and so must be inlined
         self.null_keys: set[str] | None = None  # which key columns hold a null in the new rows, if known
@@ -132,8 +136,9 @@ class MacroScope(SettingsScope):
         return isinstance(value, str) and len(expression.args) == 1 and _uses_only_clock(value)
 
     def call(self, name: str, *args: object, **kwargs: object) -> Any:
-        """Call a macro as a template would, so that the user's overrides take part."""
-        return self.lookup(name)(*args, **kwargs)
+        """Call a macro as a template would, so that the user's overrides take part. It may be `package.name`."""
+        package, _, macro = name.rpartition(".")
+        return (Package(self, package)[macro] if package else self.lookup(name))(*args, **kwargs)
 
     def bind(self, macro: AnyMacro) -> Macro:
         if macro not in self._bound:

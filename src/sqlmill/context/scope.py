@@ -9,6 +9,7 @@ from jinja2.utils import missing
 
 from sqlmill.context import functions
 from sqlmill.context.adapter import Adapter
+from sqlmill.context.batch import Batch
 from sqlmill.context.config import Config
 from sqlmill.context.macro_scope import NO_OVERRIDES, MacroScope, Overrides
 from sqlmill.context.references import References
@@ -20,7 +21,6 @@ from sqlmill.errors import TemplateError
 from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.manifest import SECTIONS
 from sqlmill.graph.nodes import Built, Json, Node, Seed, as_dict, copied
-from sqlmill.workspace.macros import BUILTINS
 
 if TYPE_CHECKING:
     pass
@@ -50,7 +50,7 @@ class AllNames(MutableMapping[str, Any]):
             *functions.FUNCTIONS,
             *macros.packages,
             *macros.packages[macros.root],
-            *BUILTINS,
+            *macros.builtins,
         )
         return (name for name in dict.fromkeys(names) if name in self)
 
@@ -117,7 +117,7 @@ class Scope(MacroScope):
         if self.compiled:
             fields["compiled_sql"] = fields["compiled_code"] = self.compiled.sql
         if self.batch:
-            fields["batch"] = self.batch
+            fields["batch"] = self.batch.for_templates()
         return fields
 
     @property
@@ -204,7 +204,7 @@ def scope_for(
     execute: bool = True,
     overrides: Overrides = NO_OVERRIDES,
     compiled: CompiledNode | None = None,
-    batch: Json | None = None,
+    batch: Batch | None = None,
 ) -> Scope:
     built = node if isinstance(node, Built) else None
     return Scope(run, node.package_name, built, execute, overrides, None, compiled, batch)

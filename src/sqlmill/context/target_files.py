@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import os
 
-from sqlmill.graph.nodes import Built, Json
+from sqlmill.context.batch import Batch
+from sqlmill.graph.nodes import Built
 from sqlmill.workspace.invocation import Settings
 
 
-def write_node_file(settings: Settings, node: Built, folder: str, sql: str, batch: Json | None = None) -> str:
+def write_node_file(settings: Settings, node: Built, folder: str, sql: str, batch: Batch | None = None) -> str:
     """Returns the file's path as the manifest holds it."""
     inside = node.original_file_path
     if os.path.basename(inside) != os.path.basename(node.path) or node.resource_type == "snapshot":
         inside = f"{inside}/{node.path}"  # one file declares several nodes
     if batch:
-        inside = f"{inside.removesuffix('.sql')}/{node.name}_{batch['id']}.sql"
+        inside = f"{inside.removesuffix('.sql')}/{node.name}_{batch.id}.sql"
     path = f"{settings.target_path}/{folder}/{node.package_name}/{inside.replace('../', '')}"
     full = os.path.join(settings.project.root, path)
     content = settings.reporter.mask(sql, in_code=True).encode()

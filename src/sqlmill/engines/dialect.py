@@ -131,10 +131,6 @@ class CrossDatabase:
             return f"({seconds} {per_second[part]})::double precision"
         raise TemplateError(f"datediff has no date part '{datepart}'.")
 
-    def last_day(self, date: Sql, datepart: Sql) -> str:
-        next_start = self.dateadd(datepart, 1, self.date_trunc(datepart, date))
-        return self.cast(self.dateadd("day", -1, next_start), "date")
-
 
 class Dialect(CrossDatabase):
     """Adds the SQL that sqlmill's own materializations need."""

@@ -103,7 +103,7 @@ def config_mistakes(layer: Json, section: str, engine: Engine, macros: MacroLibr
             message = f"'{key}' is not a config. Move it out of 'config', to the level of 'name'."
             yield ConfigError(message, key)
         elif key == "materialized" and value not in (*engine.capabilities.materializations, *_OTHER_MATERIALIZATIONS):
-            is_custom = macros.materialization(str(value), is_engines_own=False, packages_override=True)
+            is_custom = macros.materialization(str(value))
             if not is_custom and (hint := suggest(str(value), (*engine.capabilities.materializations, "ephemeral"))):
                 yield ConfigError(f"There is no materialization '{value}'.{hint}", key)
         elif key not in KNOWN_CONFIGS:

@@ -84,10 +84,7 @@ class Inputs:
             node.config[INPUTS_KEY] = self._digest(node.package_name, frozenset(inputs))
 
     def _find_materialization(self, name: str) -> str | None:
-        is_explicit = self.workspace.flag("require_explicit_package_overrides_for_builtin_materializations", True)
-        found = self.workspace.macros.materialization(
-            name, name in self.workspace.engine.capabilities.own_materializations, not is_explicit
-        )
+        found = self.workspace.macros.materialization(name)
         return found.node.unique_id if isinstance(found, UserMacro) else None
 
     def _inputs_of(self, unique_id: str) -> frozenset[Input]:

@@ -15,7 +15,6 @@ from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.manifest import REFERABLE
 from sqlmill.graph.nodes import Built, DependsOn, Model, Version, copied, search_name
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.workspace.macros import BUILTINS
 
 _PARTS = ("database", "schema", "alias")
 _NAME_FIELDS = frozenset({*_PARTS, "identifier", "relation_name"})
@@ -140,4 +139,4 @@ class Naming:
         scope.forgiving = False  # this is the only time that it runs, so a missing var must be an error
         if macros.is_overridden(name, package):
             return part, scope.lookup(name), True
-        return part, partial(BUILTINS[f"default__{name}"], scope), False
+        return part, partial(macros.builtins[f"default__{name}"], scope), False

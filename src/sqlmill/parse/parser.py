@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from types import CodeType
 
-import sqlmill.builtins  # noqa: F401
+from sqlmill.builtins.table import TABLE
 from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, SqlmillError, suggest
@@ -45,6 +45,7 @@ _INNER_STEPS = (
     *("post_snapshot", "create_csv_table", "reset_csv_table", "load_csv_rows", "get_fixture_sql"),
     *("get_unit_test_sql", "get_catalog", "get_catalog_relations", "sync_column_schemas", "diff_column_data_types"),
     *("alter_relation_comment", "alter_column_comment", "get_show_grant_sql", "set_query_tag", "unset_query_tag"),
+    "check_for_schema_changes",
 )
 
 
@@ -63,7 +64,7 @@ class Parser:
         self._keeps_last_parse = uses_cache and not copy_of
         self.files = {name: Files(project) for name, project in packages.items()}
         self.manifest = Manifest(root.name, settings.flag("require_ref_searches_node_package_before_root", False))
-        macros = MacroLibrary(root.name, engine.dispatch_prefixes, root.dispatch_orders())
+        macros = MacroLibrary(settings, engine, TABLE)
         known = settings.invocation, root, settings.environment, settings.target_fields
         self.workspace = Workspace(*known, engine, packages, macros, self.manifest)
         self.reads, self.diagnostics = Reads(), Diagnostics()

@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-import sqlmill.run.materializations  # noqa: F401
+from sqlmill.context.batch import Batch
 from sqlmill.context.event_time import as_utc, shift, truncate
 from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import DatabaseError, SqlmillError, TemplateError
+from sqlmill.errors import DatabaseError, TemplateError
 from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.graph.results import Result
@@ -28,6 +28,7 @@ from sqlmill.review.python_models import refuse_if_it_writes
 from sqlmill.review.sides import has_rows, keeps_rows
 from sqlmill.run.attempt import attempt
 from sqlmill.run.compiler import Compiler
+from sqlmill.run.guards import materialize
 from sqlmill.run.order import Edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
@@ -144,19 +145,11 @@ class Builder:
 
     def _materialize(self, scope: Scope, kind: str) -> None:
         workspace = self._context.workspace
-        macro = workspace.macros.materialization(
-            kind, kind in workspace.engine.capabilities.own_materializations, False
-        )
+        macro = workspace.macros.materialization(kind)
         if macro is None:
             raise TemplateError(f"{workspace.engine.profile_type} has no materialization '{kind}'.")
-        try:
-            made = scope.bind(macro)()
-        except SqlmillError as error:
-            error.called_at = None
-            raise
+        materialize(scope, macro)
         scope.connection.commit()
-        for relation in made.get("relations", []) if isinstance(made, Mapping) else []:
-            self._database.added(relation if relation.type else relation.replace(type="table"))
 
     def _scope(self, node: Built, compiled: CompiledNode | None = None) -> Scope:
         now, batch = self._clock.started_at, None
@@ -169,8 +162,7 @@ class Builder:
             is_first = node.unique_id not in self._starts or bool(node.config["full_refresh"])
             if not is_first:
                 start = max(start, shift(truncate(now, grain), grain, -int(node.config["lookback"] or 0)))
-            batch = {"id": f"{start:%Y%m%d}", "event_time_start": start, "event_time_end": now}
-            batch |= {"replaces_table": is_first, "shares_transaction": False}
+            batch = Batch(f"{start:%Y%m%d}", (start, now), replaces_table=is_first)
         return scope_for(self._context, node, overrides=overrides, compiled=compiled, batch=batch)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from sqlmill.graph.nodes import Built
-from sqlmill.workspace.macros import BUILTINS, UserMacro
+from sqlmill.workspace.macros import UserMacro
 from sqlmill.workspace.workspace import Workspace
 
 # Macros that materializations call, by the kind of node that they serve. Any other built-in may serve all.
@@ -20,7 +20,7 @@ def overrides(workspace: Workspace) -> dict[str, str]:
     for _, macro in sorted(workspace.manifest.macros.items()):
         prefix, _, name = macro.name.rpartition("__")
         is_used = macro.package_name == workspace.project.name and prefix in ("", *workspace.engine.dispatch_prefixes)
-        is_built_in = is_used and (name in BUILTINS or f"default__{name}" in BUILTINS)
+        is_built_in = is_used and (name in workspace.macros.builtins or f"default__{name}" in workspace.macros.builtins)
         if _STRATEGY.fullmatch(name) or (is_built_in and not _WRITES_NO_ROWS.search(name)):
             found[name] = found.get(name, "") + macro.macro_sql
     return found
@@ -33,5 +33,5 @@ def serves(macro: str, node: Built) -> bool:
 
 def own_materialization(workspace: Workspace, node: Built) -> str:
     name = node.materialized
-    macro = workspace.macros.materialization(name, name in workspace.engine.capabilities.own_materializations, False)
+    macro = workspace.macros.materialization(name)
     return macro.node.macro_sql if isinstance(macro, UserMacro) else ""

@@ -6,6 +6,8 @@ import re
 
 from msgspec.structs import replace
 
+from sqlmill.builtins.materializations.build import Build
+from sqlmill.builtins.materializations.renames import declared_renames, rename_declared_columns
 from sqlmill.context.macro_scope import Macro, MacroScope, Overrides
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
@@ -15,10 +17,10 @@ from sqlmill.graph.nodes import Built, Json, copied
 from sqlmill.graph.results import Result
 from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.run.attempt import Stopwatch
-from sqlmill.run.materializations.frame import Frame
-from sqlmill.run.materializations.renames import declared_renames, rename_declared_columns
+from sqlmill.run.guards import Guards
 from sqlmill.run.row_hooks import changes_rows, guard_hooks
 from sqlmill.run.runner import Runner
+from sqlmill.run.source_tables import refuse_to_replace_own_source
 from sqlmill.run.table_copies import checksum, copy_changes, copy_defaults
 
 MATERIALIZATIONS = ("table", "view", "incremental", "materialized_view", "seed", "snapshot")
@@ -148,16 +150,18 @@ class Candidate:
         if (kind := connection.catalog.kind_of(staged)) is None:
             raise DataError(f"{staged} was dropped before it could be published. Run again.")
         built = staged.replace(type=kind)
-        with Frame(scope, kind) as frame:
-            if frame.existing is None or (self._original_checksum is None and not self._starts_history):
-                if frame.existing is not None:
-                    frame.refuse_to_replace_own_source()
-                connection.publish(frame.existing, built, frame.target)
-                frame.was_replaced = True
+        Guards(scope)
+        with Build(scope, kind) as build:
+            if build.existing is None or (self._original_checksum is None and not self._starts_history):
+                if build.existing is not None:
+                    refuse_to_replace_own_source(scope, build.target)
+                connection.publish(build.existing, built, build.target)
+                build.was_replaced = True
             else:
-                self._carry_changes(scope, frame.existing, built, frame.target)
+                self._carry_changes(scope, build.existing, built, build.target)
+            build.report("PUBLISH")
         self._database.dropped(built)
-        self._database.added(frame.target)
+        self._database.added(build.target)
         del self._staging[self.node.unique_id]
 
     def _carry_changes(self, scope: Scope, existing: Relation, built: Relation, target: Relation) -> None:

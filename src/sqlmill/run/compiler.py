@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterable
 
+from sqlmill.context.batch import Batch
 from sqlmill.context.generic_tests import render_test, test_arguments
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
@@ -88,7 +89,7 @@ class Compiler:
                 raise TemplateError(f"'{tested.name}' has no column '{column}'.{suggest(column, present)}")
         return arguments
 
-    def _keep(self, node: Code, sql: str, ctes: dict[str, str], batch: Json | None = None) -> CompiledNode:
+    def _keep(self, node: Code, sql: str, ctes: dict[str, str], batch: Batch | None = None) -> CompiledNode:
         sql = with_ctes(sql, ctes.values())
         path = write_node_file(self.context.workspace, node, "compiled", sql, batch) if self._write_files else None
         compiled = self.context.outputs.compiled[node.unique_id] = CompiledNode(sql, ctes, path)

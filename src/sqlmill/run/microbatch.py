@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import datetime
 
+from sqlmill.context.batch import Batch
 from sqlmill.context.event_time import as_utc, sample_window, shift, truncate
 from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, UsageError
-from sqlmill.graph.nodes import Json, Model
+from sqlmill.graph.nodes import Model
 from sqlmill.graph.results import Result
 from sqlmill.run.attempt import failure
 
@@ -53,7 +54,7 @@ def _spans(window: Span, grain: str) -> list[Span]:
     return spans
 
 
-def run_batches(context: RunContext, model: Model, materialize: Callable[[Json, Overrides], object]) -> Result:
+def run_batches(context: RunContext, model: Model, materialize: Callable[[Batch, Overrides], object]) -> Result:
     """Batches run in order and stop at a failure, so that the next run finds the gap at the table's end."""
     planning, grain = scope_for(context, model), model.config["batch_size"]
     existing = context.database.find(context.relation_of(model))
@@ -65,15 +66,14 @@ def run_batches(context: RunContext, model: Model, materialize: Callable[[Json, 
     # A full refresh that fails half way must leave the old table, so its batches are committed together.
     is_rebuild = table is None and existing is not None and planning.connection.capabilities.has_transactions
     for done, (start, end) in enumerate(spans):
-        batch: Json = {
-            "id": start.strftime(_ID_FORMATS[grain]),
-            "event_time_start": start,
-            "event_time_end": end,
-        }
-        batch["replaces_table"] = table is None and not done
-        batch["shares_transaction"] = is_rebuild and done + 1 < len(spans)
-        batch["catches_up"] = usual_start is not None and start < usual_start
-        batch["backfills_until"] = spans[-1][1] if table and usual_start is None else None
+        batch = Batch(
+            start.strftime(_ID_FORMATS[grain]),
+            (start, end),
+            replaces_table=table is None and not done,
+            shares_transaction=is_rebuild and done + 1 < len(spans),
+            catches_up=usual_start is not None and start < usual_start,
+            backfills_until=spans[-1][1] if table and usual_start is None else None,
+        )
         skipped = ["pre_hooks"] * (done > 0) + ["post_hooks"] * (done + 1 < len(spans))
         try:
             materialize(batch, Overrides({name: [] for name in skipped}))

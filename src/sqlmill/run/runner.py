@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
-import sqlmill.run.materializations  # noqa: F401
-from sqlmill.builtins.contracts import refuse_ignored_schema_changes
+from sqlmill.builtins.materializations.build import Build
+from sqlmill.builtins.materializations.data_test import judge
+from sqlmill.builtins.materializations.models import point_at_latest_version
+from sqlmill.context.batch import Batch
 from sqlmill.context.macro_scope import NO_OVERRIDES, Overrides
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError, TemplateError, suggest
 from sqlmill.events import Note
-from sqlmill.graph.nodes import Built, Code, Json, Model, Node, Source, UnitTest
+from sqlmill.graph.nodes import Built, Code, Model, Node, Source, UnitTest
 from sqlmill.graph.results import Result
 from sqlmill.parse.relation_configs import follow_relations
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
-from sqlmill.run.materializations.data_test import judge
-from sqlmill.run.partial_builds import PartialBuilds
-from sqlmill.run.source_tables import record_build, refuse_to_replace_raw_table
-from sqlmill.workspace.macros import UserMacro
+from sqlmill.run.guards import Guards, materialize
+from sqlmill.run.source_tables import record_build, refuse_to_replace_own_source
+from sqlmill.workspace.macros import AnyMacro, UserMacro
 
 
 class Runner:
@@ -74,7 +74,6 @@ class Runner:
 
     def build(self, node: Built, stopwatch: Stopwatch, for_sql: Overrides = NO_OVERRIDES) -> Result:
         """Compile and materialize. A lock must come first, since is_incremental() and run_query() read the relation."""
-        refuse_ignored_schema_changes(node)
         if isinstance(node, Model) and node.is_microbatch:
             from sqlmill.run.microbatch import run_batches
 
@@ -100,8 +99,6 @@ class Runner:
             return
         record_build(scope, node)
         if isinstance(node, Model) and node.version is not None:
-            from sqlmill.run.materializations.models import point_at_latest_version
-
             point_at_latest_version(scope, node)
 
     def materialize(
@@ -110,7 +107,7 @@ class Runner:
         stopwatch: Stopwatch | None,
         overrides: Overrides = NO_OVERRIDES,
         for_sql: Overrides = NO_OVERRIDES,
-        batch: Json | None = None,
+        batch: Batch | None = None,
     ) -> Scope:
         """The materialization and the hooks see `overrides`, and the node's own SQL sees `for_sql`."""
         compiled = None
@@ -122,39 +119,36 @@ class Runner:
         if stopwatch:
             stopwatch.lap("compile")
             self.context.reporter.emit(Note("debug", f"Executing {node.unique_id}", "NodeExecuting", node))
-        materialization = self._materialization(node)
-        if compiled and isinstance(node, Model) and node.language == "sql":
-            refuse_to_replace_raw_table(scope, node, compiled.sql)
-        try:
-            made = scope.bind(materialization)()
-        except SqlmillError as error:
-            error.called_at = None
-            raise
-        for relation in made.get("relations", []) if isinstance(made, Mapping) else []:
-            self.context.database.added(relation if relation.type else relation.replace(type="table"))
-        is_custom = isinstance(materialization, UserMacro) and node.resource_type != "test"
-        if is_custom and (built := self.context.database.find(self.context.relation_of(node))):
-            PartialBuilds(self.context).record(node, built, is_new=False)
+        materialize(scope, self._materialization(node))
         return scope
 
-    def _materialization(self, node: Built) -> Any:
-        context, name = self.context, node.materialized
-        engine = context.engine
-        packages_override = not context.workspace.flag(
-            "require_explicit_package_overrides_for_builtin_materializations", True
-        )
-        found = context.workspace.macros.materialization(
-            name, name in engine.capabilities.own_materializations, packages_override
-        )
+    def _materialization(self, node: Built) -> AnyMacro:
+        engine, name = self.context.engine, node.materialized
+        found, known = self.context.workspace.macros.materialization(name), engine.capabilities.materializations
         is_users = isinstance(found, UserMacro)
-        if found is None or (
-            isinstance(node, Model) and not is_users and name not in engine.capabilities.materializations
-        ):
-            hint = suggest(name, engine.capabilities.materializations)
-            raise TemplateError(f"{engine.profile_type} has no materialization '{name}'.{hint}")
+        if found is None or (isinstance(node, Model) and not is_users and name not in known):
+            raise TemplateError(f"{engine.profile_type} has no materialization '{name}'.{suggest(name, known)}")
         if isinstance(node, Code) and node.language == "python":
             if not (engine.capabilities.runs_python and isinstance(node, Model)):
                 raise SqlmillError(f"sqlmill does not run Python {node.resource_type}s on {engine.profile_type}.")
             if is_users or name not in ("table", "incremental", "external"):
                 raise SqlmillError("A Python model must be materialized as table, incremental or external.")
         return found
+
+
+def clone(scope: Scope, original: Relation | None) -> str:
+    """Make a node's relation stand for the one in another environment. Returns what was done."""
+    Guards(scope)
+    build, database = Build(scope, "view"), scope.run.database
+    if original is None or database.key(original) == database.key(build.target):
+        return "No-op: the state has no other relation to clone"
+    if build.existing and not scope.call("should_full_refresh"):
+        return "No-op: the relation exists"
+    if build.existing and build.existing.is_table and build.node.resource_type == "snapshot":
+        return "No-op: a snapshot's history is never replaced"
+    if build.existing:
+        refuse_to_replace_own_source(scope, build.target)
+    with build:
+        build.replace(lambda view: build.connection.ddl.create_view(view, f"select * from {original}", {}))
+    database.added(build.target)
+    return "CREATE VIEW"

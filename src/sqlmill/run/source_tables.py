@@ -6,8 +6,10 @@ Some projects make a model a source on purpose, so a node stops only where the t
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from sqlmill.context.run_context import RunContext
@@ -18,7 +20,20 @@ from sqlmill.files import write_atomically
 from sqlmill.graph.nodes import Built, Source
 
 
-def refuse_to_write_own_source(scope: Scope, place: str, is_there: Callable[[Source], bool]) -> None:
+def refuse_to_replace_own_source(scope: Scope, target: Relation) -> None:
+    if sources := scope.workspace.sources_at(target):
+        _refuse_if_read(scope, str(target), lambda source: source.unique_id in sources)
+
+
+def refuse_to_replace_own_file(scope: Scope, location: str) -> None:
+    def is_there(source: Source) -> bool:
+        patterns = re.findall(r"'([^']+)'", scope.run.relation_of(source).external or "")
+        return any(fnmatchcase(os.path.abspath(location), os.path.abspath(pattern)) for pattern in patterns)
+
+    _refuse_if_read(scope, location, is_there)
+
+
+def _refuse_if_read(scope: Scope, place: str, is_there: Callable[[Source], bool]) -> None:
     """A node that reads a source, directly or through its parents, never replaces it."""
     assert scope.node is not None
     pending = list(scope.node.parents)

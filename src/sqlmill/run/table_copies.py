@@ -2,30 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import islice
-
-from sqlmill.engines.column import Column
+from sqlmill.builtins.materializations.new_rows import fingerprint
 from sqlmill.engines.connection import Connection
 from sqlmill.engines.relation import Relation
-
-_TERMS = 50  # engines limit how deep one expression may be
-
-
-def fingerprint(connection: Connection, table: Relation, alias: str) -> str:
-    """SQL for a hash of a whole row. Unlike `=`, it works on every type and on nulls."""
-    dialect = connection.engine.dialect
-
-    def term(column: Column) -> str:
-        text = dialect.identity(f"{alias}.{column.quoted}", column.sql_type)
-        # Doubled commas cannot be taken for a value's end, so different rows never give the same text.
-        escaped = dialect.replace(text, "','", "',,'")
-        return "coalesce({}, ',-')".format(dialect.concat([escaped, "',;'"]))
-
-    terms = map(term, connection.catalog.columns(table))
-    hashes = []
-    while chunk := list(islice(terms, _TERMS)):
-        hashes.append(dialect.hash(dialect.concat(chunk)))
-    return dialect.concat(hashes) if len(hashes) == 1 else dialect.hash(dialect.concat(hashes))
 
 
 def checksum(connection: Connection, table: Relation) -> object:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from types import CodeType
 from typing import Any
 
 import jinja2
 
+from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, SqlmillError, TemplateError
 from sqlmill.graph.nodes import Macro
 from sqlmill.jinja.blocks import Block, find_blocks
@@ -22,6 +23,7 @@ from sqlmill.jinja.environment import (
     new_context,
     walked_macro,
 )
+from sqlmill.workspace.invocation import Settings
 
 MACRO_BLOCKS = ("macro", "test", "data_test", "materialization")
 # A macro is compiled under this name, so that a call to its own name is looked up like any other.
@@ -31,8 +33,7 @@ SPACED_TAG_ADVICE = "Jinja's tags have no space between their two marks: write {
 _CALLED = re.compile(r"(?<![\w.])(?:(\w+)\.)?(\w+)\s*\(")
 _DISPATCHED = re.compile(r"""dispatch\(\s*(?:macro_name\s*=\s*)?['"](\w+)['"]""")
 
-Builtin = Callable[..., Any]  # it takes the scope, and then the macro's arguments
-BUILTINS: dict[str, Builtin] = {}
+Builtin = Callable[..., object]  # it takes the scope, and then the macro's arguments
 
 
 class UserMacro:
@@ -97,10 +98,14 @@ AnyMacro = UserMacro | Builtin
 
 
 class MacroLibrary:
-    def __init__(self, root: str, prefixes: tuple[str, ...], dispatch_orders: dict[str, list[str]]) -> None:
-        """`prefixes` are the engine's, in the order in which dispatch tries them. The last is `default`."""
-        self.root, self.prefixes, self.dispatch_orders = root, prefixes, dispatch_orders
-        self.packages: dict[str, dict[str, UserMacro]] = {root: {}}
+    def __init__(self, settings: Settings, engine: Engine, builtins: Mapping[str, Builtin]) -> None:
+        self.root, self.dispatch_orders = settings.project.name, settings.project.dispatch_orders()
+        self.builtins, self.prefixes = builtins, engine.dispatch_prefixes
+        self._engines_own = engine.capabilities.own_materializations
+        self._packages_override = not settings.flag(
+            "require_explicit_package_overrides_for_builtin_materializations", True
+        )
+        self.packages: dict[str, dict[str, UserMacro]] = {self.root: {}}
         self.by_id: dict[str, UserMacro] = {}
         self.compile: Callable[[str], CodeType] = cache(compile_source)
         self.dispatch = cache(self._dispatch)  # first called once every file is added
@@ -132,10 +137,10 @@ class MacroLibrary:
 
     def builtin(self, name: str) -> Builtin | None:
         """Ours serve every engine, so `postgres__x` is `default__x`."""
-        if found := BUILTINS.get(name):
+        if found := self.builtins.get(name):
             return found
         own = "|".join(self.prefixes)
-        return BUILTINS.get(re.sub(f"^(?:{own})(?=__)" if "__" in name else f"(?<=_)(?:{own})$", "default", name))
+        return self.builtins.get(re.sub(f"^(?:{own})(?=__)" if "__" in name else f"(?<=_)(?:{own})$", "default", name))
 
     def find(self, name: str, package: str) -> AnyMacro | None:
         """What a bare name means in a node of `package`: its own, the root project's, or the built-in."""
@@ -165,12 +170,13 @@ class MacroLibrary:
             return True
         return isinstance(self.dispatch(name, "dbt", package), UserMacro)
 
-    def materialization(self, name: str, is_engines_own: bool, packages_override: bool) -> AnyMacro | None:
-        builtin = BUILTINS.get(f"materialization_{name}_default")
+    def materialization(self, name: str) -> AnyMacro | None:
+        """The root project's, then a package's where there is no built-in or a flag allows it, then the built-in."""
+        builtin = self.builtins.get(f"materialization_{name}_default")
         places = [self.root]
-        if builtin is None or packages_override:
+        if builtin is None or self._packages_override:
             places += [package for package in self.packages if package != self.root]
-        for suffix in self.prefixes[:-1] if is_engines_own else self.prefixes:
+        for suffix in self.prefixes[:-1] if name in self._engines_own else self.prefixes:
             for place in places:
                 if found := self.find_in(place, f"materialization_{name}_{suffix}"):
                     return found
@@ -185,7 +191,7 @@ class MacroLibrary:
         """The macros that a text names, whether or not a run reaches the call."""
         for namespace, name in dict.fromkeys(_CALLED.findall(source)):
             found = self.find_in(namespace, name) if namespace else self.find(name, package)
-            if found is not None and not isinstance(found, UserMacro) and f"default__{name}" in BUILTINS:
+            if found is not None and not isinstance(found, UserMacro) and f"default__{name}" in self.builtins:
                 found = self.dispatch(name, "dbt", package)
             if isinstance(found, UserMacro):
                 yield found

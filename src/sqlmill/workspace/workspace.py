@@ -17,7 +17,7 @@ from sqlmill.graph.walking import reachable
 from sqlmill.project.project import Project
 from sqlmill.workspace.diagnostics import Diagnostic
 from sqlmill.workspace.invocation import Settings
-from sqlmill.workspace.macros import BUILTINS, MacroLibrary
+from sqlmill.workspace.macros import MacroLibrary
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,4 +125,6 @@ class Workspace(Settings):
             from sqlmill.packages.missing import lines_to_add
 
             return f" If it is a package, add it to packages.yml and run `sqlmill deps`:\n{lines_to_add(name)}"
-        return suggest(name, [*macros[self.macros.root], *macros, *BUILTINS, "ref", "source", "config", "var", "this"])
+        return suggest(
+            name, [*macros[self.macros.root], *macros, *self.macros.builtins, "ref", "source", "config", "var", "this"]
+        )

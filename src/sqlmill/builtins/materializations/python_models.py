@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,29 +15,23 @@ class _Config:
     def __init__(self, scope: Scope) -> None:
         self.get, self.meta_get = scope.config.get, scope.config.meta_get
 
-    def __call__(self, **settings: Any) -> None:
+    def __call__(self, **settings: object) -> None:
         """Parsing has read the arguments already."""
 
 
-def call_model(scope: Scope, session: Any) -> Any:
+def call_model(scope: Scope, session: object) -> object:
     node = scope.node
     assert node is not None
-    path, first_line = (
-        scope.workspace.shown_path(node),
-        scope.workspace.manifest.first_lines.get(node.unique_id, 1),
-    )
+    path, first_line = scope.workspace.shown_path(node), scope.workspace.manifest.first_lines.get(node.unique_id, 1)
 
-    def reader(kind: str) -> Any:
-        def read(*args: str, **kwargs: Any) -> Any:
-            relation = scope.call(kind, *args, **kwargs)
-            if relation.is_cte:
-                raise SqlmillError(f"A Python model cannot read the ephemeral model '{args[-1]}'.")
-            return scope.connection.python_frame(str(relation))
+    def read(kind: str, /, *args: str, **kwargs: object) -> object:
+        relation = scope.call(kind, *args, **kwargs)
+        if relation.is_cte:
+            raise SqlmillError(f"A Python model cannot read the ephemeral model '{args[-1]}'.")
+        return scope.connection.python_frame(str(relation))
 
-        return read
-
-    dbt = SimpleNamespace(ref=reader("ref"), source=reader("source"), config=_Config(scope), this=scope.this)
-    dbt.is_incremental = scope.call("is_incremental")
+    dbt = SimpleNamespace(ref=partial(read, "ref"), source=partial(read, "source"), config=_Config(scope))
+    dbt.this, dbt.is_incremental = scope.this, scope.call("is_incremental")
     names: dict[str, Any] = {"__name__": node.name}
     try:
         exec(compile("\n" * (first_line - 1) + node.raw_code, path, "exec"), names)

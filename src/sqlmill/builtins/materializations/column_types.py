@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from sqlmill.builtins.materializations.build import Build
 from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Dialect
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
-from sqlmill.run.materializations.frame import Frame
 
 _TIMES = ("date", "timestamp", "datetime")
 
@@ -68,9 +68,9 @@ def _is_same_value(dialect: Dialect, text: str, converted: str, kind: Column) ->
     return f"{dialect.try_cast(text, moment)} = {dialect.try_cast(converted, moment)} and not ({has_offset})"
 
 
-def _values_survive(frame: Frame, table: Relation, column: Column, kind: Column, exactly: bool = True) -> bool:
+def _values_survive(build: Build, table: Relation, column: Column, kind: Column, exactly: bool = True) -> bool:
     """Whether each of a column's values comes back from another type as it was."""
-    dialect, value, own = frame.scope.dialect, column.quoted, column.sql_type
+    dialect, value, own = build.scope.dialect, column.quoted, column.sql_type
     converted = dialect.try_cast(value, kind.sql_type)
     if kind.is_string():
         value = dialect.cast(value, dialect.type_string())
@@ -83,12 +83,12 @@ def _values_survive(frame: Frame, table: Relation, column: Column, kind: Column,
         changed = f"not {dialect.equals(value, dialect.try_cast(converted, own))}"
         if kind.is_float() and not column.is_float() and not exactly:  # a fraction is approximate there by choice
             changed += f" and abs({value}) >= {'1e6' if _is_single(kind) else '1e15'}"
-    answer = frame.connection.attempt(frame.scope.dialect.limit(f"select 1 from {table.render()} where {changed}", 1))
+    answer = build.connection.attempt(build.scope.dialect.limit(f"select 1 from {table.render()} where {changed}", 1))
     return answer is not None and not answer.rows
 
 
-def _wider_types(frame: Frame, stored: Column, incoming: Column) -> Iterator[str]:
-    dialect = frame.scope.dialect
+def _wider_types(build: Build, stored: Column, incoming: Column) -> Iterator[str]:
+    dialect = build.scope.dialect
     if stored.is_string():
         yield incoming.sql_type if incoming.is_string() else dialect.type_string()
     elif family(stored) != family(incoming):
@@ -105,31 +105,31 @@ def _wider_types(frame: Frame, stored: Column, incoming: Column) -> Iterator[str
         yield dialect.decimal(precision, scale) or dialect.decimal(38, scale) or incoming.sql_type
 
 
-def fit_column(frame: Frame, stored: Column, incoming: Column, rows: Relation, follow_model: bool) -> bool:
+def fit_column(build: Build, stored: Column, incoming: Column, rows: Relation, follow_model: bool) -> bool:
     """Widen a column of the target if the new rows need it, and say whether its type changed.
 
     With `follow_model` it also takes the model's type where that loses nothing and is no narrower.
     """
-    target, describe = frame.target, frame.scope.engine.column.from_description
+    target, describe = build.target, build.scope.engine.column.from_description
     is_wider = family(stored) != family(incoming) or _always_holds(incoming, stored)
     is_new_type = stored.sql_type.lower() != incoming.sql_type.lower()
-    if follow_model and is_new_type and is_wider and _values_survive(frame, target, stored, incoming):
-        frame.connection.retype_column(target, stored, incoming.sql_type)
+    if follow_model and is_new_type and is_wider and _values_survive(build, target, stored, incoming):
+        build.scope.call("alter_column_type", target, stored.name, incoming.sql_type)
         return True
-    if _always_holds(stored, incoming) or _values_survive(frame, rows, incoming, stored, exactly=False):
+    if _always_holds(stored, incoming) or _values_survive(build, rows, incoming, stored, exactly=False):
         return False
-    for sql_type in _wider_types(frame, stored, incoming):
+    for sql_type in _wider_types(build, stored, incoming):
         wider = describe(stored.name, sql_type)
         sides = (target, stored), (rows, incoming)
         if all(
-            (_always_holds(wider, column) and not wider.is_float()) or _values_survive(frame, table, column, wider)
+            (_always_holds(wider, column) and not wider.is_float()) or _values_survive(build, table, column, wider)
             for table, column in sides
         ):
-            frame.connection.retype_column(target, stored, sql_type)
-            frame.note(f"widened the column {stored.name} from {stored.sql_type} to {sql_type}.")
+            build.scope.call("alter_column_type", target, stored.name, sql_type)
+            build.note(f"widened the column {stored.name} from {stored.sql_type} to {sql_type}.")
             return True
-    if not frame.connection.has_rows(f"select 1 from {target.render()} where {stored.quoted} is not null"):
-        frame.connection.retype_column(target, stored, incoming.sql_type)  # it has held only nulls so far
+    if not build.connection.has_rows(f"select 1 from {target.render()} where {stored.quoted} is not null"):
+        build.scope.call("alter_column_type", target, stored.name, incoming.sql_type)  # it has held only nulls so far
         return True
     raise DataError(
         f"The column {stored.name} is stored as {stored.sql_type}, which would change the new {incoming.sql_type} "

@@ -3,48 +3,44 @@
 from __future__ import annotations
 
 from sqlmill.builtins.incremental_sql import find_column, key_match, key_parts, qualify
-from sqlmill.builtins.registry import macro
+from sqlmill.builtins.materializations.build import Build
+from sqlmill.builtins.materializations.column_types import fit_column
+from sqlmill.builtins.materializations.new_rows import inspect_keys
+from sqlmill.builtins.materializations.renames import check_renames, confirm_renames, rename_declared_columns
 from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.writer import Versions
 from sqlmill.errors import DataError, TemplateError
 from sqlmill.graph.nodes import Json
-from sqlmill.run.materializations.column_types import fit_column
-from sqlmill.run.materializations.frame import Frame
-from sqlmill.run.materializations.keys import inspect_keys
-from sqlmill.run.materializations.renames import check_renames, rename_declared_columns
 
 # A custom strategy's SQL names the two sides by these aliases.
 STORED, INCOMING = "snapshotted_data", "source_data"
 
 
-@macro
 def materialization_snapshot_default(scope: Scope) -> Json:
-    with Frame.for_history(scope) as frame:
-        sql, exists = scope.lookup("sql"), frame.existing is not None
-        if frame.existing and not frame.existing.is_table:
-            raise DataError(f"{frame.target} is a {frame.existing.type}, and a snapshot needs a table. Drop it first.")
-        if frame.keeps_history_unchanged(sql):
-            return frame.made
-        if exists:
-            frame.renamed = rename_declared_columns(frame.connection, frame.node, frame.target)
-        choose = scope.call("strategy_dispatch", frame.config["strategy"])
-        with frame.staged(sql) as rows:
+    with Build(scope, "table") as build:
+        sql, exists = scope.lookup("sql"), build.existing is not None
+        if build.existing and not build.existing.is_table:
+            raise DataError(f"{build.target} is a {build.existing.type}, and a snapshot needs a table. Drop it first.")
+        renamed = rename_declared_columns(build.connection, build.node, build.target) if exists else {}
+        choose = scope.call("strategy_dispatch", build.config["strategy"])
+        with build.staged(sql) as rows:
             scope.values["sql"] = f"select * from {rows}"
-            strategy = choose(scope.lookup("model"), STORED, INCOMING, frame.config, exists)
-            inspect_keys(frame, rows, strategy["unique_key"], must_be_unique=True)
-            history = History(frame, strategy, rows)
+            confirm_renames(build, renamed, scope.values["sql"])
+            strategy = choose(scope.lookup("model"), STORED, INCOMING, build.config, exists)
+            inspect_keys(build, rows, strategy["unique_key"], must_be_unique=True)
+            table = SnapshotTable(build, strategy, rows)
             if exists:
-                history.extend()
+                table.extend()
             else:
-                history.start()
-    return frame.made
+                table.start()
+    return build.result
 
 
-class History:
-    def __init__(self, frame: Frame, strategy: Json, rows: Relation) -> None:
-        self.frame, self.scope, self.connection = frame, frame.scope, frame.connection
+class SnapshotTable:
+    def __init__(self, build: Build, strategy: Json, rows: Relation) -> None:
+        self.build, self.scope, self.connection = build, build.scope, build.connection
         self.strategy, self.rows = strategy, rows
         self.columns = self.connection.catalog.columns(rows)
         self.names: dict[str, str] = self.scope.call("get_snapshot_table_column_names")
@@ -52,9 +48,9 @@ class History:
             "invalidate" if strategy.get("invalidate_hard_deletes") else "ignore"
         )
         self.marks_deleted = self.hard_deletes == "new_record"
-        if frame.missing_rows:  # a row outside the sample is not gone
+        if build.only_adds:  # a row outside the sample is not gone
             self.hard_deletes = "ignore"
-        self.open_end = frame.config.get("dbt_valid_to_current")
+        self.open_end = build.config.get("dbt_valid_to_current")
         self.cast = self.scope.dialect.cast
 
     def _now(self, sql_type: str) -> str:
@@ -74,15 +70,15 @@ class History:
         if self.marks_deleted:
             added.append(f"'False' as {names['dbt_is_deleted']}")
         query = f"select *, {', '.join(added)}\nfrom {self.rows}"
-        self.frame.replace(lambda table: self.connection.ddl.create_table(table, query, self.frame.config))
+        self.build.replace(lambda table: self.connection.ddl.create_table(table, query, self.build.config))
 
     def extend(self) -> None:
         stored = self._reconcile_columns()
-        target, names = self.frame.target, self.names
+        target, names = self.build.target, self.names
         valid_from = find_column(stored, names["dbt_valid_from"])
         assert valid_from is not None
         self._refuse_forgotten_open_end()
-        with self.frame.staged(self._changes(stored, valid_from.sql_type), with_model_settings=False) as changes:
+        with self.build.staged(self._changes(stored, valid_from.sql_type), with_model_settings=False) as changes:
             self.scope.null_keys = None  # a deleted row's key may hold a null that no new row has
             match = key_match(self.scope, self.strategy["unique_key"], stored, STORED, "changes")
             values = {column.quoted: column.quoted for column in self.columns} | {
@@ -91,7 +87,7 @@ class History:
                 names["dbt_valid_from"]: "dbt_change_moment",
                 names["dbt_valid_to"]: self.open_end or "null",
             }
-            if find_column(stored, names["dbt_is_deleted"]) and not find_column(self.columns, names["dbt_is_deleted"]):
+            if self._has_deleted_mark(stored):
                 values[names["dbt_is_deleted"]] = "case when dbt_change_kind = 'delete' then 'True' else 'False' end"
             versions = Versions(
                 target,
@@ -103,10 +99,10 @@ class History:
                 values=values,
                 begins="true" if self.marks_deleted else "dbt_change_kind <> 'delete'",
             )
-            self.frame.run_main(self.connection.writer(target).add_versions(versions))
+            self.build.run_main(self.connection.writer(target).add_versions(versions))
 
     def _reconcile_columns(self) -> list[Column]:
-        target = self.frame.target
+        target = self.build.target
         stored = self.connection.catalog.columns(target)
         needed = [name for key, name in self.names.items() if key != "dbt_is_deleted" or self.marks_deleted]
         if absent := [name for name in needed if not find_column(stored, name)]:
@@ -114,19 +110,17 @@ class History:
                 f"The snapshot's table lacks the columns {', '.join(absent)}. "
                 "Add them to the table, or mend snapshot_meta_column_names."
             )
-        start = self.names["dbt_valid_from"]
-        own = [column for column in stored if column.name.lower() not in map(str.lower, self.names.values())]
-        check_renames(self.frame, own, self.columns, f"{start} = (select max({start}) from {target})")
+        check_renames(self.build, stored, self.columns)
         for column in self.columns:
             if old := find_column(stored, column.name):
-                fit_column(self.frame, old, column, self.rows, follow_model=False)
-            else:
-                self.connection.add_column(target, column)
+                fit_column(self.build, old, column, self.rows, follow_model=False)
+        if added := [column for column in self.columns if not find_column(stored, column.name)]:
+            self.scope.call("create_columns", target, added)
         stored = self.connection.catalog.columns(target)
         if moment := find_column(self.columns, self.strategy["updated_at"]):
             for key in ("dbt_updated_at", "dbt_valid_from", "dbt_valid_to"):
                 old = find_column(stored, self.names[key])
-                if old and old.sql_type != moment.sql_type and fit_column(self.frame, old, moment, self.rows, False):
+                if old and old.sql_type != moment.sql_type and fit_column(self.build, old, moment, self.rows, False):
                     stored = self.connection.catalog.columns(target)
         return stored
 
@@ -134,7 +128,7 @@ class History:
         start, end = self.names["dbt_valid_from"], self.names["dbt_valid_to"]
         ended = f"case when not {self._is_current('held')} then {end} end"
         last_start, last_end = self.connection.query(
-            f"select max({start}), max({ended}) from {self.frame.target} as held"
+            f"select max({start}), max({ended}) from {self.build.target} as held"
         )[0]
         if getattr(last_end, "year", 0) > max(
             getattr(last_start, "year", 0), self.scope.workspace.invocation.started_at.year + 1
@@ -143,13 +137,17 @@ class History:
                 f"Stored versions end at {last_end}, as if current. Set dbt_valid_to_current to that, or update them."
             )
 
+    def _has_deleted_mark(self, stored: list[Column]) -> bool:
+        name = self.names["dbt_is_deleted"]
+        return bool(find_column(stored, name)) and not find_column(self.columns, name)
+
     def _is_current(self, alias: str) -> str:
         end = f"{alias}.{self.names['dbt_valid_to']}"
         return f"({end} is null or {end} = {self.open_end})" if self.open_end else f"{end} is null"
 
     def _changes(self, stored: list[Column], time_type: str) -> str:
         """One row for each key that is new, changed or gone, with the moment at which that takes effect."""
-        scope, names, strategy, target = self.scope, self.names, self.strategy, self.frame.target
+        scope, names, strategy, target = self.scope, self.names, self.strategy, self.build.target
         key, now = strategy["unique_key"], self._now(time_type)
         parts = key_parts(key)
         start, end = names["dbt_valid_from"], names["dbt_valid_to"]
@@ -177,14 +175,11 @@ class History:
         floor = f"coalesce({STORED}.{start}, ended.dbt_last_end)"
         is_in_order = f"dbt_new_updated_at is not null and ({floor} is null or dbt_new_updated_at >= {floor})"
         moment = f"case when {is_in_order} then dbt_new_updated_at when {floor} > {now} then {floor} else {now} end"
-        has_mark = find_column(stored, names["dbt_is_deleted"]) and not find_column(
-            self.columns, names["dbt_is_deleted"]
-        )
-        was_deleted = f"{STORED}.{names['dbt_is_deleted']} = 'True'" if has_mark else "false"
+        was_deleted = f"{STORED}.{names['dbt_is_deleted']} = 'True'" if self._has_deleted_mark(stored) else "false"
         new_keys = [qualify(part, INCOMING, stored) for part in parts]
         late_id = scope.call("snapshot_hash_arguments", [*new_keys, now])
         # A row that is computed from a sample may differ for that reason alone.
-        is_changed = "false" if self.frame.missing_rows else f"({strategy['row_changed']}) or {was_deleted}"
+        is_changed = "false" if self.build.only_adds else f"({strategy['row_changed']}) or {was_deleted}"
         sql = (
             f"select {', '.join(f'{INCOMING}.{column.quoted}' for column in self.columns)},\n"
             "  'insert' as dbt_change_kind,\n"

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from sqlmill.builtins.incremental_sql import find_column
+from sqlmill.builtins.materializations.build import Build
+from sqlmill.builtins.materializations.column_types import family
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError, ProjectError
 from sqlmill.graph.nodes import Code, Node
-from sqlmill.run.materializations.column_types import family
-from sqlmill.run.materializations.frame import Frame
 
 
 def declared_renames(node: Node) -> dict[str, str | None]:
@@ -34,26 +34,30 @@ def rename_declared_columns(connection: Connection, node: Node, table: Relation)
     return origins
 
 
-def check_renames(
-    frame: Frame,
-    stored: Sequence[Column],
-    incoming: Sequence[Column],
-    is_current: str | None = None,
-    stops: bool = True,
-) -> None:
-    """`is_current` selects the stored rows that show which columns the last run wrote. By default all rows do.
+def confirm_renames(build: Build, renamed: dict[str, str], sql: str) -> None:
+    """The query must give each column that `rename_declared_columns` renamed."""
+    connection = build.connection
+    incoming = connection.catalog.describe(sql) if renamed else []
+    for new, old in renamed.items():
+        if not (given := find_column(incoming, new)):
+            stored = [] if connection.capabilities.has_transactions else connection.catalog.columns(build.target)
+            if column := find_column(stored, new):
+                connection.rename_column(build.target, column, old)
+            raise DataError(f"renamed_columns renames {old} to {new}, and the query gives no column {new}.")
+        build.note(f"renamed the column {old} to {given.name}.")
 
-    Without `stops`, only the declared renames are checked.
-    """
+
+def check_renames(build: Build, stored: Sequence[Column], incoming: Sequence[Column], stops: bool = True) -> None:
+    """Stop at what may be an undeclared rename. Without `stops`, only the declared renames are checked."""
+    last_written = "true"  # the stored rows that show which columns the last run wrote
+    if build.node.materialized == "snapshot":
+        names = build.scope.call("get_snapshot_table_column_names")
+        if find_column(stored, start := names["dbt_valid_from"]):
+            last_written = f"{start} = (select max({start}) from {build.target})"
+        stored = [column for column in stored if column.name.lower() not in map(str.lower, names.values())]
     left = [column for column in stored if not find_column(incoming, column.name)]
     added = [column for column in incoming if not find_column(stored, column.name)]
-    for new, old in frame.renamed.items():
-        if not (given := find_column(incoming, new)):
-            if not frame.connection.capabilities.has_transactions and (column := find_column(stored, new)):
-                frame.connection.rename_column(frame.target, column, old)
-            raise DataError(f"renamed_columns renames {old} to {new}, and the query gives no column {new}.")
-        frame.note(f"renamed the column {old} to {given.name}.")
-    for old, successor in declared_renames(frame.node).items():
+    for old, successor in declared_renames(build.node).items():
         if column := find_column(left, old):
             if successor:
                 raise DataError(
@@ -64,11 +68,11 @@ def check_renames(
     if not (left and added and stops):
         return
     counts = ", ".join(f"count({column.quoted})" for column in left)
-    (filled,) = frame.connection.query(f"select {counts} from {frame.target} where {is_current or 'true'}")
+    (filled,) = build.connection.query(f"select {counts} from {build.target} where {last_written}")
     left = [column for column, count in zip(left, filled, strict=True) if count]  # nulls are no history
     if len(left) == len(added):
         pairs = list(zip(left, added, strict=True))
-    elif not (pairs := _pairs_by_origin(frame, left, added)):
+    elif not (pairs := _pairs_by_origin(build, left, added)):
         return
     renames = ", ".join(f"'{old.name}': '{new.name}'" for old, new in pairs)
     removals = ", ".join(f"'{old.name}': none" for old, _ in pairs)
@@ -81,31 +85,28 @@ def check_renames(
     )
 
 
-def _pairs_by_origin(frame: Frame, left: list[Column], added: list[Column]) -> list[tuple[Column, Column]]:
+def _pairs_by_origin(build: Build, left: list[Column], added: list[Column]) -> list[tuple[Column, Column]]:
     """Each column that left, with a new one that has its origin or may have."""
     if not left:
         return []
     from sqlmill.sql.origins import column_origins
 
-    node = frame.node
-    assert isinstance(node, Code)
-    origins = (
-        column_origins(frame.scope.lookup("sql"), frame.scope.engine.dialect.name) if node.language == "sql" else None
-    )
+    scope, is_sql = build.scope, isinstance(build.node, Code) and build.node.language == "sql"
+    origins = column_origins(scope.lookup("sql"), scope.dialect.name) if is_sql else None
     readable = set(origins.names) if origins else set()
     for table in origins.tables if origins else ():
-        empty = frame.scope.dialect.limit(f"select * from {table}", 0)
-        if table != str(frame.target) and (answer := frame.connection.attempt(empty)):
+        empty = build.scope.dialect.limit(f"select * from {table}", 0)
+        if table != str(build.target) and (answer := build.connection.attempt(empty)):
             readable.update(name.lower() for name in answer.columns)
     pairs = []
     for old in left:
         name = old.name.lower()
-        heirs = [new for new in added if origins and name in origins.of(new.name)]
+        successors = [new for new in added if origins and name in origins.of(new.name)]
         # The old SQL is not known. The old name may have been an alias too, or may have changed upstream.
         for new in added:
             sources = origins.of(new.name) if origins else {"unknown"}
             if sources and (name not in readable or new.name.lower() not in sources):
-                heirs += [new] if family(new) == family(old) else []
-        if heirs:
-            pairs.append((old, heirs[0]))
+                successors += [new] if family(new) == family(old) else []
+        if successors:
+            pairs.append((old, successors[0]))
     return pairs

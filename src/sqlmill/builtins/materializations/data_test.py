@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from sqlmill.builtins.registry import macro
 from sqlmill.builtins.statements import run_statement
 from sqlmill.context.scope import Scope
 from sqlmill.errors import TemplateError
@@ -13,7 +12,6 @@ ROWS_SHOWN = 5
 _ANY_ROW_FAILS = {"fail_calc": "count(*)", "warn_if": "!= 0", "error_if": "!= 0"}
 
 
-@macro
 def materialization_test_default(scope: Scope) -> Json:
     config, sql, relations = scope.settings, scope.lookup("sql"), []
     connection, limit = scope.connection, config["limit"]
@@ -25,12 +23,9 @@ def materialization_test_default(scope: Scope) -> Json:
         target = scope.this.replace(type="view" if config["store_failures_as"] == "view" else "table")
         create = connection.ddl.create_view if target.is_view else connection.ddl.create_table
         kept = scope.call("get_limit_subquery_sql", sql, limit)
+        existing = scope.run.database.find(target)
         connection.begin()
-        connection.replace(
-            scope.run.database.find(target),
-            target,
-            lambda new: connection.execute(create(new, kept, {})),
-        )
+        connection.replace(existing, target, lambda new: connection.execute(create(new, kept, {})))
         connection.commit()
         relations.append(target)
         if counted == limit:

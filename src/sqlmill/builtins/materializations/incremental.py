@@ -1,0 +1,171 @@
+"""Incremental models."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+
+from sqlmill.builtins.contracts import is_enforced
+from sqlmill.builtins.incremental_sql import find_column, key_parts
+from sqlmill.builtins.materializations.build import Build
+from sqlmill.builtins.materializations.column_types import fit_column
+from sqlmill.builtins.materializations.new_rows import inspect_keys, missing_from_batch, not_superseded, with_new_keys
+from sqlmill.builtins.materializations.renames import check_renames, confirm_renames, rename_declared_columns
+from sqlmill.builtins.statements import is_refresh
+from sqlmill.context.event_time import between
+from sqlmill.context.scope import Scope
+from sqlmill.engines.column import Column
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import DataError, TemplateError
+from sqlmill.graph.nodes import Json, copied
+
+MERGING = ("merge", "microbatch")  # with these, a key must be unique
+
+
+def strategy_of(scope: Scope) -> str:
+    strategy = scope.settings["incremental_strategy"] or "default"
+    if strategy != "default":
+        return str(strategy)
+    return scope.engine.capabilities.default_strategy if key_parts(scope.settings["unique_key"]) else "append"
+
+
+def materialization_incremental_default(scope: Scope) -> Json:
+    config, strategy = scope.settings, strategy_of(scope)
+    strategy_sql = scope.adapter.get_incremental_strategy_macro(None, config["incremental_strategy"])
+    has_key, merges = bool(key_parts(config["unique_key"])), strategy in MERGING
+    with Build(scope, "table") as build, build.query() as sql:
+        if build.existing is None or not build.existing.is_table or is_refresh(scope):
+            _start(build, sql, has_unique_key=merges and has_key)
+            return build.result
+        renamed = rename_declared_columns(build.connection, build.node, build.target)
+        with build.staged(sql) as rows, ExitStack() as stack:
+            confirm_renames(build, renamed, f"select * from {rows}")
+            _refuse_rows_outside_batch(build, rows)
+            if strategy not in ("append", "insert_overwrite"):
+                inspect_keys(build, rows, config["unique_key"], must_be_unique=merges)
+            columns = scope.call("process_schema_changes", config["on_schema_change"] or "ignore", rows, build.target)
+            columns = columns or scope.call("get_columns_in_relation", build.target)  # an override may give none
+            chosen, appends = _choose_rows(build, rows, columns, has_key)
+            if chosen:
+                rows = stack.enter_context(build.staged(chosen, with_model_settings=False))
+            arguments = {
+                "target_relation": build.target,
+                "temp_relation": rows,
+                "unique_key": config["unique_key"],
+                "dest_columns": columns,
+                "incremental_predicates": config.get("predicates") or config.get("incremental_predicates"),
+            }
+            build.run_main(scope.call("get_incremental_append_sql", arguments) if appends else strategy_sql(arguments))
+    return build.result
+
+
+def _choose_rows(build: Build, rows: Relation, columns: list[Column], has_key: bool) -> tuple[str | None, bool]:
+    """A query for the rows to write, unless that is all of them, and whether to append them whatever the strategy."""
+    batch = build.scope.batch
+    if has_key and build.only_adds:
+        return with_new_keys(build, rows, columns), True
+    if batch is None:
+        return None, False
+    if not has_key:
+        missing = missing_from_batch(build, rows, columns) if batch.catches_up or build.only_adds else None
+        return missing, missing is not None
+    if batch.catches_up or batch.backfills_until:
+        return not_superseded(build, rows, columns, batch.backfills_until), False
+    return None, False
+
+
+def _start(build: Build, sql: str, has_unique_key: bool) -> None:
+    def create(table: Relation, sql: str) -> None:
+        build.run_main(build.scope.call("get_create_table_as_sql", False, table, sql))
+
+    def check(rows: Relation) -> None:
+        _refuse_rows_outside_batch(build, rows)
+        if has_unique_key:
+            inspect_keys(build, rows, build.config["unique_key"], must_be_unique=True)
+
+    def create_and_check(table: Relation) -> None:
+        create(table, sql)
+        check(table)
+
+    if build.connection.capabilities.has_transactions or not (build.scope.batch or has_unique_key):
+        build.replace_by(create_and_check)
+        return
+    with build.staged(sql) as rows:  # with no rollback, the check must come before the table is made
+        check(rows)
+        build.replace_by(lambda table: create(table, f"select * from {rows}"))
+
+
+def _refuse_rows_outside_batch(build: Build, rows: Relation) -> None:
+    """Without a key, such a row would be added again by every batch."""
+    batch, column = build.scope.batch, build.config["event_time"]
+    if batch is None or build.config["unique_key"]:
+        return
+    inside = between(build.scope.dialect, column, *batch.span)
+    for (moment,) in build.connection.query(
+        build.scope.dialect.limit(f"select {column} from {rows} where {column} is null or not ({inside})", 1)
+    ):
+        raise DataError(
+            f"A row's {column} is {'null' if moment is None else moment}, outside its batch. "
+            "Set event_time on the parent that the rows come from, or filter by model.batch."
+        )
+
+
+def process_schema_changes(
+    scope: Scope, on_schema_change: str, source_relation: Relation, target_relation: Relation
+) -> list[Column]:
+    """Change the table as `on_schema_change` says and as the values need. Returns the columns to write."""
+    connection, rows, target = scope.connection, source_relation, target_relation
+    build = Build(scope, "table", target)
+    confirm_renames(build, rename_declared_columns(connection, build.node, target), f"select * from {rows}")
+    stored, incoming = connection.catalog.columns(target), connection.catalog.columns(rows)
+    for column in incoming:  # a change of letter case is the same column, and SQL must spell it as the table does
+        same, fold = find_column(stored, column.name), scope.engine.fold_column
+        if same and fold(same.name) != fold(column.name) and same.name not in (c.name for c in incoming):
+            connection.execute(f"alter table {rows.render()} rename column {column.quoted} to {same.quoted}")
+            column.column = same.name
+    if is_enforced(scope):  # the contract, not the query, says what the types are
+        promised = connection.catalog.describe(scope.call("get_empty_schema_sql", copied(build.node.columns)))
+        incoming = [find_column(promised, column.name) or column for column in incoming]
+    check_renames(build, stored, incoming, stops=on_schema_change != "fail")
+    pairs = [(column, find_column(incoming, column.name)) for column in stored]
+    added, removed = _only_in(scope, incoming, stored), _only_in(scope, stored, incoming)
+    if on_schema_change == "fail":
+        retyped = [old for old, new in pairs if new and not _is_same_kind(old, new)]
+        changes = {"new": added, "removed": removed, "of another type": retyped}
+        if found := "; ".join(f"{label}: {_names(columns)}" for label, columns in changes.items() if columns):
+            hint = " To rename a column, give the config meta: {renamed_columns: {OLD: NEW}}."
+            raise TemplateError(
+                f"The model's columns are out of sync with the table, and on_schema_change is 'fail' ({found})."
+                + (hint if added and removed else "")
+            )
+    if on_schema_change == "ignore":
+        if removed:
+            hint = "Set on_schema_change, or rebuild with --full-refresh."
+            raise DataError(f"The table has columns that the model no longer gives: {_names(removed)}. {hint}")
+        if added:
+            build.note(f"the new columns {_names(added)} are left out, as on_schema_change is 'ignore'.")
+            added = []
+    follows_model = on_schema_change == "sync_all_columns"
+    changed = [fit_column(build, old, new, rows, follows_model) for old, new in pairs if new]
+    if added or (follows_model and removed):
+        scope.call("alter_relation_add_remove_columns", target, added, removed if follows_model else [])
+    if added or any(changed):
+        stored = connection.catalog.columns(target)
+    return [column for column in stored if find_column(incoming, column.name)]
+
+
+def _only_in(scope: Scope, columns: list[Column], others: list[Column]) -> list[Column]:
+    """`diff_columns` tells letter cases apart, and the database may not."""
+    return [column for column in scope.call("diff_columns", columns, others) if not find_column(others, column.name)]
+
+
+def _is_same_kind(old: Column, new: Column) -> bool:
+    """As in dbt, text of another length is no change of schema."""
+    return old.data_type.lower() == new.data_type.lower() or (old.is_string() and new.is_string())
+
+
+def _names(columns: list[Column]) -> str:
+    return ", ".join(column.name for column in columns)
+
+
+def incremental_validate_on_schema_change(scope: Scope, on_schema_change: str, default: str = "ignore") -> str:
+    return on_schema_change if on_schema_change in ("sync_all_columns", "append_new_columns", "fail") else default

@@ -1,0 +1,103 @@
+"""Materializations that rebuild a relation whole."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+
+from sqlmill.builtins.materializations.build import Build
+from sqlmill.context.scope import Scope
+from sqlmill.errors import SqlmillError
+from sqlmill.graph.nodes import Function, Json, Model
+
+
+def materialization_view_default(scope: Scope) -> Json:
+    with Build(scope, "view") as build:
+        build.replace(lambda view: scope.call("get_create_view_as_sql", view, scope.lookup("sql")))
+    return build.result
+
+
+def materialization_table_default(scope: Scope) -> Json:
+    with Build(scope, "table") as build, build.query() as sql:
+        build.replace(lambda table: scope.call("get_create_table_as_sql", False, table, sql))
+    return build.result
+
+
+def materialization_materialized_view_default(scope: Scope) -> Json:
+    with Build(scope, "materialized_view") as build:
+        sql, connection = scope.lookup("sql"), build.connection
+        is_kept = build.existing and build.existing.is_materialized_view and not scope.call("should_full_refresh")
+        # dbt would refresh a changed model with its old query.
+        if not (is_kept and connection.catalog.is_defined_as(build.target, sql)):
+            build.replace(lambda view: scope.call("get_create_materialized_view_as_sql", view, sql))
+        else:
+            changes = connection.catalog.index_changes(build.target, build.config.get("indexes") or [])
+            choice = build.config["on_configuration_change"]
+            if changes and choice == "fail":
+                raise SqlmillError("The indexes have changed, and on_configuration_change is 'fail'.")
+            if changes and choice == "continue":
+                scope.warn("JinjaLogWarning", f"The indexes of {build.target} have changed, and are left as they were.")
+            elif changes:
+                connection.execute(";\n".join(changes))
+            build.run_main(scope.call("refresh_materialized_view", build.target))
+    return build.result
+
+
+def materialization_external_default(scope: Scope) -> Json:
+    with Build(scope, "view") as build, build.query() as sql, build.staged(sql) as rows:
+        reading = build.connection.export(rows, build.target, build.config)
+        build.replace(lambda view: build.connection.ddl.create_view(view, reading, build.config))
+    return build.result
+
+
+def register_upstream_external_models(scope: Scope) -> str:
+    """A database in memory forgets its views between runs, so those of unselected external parents are made again."""
+    context = scope.run
+    if not scope.execute:
+        return ""
+    nodes, database = context.manifest.nodes, context.database
+    for unique_id in sorted({parent for key in context.selected for parent in nodes[key].parents} - context.selected):
+        if isinstance(node := nodes[unique_id], Model) and node.materialized == "external":
+            view = context.relation_of(node).replace(type="view")
+            if database.find(view) is None:
+                scope.connection.create_schema(view)
+                reading = scope.connection.export(None, view, node.config)
+                scope.connection.execute(scope.connection.ddl.create_view(view, reading, {}))
+    return ""
+
+
+def materialization_table_function_default(scope: Scope) -> Json:
+    with Build(scope, "function") as build:
+        parameters = build.config.get("parameters") or []
+        names = parameters.split(",") if isinstance(parameters, str) else parameters
+        signature = {"arguments": [{"name": name.strip()} for name in names], "returns": None}
+        build.run_main(build.connection.ddl.create_function(build.target, signature, scope.lookup("sql"), build.config))
+    return {"relations": []}
+
+
+def materialization_function_default(scope: Scope) -> Json:
+    node = scope.node
+    assert isinstance(node, Function)
+    if node.config["type"] != "scalar":
+        raise SqlmillError(f"sqlmill builds scalar functions, and this one's type is '{node.config['type']}'.")
+    with Build(scope, "function") as build:
+        signature = {"arguments": node.arguments, "returns": node.returns}
+        build.run_main(build.connection.ddl.create_function(build.target, signature, scope.lookup("sql"), node.config))
+    return {"relations": []}
+
+
+def point_at_latest_version(scope: Scope, model: Model) -> None:
+    """A view without the version in its name, for readers that always want the latest."""
+    pointer = model.config["latest_version_pointer"] or {}
+    enabled = pointer.get("enabled")
+    if enabled is None:
+        enabled = scope.workspace.flag("latest_version_pointer_enabled_by_default", False)
+    if not enabled or str(model.version) != str(model.latest_version):
+        return
+    built, database = scope.run.relation_of(model), scope.run.database
+    name = str(scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), deepcopy(model))).strip()
+    view = built.replace(identifier=name, type="view")
+    if database.key(view) != database.key(built):
+        connection, create, sql = scope.connection, scope.connection.ddl.create_view, f"select * from {built}"
+        connection.begin()
+        connection.replace(database.find(view), view, lambda new: connection.execute(create(new, sql, {})))
+        database.added(view)

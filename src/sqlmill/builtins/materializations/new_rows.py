@@ -1,0 +1,98 @@
+"""Checking the keys of new rows, and choosing those that can go into a table without the loss of a stored one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import islice
+
+from sqlmill.builtins.incremental_sql import Names, find_column, key_match, key_parts, qualify
+from sqlmill.builtins.materializations.build import Build
+from sqlmill.context.event_time import between
+from sqlmill.engines.column import Column
+from sqlmill.engines.connection import Connection
+from sqlmill.engines.relation import Relation
+from sqlmill.engines.writer import INCOMING, STORED
+from sqlmill.errors import DataError
+
+_TERMS = 50  # engines limit how deep one expression may be
+
+
+def inspect_keys(build: Build, rows: Relation, unique_key: Names, must_be_unique: bool) -> None:
+    """Tell the scope which parts of the key hold nulls, and refuse duplicates where they have no one meaning."""
+    parts = key_parts(unique_key)
+    if not parts:
+        return
+    listed, query = ", ".join(parts), build.connection.query
+    names = [f"dbt_key_{number}" for number in range(len(parts))]
+    named = ", ".join(f"{part} as {name}" for part, name in zip(parts, names, strict=True))
+    size, grouping = ("count(*)", f" group by {listed}") if must_be_unique else ("1", "")
+    keys = f"(select {size} as dbt_rows, {named} from {rows.render()}{grouping}) as found"
+    null_counts = ", ".join(f"count(*) - count({name})" for name in names)
+    largest, *nulls = query(f"select max(dbt_rows), {null_counts} from {keys}")[0]
+    if (largest or 0) > 1:
+        count, *key = query(build.scope.dialect.limit(f"select * from {keys} where dbt_rows > 1", 1))[0]
+        values = ", ".join(f"{part} = {'null' if v is None else v}" for part, v in zip(parts, key, strict=True))
+        raise DataError(f"The query gives duplicate keys: {count} rows have {values}. Nothing was written.")
+    build.scope.null_keys = {part for part, count in zip(parts, nulls, strict=True) if count}
+
+
+def with_new_keys(build: Build, rows: Relation, columns: Sequence[Column], condition: str = "true") -> str:
+    """A query for the new rows whose key no stored row has. Only stored rows that meet `condition` count."""
+    match = key_match(build.scope, build.config["unique_key"], columns, STORED, INCOMING)
+    marked = f"(select *, 1 as dbt_is_stored from {build.target}) as {STORED}"
+    return (
+        f"select {INCOMING}.* from {rows} as {INCOMING}\n"
+        f"left join {marked} on {match} and {condition}\nwhere dbt_is_stored is null"
+    )
+
+
+def not_superseded(build: Build, rows: Relation, columns: Sequence[Column], since: datetime | None) -> str:
+    """A batch's rows, less those that have a stored version from `since` on, or by default one that is no older."""
+    dialect, time = build.scope.dialect, build.config["event_time"]
+    stored, incoming = (qualify(time, side, columns) for side in (STORED, INCOMING))
+    if since is None:
+        return with_new_keys(build, rows, columns, f"{stored} >= {incoming}")
+    return with_new_keys(build, rows, columns, f"{dialect.moment(stored)} >= {dialect.timestamp(str(since))}")
+
+
+def missing_from_batch(build: Build, rows: Relation, columns: Sequence[Column]) -> str | None:
+    """A query for what the stored batch lacks. None if it can be replaced, as the new rows hold all of the stored.
+
+    Without a key a changed row looks like a new one, so only rows that are later than all stored ones are surely new.
+    """
+    batch, time, connection = build.scope.batch, build.config["event_time"], build.connection
+    assert batch is not None and not key_parts(build.config["unique_key"])
+    span = between(build.scope.dialect, time, *batch.span)
+    stored = f"(select * from {build.target} where {span}) as held"
+    if not connection.has_rows(f"select 1 from {stored}"):
+        return None
+    if all(find_column(columns, column.name) for column in connection.catalog.columns(build.target)):
+        row = fingerprint(connection, build.target, "held")
+        both = f"select {row} as dbt_row, 1 as side from {stored}\nunion all select {row}, -1 from {rows} as held"
+        if not connection.has_rows(f"select 1 from (\n{both}\n) as sides group by dbt_row having sum(side) > 0"):
+            return None
+    last = f"(select max({time}) from {stored})"
+    if not build.only_adds and connection.has_rows(f"select 1 from {rows} where {time} <= {last}"):
+        build.note(
+            f"the stored rows of the batch {batch.span[0]:%Y-%m-%d %H:%M} differ from those that the query "
+            "gives now, and were kept. To replace them, run it with --event-time-start and --event-time-end."
+        )
+    return f"select * from {rows} where {time} > {last}"
+
+
+def fingerprint(connection: Connection, table: Relation, alias: str) -> str:
+    """SQL for a hash of a whole row. Unlike `=`, it works on every type and on nulls."""
+    dialect = connection.engine.dialect
+
+    def term(column: Column) -> str:
+        text = dialect.identity(f"{alias}.{column.quoted}", column.sql_type)
+        # Doubled commas cannot be taken for a value's end, so different rows never give the same text.
+        escaped = dialect.replace(text, "','", "',,'")
+        return "coalesce({}, ',-')".format(dialect.concat([escaped, "',;'"]))
+
+    terms = map(term, connection.catalog.columns(table))
+    hashes = []
+    while chunk := list(islice(terms, _TERMS)):
+        hashes.append(dialect.hash(dialect.concat(chunk)))
+    return dialect.concat(hashes) if len(hashes) == 1 else dialect.hash(dialect.concat(hashes))

@@ -1,0 +1,159 @@
+"""Every built-in macro and materialization. A module is imported when one of its names is first called."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from importlib import import_module
+from inspect import signature
+from types import MappingProxyType
+from typing import NamedTuple
+
+from sqlmill.context.macro_scope import MacroScope
+from sqlmill.engines.dialect import CrossDatabase
+from sqlmill.workspace.macros import Builtin, UserMacro
+
+
+class Module(NamedTuple):
+    """Names of functions, each of which takes the scope before the macro's arguments."""
+
+    name: str
+    dispatched: str = ""  # a project can also replace these with `default__NAME` or `ENGINE__NAME`
+    plain: str = ""
+    materializations: str = ""  # the function is `materialization_NAME_default`
+
+
+MODULES = (
+    Module(
+        "cross_database",
+        dispatched="get_powers_of_two generate_series get_intervals_between date_spine last_day snapshot_get_time",
+        plain="default_last_day convert_datetime dates_in_range partition_range py_current_timestring",
+    ),
+    Module(
+        "data_tests",
+        dispatched="test_not_null test_unique test_accepted_values test_relationships get_where_subquery get_test_sql",
+    ),
+    Module(
+        "names",
+        dispatched="generate_database_name generate_schema_name generate_alias_name "
+        "generate_latest_version_pointer_alias",
+        plain="generate_schema_name_for_env",
+    ),
+    Module(
+        "statements",
+        dispatched="get_limit_subquery_sql get_empty_subquery_sql get_columns_in_query validate_sql "
+        "collect_freshness collect_freshness_custom_sql",
+        plain="statement noop_statement run_query run_hooks make_hook_config before_begin in_transaction "
+        "after_commit set_sql_header should_full_refresh should_store_failures is_incremental is_core_v2 "
+        "get_column_schema_from_query",
+    ),
+    Module(
+        "relations",
+        dispatched="get_or_create_relation make_temp_relation make_intermediate_relation make_backup_relation "
+        "get_columns_in_relation list_schemas check_schema_exists list_relations_without_caching "
+        "information_schema_name create_schema drop_schema drop_schema_named get_drop_sql drop_relation "
+        "truncate_relation rename_relation get_rename_sql alter_column_type "
+        "alter_relation_add_remove_columns create_columns create_table_as get_create_table_as_sql "
+        "create_view_as get_create_view_as_sql get_create_materialized_view_as_sql "
+        "refresh_materialized_view get_create_sql diff_columns diff_column_data_types "
+        "check_for_schema_changes get_binding_char get_batch_size get_true_sql drop_table drop_view "
+        "drop_materialized_view get_rename_table_sql get_rename_view_sql get_rename_materialized_view_sql",
+        plain="load_relation load_cached_relation sql_convert_columns_in_relation drop_relation_if_exists "
+        "get_quoted_csv get_seed_column_quoted_csv",
+    ),
+    Module(
+        "side_effects",
+        dispatched="copy_grants get_grant_sql get_revoke_sql apply_grants persist_docs alter_relation_comment "
+        "alter_column_comment get_show_indexes_sql get_drop_index_sql get_create_index_sql create_indexes",
+        plain="should_revoke",
+    ),
+    Module(
+        "contracts",
+        dispatched="get_table_columns_and_constraints get_column_names get_select_subquery get_empty_schema_sql "
+        "get_assert_columns_equivalent assert_columns_equivalent table_columns_and_constraints",
+    ),
+    Module(
+        "incremental_sql",
+        dispatched="get_insert_into_sql get_delete_insert_merge_sql get_merge_update_columns get_merge_sql "
+        "get_incremental_append_sql get_incremental_delete_insert_sql get_incremental_merge_sql "
+        "get_incremental_insert_overwrite_sql get_incremental_default_sql get_incremental_microbatch_sql",
+    ),
+    Module(
+        "snapshot_strategies",
+        dispatched="snapshot_hash_arguments",
+        plain="get_snapshot_table_column_names strategy_dispatch snapshot_timestamp_strategy "
+        "snapshot_check_all_get_existing_columns snapshot_check_strategy",
+    ),
+    Module(
+        "materializations.models",
+        plain="register_upstream_external_models",
+        materializations="view table materialized_view external table_function function",
+    ),
+    Module(
+        "materializations.incremental",
+        dispatched="process_schema_changes",
+        plain="incremental_validate_on_schema_change",
+        materializations="incremental",
+    ),
+    Module("materializations.snapshot", materializations="snapshot"),
+    Module("materializations.seed", materializations="seed"),
+    Module("materializations.data_test", materializations="test"),
+)
+
+
+class Function:
+    """A built-in that is a function in one of the modules."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self.module, self.name = module, name
+
+    @cached_property
+    def definition(self) -> Builtin:
+        function: Builtin = getattr(import_module(f"sqlmill.builtins.{self.module}"), self.name)
+        return function
+
+    def __call__(self, scope: MacroScope, /, *args: object, **kwargs: object) -> object:
+        return self.definition(scope, *args, **kwargs)
+
+
+class DialectMethod:
+    """A cross-database macro that the engine's dialect writes."""
+
+    def __init__(self, name: str) -> None:
+        self.module, self.name, self.definition = "cross_database", name, getattr(CrossDatabase, name)
+
+    def __call__(self, scope: MacroScope, /, *args: object, **kwargs: object) -> object:
+        return getattr(scope.dialect, self.name)(*args, **kwargs)
+
+
+class Dispatcher:
+    """Calls a project's version of a macro, or else `default`."""
+
+    def __init__(self, name: str, default: Function | DialectMethod) -> None:
+        self.name, self.default = name, default
+
+    def __call__(self, scope: MacroScope, /, *args: object, **kwargs: object) -> object:
+        chosen = scope.workspace.macros.dispatch(self.name, "dbt", scope.package)
+        if not isinstance(chosen, UserMacro):
+            return chosen(scope, *args, **kwargs)
+        # As in dbt, an override gets its arguments by position, with the built-in's defaults.
+        bound = signature(self.default.definition).bind(scope, *args, **kwargs)
+        given = len(bound.args)
+        bound.apply_defaults()
+        return scope.bind(chosen)(*bound.args[1 : max(given, 1 + len(scope.entry_of(chosen).arguments))])
+
+
+def _entries() -> Iterator[tuple[str, Builtin]]:
+    defaults: dict[str, Function | DialectMethod] = {
+        name.rstrip("_"): DialectMethod(name) for name in vars(CrossDatabase) if not name.startswith("_")
+    }
+    for module in MODULES:
+        defaults |= {name: Function(module.name, name) for name in module.dispatched.split()}
+        materializations = (f"materialization_{name}_default" for name in module.materializations.split())
+        yield from ((name, Function(module.name, name)) for name in (*module.plain.split(), *materializations))
+    for name, default in defaults.items():
+        yield name, Dispatcher(name, default)
+        yield f"default__{name}", default
+
+
+TABLE: Mapping[str, Builtin] = MappingProxyType(dict(_entries()))
