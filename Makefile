@@ -23,6 +23,7 @@ lint: .venv/installed-dev
 
 reference: .venv/installed-dev
 	$(BIN)/python tests/docs/configs_page.py
+	$(BIN)/python tests/docs/macros_page.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -93,7 +93,7 @@ class Guards(Watcher):
             with open_seed(scope.run, node) as seed:
                 refuse_to_replace_raw_table(scope, node, [column.name for column in seed.columns])
         elif isinstance(node, Model) and node.language == "sql":
-            refuse_to_replace_raw_table(scope, node, scope.lookup("sql"))
+            refuse_to_replace_raw_table(scope, node, scope.lookup("sql") or "")
         is_kept = (
             self.extends or (self.has_history and scope.workspace.options.empty) or "function" in node.materialized
         )
@@ -151,7 +151,7 @@ class Guards(Watcher):
             PartialBuilds(self.scope.run).record(self.node, relation, is_new)
 
     def commit(self, connection: Connection) -> None:
-        has_written = "main" in self.scope.results
+        has_written = "main" in self.scope.results and not self.unchanged_under
         if has_written and connection.driver.in_transaction:
             self._before_commit()
         connection.commit()
