@@ -78,16 +78,17 @@ def information_schema_name(scope: Scope, database: str) -> str:
     return f"{database}.INFORMATION_SCHEMA" if database else "INFORMATION_SCHEMA"
 
 
-def create_schema(scope: Scope, relation: Relation) -> str:
-    if scope.execute:
-        scope.connection.create_schema(relation)
-    return ""
+def _on_connection(method: str) -> Builtin:
+    def change(scope: Scope, relation: Relation) -> str:
+        if scope.execute:
+            getattr(scope.connection, method)(relation)
+        return ""
+
+    return change
 
 
-def drop_schema(scope: Scope, relation: Relation) -> str:
-    if scope.execute:
-        scope.connection.drop_schema(relation)
-    return ""
+create_schema, drop_schema = _on_connection("create_schema"), _on_connection("drop_schema")
+drop_relation, truncate_relation = _on_connection("drop_cascading"), _on_connection("truncate")
 
 
 def drop_schema_named(scope: Scope, schema_name: str) -> str:
@@ -107,20 +108,8 @@ def _drop_as(kind: str) -> Builtin:
 drop_table, drop_view, drop_materialized_view = map(_drop_as, _KINDS)
 
 
-def drop_relation(scope: Scope, relation: Relation) -> str:
-    if scope.execute:
-        scope.connection.drop_cascading(relation)
-    return ""
-
-
 def drop_relation_if_exists(scope: Scope, relation: Relation | None) -> str:
     return "" if relation is None else scope.adapter.drop_relation(relation)
-
-
-def truncate_relation(scope: Scope, relation: Relation) -> str:
-    if scope.execute:
-        scope.connection.truncate(relation)
-    return ""
 
 
 def rename_relation(scope: Scope, from_relation: Relation, to_relation: Relation) -> str:

@@ -86,8 +86,7 @@ def in_transaction(scope: Scope, sql: Sql) -> object:
     return scope.call("make_hook_config", sql, True)
 
 
-def after_commit(scope: Scope, sql: Sql) -> object:
-    return scope.call("make_hook_config", sql, False)
+after_commit = before_begin
 
 
 def set_sql_header(scope: Scope, config: Config, *, caller: Callable[[], str]) -> str:

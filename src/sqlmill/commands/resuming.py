@@ -61,7 +61,6 @@ def without_appending_twice(runner: Runner, last: LastRun) -> Callable[[Node], R
                 for inside_transaction in (False,) if scope.connection.capabilities.has_transactions else (True, False):
                     scope.call("run_hooks", hooks, inside_transaction=inside_transaction)
                 runner.after_build(node, scope)
-                scope.connection.commit()
             context.reporter.info(f"{node.name}: the last run stored its rows, so they are not added again.", node)
             return Result(node=node, status="success", message="OK, rows stored by the last run")
 

@@ -121,7 +121,6 @@ class Candidate:
                 scope = scope_for(self._context, node, overrides=Overrides(hooks, wrappers=wrappers), compiled=compiled)
                 self._take_place(scope)
             self._runner.after_build(node, scope)
-            scope.connection.commit()
 
     def _watch_hooks(self, scope: MacroScope, run_hooks: Macro) -> Macro:
         """A procedure, or a macro's own query, can write the table where no hook's text shows it."""
@@ -150,7 +149,7 @@ class Candidate:
         if (kind := connection.catalog.kind_of(staged)) is None:
             raise DataError(f"{staged} was dropped before it could be published. Run again.")
         built = staged.replace(type=kind)
-        Guards(scope)
+        scope.watcher = Guards(scope)
         with Build(scope, kind) as build:
             if build.existing is None or (self._original_checksum is None and not self._starts_history):
                 if build.existing is not None:

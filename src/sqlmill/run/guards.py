@@ -36,11 +36,16 @@ from sqlmill.workspace.macros import AnyMacro, UserMacro
 
 def materialize(scope: Scope, macro: AnyMacro) -> None:
     """The one way in which a materialization is called."""
+    if scope.node and scope.node.resource_type == "test":
+        _call(scope, macro)
+    else:
+        guards = scope.watcher = CustomGuards(scope) if isinstance(macro, UserMacro) else Guards(scope)
+        guards.around(macro)
+
+
+def _call(scope: Scope, macro: AnyMacro) -> None:
     try:
-        if scope.node and scope.node.resource_type == "test":
-            made = scope.bind(macro)()
-        else:
-            made = (CustomGuards if isinstance(macro, UserMacro) else Guards)(scope).around(macro)
+        made = scope.bind(macro)()
     except SqlmillError as error:
         error.called_at = None
         raise
@@ -49,13 +54,12 @@ def materialize(scope: Scope, macro: AnyMacro) -> None:
 
 
 class Guards(Watcher):
-    """What every materialization gets. From when it is made, the scope tells it of each step."""
+    """What every materialization gets. As `scope.watcher`, it is told of each step."""
 
     can_only_add = True  # the materialization heeds `only_adds`
 
     def __init__(self, scope: Scope) -> None:
         assert scope.node is not None
-        scope.watcher = self
         self.scope, self.node, self.target = scope, scope.node, scope.run.relation_of(scope.node)
         self.existing = scope.run.database.find(self.target)
         self.has_history = self.node.keeps_history and self.existing is not None and self.existing.is_table
@@ -63,17 +67,20 @@ class Guards(Watcher):
         self.extends = self.has_history and not (self.strategy and is_refresh(scope))
         self.unchanged_under: str | None = None  # the flag under which the stored rows are left alone
 
-    def around(self, macro: AnyMacro) -> object:
+    def around(self, macro: AnyMacro) -> None:
         self._check_contract()
         self._check_sources()
         if self.has_history and self.scope.workspace.options.empty:
             self.unchanged_under = "--empty"
         elif self.extends:
             self._allow_for_missing_rows()
-        return self._only_check_sql() if self.unchanged_under else self._call(macro)
+        if self.unchanged_under:
+            self._only_check_sql()
+        else:
+            self._write(macro)
 
-    def _call(self, macro: AnyMacro) -> object:
-        return self.scope.bind(macro)()
+    def _write(self, macro: AnyMacro) -> None:
+        _call(self.scope, macro)
 
     def _check_contract(self) -> None:
         config = self.node.config
@@ -122,7 +129,7 @@ class Guards(Watcher):
         if has_row_hooks or not (self.can_only_add and (is_keyed or self.strategy in (None, "append", "microbatch"))):
             self.unchanged_under = missing.flag
 
-    def _only_check_sql(self) -> object:
+    def _only_check_sql(self) -> None:
         scope = self.scope
         if self.strategy and self.can_only_add:
             scope.adapter.get_incremental_strategy_macro(None, self.strategy)
@@ -132,7 +139,6 @@ class Guards(Watcher):
                 build.connection.execute(header)
             build.connection.catalog.describe(sql)
             build.report(f"OK, unchanged under {self.unchanged_under}")
-        return build.result
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -177,7 +183,7 @@ class CustomGuards(Guards):
 
     can_only_add = False
 
-    def _call(self, macro: AnyMacro) -> object:
+    def _write(self, macro: AnyMacro) -> None:
         assert isinstance(macro, UserMacro)
         scope, connection = self.scope, self.scope.connection
         self._text, self._keys_were_checked = macro.block.body, False
@@ -187,16 +193,13 @@ class CustomGuards(Guards):
         self._renamed = rename_declared_columns(connection, self.node, self.target) if self.extends else {}
         if not self.node.config["pre-hook"]:
             self._check_renames()
-        made = scope.bind(macro)()
+        _call(scope, macro)
         if not (self._keys_were_checked or connection.driver.in_transaction):
             self._check_keys("They are stored, as the materialization has committed them.")
-        listed = made.get("relations", []) if isinstance(made, Mapping) else []
-        if built := next((each for each in listed if each == self.target), scope.run.database.find(self.target)):
-            is_new = self.node.keeps_history and not self.extends
-            self.written(built if built.type else built.replace(type="table"), is_new)
+        if built := scope.run.database.find(self.target):
+            self.written(built, is_new=self.node.keeps_history and not self.extends)
         self.commit(connection)
         self._mark(COMMITTED)
-        return made
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -226,15 +229,13 @@ class CustomGuards(Guards):
     def _duplicates(self) -> int:
         """How many rows repeat a key that must be unique. In a snapshot, only current versions count."""
         config, current = self.node.config, "true"
-        if self.node.materialized == "snapshot":
+        is_snapshot, key = self.node.materialized == "snapshot", ", ".join(key_parts(config.get("unique_key")))
+        if not (key and (is_snapshot or self.strategy in MERGING)):
+            return 0
+        if is_snapshot:
             end = self.scope.call("get_snapshot_table_column_names")["dbt_valid_to"]
-            current = f"{end} is null"
-            if open_end := config.get("dbt_valid_to_current"):
-                current += f" or {end} = {open_end}"
-        elif self.strategy not in MERGING:
-            return 0
-        if not (key := ", ".join(key_parts(config["unique_key"]))):
-            return 0
+            open_end = config.get("dbt_valid_to_current")
+            current = f"{end} is null or {end} = {open_end}" if open_end else f"{end} is null"
         counts = f"select count(*) - 1 as dbt_extra from {self.target} where {current} group by {key}"
         answer = self.scope.connection.attempt(f"select sum(dbt_extra) from ({counts}) as found")
         return int(answer.rows[0][0] or 0) if answer else 0

@@ -24,12 +24,8 @@ class MissingRows(NamedTuple):
 
 class PartialBuilds:
     def __init__(self, context: RunContext) -> None:
-        self._context = context
-        self._nodes, self._built, self._parents = (
-            context.manifest.nodes,
-            context.missing_rows,
-            context.workspace.built_parents,
-        )
+        self._context, self._nodes, self._built = context, context.manifest.nodes, context.missing_rows
+        self._parents = context.workspace.built_parents
 
     def missing_from_inputs(self, node: Built) -> MissingRows | None:
         """Why some of the rows that a node reads are missing, if any are."""

@@ -81,13 +81,10 @@ class Runner:
                 self.context, node, lambda batch, hooks: self.materialize(node, None, hooks, batch=batch)
             )
             if not result.failed:
-                scope = scope_for(self.context, node)
-                self.after_build(node, scope)
-                scope.connection.commit()
+                self.after_build(node, scope_for(self.context, node))
             return result
         scope = self.materialize(node, stopwatch, for_sql=for_sql)
         self.after_build(node, scope)
-        scope.connection.commit()
         if (main := scope.results.get("main")) is None:
             raise TemplateError(f"The materialization '{node.materialized}' ran no statement named 'main'.")
         response = main.response if isinstance(main.response, Mapping) else {"_message": str(main.response)}
@@ -95,11 +92,12 @@ class Runner:
         return Result(node=node, status="success", message=str(main.response), adapter_response=fields)
 
     def after_build(self, node: Built, scope: Scope) -> None:
-        if node.unique_id in self.context.staging:  # nothing may point at a relation that is not published
-            return
-        record_build(scope, node)
-        if isinstance(node, Model) and node.version is not None:
-            point_at_latest_version(scope, node)
+        """The last steps, and the commit of whatever is still open."""
+        if node.unique_id not in self.context.staging:  # nothing may point at a relation that is not published
+            record_build(scope, node)
+            if isinstance(node, Model) and node.version is not None:
+                point_at_latest_version(scope, node)
+        scope.connection.commit()
 
     def materialize(
         self,
@@ -138,7 +136,7 @@ class Runner:
 
 def clone(scope: Scope, original: Relation | None) -> str:
     """Make a node's relation stand for the one in another environment. Returns what was done."""
-    Guards(scope)
+    scope.watcher = Guards(scope)
     build, database = Build(scope, "view"), scope.run.database
     if original is None or database.key(original) == database.key(build.target):
         return "No-op: the state has no other relation to clone"

@@ -42,8 +42,10 @@ def materialization_incremental_default(scope: Scope) -> Json:
             _refuse_rows_outside_batch(build, rows)
             if strategy not in ("append", "insert_overwrite"):
                 inspect_keys(build, rows, config["unique_key"], must_be_unique=merges)
-            columns = scope.call("process_schema_changes", config["on_schema_change"] or "ignore", rows, build.target)
-            columns = columns or scope.call("get_columns_in_relation", build.target)  # an override may give none
+            on_change, columns_of = config["on_schema_change"] or "ignore", build.connection.catalog.columns
+            if scope.workspace.macros.is_overridden("process_schema_changes", scope.package):  # ours checks this
+                check_renames(build, columns_of(build.target), columns_of(rows), stops=on_change != "fail")
+            columns = scope.call("process_schema_changes", on_change, rows, build.target) or columns_of(build.target)
             chosen, appends = _choose_rows(build, rows, columns, has_key)
             if chosen:
                 rows = stack.enter_context(build.staged(chosen, with_model_settings=False))
@@ -74,24 +76,22 @@ def _choose_rows(build: Build, rows: Relation, columns: list[Column], has_key: b
 
 
 def _start(build: Build, sql: str, has_unique_key: bool) -> None:
-    def create(table: Relation, sql: str) -> None:
-        build.run_main(build.scope.call("get_create_table_as_sql", False, table, sql))
-
     def check(rows: Relation) -> None:
         _refuse_rows_outside_batch(build, rows)
         if has_unique_key:
             inspect_keys(build, rows, build.config["unique_key"], must_be_unique=True)
 
-    def create_and_check(table: Relation) -> None:
-        create(table, sql)
-        check(table)
+    def create(table: Relation, sql: str, checks: bool) -> None:
+        build.run_main(build.scope.call("get_create_table_as_sql", False, table, sql))
+        if checks:
+            check(table)
 
     if build.connection.capabilities.has_transactions or not (build.scope.batch or has_unique_key):
-        build.replace_by(create_and_check)
+        build.replace_by(lambda table: create(table, sql, checks=True))
         return
     with build.staged(sql) as rows:  # with no rollback, the check must come before the table is made
         check(rows)
-        build.replace_by(lambda table: create(table, f"select * from {rows}"))
+        build.replace_by(lambda table: create(table, f"select * from {rows}", checks=False))
 
 
 def _refuse_rows_outside_batch(build: Build, rows: Relation) -> None:
