@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from engines.unit_tests import pass_row_through
+from snowflake.connector import errors
 
 from sqlmill.engines.database import Database
 from sqlmill.engines.snowflake import Snowflake, SnowflakeProfile
@@ -200,6 +201,16 @@ def test_the_account_and_a_private_stage_reach_the_driver():
     arguments = driver_arguments(Snowflake(Target("dev", "trial", "snowflake", 1, given, "", 1)).profile)
     assert arguments["account"] == "org-my-team"
     assert arguments["session_parameters"]["S3_STAGE_VPCE_DNS_NAME"] == "stage.example"
+
+
+@pytest.mark.parametrize(("error", "attempts"), [(errors.OperationalError, 3), (errors.ProgrammingError, 1)])
+def test_signing_in_is_repeated_only_after_a_transient_fault(monkeypatch, error, attempts):
+    keys = {"account": "a", "database": "d", "schema": "s", "connect_retries": "2", "connect_timeout": 0}
+    monkeypatch.setattr("snowflake.connector.connect", connect := mock.Mock(side_effect=error("refused")))
+    database = Database(Snowflake(Target("dev", "trial", "snowflake", 1, keys, "", 1)), Reporter(), lambda _: False)
+    with pytest.raises(DatabaseError, match="refused"):
+        database.connection()
+    assert connect.call_count == attempts
 
 
 def test_an_interruption_cancels_the_sessions_queries(mocked):
