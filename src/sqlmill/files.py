@@ -71,18 +71,18 @@ class FileSource:
         self.guessed_encodings: dict[str, str] = {}  # of the files read so far that are not Unicode
 
     def _unsaved_text(self, path: Path | str) -> str | None:
-        return self._unsaved.get(os.path.realpath(path))
+        return self._unsaved.get(os.path.realpath(path)) if self._unsaved else None
 
     def is_file(self, path: Path) -> bool:
-        return path.is_file() or bool(self._unsaved and self._unsaved_text(path) is not None)
+        return path.is_file() or self._unsaved_text(path) is not None
 
     def read_text(self, path: Path | str, shown_as: str) -> str:
-        if self._unsaved and (text := self._unsaved_text(path)) is not None:
+        if (text := self._unsaved_text(path)) is not None:
             return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
         return read_text(path, shown_as, self.guessed_encodings)
 
     def open(self, path: str) -> io.BufferedReader | io.BytesIO:
-        if self._unsaved and (text := self._unsaved_text(path)) is not None:
+        if (text := self._unsaved_text(path)) is not None:
             return io.BytesIO(text.encode())
         return open(path, "rb")
 
@@ -144,10 +144,8 @@ def _build(loader: Any, repeated_keys: list[tuple[str, int]]) -> Any:
     import yaml
 
     scalar, alias = yaml.ScalarEvent, yaml.AliasEvent
-    starts, ends = (
-        (yaml.MappingStartEvent, yaml.SequenceStartEvent),
-        (yaml.MappingEndEvent, yaml.SequenceEndEvent),
-    )
+    starts = yaml.MappingStartEvent, yaml.SequenceStartEvent
+    ends = yaml.MappingEndEvent, yaml.SequenceEndEvent
     documents: list[Any] = []
     anchors: dict[str, tuple[Any, int]] = {}
     plain: dict[str, Any] = {"<<": _MERGE, "=": "="}

@@ -7,6 +7,7 @@ come to be: one that Jinja can read in all that Jinja makes, and any other only 
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -69,6 +70,20 @@ def without_secrets(named: Mapping[str, object]) -> dict[str, object]:
         name: MASK if str(name).startswith(SECRET_PREFIX) else without_secrets(value) if type(value) is dict else value
         for name, value in named.items()
     }
+
+
+def without_credentials(text: str) -> str:
+    """With no user, password or token in its URLs."""
+    return re.sub(r"(?<=://)[^/\s]+@", "", text)
+
+
+def mask_package_text(text: str) -> str:
+    """What is said of packages, whose URLs and paths may hold any secret of the environment."""
+    from urllib.parse import quote
+
+    for secret in _longest_first(value for _, value in secrets_among(os.environ)):
+        text = text.replace(secret, MASK).replace(quote(secret), MASK)
+    return without_credentials(text)
 
 
 def _spellings(secret: str) -> set[str]:

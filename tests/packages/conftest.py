@@ -133,7 +133,7 @@ class Project:
         return f"../{name}"
 
     def deps(self, install_path=Path("dbt_packages"), **options):
-        return install(
+        install(
             self.path,
             project_name="shop",
             install_path=self.path / install_path,

@@ -106,8 +106,9 @@ def test_a_secret_reaches_no_file_or_message(project, repository, monkeypatch):
     repository.commit("tools", "one")
     monkeypatch.setenv("DBT_ENV_SECRET_PLACE", str(repository.path))
     entry = {"git": "file://{{ env_var('DBT_ENV_SECRET_PLACE') }}"}
-    results = [project.lists(entry).deps(), project.deps()]
+    project.lists(entry).deps()
+    project.deps()
     assert project.lock()["packages"][0]["git"] == entry["git"]
     with pytest.raises(SqlmillError) as raised:
         project.lists(entry | {"revision": "v9"}).deps()
-    assert str(repository.path) not in repr([results, project.said, project.contents(), str(raised.value)])
+    assert str(repository.path) not in repr([project.said, project.contents(), str(raised.value)])

@@ -30,16 +30,18 @@ def test_the_newest_version_in_range_is_installed(project, hub, version, more, e
 def test_a_release_for_another_dbt_is_passed_over_unless_it_alone_fits(project, hub):
     hub.publish("acme/tools", "1.0.0", dbt=[">=1.0.0", "<2.0.0"])
     hub.publish("acme/tools", "2.0.0", dbt=">=2.0.0")
-    assert project.lists(want("acme/tools")).deps()[0].version == "1.0.0"
-    assert project.lists(want("acme/tools", "2.0.0")).deps()[0].version == "2.0.0"
+    project.lists(want("acme/tools")).deps()
+    assert project.versions() == {"tools": "1.0.0"}
+    project.lists(want("acme/tools", "2.0.0")).deps()
+    assert project.versions() == {"tools": "2.0.0"}
 
 
 def test_packages_of_packages_narrow_each_other(project, hub):
     hub.publish("acme/base", "1.0.0", "1.5.0", "2.0.0", needs={"acme/top": ">=1.0.0"})
     hub.publish("acme/top", "1.0.0", needs={"acme/base": "<2.0.0"})
-    installed = project.lists(want("acme/base"), want("acme/top")).deps()
+    project.lists(want("acme/base"), want("acme/top")).deps()
     assert project.versions() == {"base": "1.5.0", "top": "1.0.0"}
-    assert installed[0].newer_version == "2.0.0"
+    assert "Installed base from acme/base at 1.5.0 (2.0.0 is available)" in project.said
 
 
 def test_the_needs_of_a_version_that_loses_are_forgotten(project, hub):

@@ -55,18 +55,19 @@ def check_out(url: str, revision: str, *, cwd: Path, scratch: Path, say: Callabl
             kind = PassingFault if _PASSING.search(error.complaint) else SqlmillError
             raise kind(f"Cannot fetch {revision} of {url}: {' '.join(error.complaint.split())}") from None
 
+    def fetch_revision(*options: str) -> str:
+        run("fetch", "--quiet", "--no-tags", *options, "--", url, revision)
+        return run("rev-parse", "--verify", "FETCH_HEAD^{commit}")
+
     def fetch() -> str:
         try:
-            run("fetch", "--quiet", "--no-tags", "--depth=1", "--", url, revision)
-            return run("rev-parse", "--verify", "FETCH_HEAD^{commit}")
+            return fetch_revision("--depth=1")
         except PassingFault:
             raise
         except SqlmillError as error:
-            is_commit = re.fullmatch(r"[0-9a-fA-F]{4,64}", revision)
-            if "shallow" in error.message and not is_commit:  # a plain file server sends whole histories
-                run("fetch", "--quiet", "--no-tags", "--", url, revision)
-                return run("rev-parse", "--verify", "FETCH_HEAD^{commit}")
-            if not is_commit:
+            if not re.fullmatch(r"[0-9a-fA-F]{4,64}", revision):  # it is no commit
+                if "shallow" in error.message:  # a plain file server sends whole histories
+                    return fetch_revision()
                 raise
         # No server finds a shortened commit, and some find no commit, so look in the whole history.
         run("fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*")

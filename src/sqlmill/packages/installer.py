@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlmill.errors import ProjectError, SqlmillError
@@ -12,21 +12,11 @@ from sqlmill.files import write_atomically
 from sqlmill.packages.add import with_package
 from sqlmill.packages.folder import replacing
 from sqlmill.packages.hub import Hub
-from sqlmill.packages.listing import Listing, Request, read_listing, requests_in
+from sqlmill.packages.listing import Request, read_listing, requests_in
 from sqlmill.packages.lock import LOCK_FILE, fingerprint, lock_entry, lock_text, read_lock
-from sqlmill.packages.masking import mask
 from sqlmill.packages.resolve import resolve
 from sqlmill.packages.sources import Choice, Sources, blaming
-
-
-@dataclass(frozen=True)
-class InstalledPackage:
-    name: str
-    kind: str  # package (from the hub), git, private, tarball or local
-    location: str  # its hub name, URL or path, with secrets masked
-    version: str | None  # a hub version or a commit
-    path: Path
-    newer_version: str | None = None
+from sqlmill.secrets import mask_package_text as mask
 
 
 def install(
@@ -40,69 +30,55 @@ def install(
     lock_only: bool = False,
     add_package: str | None = None,
     source: str = "hub",
-) -> list[InstalledPackage]:
+) -> None:
     """Install the project's packages and write its lock file. A failure changes nothing.
 
-    `render` renders a Jinja string from a listing, and `say` prints a line of progress. With
-    `lock_only`, the result holds the packages that would be installed.
+    `render` renders a Jinja string from a listing, and `say` prints a line of progress.
     """
 
     def say_masked(line: str) -> None:
         say(mask(line))
 
     project_dir = project_dir.resolve()
-    try:
+    install_path = project_dir / install_path
+    with _masking_errors(), tempfile.TemporaryDirectory(prefix="sqlmill-deps-") as scratch:
         listed = read_listing(project_dir)
         listing = with_package(listed, add_package, source) if add_package else listed
-        with tempfile.TemporaryDirectory(prefix="sqlmill-deps-") as scratch:
-            sources = Sources(project_dir, Path(scratch), Hub(say_masked), render, say_masked)
-            edits = {} if listing is listed else {listing.shown_as: listing.text}
-            return _install(listing, edits, sources, project_name, project_dir / install_path, upgrade, lock_only)
+        if not listing.entries:
+            if (project_dir / "packages.yaml").is_file():
+                raise ProjectError("This file is not read. Rename it to packages.yml.", "packages.yaml")
+            say_masked("No packages are listed in packages.yml or dependencies.yml.")
+            return
+        sources = Sources(project_dir, Path(scratch), Hub(say_masked), render, say_masked)
+        roots = requests_in(listing, render)
+        sha1_hash = fingerprint(roots)
+        locked = [] if upgrade else read_lock(project_dir, sha1_hash, render)
+        choices = resolve(roots, locked, sources)
+        _refuse_shared_names([(choice.name, choice.request) for choice in choices], project_name)
+        edits = {} if listing is listed else {listing.shown_as: listing.text}
+        if not _lock_holds(choices, locked, sources):
+            entries = [lock_entry(choice.request, choice.name, choice.version) for choice in choices]
+            edits[LOCK_FILE] = lock_text(entries, sha1_hash)
+        if lock_only:
+            _save(edits, project_dir)
+        else:
+            copies, links = _fetch(choices, sources, project_name, install_path)
+            with replacing(install_path, copies, links):
+                _save(edits, project_dir)
+        for choice in choices:
+            _report(choice, "Locked" if lock_only else "Installed", say_masked)
+        for name in edits:
+            say_masked(f"Wrote {name}")
+
+
+@contextmanager
+def _masking_errors() -> Iterator[None]:
+    try:
+        yield
     except SqlmillError as error:
         raise type(error)(mask(error.message), error.path and mask(error.path), error.line) from None
     except OSError as error:
         raise SqlmillError(mask(f"Cannot install the packages: {error}.")) from None
-
-
-def _install(
-    listing: Listing,
-    edits: dict[str, str],
-    sources: Sources,
-    project_name: str,
-    install_path: Path,
-    upgrade: bool,
-    lock_only: bool,
-) -> list[InstalledPackage]:
-    project_dir, say = sources.project_dir, sources.say
-    if not listing.entries:
-        if (project_dir / "packages.yaml").is_file():
-            raise ProjectError("This file is not read. Rename it to packages.yml.", "packages.yaml")
-        say("No packages are listed in packages.yml or dependencies.yml.")
-        return []
-    roots = requests_in(listing, sources.render)
-    sha1_hash = fingerprint(roots)
-    locked = [] if upgrade else read_lock(project_dir, sha1_hash, sources.render)
-    choices = resolve(roots, locked, sources)
-    _refuse_shared_names([(choice.name, choice.request) for choice in choices], project_name)
-    if not _lock_holds(choices, locked, sources):
-        entries = [lock_entry(choice.request, choice.name, choice.version) for choice in choices]
-        edits[LOCK_FILE] = lock_text(entries, sha1_hash)
-    if lock_only:
-        _save(edits, project_dir)
-    else:
-        copies, links = _fetch(choices, sources, project_name, install_path)
-        with replacing(install_path, copies, links):
-            _save(edits, project_dir)
-    for choice in choices:
-        _report(choice, "Locked" if lock_only else "Installed", say)
-    for name in edits:
-        say(f"Wrote {name}")
-    return [
-        InstalledPackage(
-            c.name, c.request.kind, mask(c.request.location), c.version, install_path / c.name, c.newer_version
-        )
-        for c in choices
-    ]
 
 
 def _lock_holds(choices: list[Choice], locked: list[Request], sources: Sources) -> bool:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeGuard
 from sqlmill.errors import ProjectError, SqlmillError, closest, suggest
 from sqlmill.files import load_yaml, read_text, yaml_line
 from sqlmill.graph.nodes import Json
-from sqlmill.packages.masking import without_credentials
 from sqlmill.packages.versions import parse_requirement
+from sqlmill.secrets import without_credentials
 
 Render = Callable[[str], str]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from sqlmill.packages.listing import OPTIONS, has_jinja, read_listing, read_project_name
-from sqlmill.packages.masking import mask
+from sqlmill.secrets import mask_package_text
 
 # Namespace: hub name, and the bounds of its current line of releases.
 _WELL_KNOWN = {
@@ -51,7 +51,7 @@ def missing_packages(project_dir: Path, install_path: Path) -> list[str]:
         spare += name not in expected.values()
     # Only a fetch tells a git package's name, so any folder not otherwise claimed may be it.
     too_few = spare < sum(name is None for name in expected.values())
-    return [mask(shown) for shown, name in expected.items() if (name not in present if name else too_few)]
+    return [mask_package_text(shown) for shown, name in expected.items() if (name not in present if name else too_few)]
 
 
 def _expectation(entry: object, project_dir: Path) -> tuple[str, str | None] | None:

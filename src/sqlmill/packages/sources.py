@@ -13,8 +13,8 @@ from sqlmill.packages.archive import drop_outward_links, fetch_archive
 from sqlmill.packages.git import check_out, repository_url
 from sqlmill.packages.hub import Hub
 from sqlmill.packages.listing import Listing, Render, Request, has_jinja, read_listing, read_project_name, requests_in
-from sqlmill.packages.masking import without_credentials
 from sqlmill.packages.versions import parse_requirement, parse_version, within
+from sqlmill.secrets import without_credentials
 
 Identity = tuple[str, ...]
 

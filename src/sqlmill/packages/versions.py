@@ -56,8 +56,7 @@ def parse_version(text: str, *, may_be_short: bool = False) -> Version | None:
 
 
 def parse_requirement(requirement: str | list[str]) -> list[Bound]:
-    texts = as_list(requirement)
-    return [_parse_bound(part.strip()) for text in texts for part in str(text).split(",")]
+    return [_parse_bound(part.strip()) for text in as_list(requirement) for part in str(text).split(",")]
 
 
 def _parse_bound(text: str) -> Bound:
