@@ -19,7 +19,7 @@ from sqlmill.graph.state import Comparison, PreviousState, fresher_sources, with
 
 _has_wildcard = re.compile(r"[*?\[\]]").search
 
-_LOOKUPS_WITHOUT_INDEX = 10  # an index of every path costs as much as this many scans
+_SCANS_BEFORE_INDEX = 10  # an index of every path costs as much as this many scans
 
 
 def _fqn_keys(node: Node) -> Iterator[str]:
@@ -142,7 +142,7 @@ class Matcher:
         self._nodes = list(nodes)
         self._manifest, self._project_dir, self._load_previous = manifest, project_dir, previous
         self._indexes: dict[str, dict[str, set[str]]] = {}
-        self._lookups = 0
+        self._scans = 0
 
     def match(self, method: str, value: str) -> set[str]:
         if method.partition(".")[0] == "config":
@@ -164,7 +164,7 @@ class Matcher:
             case "package" if value == "this":
                 return self._look_up(method, [self._manifest.project_name])
         if not _has_wildcard(value):
-            return self._look_up(method, [value])
+            return self._match_fqn(value) if method == "fqn" else self._look_up(method, [value])
         if method == "fqn":
             return self._match_fqn_pattern(value)
         keys = fnmatch.filter(self._index(method), value)
@@ -217,17 +217,16 @@ class Matcher:
         return self._indexes[method]
 
     def _look_up(self, method: str, keys: Iterable[str]) -> set[str]:
-        self._lookups += 1
-        if method == "fqn" and self._lookups <= _LOOKUPS_WITHOUT_INDEX:
-            return {
-                node.unique_id
-                for key in keys
-                for word in [key.rpartition(".")[2].rpartition("_v")[0] or key.rpartition(".")[2]]
-                for node in self._nodes
-                if word in ".".join(node.fqn) and key in _fqn_keys(node)
-            }
         index = self._index(method)
         return set().union(*(index.get(key, ()) for key in keys))
+
+    def _match_fqn(self, value: str) -> set[str]:
+        self._scans += 1
+        if self._scans > _SCANS_BEFORE_INDEX:
+            return self._look_up("fqn", [value])
+        last_part = value.rpartition(".")[2]
+        name = last_part.rpartition("_v")[0] or last_part  # a quick test, before a node's keys are made
+        return {node.unique_id for node in self._nodes if name in ".".join(node.fqn) and value in _fqn_keys(node)}
 
     def _match_fqn_pattern(self, pattern: str) -> set[str]:
         """A pattern must cover a name or a whole dotted path, with or without its package."""

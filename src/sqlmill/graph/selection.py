@@ -24,6 +24,7 @@ from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.methods import Matcher
 from sqlmill.graph.nodes import Code, Node
 from sqlmill.graph.state import PreviousState
+from sqlmill.graph.walking import reachable
 
 SELECTORS_FILE = "selectors.yml"
 _TESTS = frozenset({"test", "unit_test"})
@@ -120,7 +121,7 @@ class _Evaluator:
         mode = self.selection.indirect_selection
         # In selectors.yml each criterion decides alone, so parts never complete each other's tests.
         if waiting and mode in ("cautious", "buildable") and not self._open_selectors:
-            nodes |= self._covered(waiting, nodes | self._ancestors(nodes) if mode == "buildable" else nodes)
+            nodes |= self._covered(waiting, self._with_ancestors(nodes) if mode == "buildable" else nodes)
         return _Found(nodes, waiting - nodes)
 
     def _criterion(self, criterion: Criterion, strict: bool) -> _Found:
@@ -160,12 +161,11 @@ class _Evaluator:
     def _with_relatives(self, nodes: set[str], criterion: Criterion) -> set[str]:
         found = set(nodes)
         if criterion.childrens_parents:
-            found |= _reachable(nodes, self._children.__getitem__, None)
-            found |= self._ancestors(found)
+            found |= self._with_ancestors(reachable(nodes, self._children.__getitem__))
         if criterion.parents:
-            found |= self._ancestors(nodes, criterion.parents_depth)
+            found |= self._with_ancestors(nodes, criterion.parents_depth)
         if criterion.children:
-            found |= _reachable(nodes, self._children.__getitem__, criterion.children_depth)
+            found.update(reachable(nodes, self._children.__getitem__, criterion.children_depth))
         return found
 
     def _with_tests(self, nodes: set[str], mode: str) -> _Found:
@@ -180,21 +180,11 @@ class _Evaluator:
             # A source needs no building, so it holds no test back.
             parents = {parent for test in tests for parent in everything[test].parents}
             sources = {parent for parent in parents if everything[parent].resource_type == "source"}
-            ready = self._covered(tests, nodes | sources | self._ancestors(nodes))
+            ready = self._covered(tests, sources | self._with_ancestors(nodes))
         return _Found(nodes | ready, tests - ready)
 
     def _covered(self, tests: set[str], nodes: set[str]) -> set[str]:
         return {test for test in tests if nodes.issuperset(self.manifest.nodes[test].parents)}
 
-    def _ancestors(self, nodes: set[str], depth: int | None = None) -> set[str]:
-        return _reachable(nodes, lambda unique_id: self.manifest.nodes[unique_id].parents, depth)
-
-
-def _reachable(start: set[str], neighbours: Callable[[str], Iterable[str]], depth: int | None) -> set[str]:
-    found: set[str] = set()
-    frontier, steps = start, 0
-    while frontier and steps != depth:
-        frontier = {neighbour for node in frontier for neighbour in neighbours(node)} - found
-        found |= frontier
-        steps += 1
-    return found
+    def _with_ancestors(self, nodes: Iterable[str], depth: int | None = None) -> set[str]:
+        return set(reachable(nodes, lambda unique_id: self.manifest.nodes[unique_id].parents, depth))

@@ -8,13 +8,15 @@ from typing import TypeVar
 T = TypeVar("T", bound=Hashable)
 
 
-def reachable(start: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> list[T]:
-    """The start and all that can be reached from it, each once, nearest first."""
-    found = list(dict.fromkeys(start))
-    seen = set(found)
+def reachable(start: Iterable[T], neighbours: Callable[[T], Iterable[T]], depth: int | None = None) -> list[T]:
+    """The start and all that can be reached from it, in at most `depth` steps. Each comes once, nearest first."""
+    steps = dict.fromkeys(start, 0)
+    found = list(steps)
     for each in found:
+        if steps[each] == depth:
+            break
         for neighbour in neighbours(each):
-            if neighbour not in seen:
-                seen.add(neighbour)
+            if neighbour not in steps:
+                steps[neighbour] = steps[each] + 1
                 found.append(neighbour)
     return found

@@ -55,12 +55,8 @@ def failure(context: RunContext, node: Node, error: Exception) -> Result:
         error.line = None
         context.workspace.locate(error, node)
     error.message = context.reporter.mask(error.message)
-    status = (
-        "skipped"
-        if isinstance(error, EphemeralError)
-        else "runtime error"
-        if node.resource_type == "source"
-        else "error"
-    )
+    status = "runtime error" if node.resource_type == "source" else "error"
+    if isinstance(error, EphemeralError):
+        status = "skipped"
     message = f"{error.kind} in {node.resource_type} {node.name}\n{error}"
     return Result(node=node, status=status, message=message, error=error)

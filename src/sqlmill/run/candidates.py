@@ -42,15 +42,15 @@ class Candidate:
         self.node, self._runner, self._staging_runner, self._staging = node, runner, staging_runner, staging
         self._context, self._database = runner.context, runner.context.database
         self._target = self._context.relation_of(node)
-        self._changing: dict[str, list[Json]] = {}
-        self._others: dict[str, list[Json]] = {}
+        self._row_hooks: dict[str, list[Json]] = {}
+        self._other_hooks: dict[str, list[Json]] = {}
         self._starts_history = False
         self._original_checksum: object = None  # of the table that the candidate began as a copy of
 
     def build(self, stopwatch: Stopwatch) -> Result:
         node = follow_relations(self._context, self.node)
         scope = scope_for(self._context, node)
-        self._changing, self._others = (
+        self._row_hooks, self._other_hooks = (
             {
                 key: [hook for hook in copied(node.config[key]) if changes_rows(scope, hook) == wanted]
                 for key in ("pre-hook", "post-hook")
@@ -67,40 +67,37 @@ class Candidate:
         if existing and not existing.is_table and node.materialized == "snapshot":
             raise DataError(f"{existing} is a {existing.type}, and a snapshot needs a table. Drop it first.")
         # Default privileges must not show the rows to those from whom the published ones are kept.
-        withholding = connection.catalog.revoke_defaults_sql(existing, staged) if existing else ""
-        if existing and existing.is_table and (keeps_rows or self._changing["pre-hook"]):
+        revoke_sql = connection.catalog.revoke_defaults_sql(existing, staged) if existing else ""
+        if existing and existing.is_table and (keeps_rows or self._row_hooks["pre-hook"]):
             if policies := connection.catalog.policies(existing):
                 raise DataError(
                     f"{existing} cannot be tested as a copy, which would lack its {', '.join(policies)}, and any "
                     f"rows or values that are hidden from this run. {_TO_EXEMPT}"
                 )
             copy = staged.replace(type="table")
-            connection.execute(
-                connection.ddl.create_table(copy, f"select * from {existing}", node.config) + withholding
-            )
+            connection.execute(connection.ddl.create_table(copy, f"select * from {existing}", node.config) + revoke_sql)
             self._database.added(copy)
             if keeps_rows:
                 if connection.capabilities.has_transactions:
                     copy_defaults(connection, existing, copy)
                 self._original_checksum = checksum(connection, copy)
-        is_batched = node.is_microbatch
-        reads_copy = self._changing["pre-hook"] or is_batched or (keeps_rows and any(declared_renames(node).values()))
-        if hooks := self._others["pre-hook"]:
+        has_renames = keeps_rows and any(declared_renames(node).values())
+        reads_copy = self._row_hooks["pre-hook"] or node.is_microbatch or has_renames
+        if hooks := self._other_hooks["pre-hook"]:
             run_hooks = guard_hooks(scope, scope.lookup("run_hooks"), self._target, [])
             run_hooks(hooks, inside_transaction=False)
             run_hooks(hooks, inside_transaction=True)
         config = follow_relations(self._staging_runner.context, self.node).config
-        double = replace(node, config=config | self._changing | {"grants": {}, "persist_docs": {}})
-        if withholding:
-            hook = {"sql": f"{{% raw %}}{withholding}{{% endraw %}}", "transaction": True}
-            double.config["post-hook"] = [hook, *self._changing["post-hook"]]
-        result = self._staging_runner.build(double, stopwatch, Overrides({} if reads_copy else {"this": self._target}))
+        staged_node = replace(node, config=config | self._row_hooks | {"grants": {}, "persist_docs": {}})
+        if revoke_sql:
+            hook = {"sql": f"{{% raw %}}{revoke_sql}{{% endraw %}}", "transaction": True}
+            staged_node.config["post-hook"] = [hook, *self._row_hooks["post-hook"]]
+        for_sql = Overrides({} if reads_copy else {"this": self._target})
+        result = self._staging_runner.build(staged_node, stopwatch, for_sql)
         if result.batch_results and result.failed:  # the batches that succeeded are discarded too
             spans = result.batch_results
-            result.status, result.batch_results = (
-                "error",
-                {"successful": [], "failed": spans["successful"] + spans["failed"]},
-            )
+            result.status = "error"
+            result.batch_results = {"successful": [], "failed": spans["successful"] + spans["failed"]}
         result.node = node
         return result
 
@@ -109,32 +106,33 @@ class Candidate:
         """A view must name its published parents, and a seed keeps a table that fits, so both are built again."""
         return self.node.materialized in ("view", "seed")
 
-    def publish(self) -> None:
+    def publish(self, stopwatch: Stopwatch) -> Result:
         node, wrappers = follow_relations(self._context, self.node), {"run_hooks": self._watch_hooks}
         with self._runner.holding(node):
             if self.is_rebuilt:
-                hooks = {"pre_hooks": self._changing["pre-hook"]}
+                hooks = {"pre_hooks": self._row_hooks["pre-hook"]}
                 scope = self._runner.materialize(node, None, Overrides(hooks, wrappers=wrappers))
             else:
-                hooks = {"pre_hooks": [], "post_hooks": self._others["post-hook"]}
+                hooks = {"pre_hooks": [], "post_hooks": self._other_hooks["post-hook"]}
                 compiled = self._context.outputs.compiled.get(node.unique_id)
                 scope = scope_for(self._context, node, overrides=Overrides(hooks, wrappers=wrappers), compiled=compiled)
-                self._take_place(scope)
+                self._replace_published(scope)
             self._runner.after_build(node, scope)
+        return Result(node=self.node, status="success")
 
     def _watch_hooks(self, scope: MacroScope, run_hooks: Macro) -> Macro:
         """A procedure, or a macro's own query, can write the table where no hook's text shows it."""
         run_hooks = guard_hooks(
-            scope, run_hooks, self._target, [*self._changing["pre-hook"], *self._changing["post-hook"]]
+            scope, run_hooks, self._target, [*self._row_hooks["pre-hook"], *self._row_hooks["post-hook"]]
         )
         if self.node.materialized == "view":
             return run_hooks
-        doubtful = [hook for hook in self._others["post-hook"] if not _HARMLESS_HOOK.fullmatch(hook["sql"])]
+        may_write = [hook for hook in self._other_hooks["post-hook"] if not _HARMLESS_HOOK.fullmatch(hook["sql"])]
 
         def watched(hooks: list[Json], inside_transaction: bool = True) -> str:
             before = None
             for hook in (hook for hook in hooks if hook.get("transaction", True) == inside_transaction):
-                before = (before or checksum(scope.connection, self._target)) if hook in doubtful else None
+                before = (before or checksum(scope.connection, self._target)) if hook in may_write else None
                 run_hooks([hook], inside_transaction=inside_transaction)
                 if before and checksum(scope.connection, self._target) != before:
                     raise DataError(
@@ -144,7 +142,7 @@ class Candidate:
 
         return watched
 
-    def _take_place(self, scope: Scope) -> None:
+    def _replace_published(self, scope: Scope) -> None:
         connection, staged = scope.connection, self._staging[self.node.unique_id]
         if (kind := connection.catalog.kind_of(staged)) is None:
             raise DataError(f"{staged} was dropped before it could be published. Run again.")

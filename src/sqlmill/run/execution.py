@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
@@ -18,9 +17,6 @@ from sqlmill.run.hooks import end_of_run_names, hooks_of, run_hooks
 from sqlmill.run.order import build_edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
-
-if TYPE_CHECKING:
-    from sqlmill.run.publishing import GatedBuild
 
 
 def is_test_first(context: RunContext) -> bool:
@@ -62,7 +58,11 @@ class Execution:
             if context.engine.remark:
                 reporter.info(context.engine.remark)
             self._create_schemas()
-            gated = self._gated_build() if is_test_first(context) else None
+            gated = None
+            if is_test_first(context):
+                from sqlmill.run.publishing import GatedBuild
+
+                gated = GatedBuild(self.runner, self.selected, self._last_seconds)
             results += run_hooks(self.runner.compiler, hooks_of(context, "on-run-start") if with_hooks else [], {})
             scheduler = gated.scheduler if gated else self._scheduler(self.selected, work or self.runner.run)
             if any(result.failed for result in results) and context.workspace.flag(
@@ -82,19 +82,11 @@ class Execution:
         reporter.emit(RunFinished(results, time.perf_counter() - started))
         return results
 
-    def _gated_build(self) -> GatedBuild:
-        from sqlmill.run.publishing import GatedBuild
-
-        return GatedBuild(self.runner, self.selected, self._last_seconds)
-
     def _scheduler(self, selected: set[str], work: Callable[[Node], Result]) -> Scheduler:
-        manifest = self.context.manifest
-        edges = (
-            build_edges(self.context, selected)
-            if self.context.workspace.invocation.command == "build"
-            else manifest.children()
-        )
-        return Scheduler(self.context, edges, selected, work, self._last_seconds)
+        context = self.context
+        is_build = context.workspace.invocation.command == "build"
+        edges = build_edges(context, selected) if is_build else context.manifest.children()
+        return Scheduler(context, edges, selected, work, self._last_seconds)
 
     def _schedule(self, scheduler: Scheduler) -> list[Result]:
         results = scheduler.run()

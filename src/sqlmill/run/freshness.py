@@ -10,21 +10,22 @@ from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import scope_for
 from sqlmill.engines.driver import Response
 from sqlmill.errors import SqlmillError
-from sqlmill.graph.nodes import Json, Source
+from sqlmill.graph.nodes import Source
 from sqlmill.graph.results import Result
 
 
-def _limit(rule: Json) -> timedelta | None:
-    return (
-        None
-        if rule.get("count") is None or not rule.get("period")
-        else timedelta(**{f"{rule['period']}s": rule["count"]})
-    )
+def _limits(source: Source) -> dict[str, timedelta]:
+    """The ages beyond which a source has each status, the worse status first."""
+    rules = {status: source.freshness[f"{status}_after"] for status in ("error", "warn")} if source.freshness else {}
+    return {
+        status: timedelta(**{f"{rule['period']}s": rule["count"]})
+        for status, rule in rules.items()
+        if rule.get("count") is not None and rule.get("period")
+    }
 
 
 def has_freshness(source: Source) -> bool:
-    rules = source.freshness
-    return bool(rules) and any(_limit((rules or {})[name]) is not None for name in ("warn_after", "error_after"))
+    return bool(_limits(source))
 
 
 def check_freshness(context: RunContext, source: Source) -> Result:
@@ -42,15 +43,13 @@ def check_freshness(context: RunContext, source: Source) -> Result:
     except ValueError:
         raise SqlmillError(f"The load time must be a timestamp, and is '{latest}'.") from None
     age = checked - latest
-    passed = [
-        name for name in ("error", "warn") if (limit := _limit(rules[f"{name}_after"])) is not None and age > limit
-    ]
-    rule = rules[f"{passed[0]}_after"] if passed else None
-    broken = f" {passed[0]}_after is {rule['count']} {rule['period']}{'s' * (rule['count'] != 1)}." if rule else ""
+    status = next((status for status, limit in _limits(source).items() if age > limit), "pass")
+    rule = rules.get(f"{status}_after")
+    broken = f" {status}_after is {rule['count']} {rule['period']}{'s' * (rule['count'] != 1)}." if rule else ""
     newest = f"The newest row is {age.total_seconds() / 3600:,.1f} hours old, from {latest:%Y-%m-%d %H:%M:%S} UTC."
     return Result(
         node=source,
-        status=passed[0] if passed else "pass",
+        status=status,
         message="The source has no rows." if latest.year == 1 else newest + broken,
         freshness={
             "max_loaded_at": latest,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
+from sqlmill.graph.manifest import REFERABLE
 from sqlmill.graph.nodes import Node
 from sqlmill.run.order import Edges, topological
 
@@ -28,7 +29,7 @@ def plan_gates(
     order = {unique_id: index for index, unique_id in enumerate(topological(units.edges))}
     parents: Edges = {unique_id: [] for unique_id in order}
     for unique_id in reversed(order):
-        if unique_id in selected and nodes[unique_id].resource_type in ("model", "seed", "snapshot"):
+        if unique_id in selected and nodes[unique_id].resource_type in REFERABLE:
             for child in units.edges[unique_id]:
                 parents[child].append(unique_id)
     tests = [key for key in order if key in selected and nodes[key].resource_type == "test"]
@@ -42,7 +43,7 @@ def plan_gates(
     gates, gated = [], dict(units.edges)
     for unit in {id(unit): unit for unit in units.of.values() if len(unit) > 1}.values():
         inside = sorted(unit, key=order.__getitem__)
-        members = [key for key in inside if nodes[key].resource_type in ("model", "seed", "snapshot")]
+        members = [key for key in inside if nodes[key].resource_type in REFERABLE]
         gate = Gate(f"publication.{members[0]}", members, [key for key in inside if key not in members])
         gated[gate.step] = list({child: None for key in inside for child in gated[key] if child not in unit})
         for key in inside:
@@ -64,10 +65,6 @@ def _reading_edges(nodes: Mapping[str, Node], edges: Edges, selected: Collection
     return {key: [] if nodes[key].is_ephemeral else found for key, found in direct.items()}
 
 
-def is_exempt(node: Node) -> bool:
-    return node.meta_setting("test_first") is False
-
-
 class _Units:
     """Sets of nodes that are published as one. The graph of the sets stays free of cycles."""
 
@@ -85,7 +82,7 @@ class _Units:
     def join(self, reader: str, parent: str) -> None:
         """Make one unit of the two nodes' units, unless something in one needs the other to be published."""
         first, second = self.of[reader], self.of[parent]
-        if first is second or is_exempt(self._nodes[parent]):
+        if first is second or self._nodes[parent].meta_setting("test_first") is False:
             return
         # A view's unit tests come between it and its parents.
         between = [self.of[key] for key in self._parents[reader] if self._is_unit_test(key) and self.is_view(reader)]
@@ -104,21 +101,14 @@ class _Units:
 
     def _awaits(self, later: set[str], earlier: set[str]) -> bool:
         """Whether something in `later` cannot start until `earlier` is published."""
-        pending: list[str] = []
-        seen = set(earlier)
-        for key in earlier:
-            for child in self.edges[key]:
-                if child in later:
-                    if not self._may_read_staged(child) and self._nodes[key].resource_type != "test":
-                        return True
-                elif child not in seen:
-                    seen |= self.of[child]
-                    pending += self.of[child]
+        pending, seen = list(earlier), set(earlier)
         for key in pending:
             for child in self.edges[key]:
                 if child in later:
-                    return True
-                if child not in seen:
+                    needs_published = not self._may_read_staged(child) and self._nodes[key].resource_type != "test"
+                    if needs_published or key not in earlier:
+                        return True
+                elif child not in seen:
                     seen |= self.of[child]
                     pending += self.of[child]
         return False

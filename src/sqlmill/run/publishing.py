@@ -14,7 +14,7 @@ from sqlmill.events import Event, NodeFinished, NodeStarted, Note
 from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Code, Node
 from sqlmill.graph.results import Result
-from sqlmill.run.attempt import Stopwatch, attempt
+from sqlmill.run.attempt import attempt
 from sqlmill.run.candidates import MATERIALIZATIONS, Candidate
 from sqlmill.run.gates import Gate, plan_gates
 from sqlmill.run.order import build_edges
@@ -57,8 +57,7 @@ class GateRun:
             result = attempt(self._context, node, candidate.build)
         elif isinstance(node, Built) and node.config.get("store_failures_as") == "view":
             # A view would lose its rows with the candidate.
-            double = replace(node, config=node.config | {"store_failures_as": "table"})
-            result = self._staging_runner.run(double)
+            result = self._staging_runner.run(replace(node, config=node.config | {"store_failures_as": "table"}))
         else:
             result = self._staging_runner.run(node)
         if compiled := self._context.outputs.compiled.get(node.unique_id):
@@ -88,12 +87,7 @@ class GateRun:
             return Result(node=self.step, status="success" if len(self._candidates) == 1 else "error")
         self.discard(only_rebuilt=True)
         for key, candidate in self._candidates.items():
-
-            def work(stopwatch: Stopwatch, candidate: Candidate = candidate) -> Result:
-                candidate.publish()
-                return Result(node=candidate.node, status="success")
-
-            outcome, result = attempt(self._context, candidate.node, work), self.results[key]
+            outcome, result = attempt(self._context, candidate.node, candidate.publish), self.results[key]
             result.execution_time += outcome.execution_time
             result.timing[-1].completed_at = outcome.timing[-1].completed_at
             if outcome.failed:
@@ -134,19 +128,15 @@ class GatedBuild:
     def __init__(self, runner: Runner, selected: Collection[str], last_seconds: Mapping[str, float]) -> None:
         self._runner, self._total = runner, len(selected)
         context = self._context = runner.context
-        manifest = context.manifest
-        gates, edges = plan_gates(manifest.nodes, build_edges(context, selected), selected, self._has_readers)
-        gate_runs = [GateRun(gate, runner) for gate in gates]
+        gates, edges = plan_gates(context.manifest.nodes, build_edges(context, selected), selected, self._has_readers)
+        self._steps = {gate.step: GateRun(gate, runner) for gate in gates}
         self._gate_runs = {
-            key: gate_run
-            for gate_run in gate_runs
-            for key in (gate_run.gate.step, *gate_run.gate.members, *gate_run.gate.tests)
+            key: self._steps[gate.step] for gate in gates for key in (gate.step, *gate.members, *gate.tests)
         }
-        self._steps = {gate_run.gate.step: gate_run for gate_run in gate_runs}
         self._indexes: dict[str, int] = {}
         self.results: list[Result] = []
 
-        steps = {gate_run.gate.step: gate_run.step for gate_run in gate_runs}
+        steps = {key: gate_run.step for key, gate_run in self._steps.items()}
         self.scheduler = Scheduler(context, edges, {*selected, *steps}, self._run, last_seconds, steps, self._relay)
 
     def _has_readers(self, view: Node) -> bool:

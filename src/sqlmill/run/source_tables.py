@@ -17,7 +17,8 @@ from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError
 from sqlmill.files import write_atomically
-from sqlmill.graph.nodes import Built, Source
+from sqlmill.graph.nodes import Built, Source, search_name
+from sqlmill.graph.walking import reachable
 
 
 def refuse_to_replace_own_source(scope: Scope, target: Relation) -> None:
@@ -36,17 +37,13 @@ def refuse_to_replace_own_file(scope: Scope, location: str) -> None:
 def _refuse_if_read(scope: Scope, place: str, is_there: Callable[[Source], bool]) -> None:
     """A node that reads a source, directly or through its parents, never replaces it."""
     assert scope.node is not None
-    pending = list(scope.node.parents)
-    seen = set(pending)
-    for unique_id in pending:
-        parent = scope.workspace.manifest.nodes[unique_id]
-        if isinstance(parent, Source) and is_there(parent):
+    nodes = scope.workspace.manifest.nodes
+    for unique_id in reachable(scope.node.parents, lambda key: nodes[key].parents):
+        if isinstance(source := nodes[unique_id], Source) and is_there(source):
             raise DataError(
                 f"Building this would write over {place}, which is the source "
-                f"'{parent.source_name}.{parent.name}' that it reads. Build it somewhere else."
+                f"'{search_name(source)}' that it reads. Build it somewhere else."
             )
-        pending += [above for above in parent.parents if above not in seen]
-        seen.update(parent.parents)
 
 
 def refuse_to_replace_raw_table(scope: Scope, node: Built, content: str | list[str]) -> None:
@@ -77,9 +74,8 @@ def refuse_to_replace_raw_table(scope: Scope, node: Built, content: str | list[s
     else:
         return
     source = context.manifest.nodes[sources[0]]
-    assert isinstance(source, Source)
     raise DataError(
-        f"Building this would write over {target}, which is the source '{source.source_name}.{source.name}'. "
+        f"Building this would write over {target}, which is the source '{search_name(source)}'. "
         f"That is not an earlier build of this {node.resource_type}: {sign}.\n"
         f"Give the {node.resource_type} another name, alias or schema. If it is meant to replace the source, "
         "give it the config meta: {replaces_source: true}."
