@@ -93,7 +93,13 @@ class MacroScope(SettingsScope):
         super().__init__(run.workspace, variables, reads)
         if node and execute:  # as in dbt, a template may change its node's config, and the build then follows that
             node = replace(node, config=copied(node.config))
-        self.run, self.package, self.node, self.execute, self.forgiving = run, package, node, execute, not execute
+        self.run, self.package, self.node, self.execute, self.allows_undefined = (
+            run,
+            package,
+            node,
+            execute,
+            not execute,
+        )
         self.overrides, self.compiled, self.batch = overrides, compiled, batch
         self.engine, self.dialect = run.engine, run.engine.dialect
         if overrides is not NO_OVERRIDES:

@@ -70,7 +70,7 @@ class Var:
             return scope.render_var(value) if isinstance(value, str) and has_jinja(value) else value
         if default is not missing:
             return default
-        if scope.forgiving:
+        if scope.allows_undefined:
             return None
         hint = suggest(var_name, scope.variables) or f" {scope.where_to_set_vars}"
         raise TemplateError(f"Required var '{var_name}' is not set.{hint}")
@@ -86,7 +86,7 @@ class SettingsScope:
         {"env_var", "var", "target", "flags", "modules", "log", "print", "project_name", "thread_id"}
         | {"invocation_id", "run_started_at", "invocation_args_dict", "dbt_metadata_envs"}
     )
-    forgiving = False
+    allows_undefined = False
     renders_vars = False
     where_to_set_vars = "Set it under vars: in dbt_project.yml, or with --vars."
     node: Node | None = None

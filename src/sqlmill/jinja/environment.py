@@ -31,7 +31,7 @@ _CURLY_QUOTES = re.compile("[‘’“”]")
 class Names(Protocol):
     """Where a template finds the names that it does not set itself."""
 
-    forgiving: bool
+    allows_undefined: bool
 
     def lookup(self, name: str) -> object:
         """The value, or Jinja's `missing`."""
@@ -146,7 +146,7 @@ def has_jinja(text: str) -> bool:
 
 
 def new_context(names: Names) -> Context:
-    context = _Context(_ENVIRONMENTS[names.forgiving], {}, None, {})
+    context = _Context(_ENVIRONMENTS[names.allows_undefined], {}, None, {})
     context.names = names
     return context
 
@@ -204,13 +204,13 @@ def names_in(source: str) -> set[str]:
         raise _syntax_error(error, source) from None
 
 
-def load_code(code: CodeType, forgiving: bool) -> jinja2.Template:
-    return jinja2.Template.from_code(_ENVIRONMENTS[forgiving], code, {})
+def load_code(code: CodeType, allows_undefined: bool) -> jinja2.Template:
+    return jinja2.Template.from_code(_ENVIRONMENTS[allows_undefined], code, {})
 
 
 @lru_cache(maxsize=1024)
-def _compiled(source: str, forgiving: bool) -> jinja2.Template:
-    return load_code(compile_source(source), forgiving)
+def _compiled(source: str, allows_undefined: bool) -> jinja2.Template:
+    return load_code(compile_source(source), allows_undefined)
 
 
 def _pieces(
@@ -223,7 +223,7 @@ def _pieces(
             return walk.run(tree, {})
         except Exception as error:
             raise as_user_error(error, walk.line) from error
-    template = _compiled(source, names.forgiving)
+    template = _compiled(source, names.allows_undefined)
     try:
         return list(template.root_render_func(context))
     except Exception as error:

@@ -136,7 +136,7 @@ class Naming:
         macros, name = self.workspace.macros, f"generate_{part}_name"
         package = asker if macros.find_in(asker, name) else macros.root
         scope = Scope(self._context, package, None, execute=False, reads=self._reads)
-        scope.forgiving = False  # this is the only time that it runs, so a missing var must be an error
+        scope.allows_undefined = False  # this is the only time that it runs, so a missing var must be an error
         if macros.is_overridden(name, package):
             return part, scope.lookup(name), True
         return part, partial(macros.builtins[f"default__{name}"], scope), False

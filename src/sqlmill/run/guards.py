@@ -96,17 +96,17 @@ class Guards(Watcher):
             refuse_to_replace_own_file(scope, location)
         if not (sources := scope.workspace.sources_at(scope.workspace.relation_of(node))):
             return
-        if isinstance(node, Seed):
-            with open_seed(scope.run, node) as seed:
-                refuse_to_replace_raw_table(scope, node, [column.name for column in seed.columns])
-        elif isinstance(node, Model) and node.language == "sql":
-            refuse_to_replace_raw_table(scope, node, scope.lookup("sql") or "")
         is_kept = (
             self.extends or (self.has_history and scope.workspace.options.empty) or "function" in node.materialized
         )
         is_replaced = self.existing and not is_kept and not scope.connection.skips_existing(self.existing)
         if is_replaced or (node.keeps_history and set(node.parents) & set(sources)):
             refuse_to_replace_own_source(scope, self.target)
+        if isinstance(node, Seed):
+            with open_seed(scope.run, node) as seed:
+                refuse_to_replace_raw_table(scope, node, [column.name for column in seed.columns])
+        elif isinstance(node, Model) and node.language == "sql":
+            refuse_to_replace_raw_table(scope, node, scope.lookup("sql") or "")
 
     def python_ran(self, sql: str) -> None:
         refuse_to_replace_raw_table(self.scope, self.node, sql)

@@ -58,7 +58,7 @@ class UserMacro:
             entry = walked_macro(self._header, self._walked_body, names)
         if entry is None:
             context = new_context(names)
-            list(self._template(names.forgiving, compile).root_render_func(context))
+            list(self._template(names.allows_undefined, compile).root_render_func(context))
             entry = context.vars.pop(ENTRY)
         entry.name = self.node.name
         return entry
@@ -70,15 +70,15 @@ class UserMacro:
         opening = "{# " + "\n" * header.count("\n") + ("-#}" if header.endswith("-") else "#}")
         return opening + block.body + ("{#- #}" if block.closing.startswith("{%-") else "{# #}")
 
-    def _template(self, forgiving: bool, compile: Callable[[str], CodeType]) -> jinja2.Template:
-        if forgiving not in self._templates:
+    def _template(self, allows_undefined: bool, compile: Callable[[str], CodeType]) -> jinja2.Template:
+        if allows_undefined not in self._templates:
             closing = self.block.closing.replace(f"end{self.block.kind}", "endmacro")
             try:
                 code = compile(f"{{% macro {ENTRY}{self._header}%}}{self.block.body}{closing}")
             except SqlmillError as error:
                 raise self.locate(error) from None
-            self._templates[forgiving] = load_code(code, forgiving)
-        return self._templates[forgiving]
+            self._templates[allows_undefined] = load_code(code, allows_undefined)
+        return self._templates[allows_undefined]
 
     def blame(self, error: Exception) -> SqlmillError:
         """Place an error that came out of a call."""
