@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from sqlmill.site import write_site
+from sqlmill.site.write import write_site
 
 
 class Artifacts:

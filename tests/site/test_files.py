@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 import pytest
 
 from sqlmill.errors import ProjectError, UsageError
-from sqlmill.site import serve_site
+from sqlmill.site.serve import serve_site
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from sqlmill.sql.analysis import Relation
+from sqlmill.sql.analysis.values import Relation
 
 
 @pytest.fixture(scope="module")

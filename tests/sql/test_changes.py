@@ -7,7 +7,9 @@ import duckdb
 import pytest
 import yaml
 
-from sqlmill.sql.analysis import Change, Query, Relation, analyze, classify_change, propagate
+from sqlmill.sql.analysis.changes import Change, classify_change, propagate
+from sqlmill.sql.analysis.project import analyze
+from sqlmill.sql.analysis.values import Query, Relation
 
 CASES = Path(__file__).parent / "cases"
 EDITS = [

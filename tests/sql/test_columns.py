@@ -4,7 +4,8 @@ import duckdb
 import pytest
 import yaml
 
-from sqlmill.sql.analysis import Query, Relation, analyze
+from sqlmill.sql.analysis.project import analyze
+from sqlmill.sql.analysis.values import Query, Relation
 
 
 def load(name):

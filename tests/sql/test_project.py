@@ -1,6 +1,8 @@
 import pytest
 
-from sqlmill.sql.analysis import ColumnRef, Query, Relation, analyze, column_lineage, downstream, upstream
+from sqlmill.sql.analysis.lineage import column_lineage, downstream, upstream
+from sqlmill.sql.analysis.project import analyze
+from sqlmill.sql.analysis.values import ColumnRef, Query, Relation
 
 RAW = Relation("raw", '"db"."main"."raw"', ["id", "cents", "status"], complete=True)
 PAID = "select id as order_id, cents / 100 as amount from db.main.raw where status = 'paid'"

@@ -1,7 +1,8 @@
 import pytest
 
 from sqlmill.errors import UsageError
-from sqlmill.sql.analysis import fingerprint, select_cte
+from sqlmill.sql.analysis.ctes import select_cte
+from sqlmill.sql.analysis.parsing import fingerprint
 
 SQL = """\
 -- with a comment (

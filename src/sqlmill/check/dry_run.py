@@ -1,7 +1,7 @@
 """The database as macros would find it in a run, with nothing built and nothing written.
 
 A parent's columns are those worked out from its SQL, not those that it had when it was last built.
-What only a run could tell is recorded as note_provisional about the SQL that is being rendered.
+What only a run could tell marks the SQL that is being rendered as provisional.
 """
 
 from __future__ import annotations

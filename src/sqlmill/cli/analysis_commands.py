@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sqlmill import api
 from sqlmill.cli import analysis_wording
-from sqlmill.cli.command import Call, Command
+from sqlmill.cli.command import Call, Command, api_command
 from sqlmill.cli.flags import FULL_REFRESH, SELECTION, TEXT_OR_JSON, Flag, local
 from sqlmill.cli.wording import as_json, printable
 from sqlmill.errors import UsageError
@@ -34,25 +35,11 @@ def _check(call: Call) -> Outcome:
 
 
 def _lineage(call: Call) -> None:
-    from sqlmill.commands.lineage import lineage
-
     if not call.values["name"]:
         raise UsageError("Name a model or a column: sqlmill lineage MODEL[.COLUMN]")
-    found = lineage(call.values["name"], call.options, listener=call.listener)
+    found = api.lineage(call.values["name"], call.options, listener=call.listener)
     is_json = call.values["output"] == "json"
     call.listener(Output(as_json(found) if is_json else printable(analysis_wording.lineage_trees(found))))
-
-
-def _generate(call: Call) -> Outcome:
-    from sqlmill.commands.docs import docs_generate
-
-    return docs_generate(call.options, **call.passing("compile empty_catalog static"))
-
-
-def _serve(call: Call) -> None:
-    from sqlmill.commands.docs import docs_serve
-
-    docs_serve(call.options, **call.passing("host port browser"))
 
 
 _CONNECT = Flag("--introspect/--no-introspect", "Read the database. Without it, sources' columns come from YAML.", bool)
@@ -65,23 +52,21 @@ COMMANDS: dict[str, Command] = {
     "lineage": Command(
         "Print what MODEL or MODEL.COLUMN comes from, and what uses it.", _lineage, (_CONNECT, TEXT_OR_JSON), "name"
     ),
-    "docs generate": Command(
+    "docs generate": api_command(
+        "docs_generate",
         "Write the documentation site and catalog.json.",
-        _generate,
-        (
-            *SELECTION,
-            local("--compile/--no-compile", "Compile the SQL, which column lineage needs.", bool, True),
-            local("--empty-catalog", "Leave out tables' types and row counts.", bool),
-            local("--static", "Also write static_index.html, with the images inside.", bool),
-        ),
+        *SELECTION,
+        local("--compile/--no-compile", "Compile the SQL, which column lineage needs.", bool, True),
+        local("--empty-catalog", "Leave out tables' types and row counts.", bool),
+        local("--static", "Also write static_index.html, with the images inside.", bool),
+        passed="compile empty_catalog static",
     ),
-    "docs serve": Command(
+    "docs serve": api_command(
+        "docs_serve",
         "Serve the documentation site.",
-        _serve,
-        (
-            local("--host", "The address to listen on.", str, "127.0.0.1"),
-            local("--port", "The port; 0 takes a free one.", click.IntRange(0, 65535), 8080),
-            local("--browser/--no-browser", "Open the site in a browser.", bool, True),
-        ),
+        local("--host", "The address to listen on.", str, "127.0.0.1"),
+        local("--port", "The port; 0 takes a free one.", click.IntRange(0, 65535), 8080),
+        local("--browser/--no-browser", "Open the site in a browser.", bool, True),
+        passed="host port browser",
     ),
 }

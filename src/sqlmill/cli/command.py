@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from sqlmill import api
 from sqlmill.cli.flags import Flag
 from sqlmill.cli.masking import Masked
 from sqlmill.project.options import Options
-
-if TYPE_CHECKING:
-    from sqlmill.commands.session import Outcome
 
 
 class Call(NamedTuple):
@@ -20,13 +18,17 @@ class Call(NamedTuple):
 
     def passing(self, names: str) -> dict[str, Any]:
         """The listener, and those of the named values that are set, as keyword arguments."""
-        return {key: self.values[key] for key in names.split() if self.values[key] is not None} | {
-            "listener": self.listener
-        }
+        given = {key: self.values[key] for key in names.split() if self.values[key] is not None}
+        return given | {"listener": self.listener}
 
 
 class Command(NamedTuple):
     help: str
-    handler: Callable[[Call], Outcome | None]  # None is success
+    handler: Callable[[Call], api.Outcome | None]  # None is success
     flags: Sequence[Flag] = ()
     argument: str | None = None  # the name of its one optional argument
+
+
+def api_command(name: str, help: str, *flags: Flag, passed: str = "") -> Command:
+    """A function of the API. Of the flags that are no part of Options, it takes those that `passed` names."""
+    return Command(help, lambda call: getattr(api, name)(call.options, **call.passing(passed)), flags)

@@ -2,41 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from sqlmill import api
 from sqlmill.cli import flags
-from sqlmill.cli.command import Call, Command
-from sqlmill.cli.flags import (
-    EMPTY,
-    EVENT_TIME,
-    FULL_REFRESH,
-    RESOURCE_TYPES,
-    SELECTION,
-    STORE_FAILURES,
-    TEXT_OR_JSON,
-    Flag,
-    local,
-)
+from sqlmill.cli.command import Call, Command, api_command
+from sqlmill.cli.flags import EMPTY, FULL_REFRESH, RESOURCE_TYPES, SELECTION, TEXT_OR_JSON, Flag, local
 from sqlmill.errors import UsageError
 from sqlmill.events import Output
-
-if TYPE_CHECKING:
-    from sqlmill.commands.session import Outcome
-    from sqlmill.graph.nodes import Node
+from sqlmill.graph.nodes import Node, as_dict, search_name
 
 _LISTED_KEYS = (
     *("name", "resource_type", "package_name", "original_file_path", "unique_id", "alias", "source_name"),
     *("config", "tags", "depends_on"),
 )
-
-
-def _plain(name: str, help: str, *own: Flag, passed: str = "") -> Command:
-    """A function of the API. Of the flags that are no part of Options, it takes those that `passed` names."""
-    return Command(help, lambda call: getattr(api, name)(call.options, **call.passing(passed)), own)
 
 
 def _ls(call: Call) -> None:
@@ -46,10 +28,6 @@ def _ls(call: Call) -> None:
 
 
 def _listed(node: Node, form: str, keys: tuple[str, ...]) -> str:
-    import json
-
-    from sqlmill.graph.nodes import as_dict, search_name
-
     if form == "path":
         return node.original_file_path
     if form == "name":
@@ -73,7 +51,7 @@ def _field(value: object, dotted_key: str) -> list[object]:
     return [value]
 
 
-def _show(call: Call) -> Outcome:
+def _show(call: Call) -> api.Outcome:
     values = call.values
     inline = values["inline"]
     if values["inline_direct"] is not None:
@@ -81,7 +59,7 @@ def _show(call: Call) -> Outcome:
     return api.show(call.options, inline=inline, **call.passing("limit cte"))
 
 
-def _debug(call: Call) -> Outcome | None:
+def _debug(call: Call) -> api.Outcome | None:
     if call.values["config_dir"]:
         from sqlmill.project.profile import find_profiles
         from sqlmill.project.project import find_project_dir
@@ -91,16 +69,14 @@ def _debug(call: Call) -> Outcome | None:
     return api.debug(call.options, connection_only=bool(call.values["connection"]), listener=call.listener)
 
 
-def _init(call: Call) -> Outcome:
+def _init(call: Call) -> api.Outcome:
     values = call.values
     if values["ci"]:
-        from sqlmill.commands.ci import init_ci
-
         if values["name"]:
             raise UsageError(
                 "--ci adds workflows to an existing project. Run it in the project's folder, with no name."
             )
-        return init_ci(call.options, **call.passing("install_from branch ci_target"))
+        return api.init_ci(call.options, **call.passing("install_from branch ci_target"))
     if not values["name"] and not sys.stdin.isatty():
         raise UsageError("Name the project: sqlmill init NAME")
     name = values["name"] or click.prompt("The project's name")
@@ -111,18 +87,7 @@ def _init(call: Call) -> Outcome:
 
 _INLINE = local("--inline", "A query to use in place of a node.")
 _SHOW_SEEDS = local("--show", None, bool)
-_LS = Command(
-    "List nodes.",
-    _ls,
-    (
-        *SELECTION,
-        *RESOURCE_TYPES,
-        local(
-            "--output", "What to print of each node.", click.Choice(["selector", "name", "path", "json"]), "selector"
-        ),
-        local("--output-keys", "The keys of --output json.", list),
-    ),
-)
+_LISTED_AS = click.Choice(["selector", "name", "path", "json"])
 COMMANDS = {
     "init": Command(
         "Start a project, or add CI workflows to one.",
@@ -146,7 +111,7 @@ COMMANDS = {
             local("--config-dir", "Print the folder of profiles.yml.", bool),
         ),
     ),
-    "deps": _plain(
+    "deps": api_command(
         "deps",
         "Install packages.",
         local("--upgrade", "Take the newest versions that are allowed.", bool),
@@ -155,36 +120,45 @@ COMMANDS = {
         local("--source", "Where that package comes from.", click.Choice(["hub", "git", "local"]), "hub"),
         passed="upgrade lock add_package source",
     ),
-    "build": _plain(
+    "build": api_command(
         "build",
         "Run seeds, models, snapshots and tests, in order.",
-        *(*SELECTION, *RESOURCE_TYPES, FULL_REFRESH, EMPTY, STORE_FAILURES, *EVENT_TIME, _SHOW_SEEDS),
+        *(*SELECTION, *RESOURCE_TYPES, FULL_REFRESH, EMPTY, flags.STORE_FAILURES, *flags.EVENT_TIME, _SHOW_SEEDS),
         Flag("--test-first/--no-test-first", "Publish each relation only once its tests have passed.", bool),
     ),
-    "run": _plain("run", "Build models.", *SELECTION, FULL_REFRESH, EMPTY, *EVENT_TIME),
-    "test": _plain("test", "Run data tests and unit tests.", *SELECTION, *RESOURCE_TYPES, STORE_FAILURES),
-    "seed": _plain("seed", "Load CSV files.", *SELECTION, FULL_REFRESH, EMPTY, _SHOW_SEEDS),
-    "snapshot": _plain("snapshot", "Record how rows have changed.", *SELECTION, EMPTY),
-    "source freshness": _plain(
+    "run": api_command("run", "Build models.", *SELECTION, FULL_REFRESH, EMPTY, *flags.EVENT_TIME),
+    "test": api_command("test", "Run data tests and unit tests.", *SELECTION, *RESOURCE_TYPES, flags.STORE_FAILURES),
+    "seed": api_command("seed", "Load CSV files.", *SELECTION, FULL_REFRESH, EMPTY, _SHOW_SEEDS),
+    "snapshot": api_command("snapshot", "Record how rows have changed.", *SELECTION, EMPTY),
+    "source freshness": api_command(
         "source_freshness",
         "Check how old each source's newest row is.",
         *SELECTION,
         local("--output -o", "Where sources.json goes."),
         passed="output",
     ),
-    "retry": _plain("retry", "Finish the last run: what failed, was skipped or was not reached.", FULL_REFRESH),
-    "clone": _plain(
+    "retry": api_command("retry", "Finish the last run: what failed, was skipped or was not reached.", FULL_REFRESH),
+    "clone": api_command(
         "clone", "Make views of another environment's relations.", *SELECTION, *RESOURCE_TYPES, FULL_REFRESH
     ),
     "run-operation": Command(
         "Call a macro.",
         lambda call: api.run_operation(call.values["macro"], call.options, **call.passing("args sql")),
-        (local("--args", "The macro's arguments, as YAML.", flags.YAML), local("--sql", "SQL to run instead.")),
+        (local("--args", "The macro's arguments, as YAML.", flags.yaml), local("--sql", "SQL to run instead.")),
         "macro",
     ),
-    "parse": _plain("parse", "Read the project and write manifest.json."),
-    "ls": _LS,
-    "compile": _plain(
+    "parse": api_command("parse", "Read the project and write manifest.json."),
+    "ls": Command(
+        "List nodes.",
+        _ls,
+        (
+            *SELECTION,
+            *RESOURCE_TYPES,
+            local("--output", "What to print of each node.", _LISTED_AS, "selector"),
+            local("--output-keys", "The keys of --output json.", list),
+        ),
+    ),
+    "compile": api_command(
         "compile",
         "Write each node's SQL under target/compiled.",
         *(*SELECTION, FULL_REFRESH, EMPTY, flags.INTROSPECT, _INLINE, TEXT_OR_JSON),

@@ -45,25 +45,20 @@ def local(names: str, help: str | None, kind: Kind = str, default: object = None
     return Flag(names, help, kind, default, from_environment=False)
 
 
-def _named(metavar: str, convert: Callable[[str], object]) -> Callable[[str], object]:
-    convert.__name__ = metavar
-    return convert
-
-
-def _mapping(text: str) -> dict[str, object]:
+# click shows a converter's name in --help.
+def yaml(text: str) -> dict[str, object]:
     try:
-        value = load_yaml(text, "the value")
+        value = load_yaml(text, "the value") or {}
     except SqlmillError as error:
         raise ValueError(error.message) from None
-    if not isinstance(value or {}, dict) or any(
-        ":" in str(key) and item is None for key, item in (value or {}).items()
-    ):
+    if not isinstance(value, dict) or any(":" in str(key) and item is None for key, item in value.items()):
         raise ValueError("It takes a YAML mapping with a space after each colon, such as '{key: value}'.")
-    return {str(key): item for key, item in (value or {}).items()}
+    return {str(key): item for key, item in value.items()}
 
 
-YAML = _named("yaml", _mapping)
-MOMENT = _named("timestamp", lambda text: datetime.fromisoformat(text))
+def timestamp(text: str) -> datetime:
+    return datetime.fromisoformat(text)
+
 
 SELECTION = (
     local("--select -s --models --model -m", "The nodes to include.", list),
@@ -78,8 +73,8 @@ FULL_REFRESH = Flag("--full-refresh -f", "Rebuild incremental models and seeds f
 EMPTY = Flag("--empty/--no-empty", "Read no rows from parents, to check the SQL cheaply.", bool)
 STORE_FAILURES = Flag("--store-failures", "Keep the rows that fail tests in tables.", bool)
 EVENT_TIME = (
-    Flag("--event-time-start", "The first moment of a microbatch run, in UTC.", MOMENT),
-    Flag("--event-time-end", "The moment before which a microbatch run ends.", MOMENT),
+    Flag("--event-time-start", "The first moment of a microbatch run, in UTC.", timestamp),
+    Flag("--event-time-end", "The moment before which a microbatch run ends.", timestamp),
     Flag("--sample", "Read only a span of event_time, such as '3 days'."),
 )
 TEXT_OR_JSON = local("--output", "The form of the output.", click.Choice(["text", "json"]), "text")
@@ -95,7 +90,7 @@ COMMON = (
     Flag("--profiles-dir", "The folder that holds profiles.yml."),
     Flag("--profile", "The profile to use instead of the project's."),
     Flag("--target -t", "The profile's target to use."),
-    local("--vars", "Variables, as YAML: '{key: value}'.", YAML),
+    local("--vars", "Variables, as YAML: '{key: value}'.", yaml),
     local("--threads", "How many nodes run at once.", click.IntRange(1)),
     Flag("--target-path", "Where artifacts go."),
     Flag("--state", "The folder of an earlier run's artifacts."),
@@ -109,7 +104,7 @@ COMMON = (
     ),
     Flag("--fail-fast/--no-fail-fast -x", "Stop at the first failure.", bool),
     Flag("--warn-error/--no-warn-error", "Treat warnings as errors.", bool),
-    Flag("--warn-error-options", "Which warnings are errors, as YAML.", YAML),
+    Flag("--warn-error-options", "Which warnings are errors, as YAML.", yaml),
     Flag("--partial-parse/--no-partial-parse", "Use the parse cache.", bool),
     Flag("--version-check/--no-version-check", "Refuse projects that require another dbt version.", bool),
     Flag("--write-json/--no-write-json", "Write artifacts.", bool),

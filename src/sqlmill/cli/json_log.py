@@ -59,6 +59,10 @@ CODES = {
     "PrintEvent": "Z052",
 }
 _ASKED_FOR = ("PrintEvent", "ShowNode", "CompiledNode")  # these are written at any level
+_PROBLEM_EVENTS = {
+    "error": ("Failure", "RunResultFailure", "RunResultError"),
+    "warn": ("Warning", "RunResultWarning", "RunResultWarningMessage"),
+}
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -91,9 +95,8 @@ class JsonLog:
     def _lines(self, event: events.Event) -> Iterator[Line]:
         if isinstance(event, events.Statement):
             owner = event.node.unique_id if event.node else "master"
-            yield Line(
-                "SQLQuery", "debug", f"On {owner}: {event.sql}", {"conn_name": owner, "sql": event.sql}, event.node
-            )
+            text = f"On {owner}: {event.sql}"
+            yield Line("SQLQuery", "debug", text, {"conn_name": owner, "sql": event.sql}, event.node)
             text = f"SQL status: {event.outcome} in {event.seconds:.3f} seconds"
             yield Line("SQLQueryStatus", "debug", text, {"status": event.outcome, "elapsed": event.seconds}, event.node)
         elif isinstance(event, events.CommandStarted):
@@ -126,10 +129,8 @@ class JsonLog:
     def _started(self, event: events.NodeStarted) -> Iterator[Line]:
         node, description = event.node, wording.describe(event.node)
         current = self._statuses[node.unique_id] = _NodeStatus("started", now())
-        text, place = (
-            f"{event.index} of {event.total} START {description}",
-            {"index": event.index, "total": event.total},
-        )
+        text = f"{event.index} of {event.total} START {description}"
+        place = {"index": event.index, "total": event.total}
         if node.resource_type == "operation":
             yield Line("LogHookStartLine", "info", text, place | {"statement": node.name}, node)
             return
@@ -149,7 +150,7 @@ class JsonLog:
             text = f"{event.index} of {event.total} {wording.label(result)} {wording.describe(node)}"
             data = {"index": event.index, "total": event.total, "status": result.status}
             data |= {"execution_time": result.execution_time, **own}
-            yield Line(name, _level(result), f"{text} {wording.detail(result)}".rstrip(), data, node)
+            yield Line(name, wording.level(result), f"{text} {wording.detail(result)}".rstrip(), data, node)
         if node.resource_type != "operation":
             yield Line("NodeFinished", "debug", f"Finished {node.unique_id}", {"run_result": _run_result(result)}, node)
 
@@ -190,10 +191,6 @@ class JsonLog:
             "resource_type": node.resource_type,
             "unique_id": node.unique_id,
         }
-
-
-def _level(result: Result) -> str:
-    return "error" if result.failed or result.error else "warn" if result.status == "warn" else "info"
 
 
 def _result_fields(result: Result, total: int) -> tuple[str, Json]:
@@ -242,9 +239,8 @@ def _shown(result: Result, as_json: bool) -> Line:
         "output_format": "json" if as_json else "text",
     }
     if rows:
-        return Line(
-            "ShowNode", "info", text, data | {"preview": wording.as_json(wording.records(rows)) if as_json else text}
-        )
+        preview = wording.as_json(wording.records(rows)) if as_json else text
+        return Line("ShowNode", "info", text, data | {"preview": preview})
     return Line("CompiledNode", "info", text, data | {"compiled": node.compiled_code if isinstance(node, Code) else ""})
 
 
@@ -256,16 +252,12 @@ def _summary(event: events.RunFinished) -> Iterator[Line]:
     totals["num_partial_success"] = sum(result.status == "partial success" for result in event.results)
     yield Line("EndOfRunSummary", "info", f"Errors: {stats['error']}. Warnings: {stats['warn']}.", totals)
     for result in event.results:
-        if (level := _level(result)) != "info":
+        if (level := wording.level(result)) != "info":
             # The rows that failed a test stay out: these lines are stored, and sent on in alerts.
             node, message = result.node, result.message or ""
-            heading, detail = (
-                ("RunResultFailure", "RunResultError")
-                if level == "error"
-                else ("RunResultWarning", "RunResultWarningMessage")
-            )
+            word, heading, detail = _PROBLEM_EVENTS[level]
             where = {"node_name": node.name, "resource_type": node.resource_type, "path": node.original_file_path}
-            text = f"{'Failure' if level == 'error' else 'Warning'} in {node.resource_type} {node.name}"
+            text = f"{word} in {node.resource_type} {node.name}"
             yield Line(heading, level, f"{text} ({node.original_file_path})", where, node)
             yield Line(detail, level, message, {"msg": message}, node)
     yield Line("StatsLine", "info", wording.done_line(event.results), {"stats": stats})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sqlmill import api
 from sqlmill.cli import wording
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import local
@@ -17,9 +18,7 @@ def _size(count: int | None) -> str:
 
 
 def _prune(call: Call) -> None:
-    from sqlmill.commands.prune import prune
-
-    found = prune(call.options, drop=call.values["drop"], listener=call.listener)
+    found = api.prune(call.options, drop=call.values["drop"], listener=call.listener)
     if not found:
         call.listener(Note("info", "The project accounts for every relation in its schemas."))
         return

@@ -5,26 +5,26 @@ from __future__ import annotations
 import os
 import sys
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from sqlmill import api
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import local
+from sqlmill.cli.wording import as_json
 from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Event, Note, Output
+from sqlmill.files import write_atomically
 
 if TYPE_CHECKING:
-    from sqlmill.commands.session import Outcome
     from sqlmill.review.report import Report
 
 EXAMPLE_ROWS = 5
 
 
-def _review(call: Call) -> Outcome:
-    from sqlmill.commands.review import review
-    from sqlmill.commands.session import Outcome
-
+def _review(call: Call) -> api.Outcome:
     values, form = call.values, call.values["output"]
     if values["output_path"]:  # whatever stops this review, the file must not hold an earlier one
         _write(values["output_path"], form, _unfinished("it was stopped."))
@@ -42,7 +42,7 @@ def _review(call: Call) -> Outcome:
 
     try:
         with redirect_stdout(sys.stderr):  # the standard output is the report's alone
-            report = review(
+            report = api.review(
                 call.options,
                 base=values["base"],
                 against=values["against"],
@@ -58,7 +58,7 @@ def _review(call: Call) -> Outcome:
         if shows_progress:
             print("\x1b[K", end="", file=sys.stderr, flush=True)
     _deliver(call, report)
-    return Outcome(success=not (report.has_errors or any(map(report.meets, conditions))))
+    return api.Outcome(success=not (report.has_errors or any(map(report.meets, conditions))))
 
 
 def _conditions(given: tuple[str, ...]) -> list[str]:
@@ -92,18 +92,12 @@ def _deliver(call: Call, report: Report) -> None:
 
 
 def _write(path: str, form: str, report: Report) -> None:
-    from pathlib import Path
-
-    from sqlmill.files import write_atomically
-
     write_atomically(Path(path).expanduser(), f"{_formatted(report, form, False, 0)}\n".encode())
 
 
 def _formatted(report: Report, form: str, colours: bool, width: int) -> str:
     if form == "json":
-        import msgspec
-
-        return msgspec.json.format(msgspec.json.encode(report)).decode()
+        return as_json(report)
     if form == "markdown":
         from sqlmill.review.markdown import as_markdown
 

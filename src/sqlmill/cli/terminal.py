@@ -107,8 +107,7 @@ class Terminal:
         self.close()
         self._is_running = False
         for result in event.results:
-            level = "error" if result.failed or result.error else "warn" if result.status == "warn" else None
-            if level and self._shows(level):
+            if (level := wording.level(result)) != "info" and self._shows(level):
                 heading, _, rest = wording.problem(result).partition("\n")
                 # Airflow Cosmos finds a warning by the time before each of its first two lines.
                 clock, indented = time.strftime("%H:%M:%S"), wording.printable(rest).replace("\n", "\n" + " " * 12)

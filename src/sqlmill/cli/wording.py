@@ -6,8 +6,11 @@ import json
 import re
 from collections import Counter
 
+import msgspec
+
 from sqlmill.graph.nodes import Built, Code, Node, Source, search_name
 from sqlmill.graph.results import Result, Rows
+from sqlmill.wording import plural
 
 LABELS = {"success": "OK", "skipped": "SKIP", "runtime error": "ERROR", "partial success": "PARTIAL"}
 MAX_CELL_WIDTH = 60
@@ -23,6 +26,10 @@ def label(result: Result) -> str:
     return LABELS.get(result.status, result.status.upper())
 
 
+def level(result: Result) -> str:
+    return "error" if result.failed or result.error else "warn" if result.status == "warn" else "info"
+
+
 def describe(node: Node) -> str:
     kind = node.resource_type.replace("_", " ").replace("operation", "hook")
     if isinstance(node, Source):
@@ -35,27 +42,19 @@ def describe(node: Node) -> str:
 def detail(result: Result) -> str:
     """What follows a node's name on its line."""
     if result.status == "skipped":
-        return (
-            f"[{result.message.removeprefix('Skipped, as ').rstrip('.')}]"
-            if result.message and not result.error
-            else ""
-        )
+        reason = None if result.error else result.message
+        return f"[{reason.removeprefix('Skipped, as ').rstrip('.')}]" if reason else ""
     rows = result.adapter_response.get("rows_affected") if result.node.resource_type != "test" else None
     count = f"{result.failures:,} failing, " if result.status in ("fail", "warn") and result.failures else ""
-    written = "" if rows is None else f"{rows:,} {'row' if rows == 1 else 'rows'}, "
+    written = "" if rows is None else f"{plural(rows, 'row')}, "
     return f"[{count}{written}{result.execution_time:.2f}s]"
 
 
 def totals(results: list[Result]) -> dict[str, int]:
-    def group(result: Result) -> str:
-        if result.failed or result.error:
-            return "ERROR"
-        return {"warn": "WARN", "skipped": "SKIP", "no-op": "NO-OP"}.get(result.status, "PASS")
-
-    counts = Counter(map(group, results))
-    return {name: counts[name] for name in ("PASS", "WARN", "ERROR", "SKIP", "NO-OP", "REUSED")} | {
-        "TOTAL": len(results)
-    }
+    groups = {"warn": "WARN", "skipped": "SKIP", "no-op": "NO-OP"}
+    counts = Counter("ERROR" if level(result) == "error" else groups.get(result.status, "PASS") for result in results)
+    counts["TOTAL"] = len(results)
+    return {name: counts[name] for name in ("PASS", "WARN", "ERROR", "SKIP", "NO-OP", "REUSED", "TOTAL")}
 
 
 def done_line(results: list[Result]) -> str:
@@ -92,8 +91,6 @@ def records(rows: Rows) -> list[dict[str, object]]:
 
 
 def as_json(value: object) -> str:
-    import msgspec
-
     encoded = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(value)
     return msgspec.json.format(encoded).decode()
 

@@ -21,6 +21,7 @@ from sqlmill.graph.results import Result
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.execution import Execution
+from sqlmill.run.runner import clone as clone_node
 
 _TYPES = {
     "build": ("model", "seed", "snapshot", "test", "unit_test", "function", "exposure", "saved_query"),
@@ -75,9 +76,8 @@ def execute(command: str, options: Options | None, listener: Listener | None, la
         broken = _broken_tests(session, only) if "test" in types and command != "compile" else []
         if command == "clone":
             session.defer()
-        execution = Execution(
-            session.context, selected, last_timings(session.workspace.target_dir / "run_results.json")
-        )
+        timings = last_timings(session.workspace.target_dir / "run_results.json")
+        execution = Execution(session.context, selected, timings)
         execution.owes_hooks = bool(last.statuses)
         if not selected and not broken and not execution.owes_hooks:
             session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.")
@@ -99,10 +99,7 @@ def _broken_tests(session: Session, only: Collection[str] | None) -> list[Broken
     if not broken or not (options.select or options.selector):
         return [test for test in broken if test.node.name not in options.exclude]
     named = {session.manifest.nodes[key].name for key in session.matching(("model", "seed", "snapshot", "source"))}
-    known = [
-        *session.manifest.names("ref"),
-        *(name.partition(".")[2] for name in session.manifest.names("source")),
-    ]
+    known = [*session.manifest.names("ref"), *(name.partition(".")[2] for name in session.manifest.names("source"))]
     return [
         test
         for test in broken
@@ -112,8 +109,6 @@ def _broken_tests(session: Session, only: Collection[str] | None) -> list[Broken
 
 
 def _clone(session: Session, node: Node) -> Result:
-    from sqlmill.run.runner import clone as clone_node
-
     def work(stopwatch: Stopwatch) -> Result:
         scope = scope_for(session.context, node, overrides=Overrides({"pre_hooks": [], "post_hooks": []}))
         message = clone_node(scope, session.context.deferred.get(node.unique_id))

@@ -42,21 +42,14 @@ def clean(
 
 def _reason_to_keep(settings: Settings, path: Path, project_files_only: bool) -> str | None:
     project = settings.project
-    root, doomed = (
-        project.root.resolve(),
-        path.parent.resolve() / path.name if path.is_symlink() else path.resolve(),
-    )
-    if root.is_relative_to(doomed):
+    root = project.root.resolve()
+    deleted = path.parent.resolve() / path.name if path.is_symlink() else path.resolve()
+    if root.is_relative_to(deleted):
         return "holds the project"
-    if project_files_only and not doomed.is_relative_to(root):
+    if project_files_only and not deleted.is_relative_to(root):
         return "is outside the project; pass --no-clean-project-files-only if that is meant"
-    for name in (
-        *project.resource_paths,
-        *project.paths("docs-paths"),
-        *project.paths("asset-paths"),
-        *_PROJECT_FILES,
-    ):
+    for name in (*project.resource_paths, *project.paths("docs-paths"), *project.paths("asset-paths"), *_PROJECT_FILES):
         kept = (root / name).resolve()
-        if kept.exists() and (kept.is_relative_to(doomed) or (doomed.is_relative_to(kept) and kept != root)):
+        if kept.exists() and (kept.is_relative_to(deleted) or (deleted.is_relative_to(kept) and kept != root)):
             return f"holds source files, as it overlaps '{name}'"
     return None

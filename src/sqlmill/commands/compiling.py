@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from sqlmill.commands.session import Outcome, Session, open_session
 from sqlmill.context.results import open_seed
 from sqlmill.context.scope import scope_for
@@ -84,8 +86,6 @@ def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -
 
     def rows() -> Rows:
         if isinstance(node, Seed):
-            from itertools import islice
-
             with open_seed(context, node) as seed:
                 return Rows([column.name for column in seed.columns], list(map(tuple, islice(seed.rows(), limit))))
         assert isinstance(node, Code)
@@ -94,7 +94,7 @@ def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -
         scope = scope_for(context, follow_relations(context, node))
         sql = Compiler(context, write_files=node.resource_type != "sql_operation").compile(node, scope).sql
         if cte:
-            from sqlmill.sql.analysis import select_cte
+            from sqlmill.sql.analysis.ctes import select_cte
 
             sql = select_cte(sql, cte, context.engine.dialect.name)
         if header := node.config.get("sql_header"):

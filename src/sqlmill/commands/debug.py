@@ -16,6 +16,7 @@ from sqlmill.parse import loading
 from sqlmill.project.options import Options
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.version import DBT_VERSION, __version__
+from sqlmill.wording import plural
 from sqlmill.workspace.diagnostics import report
 from sqlmill.workspace.invocation import Settings
 
@@ -54,9 +55,8 @@ def debug(
         say("\n".join(f"  {key}: {value}" for key, value in settings.target_fields.items() if value not in (None, {})))
         with closing(Database(engine, invocation.reporter, lambda relation: False)) as database:
             check("Connection test:", lambda: database.connection().execute("select 1"), "no connection")
-    failures = len(faults)
-    say(f"{failures} {'check' if failures == 1 else 'checks'} failed." if failures else "All checks passed.")
-    return Outcome(success=not failures)
+    say(f"{plural(len(faults), 'check')} failed." if faults else "All checks passed.")
+    return Outcome(success=not faults)
 
 
 def _check_project(settings: Settings) -> None:

@@ -21,11 +21,10 @@ from sqlmill.events import Listener, Note, Output
 from sqlmill.graph.nodes import Built, Json, Model, Node, Seed, Snapshot
 from sqlmill.graph.results import Result
 from sqlmill.project.options import Options
+from sqlmill.wording import listed
 
 if TYPE_CHECKING:
     from sqlmill.check.analysis import ProjectAnalysis
-
-_MOST_NAMES = 5
 
 
 def docs_generate(
@@ -39,8 +38,8 @@ def docs_generate(
     """Write catalog.json and the site."""
     from sqlmill.check.analysis import analyze_project
     from sqlmill.check.stored import row_counts, stored_tables
-    from sqlmill.site import write_site
     from sqlmill.site.properties import public_manifest
+    from sqlmill.site.write import write_site
 
     with reading_session("docs generate", options, listener, writes_manifest=compile) as session:
         selected = session.select((*COMPILED_TYPES, "source"))
@@ -84,7 +83,7 @@ def _compiled(node: Node, found: ProjectAnalysis) -> Result:
 
 def _lineage(found: ProjectAnalysis) -> Json:
     """The site shows what is built, so columns that the next run might change are complete if the table agrees."""
-    from sqlmill.sql.analysis import column_lineage
+    from sqlmill.sql.analysis.lineage import column_lineage
 
     lineage = column_lineage(found.analysis)
     for unique_id, table in found.stored.items():
@@ -109,8 +108,7 @@ def _summarise(
     }
     for heading, names in lacking.items():
         if names:
-            more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-            session.reporter.info(f"{heading}: {', '.join(names[:_MOST_NAMES])}{more}.")
+            session.reporter.info(f"{heading}: {listed(names, 5)}.")
 
 
 def _published(session: Session, document: Json) -> Json:
@@ -127,7 +125,7 @@ def docs_serve(
     listener: Listener | None = None,
 ) -> None:
     """Serve the site until interrupted."""
-    from sqlmill.site import serve_site
+    from sqlmill.site.serve import serve_site
 
     invocation = new_invocation("docs serve", options, listener)
     with masking_errors(invocation.reporter):

@@ -17,7 +17,7 @@ from sqlmill.graph.walking import reachable
 from sqlmill.project.options import Options
 
 if TYPE_CHECKING:
-    from sqlmill.sql.analysis import ColumnRef, NodeAnalysis
+    from sqlmill.sql.analysis.values import ColumnRef, NodeAnalysis
 
 _LEFT_OUT = ("test", "unit_test", "operation")
 
@@ -54,9 +54,8 @@ def lineage(name: str, options: Options | None = None, *, listener: Listener | N
         }
         downstream = _node_steps(nodes, node.unique_id, children.__getitem__)
         if column is None:
-            return Lineage(
-                node.unique_id, _node_steps(nodes, node.unique_id, lambda key: nodes[key].parents), downstream
-            )
+            upstream = _node_steps(nodes, node.unique_id, lambda key: nodes[key].parents)
+            return Lineage(node.unique_id, upstream, downstream)
         return _of_column(session.context, node, column, downstream)
 
 
@@ -91,17 +90,16 @@ def _find(manifest: Manifest, text: str) -> tuple[Node, str | None]:
 
 def _node_steps(nodes: dict[str, Node], start: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, Step]:
     steps: dict[str, Step] = {}
-    for node in map(nodes.__getitem__, reachable([start], neighbours)):
-        following = sorted(set(neighbours(node.unique_id)), key=lambda key: (search_name(nodes[key]), key))
-        steps[node.unique_id] = Step(
-            node.unique_id, search_name(node), node.unique_id, None, node.resource_type, following
-        )
+    for key in reachable([start], neighbours):
+        following = sorted(set(neighbours(key)), key=lambda other: (search_name(nodes[other]), other))
+        steps[key] = Step(key, search_name(nodes[key]), key, None, nodes[key].resource_type, following)
     return steps
 
 
 def _of_column(context: RunContext, node: Node, name: str, descendants: Iterable[str]) -> Lineage:
     from sqlmill.check.analysis import analyze_project
-    from sqlmill.sql.analysis import ColumnRef, downstream, upstream
+    from sqlmill.sql.analysis.lineage import downstream, upstream
+    from sqlmill.sql.analysis.values import ColumnRef
 
     found = analyze_project(context, descendants, connect=context.options.introspect)
     analysis, nodes = found.analysis, context.manifest.nodes

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from sqlmill.commands.session import RESOURCE_TYPES, Outcome, open_session
 from sqlmill.events import Listener
 from sqlmill.graph.nodes import Node
@@ -11,9 +13,7 @@ from sqlmill.project.options import Options
 def parse(options: Options | None = None, *, listener: Listener | None = None) -> Outcome:
     """Read the project and write manifest.json."""
     with open_session("parse", options, listener) as session:
-        counts: dict[str, int] = {}
-        for node in session.manifest.nodes.values():
-            counts[node.resource_type] = counts.get(node.resource_type, 0) + 1
+        counts = Counter(node.resource_type for node in session.manifest.nodes.values())
         plurals = {"analysis": "analyses", "saved_query": "saved_queries"}
         found = [f"{n} {kind if n == 1 else plurals.get(kind, kind + 's')}" for kind, n in sorted(counts.items())]
         session.reporter.info(f"Found {', '.join(found).replace('_', ' ') or 'no nodes'}.")

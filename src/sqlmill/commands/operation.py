@@ -42,10 +42,7 @@ def run_operation(
             raise UsageError(f"No macro named '{macro}' was found.{suggest(name, known)}")
         if isinstance(found, UserMacro):
             node.name, node.unique_id, node.resource_type = name, found.node.unique_id, "macro"
-            node.package_name, node.original_file_path = (
-                found.node.package_name,
-                found.node.original_file_path,
-            )
+            node.package_name, node.original_file_path = found.node.package_name, found.node.original_file_path
 
         def work(stopwatch: Stopwatch) -> Result:
             scope = Scope(context, node.package_name, None, execute=True)

@@ -10,13 +10,13 @@ from sqlmill.errors import UsageError, closest
 from sqlmill.files import as_list
 from sqlmill.git import git
 from sqlmill.project.project import PROJECT_FILE, Project
+from sqlmill.wording import listed
 from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.workspace import Workspace
 
 SETTING = "protected_targets"
 # These send the database nothing that the project wrote. Any other command may, if only through run_query().
 _HARMLESS = ("parse", "ls", "prune")
-_FILES_SHOWN = 5
 
 
 def guard_target(settings: Settings) -> None:
@@ -75,15 +75,13 @@ def _objection(settings: Settings, allowed: list[str]) -> str | None:
         if not git(folder, "ls-files", "--", project_file.name):
             return f"{PROJECT_FILE} is not committed."
         branch = git(folder, "branch", "--show-current")
-        if not any(
-            fnmatchcase(name, pattern) for name in ([branch] if branch else _tips(folder)) for pattern in allowed
-        ):
+        names = [branch] if branch else _tips(folder)
+        if not any(fnmatchcase(name, pattern) for name in names for pattern in allowed):
             return f"This is the branch {branch}." if branch else "This commit is not the tip of such a branch."
         changed = _uncommitted(top, _own_folders(settings, folder))
     except UsageError as error:
         return error.message
-    more = f" and {len(changed) - _FILES_SHOWN} more" if len(changed) > _FILES_SHOWN else ""
-    return f"Not committed: {', '.join(changed[:_FILES_SHOWN])}{more}." if changed else None
+    return f"Not committed: {listed(changed, 5)}." if changed else None
 
 
 def _tips(folder: Path) -> list[str]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from copy import deepcopy
 
 from msgspec import Struct
 
+from sqlmill.builtins.materializations.models import latest_version_view
 from sqlmill.commands.protection import require_right_to_write
 from sqlmill.commands.session import open_session
 from sqlmill.context.run_context import RunContext
@@ -51,8 +51,8 @@ def prune(
         if not drop:
             return [survey.measured(relation) for relation in survey.unaccounted]
         chosen = [survey.measured(relation) for relation in dict.fromkeys(map(survey.named, drop))]
-        doomed = [leftover.relation for leftover in chosen]
-        _drop(survey.connection, doomed, [view for view in survey.views if view not in doomed])
+        unwanted = [leftover.relation for leftover in chosen]
+        _drop(survey.connection, unwanted, [view for view in survey.views if view not in unwanted])
         return chosen
 
 
@@ -88,17 +88,8 @@ class Survey:
         relation = self.context.relation_of(node)
         if not isinstance(node, Model) or node.version is None:
             return [relation]
-        pointer = node.config["latest_version_pointer"] or {}
-        enabled = pointer.get("enabled")
-        if not (
-            self.context.workspace.flag("latest_version_pointer_enabled_by_default", False)
-            if enabled is None
-            else enabled
-        ):
-            return [relation]
-        scope = scope_for(self.context, node, execute=False)
-        alias = scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), deepcopy(node))
-        return [relation, relation.replace(identifier=str(alias).strip())]
+        view = latest_version_view(scope_for(self.context, node, execute=False), node)
+        return [relation, view] if view else [relation]
 
     def _catalog(self, schemas: dict[Place, Relation]) -> dict[Relation, CatalogTable]:
         database, found = self.context.database, {}
@@ -116,12 +107,9 @@ class Survey:
     def measured(self, relation: Relation) -> Leftover:
         table, remark = self.tables[relation], ""
         rows = table.row_count
-        if (
-            rows is None
-            and not relation.is_view
-            and (counted := self.connection.attempt(f"select count(*) from {relation}"))
-        ):
-            rows = counted.rows[0][0]
+        if rows is None and not relation.is_view:
+            counted = self.connection.attempt(f"select count(*) from {relation}")
+            rows = counted.rows[0][0] if counted else None
         if node := self._disabled.get(_place(self.context, relation)):
             remark = f"the {node.resource_type} {node.name} is disabled"
         elif table.name.lower().endswith((RENAMED, COPIED)):
@@ -155,19 +143,18 @@ def _reads(sql: str, relation: Relation) -> bool:
     return bool(re.search(rf"(\b{schema}\.|\b(from|join)\s+){name}(?![\w.$])", re.sub('["`]', "", sql), re.I))
 
 
-def _drop(connection: Connection, doomed: list[Relation], other_views: list[Relation]) -> None:
+def _drop(connection: Connection, unwanted: list[Relation], other_views: list[Relation]) -> None:
     def works(view: Relation) -> bool:
         return connection.attempt(f"select * from {view} where 1 = 0") is not None
 
-    for view in (
-        [] if connection.capabilities.has_transactions else other_views
-    ):  # with no rollback, their text must tell
+    can_undo = connection.capabilities.has_transactions
+    for view in [] if can_undo else other_views:  # with no rollback, their text must tell
         sql = connection.catalog.view_sql(view)
-        if any(_reads(sql, relation) for relation in doomed) and works(view):
+        if any(_reads(sql, relation) for relation in unwanted) and works(view):
             raise DataError(f"The view {view.schema}.{view.identifier} would stop working.\nNothing was dropped.")
     # Some engines drop a table from under its views, so the views are tried before and after.
-    working = [view for view in other_views if connection.capabilities.has_transactions and works(view)]
-    pending = sorted(doomed, key=lambda relation: relation.is_table)
+    working = [view for view in other_views if can_undo and works(view)]
+    pending = sorted(unwanted, key=lambda relation: relation.is_table)
     connection.begin()
     try:
         while pending:  # in as many rounds as it takes, since one may depend on another
@@ -180,11 +167,7 @@ def _drop(connection: Connection, doomed: list[Relation], other_views: list[Rela
         connection.commit()
     except (DataError, DatabaseError) as error:
         connection.rollback()
-        gone = (
-            []
-            if connection.capabilities.has_transactions
-            else [str(relation) for relation in doomed if relation not in pending]
-        )
+        gone = [] if can_undo else [str(relation) for relation in unwanted if relation not in pending]
         # An engine's own hint is to use cascade, which is not on offer.
         cause = [line for line in error.message.splitlines() if "cascade" not in line.lower()] or [error.message]
         outcome = f"Only these were dropped: {', '.join(gone)}." if gone else "Nothing was dropped."

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from sqlmill.artifacts import writing
+from sqlmill.artifacts.reading import read_artifact
 from sqlmill.commands.last_results import gather_results
 from sqlmill.commands.log_file import LogFile
 from sqlmill.commands.names import place_in, settle_secrets
@@ -155,9 +156,8 @@ class Session:
                 raise UsageError(f"There is no resource type '{name}'.{suggest(name, RESOURCE_TYPES)}")
             return {kind for name in names for kind in groups.get(name, [name])}
 
-        return (expand(self.options.resource_types or ["default"]) & set(allowed)) - expand(
-            self.options.exclude_resource_types
-        )
+        wanted = expand(self.options.resource_types or ["default"]) & set(allowed)
+        return wanted - expand(self.options.exclude_resource_types)
 
     def select(self, resource_types: Collection[str], include_empty: bool = False) -> set[str]:
         """Make the nodes that the options match those that the session runs."""
@@ -216,29 +216,19 @@ class Session:
 
     @cached_property
     def previous(self) -> PreviousState:
-        from sqlmill.artifacts.reading import read_artifact
         from sqlmill.graph.state import PreviousState
 
-        folder, target = (
-            self._state_dir(self.options.state or self.options.defer_state),
-            self.workspace.target_dir,
-        )
+        folder, target = self._state_dir(self.options.state or self.options.defer_state), self.workspace.target_dir
         if folder.resolve() == target.resolve() and self.workspace.flag("write_json", True):
             self.reporter.warn(
                 "WarnStateTargetEqual",
                 f"--state is this run's own target folder, '{folder.name}', so the run will replace it.",
             )
-        files = [
-            folder / "manifest.json",
-            folder / "run_results.json",
-            folder / "sources.json",
-            target / "sources.json",
-        ]
-        return PreviousState(*map(read_artifact, files))
+        files = [folder / name for name in ("manifest.json", "run_results.json", "sources.json")]
+        return PreviousState(*map(read_artifact, [*files, target / "sources.json"]))
 
     def defer(self) -> None:
         """Learn where the earlier manifest's nodes were built."""
-        from sqlmill.artifacts.reading import read_artifact
         from sqlmill.run.deferral import DeferredRelations
 
         workspace, given = self.workspace, self.options.defer_state
@@ -260,10 +250,8 @@ class Session:
         )
 
     def header(self, schema: str) -> Json:
-        workspace = self.workspace
-        return writing.metadata(
-            schema, workspace.invocation.id, workspace.invocation.started_at, workspace.environment.items()
-        )
+        invocation = self.workspace.invocation
+        return writing.metadata(schema, invocation.id, invocation.started_at, self.workspace.environment.items())
 
     def write(self, name: str | Path, document: Json) -> None:
         if self.workspace.flag("write_json", True):

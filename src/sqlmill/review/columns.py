@@ -32,10 +32,6 @@ def family_of(column: Column) -> Family:
     return "boolean" if name in ("boolean", "bool") else "date" if name == "date" else "other"
 
 
-def as_text(dialect: Dialect, value: str, column: Column) -> str:
-    return dialect.as_text(value, column.sql_type)
-
-
 def as_double(dialect: Dialect, value: str) -> str:
     return dialect.cast(value, dialect.type_double())
 
@@ -47,14 +43,14 @@ def is_ordinary(value: str) -> str:
 
 def comparable(dialect: Dialect, value: str, column: Column) -> str:
     """The value in a form that can be grouped and ordered."""
-    return as_text(dialect, value, column) if family_of(column) == "other" else value
+    return dialect.as_text(value, column.sql_type) if family_of(column) == "other" else value
 
 
 def shown(dialect: Dialect, value: str, column: Column) -> str:
     """The value in a form that any driver can fetch, and that is small."""
     if family_of(column) in ("exact", "float", "boolean"):
         return value
-    return f"substr({as_text(dialect, value, column)}, 1, {LONGEST_TEXT + 1})"
+    return f"substr({dialect.as_text(value, column.sql_type)}, 1, {LONGEST_TEXT + 1})"
 
 
 def plain(value: object) -> Value:
@@ -88,10 +84,10 @@ class Pair(NamedTuple):
     def aligned(self, dialect: Dialect, value: str, column: Column) -> str:
         """One side's value, in a type that compares with the other's."""
         if self.family == "other":
-            return as_text(dialect, value, column)
+            return dialect.as_text(value, column.sql_type)
         if self.family == "float" and self.before.sql_type != self.after.sql_type:
             # Through its text, a 4-byte 0.1 becomes the 8-byte 0.1, not 0.10000000149.
-            return as_double(dialect, as_text(dialect, value, column))
+            return as_double(dialect, dialect.as_text(value, column.sql_type))
         if self.family == "float":
             return as_double(dialect, value)
         if self.family == "timestamp" and family_of(column) == "date":

@@ -39,10 +39,9 @@ def _count(connection: Connection, side: Side) -> int:
 
 def first_rows(connection: Connection, side: Side, clauses: str, limit: int) -> Table:
     """`clauses` know the side as `t`."""
-    values = ", ".join(shown(connection.engine.dialect, f"t.{column.quoted}", column) for column in side.columns)
-    rows = connection.query(
-        connection.engine.dialect.limit(f"select {values} from {side.source} as t {clauses}", limit)
-    )
+    dialect = connection.engine.dialect
+    values = ", ".join(shown(dialect, f"t.{column.quoted}", column) for column in side.columns)
+    rows = connection.query(dialect.limit(f"select {values} from {side.source} as t {clauses}", limit))
     return Table([column.name for column in side.columns], [list(map(plain, row)) for row in rows])
 
 

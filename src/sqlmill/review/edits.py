@@ -34,7 +34,7 @@ from sqlmill.review.hooks import hook_text
 from sqlmill.review.overrides import overrides, own_materialization, serves
 from sqlmill.review.rendering import Rendered, Renderer
 from sqlmill.review.sides import DATA_TYPES, REBUILT, TEST_TYPES, Sides, has_rows, keeps_rows
-from sqlmill.sql.analysis import fingerprint
+from sqlmill.sql.analysis.parsing import fingerprint
 from sqlmill.workspace.workspace import Workspace
 
 _READS_PROPERTIES = re.compile(r"\bmeta|\bmodel\W+(get\W+)?columns\b|\bgraph\b")

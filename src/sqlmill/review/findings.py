@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from sqlmill.graph.nodes import Code, Declared, Source
+from sqlmill.graph.nodes import Code, Declared, Source, search_name
 from sqlmill.graph.results import Result
 from sqlmill.review import wording
 from sqlmill.review.columns import Pair
@@ -18,7 +18,7 @@ from sqlmill.review.plan import Plan
 from sqlmill.review.redaction import fetches_rows, problem, quoted
 from sqlmill.review.report import ColumnDiff, Diff, Impact, Input, NodeReview, Report, Status
 from sqlmill.review.runs import Kind, Run, Runs
-from sqlmill.review.sides import DATA_TYPES, TEST_TYPES, descendants, has_rows, keeps_rows, label, short
+from sqlmill.review.sides import DATA_TYPES, TEST_TYPES, descendants, has_rows, keeps_rows, short
 from sqlmill.review.unknowns import Unknowns
 from sqlmill.run.order import topological
 
@@ -37,17 +37,14 @@ class Findings:
         self._edits, self._edited, self._reach, self._report = edits, edited, reach, report
         sides = self._sides = edits.sides
         self._examples = examples
-        relations_by_id = sides.new_relations.items()
-        self._builders = {sides.database.key(usual): key for key, usual in relations_by_id if has_rows(sides.new[key])}
         self.nodes: dict[str, NodeReview] = {}
         self._children = sides.children
         self._comparisons: dict[str, dict[Kind, Comparison]] = {}
         self._unseen: dict[str, str] = {}  # nodes that a build here does not give their real rows, and why
         for unique_id in [*topological(self._children), *(key for key in sides.old if key not in sides.new)]:
             node = sides.node(unique_id)
-            if (isinstance(node, Source | Declared) or node.resource_type in DATA_TYPES) and (
-                status := self._status(unique_id)
-            ):
+            is_listed = isinstance(node, Source | Declared) or node.resource_type in DATA_TYPES
+            if is_listed and (status := self._status(unique_id)):
                 self.nodes[unique_id] = self._describe(unique_id, status)
         was, now = ({n.name for n in side.values() if n.resource_type in TEST_TYPES} for side in (sides.old, sides.new))
         report.removed_tests = sorted(was - now)
@@ -71,14 +68,14 @@ class Findings:
         unlinked = self._reach.unlinked.get(unique_id, [])
         review = NodeReview(
             unique_id=unique_id,
-            name=label(node),
+            name=search_name(node),
             resource_type=node.resource_type,
             path=(sides.head if new else sides.base).shown_path(node),
             status=status,
             parents=[*node.parents, *unlinked, *filter(None, [sides.built_sources.get(unique_id)])],
         )
         if status == "affected":
-            review.reasons = [label(sides.node(parent)) for parent in review.parents if self._passes_on(parent)]
+            review.reasons = [search_name(sides.node(parent)) for parent in review.parents if self._passes_on(parent)]
         elif isinstance(node, Code):
             review.language = node.language
             self._add_code(review, old if isinstance(old, Code) else None, new if isinstance(new, Code) else None)
@@ -90,18 +87,15 @@ class Findings:
                 else Impact("unchanged")
             )
         if unlinked:
-            names = ", ".join(label(sides.node(key)) for key in unlinked)
+            names = ", ".join(search_name(sides.node(key)) for key in unlinked)
             review.not_compared = (
                 f"It reads {names} by name rather than by ref(), so no build here shows it the change."
             )
-        if (
-            has_rows(old)
-            and not new
-            and (heir := self._builders.get(sides.database.key(sides.old_relations[unique_id])))
-        ):
-            review.not_compared = f"{heir} now builds its relation, and is reviewed as a new node."
-        elif has_rows(old) and not has_rows(new):
-            review.breaking.append(f"{short(sides.old_relations[unique_id])} is no longer built")
+        usual = sides.old_relations[unique_id] if has_rows(old) else None
+        if usual and not new and (heir := sides.head.builders.get(sides.database.key(usual))) and has_rows(heir):
+            review.not_compared = f"{heir.unique_id} now builds its relation, and is reviewed as a new node."
+        elif usual and not has_rows(new):
+            review.breaking.append(f"{short(usual)} is no longer built")
         if edit := self._edited.get(unique_id):
             review.reasons = edit.reasons
             if edit.moves and has_rows(new):
@@ -125,16 +119,16 @@ class Findings:
 
     def add_plan(self, plan: Plan) -> None:
         sides = self._sides
-        for unique_id, relation in sorted(plan.inputs.items(), key=lambda item: item[0]):
+        for unique_id, relation in sorted(plan.inputs.items()):
             if unique_id not in self.nodes or (relation and has_rows(sides.node(unique_id))):
                 node = sides.node(unique_id)
                 trusted = short(relation) if relation and has_rows(node) else None
                 self._report.inputs.append(
-                    Input(unique_id, label(node), node.resource_type, node.parents, not relation, trusted=trusted)
+                    Input(unique_id, search_name(node), node.resource_type, node.parents, not relation, trusted=trusted)
                 )
         inlined = [key for key in (*plan.inputs, *plan.compared) if key in sides.new and not has_rows(sides.new[key])]
         for unique_id, read in self._reach.read_by_name([*plan.head_builds, *inlined], sides.old).items():
-            names = ", ".join(label(sides.node(key)) for key in read)
+            names = ", ".join(search_name(sides.node(key)) for key in read)
             self._unseen[unique_id] = f"reads {names} by name, as it is stored, and that may be stale"
 
     def add_builds(
@@ -149,9 +143,9 @@ class Findings:
             review, before = self.nodes.get(unique_id), were_built.get(unique_id)
             notes = self._note_what_is_not_run(unique_id, logs[unique_id]) if unique_id in logs else []
             if review is None or unique_id not in self._reach.to_compare:
-                self._report.notes += [f"{label(result.node)}: {note}" for note in notes]
+                self._report.notes += [f"{search_name(result.node)}: {note}" for note in notes]
                 if result.error and (isinstance(result.error, NotRun) or run.kind != "first"):
-                    self._report.notes.append(f"{label(result.node)} was not built. {problem(result)}")
+                    self._report.notes.append(f"{search_name(result.node)} was not built. {problem(result)}")
                 elif result.error and (failed := review or inputs.get(unique_id)):
                     failed.error = problem(result)
                 continue
@@ -181,7 +175,7 @@ class Findings:
     def _note_what_is_not_run(self, unique_id: str, log: StatementLog) -> list[str]:
         sides = self._sides
         node = sides.new[unique_id]
-        hook = f"a hook of {label(node)} that a review does not run"
+        hook = f"a hook of {search_name(node)} that a review does not run"
         for key, usual in sides.new_relations.items() if log.not_written else ():
             if sides.database.key(usual)[2] in log.not_written:
                 self._unseen[key] = f"may be written by {hook}"
@@ -209,7 +203,7 @@ class Findings:
             for unique_id in descendants(self._children, [source]) & self.nodes.keys():
                 review = self.nodes[unique_id]
                 if review.diff and review.diff.rows_before is not None and not review.not_compared:
-                    subject = "It" if unique_id == source else f"It follows {label(sides.node(source))}, which"
+                    subject = "It" if unique_id == source else f"It follows {search_name(sides.node(source))}, which"
                     review.not_compared = f"{subject} {why}."
         for review in self.nodes.values():  # parents come first
             if review.status == "affected" and review.impact is None:
@@ -224,9 +218,7 @@ class Findings:
         unique_id = review.unique_id
         differing = [comparison for comparison in comparisons if comparison.diff and comparison.diff.differs]
         failed = [comparison for comparison in comparisons if comparison.error]
-        shown = next(
-            iter(failed or differing or [comparison for comparison in comparisons if comparison.diff]), comparisons[0]
-        )
+        shown = (failed or differing or [each for each in comparisons if each.diff] or comparisons)[0]
         review.diff, review.error = shown.diff, shown.error
         reasons = [review.not_compared, *(comparison.not_compared for comparison in comparisons)]
         if not (differing or failed):
@@ -263,9 +255,7 @@ class Findings:
                 review.breaking.append(f"{column.name} changes from {column.type_before} to {column.type_after}")
         impact = review.impact
         reached = {name.lower() for name in (*impact.changed, *impact.added, *impact.removed)}
-        beyond = [
-            column.name for column in review.diff.columns if column.changed and column.name.lower() not in reached
-        ]
+        beyond = [each.name for each in review.diff.columns if each.changed and each.name.lower() not in reached]
         if beyond and impact.kind in ("unchanged", "additive", "columns"):
             cause = f"{self._report.against} may be stale" if self._report.against else "it may differ on every build"
             review.notes.append(f"The change does not reach {', '.join(beyond)}: {cause}.")

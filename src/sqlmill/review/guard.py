@@ -106,9 +106,8 @@ class GuardedDatabase(Database):
         statements = list(read_statements(sql, self.engine.dialect.name, self.engine.fold))
         is_upload = is_engines and [statement.kind for statement in statements] == ["unknown"]
         admitted = [statement for statement in statements if is_upload or log.admits(statement)]
-        if (
-            admitted and not connection.capabilities.has_transactions
-        ):  # a script stays whole, as its parts may share a session
+        # A script stays whole, as its parts may share a session.
+        if admitted and not connection.capabilities.has_transactions:
             return send(sql if len(admitted) == len(statements) else "\n;".join(each.text for each in admitted))
         response = Response()
         for statement in admitted:

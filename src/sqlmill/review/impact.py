@@ -14,8 +14,9 @@ from sqlmill.review.edits import Edit, Edits
 from sqlmill.review.hooks import hook_text
 from sqlmill.review.rendering import Renderer
 from sqlmill.review.sides import DATA_TYPES, descendants, has_rows, keeps_rows
-from sqlmill.sql import analysis
-from sqlmill.sql.analysis import Change, NodeAnalysis
+from sqlmill.sql.analysis.changes import Change, classify_change, propagate
+from sqlmill.sql.analysis.project import analyze
+from sqlmill.sql.analysis.values import NodeAnalysis, Query, Relation
 from sqlmill.sql.unrendered import CHANGES_ROWS
 
 _UNKNOWN = Change("unknown")
@@ -29,7 +30,7 @@ class Reach:
     def __init__(self, edits: Edits, edited: dict[str, Edit]) -> None:
         self._edits, self._edited, self.sides = edits, edited, edits.sides
         self._dialect, self._children = self.sides.head.engine.dialect.name, self.sides.children
-        self._stored: dict[str, analysis.Relation] = {}
+        self._stored: dict[str, Relation] = {}
         self.changes: dict[str, Change] = {}
         # Nodes that read another by its name in the database, which no build can point at a scratch schema.
         self.unlinked: dict[str, list[str]] = {}
@@ -55,11 +56,9 @@ class Reach:
                 analysed = within
                 before, after = self._analyse(self._edits.before, within), self._analyse(self._edits.after, within)
             own |= {key: self._classify(key, before, after) for key in rewritten if key not in own}
-            self.changes = analysis.propagate(own, before, after)
+            self.changes = propagate(own, before, after)
             widened = {key: change for key in within if (change := self._hidden_effect(key, before, after))}
-            widened |= {
-                key: _UNKNOWN for key, built_source in sides.built_sources.items() if built_source in self.changes
-            }
+            widened |= {source: _UNKNOWN for source, builder in sides.built_sources.items() if builder in self.changes}
             widened |= dict.fromkeys(self._find_unlinked(), _UNKNOWN)
             if all(own.get(key) == change for key, change in widened.items()):
                 return
@@ -77,19 +76,17 @@ class Reach:
                 unique_id not in sides.built_sources if isinstance(node, Source) else sides.trusted(unique_id)
             )
             if is_known or not isinstance(node, Code):
-                relations.append(self._columns(unique_id) if is_known else analysis.Relation(unique_id, name))
+                relations.append(self._columns(unique_id) if is_known else Relation(unique_id, name))
                 continue
             sql = None if node.resource_type == "function" else renderer.of(node).sql
             has_more = node.resource_type == "snapshot" or bool(node.config.get("post-hook"))
             asked = sql is not None and renderer.of(node).asked_database
-            queries.append(
-                analysis.Query(unique_id, name, sql, node.parents, may_have_more=has_more, provisional=asked)
-            )
+            queries.append(Query(unique_id, name, sql, node.parents, may_have_more=has_more, provisional=asked))
             pending += [parent for parent in node.parents if parent not in seen and self._is_data(parent)]
             seen.update(node.parents)
-        return analysis.analyze(self._dialect, queries, relations)
+        return analyze(self._dialect, queries, relations)
 
-    def _columns(self, unique_id: str) -> analysis.Relation:
+    def _columns(self, unique_id: str) -> Relation:
         if unique_id not in self._stored:
             sides = self.sides
             try:
@@ -97,7 +94,7 @@ class Reach:
             except DatabaseError:  # the build says what is wrong with it
                 columns = []
             names = [column.name for column in columns]
-            self._stored[unique_id] = analysis.Relation(unique_id, sides.name(unique_id).render(), names, bool(names))
+            self._stored[unique_id] = Relation(unique_id, sides.name(unique_id).render(), names, bool(names))
         return self._stored[unique_id]
 
     def _classify(self, unique_id: str, before: dict[str, NodeAnalysis], after: dict[str, NodeAnalysis]) -> Change:
@@ -110,9 +107,9 @@ class Reach:
             known = [side[parent] for side in (before, after) if parent in side]
             names = [[column.name for column in each.columns] for each in known]
             is_complete = all(each.complete for each in known) and names[0] == names[-1]
-            parents.append(analysis.Relation(parent, self.sides.name(parent).render(), names[-1], is_complete))
+            parents.append(Relation(parent, self.sides.name(parent).render(), names[-1], is_complete))
         was, now = self._edits.before.of(old).sql, self._edits.after.of(new).sql
-        return analysis.classify_change(was or "", now or "", self._dialect, parents)
+        return classify_change(was or "", now or "", self._dialect, parents)
 
     def _hidden_effect(
         self, unique_id: str, before: dict[str, NodeAnalysis], after: dict[str, NodeAnalysis]

@@ -60,9 +60,8 @@ def _node(node: NodeReview) -> list[str]:
     blocks = [_fenced(line.text) if line.text == node.error else _line(line) for line in wording.remarks(node)]
     if node.diff and node.diff.differs:
         blocks += [text(wording.matching(node.diff))] if node.diff.rows_before is not None else []
-        blocks += [
-            _table(grid) for grid in (wording.columns_grid(node.diff), *wording.examples(node.diff)) if grid.rows
-        ]
+        grids = [wording.columns_grid(node.diff), *wording.examples(node.diff)]
+        blocks += [_table(grid) for grid in grids if grid.rows]
     if node.status == "changed" and (lines := wording.code_diff(node)):
         blocks.append(_fenced("\n".join(lines[:_CODE_LINES_SHOWN] + ["…"] * (len(lines) > _CODE_LINES_SHOWN)), "diff"))
     return blocks

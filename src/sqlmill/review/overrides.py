@@ -32,6 +32,5 @@ def serves(macro: str, node: Built) -> bool:
 
 
 def own_materialization(workspace: Workspace, node: Built) -> str:
-    name = node.materialized
-    macro = workspace.macros.materialization(name)
+    macro = workspace.macros.materialization(node.materialized)
     return macro.node.macro_sql if isinstance(macro, UserMacro) else ""

@@ -9,11 +9,10 @@ import re
 from itertools import takewhile
 
 from sqlmill.errors import DatabaseError, DataError, TemplateError
-from sqlmill.graph.nodes import Code, Node
+from sqlmill.graph.nodes import Code, Node, search_name
 from sqlmill.graph.results import Result
 from sqlmill.review.guard import GuardedDatabase, NotRun
 from sqlmill.review.rendering import Renderer
-from sqlmill.review.sides import label
 
 _SCRATCH = re.compile(r"sqlmill_review_[0-9a-f]{16}_(?:old|new|was)\d+")
 _QUOTED_STATEMENT = 80
@@ -35,7 +34,7 @@ _PLAIN_WORDS = frozenset(
 
 def problem(result: Result) -> str:
     if result.blocked_by:
-        return f"It needs {label(result.blocked_by)}, which was not built."
+        return f"It needs {search_name(result.blocked_by)}, which was not built."
     return _SCRATCH.sub("scratch", str(result.error or result.message))
 
 

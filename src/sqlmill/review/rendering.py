@@ -18,9 +18,8 @@ from sqlmill.review.clock import pinned_modules
 from sqlmill.review.conditions import guarded_by
 from sqlmill.review.sides import Sides
 from sqlmill.run.compiler import Compiler
-from sqlmill.sql.analysis import fingerprint
 from sqlmill.sql.analysis.dialects import rules_for
-from sqlmill.sql.analysis.parsing import significant_words
+from sqlmill.sql.analysis.parsing import fingerprint, significant_words
 from sqlmill.workspace.workspace import Workspace
 
 _JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.S)
@@ -126,6 +125,5 @@ class Renderer:
     def gist(self, template: str) -> tuple[str, list[str]]:
         """Jinja and SQL without their comments and layout. A tag counts even inside a SQL comment."""
         text = _JINJA_COMMENT.sub("", template)
-        return fingerprint(_JINJA_TAG.sub(" jinja ", text), self.workspace.engine.dialect.name), _JINJA_TAG.findall(
-            text
-        )
+        sql = _JINJA_TAG.sub(" jinja ", text)
+        return fingerprint(sql, self.workspace.engine.dialect.name), _JINJA_TAG.findall(text)

@@ -32,12 +32,13 @@ from sqlmill.review.profiles import add_profiles
 from sqlmill.review.redaction import kind_only, redact
 from sqlmill.review.rendering import Renderer
 from sqlmill.review.report import QueryReview, Report
-from sqlmill.review.runs import Kind, Run, Runs
+from sqlmill.review.runs import Run, Runs
 from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import TEST_TYPES, Sides, has_rows
 from sqlmill.review.tested import Tested
 from sqlmill.review.unknowns import Unknowns
-from sqlmill.review.wording import listed
+from sqlmill.run.order import Edges
+from sqlmill.wording import listed, plural
 from sqlmill.workspace.workspace import Workspace
 
 PROGRESS = "ReviewProgress"  # the name of the notes that say what a review is busy with
@@ -72,7 +73,7 @@ def review_project(
     finally:
         database.close()
     if abandoned:
-        report.notes.append(f"Dropped {abandoned} scratch schema{'s' * (abandoned > 1)} that a killed review left.")
+        report.notes.append(f"Dropped {plural(abandoned, 'scratch schema')} that a killed review left.")
     return msgspec.convert(_masked(msgspec.to_builtins(report), head), Report)
 
 
@@ -132,17 +133,17 @@ class _Reviewer:
         self._new = Builder(placed.head, sides.database)
         self._old = Builder(placed.base, sides.database, edits.files.as_on_the_base)
 
-        answers: dict[str, dict[Kind, QueryReview]] = {query: {} for query in sql}
+        answers: dict[str, QueryReview] = {}
 
         def ask(run: Run) -> None:
-            for query, found in answers.items():
-                if run.kind == "first" or runs.by_interest(parents[query])[0] == run.kind:
-                    found[run.kind] = queries.run_query(sides, placed, query, self.examples > 0)
+            for query, read in parents.items():
+                if run.kind == "first" or runs.by_interest(read)[0] == run.kind:
+                    answers[query] = queries.run_query(sides, placed, query, self.examples > 0)
 
         failed = self._make(runs.first(), tests, ask)
         for run in interruptibly(sides.database, lambda: runs.later(placed, failed)):
             self._make(run, [key for key in tests if self._can_run_again(key, run, failed)], ask)
-        self.report.queries = [[*answers[query].values()][-1] for query in sql]
+        self.report.queries = [answers[query] for query in sql]
         self.report.tests = self.tested.worst_first()
         self.findings.conclude(runs, self.unknowns)
 
@@ -169,13 +170,9 @@ class _Reviewer:
         )
         comparisons = self.findings.add_builds(run, built, were_built, self._new.logs)
         self._say(f"Comparing {len(comparisons)} relations")
-        in_parallel(
-            self.placed.head,
-            {key: [] for key in comparisons},
-            comparisons,
-            lambda node: self._compare(node, comparisons, clock),
-        )
-        retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key, plan)]
+        no_order: Edges = {key: [] for key in comparisons}
+        in_parallel(self.placed.head, no_order, comparisons, lambda node: self._compare(node, comparisons, clock))
+        retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key)]
         self.tested.add(run, [built[key] for key in tests], in_parallel(self.placed.base, base_order, retried, old))
         interruptibly(sides.database, lambda: ask(run))
         return {key for results in (built, were_built) for key in results if results[key].status != "success"}
@@ -196,10 +193,10 @@ class _Reviewer:
         if hooked := sorted(sides.new[key].name for key in self.plan.head_builds if hook_text(sides.new[key])):
             self.report.notes.append(f"Hooks ran only where they change their own node's rows: {listed(hooked)}.")
 
-    def _ran_before(self, unique_id: str, plan: Plan) -> bool:
+    def _ran_before(self, unique_id: str) -> bool:
         """Whether the base has the test, and all that it reads."""
         test = self.sides.old.get(unique_id)
-        ready = plan.base_builds | plan.inputs.keys() | (self.sides.production or {}).keys()
+        ready = self.plan.base_builds | self.plan.inputs.keys() | (self.sides.production or {}).keys()
         return test is not None and ready.issuperset(test.parents)
 
     def _without_clocks(self, node: Built, before: Side, after: Side, clock: Clock) -> tuple[Side, Side]:

@@ -30,13 +30,6 @@ def keeps_rows(node: Node | None) -> bool:
     return isinstance(node, Built) and has_rows(node) and node.materialized not in (*REBUILT, "seed")
 
 
-def label(node: Node) -> str:
-    if isinstance(node, Source):
-        return f"{node.source_name}.{node.name}"
-    version = getattr(node, "version", None)
-    return node.name if version is None else f"{node.name}.v{version}"
-
-
 def short(relation: Relation) -> str:
     return f"{relation.schema}.{relation.identifier}"
 

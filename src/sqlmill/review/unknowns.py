@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from sqlmill.context.run_context import RunContext
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
-from sqlmill.graph.nodes import Built, Code, Node, Source
+from sqlmill.graph.nodes import Built, Code, Node, Source, search_name
 from sqlmill.review.edits import Edit, Edits
 from sqlmill.review.impact import Reach
 from sqlmill.review.runs import Run
-from sqlmill.review.sides import has_rows, label
+from sqlmill.review.sides import has_rows
 
 # With any of these, it matters where in the query a filter stands.
 _ACROSS_ROWS = re.compile(r"\b(over|group|distinct|limit|fetch|qualify|join|union|except|intersect)\b", re.I)
@@ -69,7 +69,7 @@ class Unknowns:
     def _met_no_rows(self, head: RunContext, node: Built, rows: int) -> str | None:
         for parent in self._tables_read(node):
             if self._is_empty(head.relation_of(parent)):
-                return f"{label(parent)} is empty"
+                return f"{search_name(parent)} is empty"
         if not rows:
             return "it gives none on either side"
         change, table = self._reach.changes.get(node.unique_id), head.relation_of(node)

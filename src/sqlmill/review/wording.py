@@ -11,9 +11,9 @@ from typing import Literal
 from msgspec import Struct
 
 from sqlmill.review.report import ColumnDiff, Diff, NodeReview, QueryReview, Report, Table, TestReview, Value
+from sqlmill.wording import listed, plural
 
 Tone = Literal["good", "warn", "bad", "none"]
-NAMES_SHOWN = 6
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _FIGURES = {"sum": "sum", "mean": "mean", "minimum": "min", "maximum": "max", "nulls": "nulls", "distinct": "distinct"}
 
@@ -32,14 +32,6 @@ class Grid(Struct):
 def visible(text: str) -> str:
     """One line that cannot move a cursor or reorder what follows it."""
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Sequence[str], most: int = NAMES_SHOWN) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def cell(value: Value) -> str:
@@ -112,9 +104,8 @@ def verdicts(report: Report) -> list[Line]:
     if not (report.nodes or report.unknown):
         lines.append(Line("good", "No changes: every model, seed, snapshot and source is as it was"))
     elif not report.meets("change"):
-        lines.append(
-            Line("good", "No data changes" + (f": {_count([n for n, _ in compared])} compared" * bool(compared)))
-        )
+        counted = f": {_count([node for node, _ in compared])} compared" if compared else ""
+        lines.append(Line("good", f"No data changes{counted}"))
     if report.tests and not failed:
         words = {"pass": "passed", "warn": "warned", "skipped": "skipped"}
         told = ", ".join(f"{counts[status]:,} {word}" for status, word in words.items() if counts[status])
@@ -292,7 +283,7 @@ def footnotes(report: Report) -> list[str]:
     return notes + report.notes
 
 
-def code_diff(node: NodeReview, context: int = 3) -> list[str]:
+def code_diff(node: NodeReview) -> list[str]:
     """Lines of a unified diff, without its header."""
     before, after = ((code or "").splitlines() for code in (node.code_before, node.code_after))
-    return list(difflib.unified_diff(before, after, n=context, lineterm=""))[2:]
+    return list(difflib.unified_diff(before, after, lineterm=""))[2:]

@@ -17,6 +17,7 @@ from sqlmill.site.compiled import CompiledSql, code_of
 from sqlmill.site.markdown import Markdown
 from sqlmill.site.properties import SITE_SECTIONS
 from sqlmill.site.source_code import SETTINGS, public_code
+from sqlmill.wording import plural
 
 _NODES_PER_BLOCK = 200
 _NODE_SETTINGS = ("version", "latest_version", "deprecation_date", "loader", "loaded_at_field", "maturity")
@@ -232,9 +233,7 @@ def _label(node: Json) -> str | None:
 
 def _period(node: Json, key: str) -> str | None:
     limit = (node.get("freshness") or {}).get(key) or {}
-    if limit.get("count") is None:
-        return None
-    return f"{limit['count']:,} {limit['period']}{'' if limit['count'] == 1 else 's'}"
+    return None if limit.get("count") is None else plural(limit["count"], limit["period"])
 
 
 def _present(**fields: object) -> Json:

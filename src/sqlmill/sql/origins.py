@@ -8,6 +8,8 @@ import sqlglot
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
+from sqlmill.graph.walking import reachable
+
 
 class Origins(NamedTuple):
     aliases: dict[str, set[str]]  # each name that the query gives to an expression, and the columns in that
@@ -21,10 +23,7 @@ class Origins(NamedTuple):
     def of(self, column: str) -> set[str]:
         """The names that a column's value comes from, its own too if it is passed on as it is. A constant has none."""
         name = column.lower()
-        found = list(self.aliases.get(name, [name]))
-        for each in found:
-            found += self.aliases.get(each, set()).difference(found)
-        return set(found)
+        return set(reachable(self.aliases.get(name, [name]), lambda each: self.aliases.get(each, ())))
 
 
 def column_origins(sql: str, dialect: str) -> Origins | None:

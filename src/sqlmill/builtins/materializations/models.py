@@ -6,6 +6,7 @@ from copy import deepcopy
 
 from sqlmill.builtins.materializations.build import Build
 from sqlmill.context.scope import Scope
+from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Function, Json, Model
 
@@ -85,18 +86,22 @@ def materialization_function_default(scope: Scope) -> Json:
     return {"relations": []}
 
 
-def point_at_latest_version(scope: Scope, model: Model) -> None:
-    """A view without the version in its name, for readers that always want the latest."""
+def latest_version_view(scope: Scope, model: Model) -> Relation | None:
+    """A view without the version in its name, for readers that always want the latest. None if it is not wanted."""
     pointer = model.config["latest_version_pointer"] or {}
     enabled = pointer.get("enabled")
     if enabled is None:
         enabled = scope.workspace.flag("latest_version_pointer_enabled_by_default", False)
-    if not enabled or str(model.version) != str(model.latest_version):
-        return
-    built, database = scope.run.relation_of(model), scope.run.database
+    if not enabled:
+        return None
     name = str(scope.call("generate_latest_version_pointer_alias", pointer.get("alias"), deepcopy(model))).strip()
-    view = built.replace(identifier=name, type="view")
-    if database.key(view) != database.key(built):
+    return scope.run.relation_of(model).replace(identifier=name, type="view")
+
+
+def point_at_latest_version(scope: Scope, model: Model) -> None:
+    built, database = scope.run.relation_of(model), scope.run.database
+    view = latest_version_view(scope, model) if str(model.version) == str(model.latest_version) else None
+    if view and database.key(view) != database.key(built):
         connection, create, sql = scope.connection, scope.connection.ddl.create_view, f"select * from {built}"
         connection.begin()
         connection.replace(database.find(view), view, lambda new: connection.execute(create(new, sql, {})))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sqlmill.graph.walking import reachable
 from sqlmill.sql.analysis.values import ColumnRef, NodeAnalysis
 
 
@@ -43,17 +44,13 @@ def upstream(analysis: Mapping[str, NodeAnalysis], start: ColumnRef) -> Walk:
 
     To print a tree, begin at `start` and look each feed up in turn. Paths can meet again.
     """
-    walk: Walk = {start: []}
-    pending = [start]
-    for reached in pending:
+
+    def feeds(reached: ColumnRef) -> list[ColumnRef]:
         node = analysis.get(reached.unique_id)
         column = node.column(reached.column) if node else None
-        walk[reached] = list(column.feeds) if column else []
-        for feed in walk[reached]:
-            if feed not in walk:
-                walk[feed] = []
-                pending.append(feed)
-    return walk
+        return list(column.feeds) if column else []
+
+    return {reached: feeds(reached) for reached in reachable([start], feeds)}
 
 
 def downstream(analysis: Mapping[str, NodeAnalysis], start: ColumnRef) -> Downstream:
@@ -69,18 +66,10 @@ def downstream(analysis: Mapping[str, NodeAnalysis], start: ColumnRef) -> Downst
                 fed.setdefault(_as_listed(analysis, feed), []).append(ColumnRef(unique_id, column.name))
         for found in node.row_inputs:
             decided.setdefault(_as_listed(analysis, found), []).append(unique_id)
-    result = Downstream({start: []}, {})
-    pending = [start]
-    for reached in pending:
-        listed = _as_listed(analysis, reached)
-        result.feeds[reached] = fed.get(listed, [])
-        if listed in decided:
-            result.shapes_rows[reached] = decided[listed]
-        for child in result.feeds[reached]:
-            if child not in result.feeds:
-                result.feeds[child] = []
-                pending.append(child)
-    return result
+    walk = reachable([start], lambda reached: fed.get(_as_listed(analysis, reached), []))
+    listed = {reached: _as_listed(analysis, reached) for reached in walk}
+    feeds = {reached: fed.get(name, []) for reached, name in listed.items()}
+    return Downstream(feeds, {reached: decided[name] for reached, name in listed.items() if name in decided})
 
 
 def _as_listed(analysis: Mapping[str, NodeAnalysis], found: ColumnRef) -> ColumnRef:
