@@ -162,6 +162,12 @@ def test_a_hook_that_writes_another_node_is_unknown(duckdb_repo):
     assert "hook of p" in nodes["m"]["not_compared"]
 
 
+def test_a_table_that_only_a_hook_fills_is_unknown(duckdb_repo):
+    model = "{{ config(pre_hook='create or replace table rates as select 1 as id') }} select id from rates"
+    node = reviewed(duckdb_repo, model, f"{model} where id > 0")["m"]
+    assert "reads rates, which is written by a hook of m" in node["not_compared"]
+
+
 @pytest.mark.parametrize(
     ("settings", "name", "body"),
     [

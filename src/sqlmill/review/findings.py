@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from sqlmill.graph.nodes import Code, Declared, Source, search_name
+from sqlmill.graph.nodes import Code, Declared, Node, Source, search_name
 from sqlmill.graph.results import Result
 from sqlmill.review import wording
 from sqlmill.review.columns import Pair
@@ -141,7 +141,7 @@ class Findings:
             if result.node.resource_type in TEST_TYPES:
                 continue
             review, before = self.nodes.get(unique_id), were_built.get(unique_id)
-            notes = self._note_what_is_not_run(unique_id, logs[unique_id]) if unique_id in logs else []
+            notes = self._note_what_is_not_run(result.node, logs[unique_id]) if unique_id in logs else []
             if review is None or unique_id not in self._reach.to_compare:
                 self._report.notes += [f"{search_name(result.node)}: {note}" for note in notes]
                 if result.error and (isinstance(result.error, NotRun) or run.kind != "first"):
@@ -172,16 +172,16 @@ class Findings:
                     ready[unique_id] = comparison
         return ready
 
-    def _note_what_is_not_run(self, unique_id: str, log: StatementLog) -> list[str]:
+    def _note_what_is_not_run(self, node: Node, log: StatementLog) -> list[str]:
+        """`node` is that of a result, which has its compiled SQL."""
         sides = self._sides
-        node = sides.new[unique_id]
         hook = f"a hook of {search_name(node)} that a review does not run"
         for key, usual in sides.new_relations.items() if log.not_written else ():
             if sides.database.key(usual)[2] in log.not_written:
                 self._unseen[key] = f"may be written by {hook}"
         sql = (node.compiled_code or "") if isinstance(node, Code) and log.not_written else ""
         if read := sorted({name.lower() for name in log.not_written} & {*re.findall(r"\w+", sql.lower())}):
-            self._unseen.setdefault(unique_id, f"reads {read[0]}, which is written by {hook}")
+            self._unseen.setdefault(node.unique_id, f"reads {read[0]}, which is written by {hook}")
         return [f"This statement of a macro was not run: {quoted(sql, self._examples > 0)}" for sql in log.held_back]
 
     def conclude(self, runs: Runs, unknowns: Unknowns) -> None:
