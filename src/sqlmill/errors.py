@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Self
+
+_MOST_COMPARED = 200
 
 
 class SqlmillError(Exception):
@@ -69,13 +73,37 @@ class DatabaseError(SqlmillError):
     offset: int | None = None  # where in `sql` the database found the fault
 
 
+def counted(count: int, word: str) -> str:
+    return f"{count:,} {word}{'s' * (count != 1)}"
+
+
 def closest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The choice that `word` most likely misspells."""
     import difflib
 
     by_lower = {choice.lower(): choice for choice in choices}
-    found = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
+    word, compared = word.lower(), list(by_lower)
+    if len(compared) > _MOST_COMPARED:  # difflib is slow, so it gets only those with the most letter pairs in common
+        pairs = _pairs(word)
+        compared = heapq.nsmallest(20, compared, key=lambda choice: len(pairs ^ _pairs(choice)))
+    found = difflib.get_close_matches(word, compared, n=1, cutoff=cutoff)
     return by_lower[found[0]] if found else None
+
+
+@lru_cache(maxsize=1 << 15)
+def _pairs(word: str) -> frozenset[str]:
+    return frozenset(word[index : index + 2] for index in range(len(word)))
+
+
+def is_typo(word: str, meant: str) -> bool:
+    """Whether they differ at most in case, in dashes, and in one letter or the order of two. A digit is no typo."""
+    if abs(len(word) - len(meant)) > 1:
+        return False
+    a, b = word.lower().replace("-", "_"), meant.lower().replace("-", "_")
+    shared = next((index for index, letter in enumerate(a) if b[index : index + 1] != letter), len(a))
+    a, b = a[shared:], b[shared:]
+    is_one_edit = a[1:] in (b, b[1:]) or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
+    return is_one_edit and list(filter(str.isdigit, a)) == list(filter(str.isdigit, b))
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -116,6 +116,9 @@ class Reporter:
     def treat_warnings(self, error: Collection[str], warn: Collection[str], silence: Collection[str]) -> None:
         self._errors, self._warnings, self._silenced = error, warn, silence
 
+    def is_silenced(self, name: str) -> bool:
+        return name in self._silenced
+
     def is_tolerated(self, name: str) -> bool:
         """Whether the user has asked that the named event be a warning, or silent."""
         return name in self._silenced or name in self._warnings
@@ -141,5 +144,5 @@ class Reporter:
     def warn(self, name: str, text: str, node: Node | None = None) -> None:
         if self.is_error(name):
             raise SqlmillError(text)
-        if name not in self._silenced:
+        if not self.is_silenced(name):
             self.emit(Note("warn", text, name, node))

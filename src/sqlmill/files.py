@@ -7,10 +7,14 @@ import io
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from sqlmill.errors import ProjectError
+
+if TYPE_CHECKING:
+    import yaml
 
 MAX_YAML_DEPTH = 100
 MAX_YAML_ALIASED_VALUES = 1_000_000
@@ -25,6 +29,16 @@ _COMMON_MISTAKES = (
     (r"^[^'\"#]*[:-] +\{[{%]", "put quotes around a value that starts with {{"),
 )
 _MERGE, _NO_KEY = object(), object()
+
+
+class Repeat(NamedTuple):
+    """A key that a YAML mapping has for the second time."""
+
+    keys: tuple[str | int, ...]  # from the top of the file, with this one last
+    line: int
+    column: int
+    dropped: object  # its earlier value
+    is_same: bool
 
 
 def guess_encoding(content: bytes) -> str:
@@ -115,12 +129,12 @@ def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def load_yaml(text: str, shown_as: str, repeated_keys: list[tuple[str, int]] | None = None) -> Any:
+def load_yaml(text: str, shown_as: str, repeats: list[Repeat] | None = None) -> Any:
     """YAML 1.1, as dbt reads it. Errors never quote the file, which may hold a password."""
     import yaml
 
     try:
-        return _build(yaml.CSafeLoader(text), [] if repeated_keys is None else repeated_keys)
+        return _build(yaml.CSafeLoader(text), [] if repeats is None else repeats)
     except ProjectError as error:
         raise error.at(shown_as) from None
     except yaml.MarkedYAMLError as error:
@@ -136,7 +150,7 @@ def load_yaml(text: str, shown_as: str, repeated_keys: list[tuple[str, int]] | N
         raise ProjectError(f"Invalid YAML: {error.reason}.", shown_as) from None
 
 
-def _build(loader: Any, repeated_keys: list[tuple[str, int]]) -> Any:
+def _build(loader: Any, repeats: list[Repeat]) -> Any:
     """Build values from libyaml's events.
 
     PyYAML's own composer recurses in C without limit and is several times slower.
@@ -153,6 +167,7 @@ def _build(loader: Any, repeated_keys: list[tuple[str, int]]) -> Any:
     holder: Any = documents
     key: Any = _NO_KEY
     merged: set[tuple[int, Any]] = set()
+    repeated: dict[int, Repeat] = {}  # by depth, until the key's new value is known
     count = aliased = 0
     for event in iter(loader.get_event, None):
         kind = type(event)
@@ -194,7 +209,9 @@ def _build(loader: Any, repeated_keys: list[tuple[str, int]]) -> Any:
             if type(value) in (dict, list):
                 raise _refusal("Invalid YAML: put quotes around a value that starts with {{.", event)
             if value in holder and (id(holder), value) not in merged:
-                repeated_keys.append((str(value), event.start_mark.line + 1))
+                above = [len(outer) if type(outer) is list else name for outer, name, _, _ in stack[1:]]
+                keys, mark = (*("<<" if name is _MERGE else name for name in above), value), event.start_mark
+                repeated[len(stack)] = Repeat(keys, mark.line + 1, mark.column + 1, holder[value], False)
             key = value
         elif key is _MERGE:
             for source in value if isinstance(value, list) else [value]:
@@ -205,6 +222,8 @@ def _build(loader: Any, repeated_keys: list[tuple[str, int]]) -> Any:
             key = _NO_KEY
         else:
             holder[key], key = "<<" if value is _MERGE else value, _NO_KEY
+            if repeated and (repeat := repeated.pop(len(stack), None)):
+                repeats.append(repeat._replace(is_same=repr(repeat.dropped) == repr(value)))
     documents = [document for document in documents if document is not None]
     if len(documents) > 1:
         raise ProjectError("Invalid YAML: the file holds several documents. Remove the --- between them.")
@@ -227,6 +246,14 @@ def _refusal(message: str, event: Any) -> ProjectError:
     return ProjectError(message, line=event.start_mark.line + 1, column=event.start_mark.column + 1)
 
 
+@lru_cache(maxsize=4)
+def yaml_tree(text: str) -> yaml.Node | None:
+    """Loaded YAML as nodes that know their places. Messages about one file tend to come together."""
+    import yaml
+
+    return next(yaml.compose_all(text, yaml.CSafeLoader), None)
+
+
 def yaml_line(text: str, keys: KeyPath) -> int:
     return yaml_position(text, keys)[0]
 
@@ -235,7 +262,7 @@ def yaml_position(text: str, keys: KeyPath) -> tuple[int, int]:
     """The line and column of a key in loaded YAML. They are sought only for a message, so loading tracks neither."""
     import yaml
 
-    node, mark = next(yaml.compose_all(text, yaml.CSafeLoader), None), None
+    node, mark = yaml_tree(text), None
     for key in keys:
         if isinstance(node, yaml.MappingNode):
             pairs = [pair for pair in node.value if pair[0].value == str(key)]

@@ -36,23 +36,12 @@ NAMED = {
         | {"dbt_project.yml": NAME + "flags: {warn_error_options: {warn: [CustomKeyInObjectDeprecation]}}"},
         "Did you mean 'data_tests'?",
     ),
-}
-REFUSED = {
     "description": (described("descrpition: x"), "Did you mean 'description'?"),
     "columns that only document": (described("columes: [{name: id}]"), "Did you mean 'columns'?"),
     "tag": (configured("tag='a'"), "Did you mean 'tags'?"),
     "lost tests": (described("data_test: []"), "Did you mean 'data_tests'?"),
     "lost columns": (described("config: {columns: [{name: id, tests: [unique]}]}"), "'columns' is not a config"),
-    "lost key": (configured("unique_keys=['id']"), "Did you mean 'unique_key'?"),
-    "lookback of a microbatch": (
-        configured("materialized='incremental', incremental_strategy='microbatch', lookback='3 days'"),
-        "'lookback' must be a whole number",
-    ),
-    "unsupported, whatever is silenced": (
-        configured("plugin='x'")
-        | {"dbt_project.yml": NAME + "flags: {warn_error_options: {silence: [CustomKeyInConfigDeprecation]}}"},
-        "does not support the config 'plugin'",
-    ),
+    "a key that a view does not use": (configured("unique_keys=['id']"), "Did you mean 'unique_key'?"),
 }
 
 
@@ -69,10 +58,9 @@ def test_a_harmless_slip_is_only_named(duckdb_project, files, expected):
     assert expected in duckdb_project.run("build").output
 
 
-@pytest.mark.parametrize(("files", "expected"), REFUSED.values(), ids=REFUSED)
-def test_a_slip_that_loses_something_stops_the_project(duckdb_project, files, expected):
-    duckdb_project.write(files)
-    assert expected in duckdb_project.run("parse", code=2).output
+def test_a_microbatch_model_s_lookback_must_be_a_number(duckdb_project):
+    duckdb_project.write(configured("materialized='incremental', incremental_strategy='microbatch', lookback='3 days'"))
+    assert "'lookback' must be a whole number" in duckdb_project.run("parse", code=2).output
 
 
 def test_a_tests_configs_and_name_may_stand_among_its_arguments(duckdb_project):

@@ -27,6 +27,7 @@ and replaces its value unless the table says otherwise. The root project has the
 
 "Changes" says what [review](../review.md) expects of an edit to the config: that it may change rows, that it changes how they
 are stored, or that it changes no data. "Place" marks those that decide whether and where a node is built.
+"Guarded" marks those in which a slip [stops a node](../coming-from-dbt.md#misspelt-keys) that it would damage.
 
 A template that changes a list or mapping from `config.get()` changes its own copy. That node's hooks and materialization see
 the change. Other nodes and the manifest do not.
@@ -59,6 +60,7 @@ def row(name, key, shows_kinds):
     changes = "storage" if key.traits & table.STORAGE and not key.traits & table.LATER_ROWS else changes
     notes = [key.description]
     notes += [f"A more specific value {key.merge.value}."] if key.merge is not table.Merge.REPLACE else []
+    notes += ["Guarded."] if key.traits & (table.HISTORY | table.SEED_VALUES) else []
     kinds = ", ".join(kind for kind in key.kinds if kind != "operations")
     notes += [f"For {'every kind' if key.kinds == table.EVERY else kinds}."] if shows_kinds else []
     cells = (

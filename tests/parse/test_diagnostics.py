@@ -100,7 +100,7 @@ def test_a_command_reports_every_error(duckdb_project):
     output = duckdb_project.run("run", code=2).output
     places = ["dbt_project.yml:3", "m.sql:1", "a.sql:1", "b.sql:1", "b.sql:2", "c.sql:1", "t.yml:2"]
     places += ["s.yml:4", "s.yml:5", "s.yml:6"]
-    assert [output.count(f"{place}: ") for place in places] == [1] * len(output.splitlines())
+    assert [output.count(f"{place}: ") for place in places] == [1] * (len(output.splitlines()) - 1)  # and the summary
 
 
 @pytest.mark.parametrize("files", CONSEQUENCES.values(), ids=CONSEQUENCES)
@@ -125,7 +125,7 @@ def test_a_workspace_has_what_parsed_and_a_diagnostic_for_the_rest(duckdb_projec
     assert [node.name for node in workspace.manifest.nodes.values()] == ["b", "c", "d"]
     assert [(d.severity, d.path, d.line, d.column, d.node, d.is_consequence) for d in workspace.diagnostics] == [
         ("error", "models/a.sql", 2, None, "model.trial.a", False),
-        ("mistake", "models/s.yml", 3, 12, "model.trial.d", False),
+        ("slip", "models/s.yml", 3, 12, "model.trial.d", False),
         ("error", "models/b.sql", 1, 8, "model.trial.b", True),
         ("error", "models/c.sql", 2, 15, "model.trial.c", False),
     ]

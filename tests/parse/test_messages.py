@@ -142,10 +142,21 @@ MISTAKES = {
 }
 
 
-@pytest.mark.parametrize(("files", "expected"), MISTAKES.values(), ids=MISTAKES)
-def test_mistake(duckdb_project, files, expected):
+# dbt parses a project that has one of these.
+SLIPS = (
+    *("repeated key", "project key", "project config", "config value", "config choice", "refused config"),
+    *("test name", "test argument", "spaced tags", "outdented columns", "config outside config"),
+    *("no space after colon", "curly quotes in yaml", "text for values"),
+)
+
+
+@pytest.mark.parametrize("name", MISTAKES)
+def test_mistake(duckdb_project, name):
+    files, expected = MISTAKES[name]
     duckdb_project.write(files)
-    output = duckdb_project.run("compile", code=2).output
+    if name in SLIPS:
+        assert expected in duckdb_project.run("check", code=1).output
+    output = (duckdb_project.run("parse") if name in SLIPS else duckdb_project.run("compile", code=2)).output
     assert expected in output
     assert len(output.splitlines()) <= 6
 

@@ -153,6 +153,9 @@ def test_an_ambiguous_mark_is_named(read):
         ("integer[]", ["{1,2}"], SAME),
         ("interval", ["1.5"], SAME),
         ("date", ["2008-09-12 19:08:31", " ", "null"], ["2008-09-12 19:08:31", None, None]),
+        ("numeric(8,2)", ["1.234", "0.0001"], SAME),
+        ("real", ["55.123456", "-179.99999999", "16777216", "1e30", "1234567.891"], SAME),
+        ("float8", ["0.12345678901234567890123"], SAME),
     ],
 )
 def test_declared_values_pass(read, declared, cells, values):
@@ -167,15 +170,16 @@ def test_declared_values_pass(read, declared, cells, values):
         ("integer", "1.6"),
         ("bigint", "1e-1"),
         ("integer", "1_0.5"),
-        ("numeric(8,2)", "1.234"),
         ("decimal(8)", "1.5"),
         ("numeric(8,-2)", "1250"),
         ("character varying(3)", "abcd"),
         ("real", "16777217"),
+        ("real", "123456789.5"),
+        ("real", "1e60"),
         ("float8", "9007199254740993"),
     ],
 )
-def test_declared_type_never_rounds(read, declared, value):
+def test_declared_type_never_cuts_text_or_whole_digits(read, declared, value):
     with pytest.raises(DataError) as raised:
         read(f'id,v\n"two\nlines",100\n2,{value}\n', column_types={"v": declared})
     assert str(raised.value).startswith(f"seeds/s.csv:4: The value '{value}' in column 'v'")
@@ -184,8 +188,7 @@ def test_declared_type_never_rounds(read, declared, value):
 def test_declared_numbers_take_decimal_commas(read):
     types = {"v": "numeric(8,2)"}
     assert list(read("id;v\n1;1.234,50\n", column_types=types).rows()) == [["1", "1234.50"]]
-    with pytest.raises(DataError, match="rounded"):
-        read("id;v\n1;0,125\n", column_types=types)
+    assert list(read("id;v\n1;0,125\n", column_types=types).rows()) == [["1", "0.125"]]
     with pytest.raises(DataError, match="thousands or decimals"):
         read("id;v\n1;1,250\n", column_types=types)
 
@@ -253,7 +256,7 @@ def test_declared_columns_follow_the_file(read, text, declared, values):
     ("text", "declared", "cause"),
     [
         ("p;v\n1;950\n2;1.000\n", "integer", "thousands or decimals"),
-        ("p;v\n1,5;950\n2;1,255\n", "numeric(8,2)", "rounded"),
+        ("p;v\n1,5;950\n2;1,255\n", "integer", "rounded"),
         ("p,v\n1,01.02.2024\n2,01.13.2024\n", "date", "has the month first, but"),
         ("p;v\n1;01/01/2024\n2;01/02/2024\n", "date", "day or with the month"),
         ("p,v\n1,\n2,24-01-02\n", "date", "day or with the year"),

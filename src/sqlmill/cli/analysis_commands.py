@@ -22,10 +22,12 @@ def _check(call: Call) -> Outcome:
     from sqlmill.commands.check import check
     from sqlmill.commands.session import Outcome
 
-    report = check(call.options, listener=call.listener)
+    report = check(call.options, **call.passing("fix"))
     if call.values["output"] == "json":
         call.listener(Output(as_json(report)))
     else:
+        for problem in report.fixed:
+            call.listener(Note("info", f"{problem.path}:{problem.line}: Fixed: {problem.message}"))
         for problem in report.errors:
             call.listener(Output(printable(str(problem))))
         for problem in report.warnings:
@@ -45,9 +47,15 @@ def _lineage(call: Call) -> None:
 _CONNECT = Flag("--introspect/--no-introspect", "Read the database. Without it, sources' columns come from YAML.", bool)
 COMMANDS: dict[str, Command] = {
     "check": Command(
-        "Find unknown columns and syntax errors without building anything.",
+        "Find slips, unknown columns and syntax errors without building anything.",
         _check,
-        (*SELECTION, FULL_REFRESH, _CONNECT, TEXT_OR_JSON),
+        (
+            *SELECTION,
+            FULL_REFRESH,
+            _CONNECT,
+            TEXT_OR_JSON,
+            local("--fix", "Mend the slips that have one clear reading.", bool),
+        ),
     ),
     "lineage": Command(
         "Print what MODEL or MODEL.COLUMN comes from, and what uses it.", _lineage, (_CONNECT, TEXT_OR_JSON), "name"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from sqlmill.errors import counted
+
 if TYPE_CHECKING:
     from sqlmill.commands.check import CheckReport
     from sqlmill.commands.lineage import Lineage, Step
@@ -13,12 +15,8 @@ _MOST_UNCHECKED = 10
 _NOTES = {"model": "", "passthrough": "", "rows": "filters, joins, groups or orders by it"}
 
 
-def _counted(count: int, word: str) -> str:
-    return f"{count:,} {word}{'s' * (count != 1)}"
-
-
 def check_summary(report: CheckReport) -> str:
-    lines = [""] if report.errors or report.warnings else []
+    lines = [""] if report.errors or report.warnings or report.fixed else []
     # A test is as well checked as what it tests, so listing tests would say everything twice.
     unchecked = [each for each in report.unchecked if not each.unique_id.startswith("test.")]
     if unchecked:
@@ -27,11 +25,14 @@ def check_summary(report: CheckReport) -> str:
         if len(unchecked) > _MOST_UNCHECKED:
             lines.append(f"  and {len(unchecked) - _MOST_UNCHECKED:,} more, which --output json lists")
         lines.append("")
-    *most, last = [_counted(count, kind) for kind, count in report.counts.items() if count] or ["nothing"]
-    found = [_counted(len(report.errors), "error") if report.errors else "no errors"]
-    found += [_counted(len(report.warnings), "warning")] if report.warnings else []
-    found += [f"{_counted(len(report.unchecked), 'node')} not fully checked"] if report.unchecked else []
+    *most, last = [counted(count, kind) for kind, count in report.counts.items() if count] or ["nothing"]
+    found = [counted(len(report.errors), "error") if report.errors else "no errors"]
+    found += [counted(len(report.warnings), "warning")] if report.warnings else []
+    found += [f"{counted(len(report.unchecked), 'node')} not fully checked"] if report.unchecked else []
+    found += [f"{counted(len(report.fixed), 'slip')} fixed"] if report.fixed else []
     lines.append(f"Checked {', '.join(most)}{' and ' * bool(most)}{last}: {', '.join(found)}.")
+    if report.fixable and not report.fixed:
+        lines.append(f"`sqlmill check --fix` can mend up to {report.fixable:,} of them.")
     return "\n".join(lines)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from pathlib import Path
 
 from sqlmill.artifacts.reading import last_timings
@@ -13,10 +12,8 @@ from sqlmill.commands.resuming import select_unfinished, without_appending_twice
 from sqlmill.commands.session import Outcome, Session, open_session
 from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.scope import scope_for
-from sqlmill.errors import closest
 from sqlmill.events import Listener
-from sqlmill.graph.manifest import BrokenTest
-from sqlmill.graph.nodes import Code, Node, Source
+from sqlmill.graph.nodes import Node, Source
 from sqlmill.graph.results import Result
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import Stopwatch, attempt
@@ -71,41 +68,22 @@ def execute(command: str, options: Options | None, listener: Listener | None, la
     with recorded_session(command, options, listener, start) as (session, journal):
         types = _TYPES[command]
         types = tuple(session.resource_types(types)) if command in ("build", "test", "clone") else types
-        only = last.unfinished if last.statuses else None
-        selected = session.select(types) if only is None else select_unfinished(session, last, types)
-        broken = _broken_tests(session, only) if "test" in types and command != "compile" else []
+        selected = select_unfinished(session, last, types) if last.statuses else session.select(types)
         if command == "clone":
             session.defer()
         timings = last_timings(session.workspace.target_dir / "run_results.json")
         execution = Execution(session.context, selected, timings)
         execution.owes_hooks = bool(last.statuses)
-        if not selected and not broken and not execution.owes_hooks:
+        if not selected and not execution.owes_hooks:
             session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.")
-        journal.plan(session.workspace, [*execution.selected, *(test.node.unique_id for test in broken)])
+        journal.plan(session.workspace, list(execution.selected))
         if command == "clone":
             results = execution.run(lambda node: _clone(session, node), with_hooks=False)
         elif command == "compile":
             results = execution.compile()
         else:
-            results = execution.run(without_appending_twice(execution.runner, last) if last.stored else None, broken)
+            results = execution.run(without_appending_twice(execution.runner, last) if last.stored else None)
         return journal.end(session.conclude(results, execution.was_interrupted))
-
-
-def _broken_tests(session: Session, only: Collection[str] | None) -> list[BrokenTest]:
-    """With a selection, those that were most likely meant for a selected node."""
-    broken, options = session.manifest.broken_tests, session.options
-    if only is not None:
-        return [test for test in broken if test.node.unique_id in only]
-    if not broken or not (options.select or options.selector):
-        return [test for test in broken if test.node.name not in options.exclude]
-    named = {session.manifest.nodes[key].name for key in session.matching(("model", "seed", "snapshot", "source"))}
-    known = [*session.manifest.names("ref"), *(name.partition(".")[2] for name in session.manifest.names("source"))]
-    return [
-        test
-        for test in broken
-        if isinstance(node := test.node, Code)
-        and any(closest(name, known) in named for name in [*(r.name for r in node.refs), *(s[1] for s in node.sources)])
-    ]
 
 
 def _clone(session: Session, node: Node) -> Result:

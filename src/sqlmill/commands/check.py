@@ -1,4 +1,4 @@
-"""Finding mistakes in SQL without running it."""
+"""Finding slips in a project, and mistakes in its SQL, without running it."""
 
 from __future__ import annotations
 
@@ -6,10 +6,15 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sqlmill.commands.session import Session, open_session
+from sqlmill.commands.session import Session, new_invocation, session_of
+from sqlmill.errors import SqlmillError, counted
 from sqlmill.events import Listener
+from sqlmill.files import FileSource
 from sqlmill.project.options import Options
+from sqlmill.project.project import find_project_dir
+from sqlmill.workspace.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from sqlmill.check.problems import Problem
@@ -28,6 +33,8 @@ class CheckReport(Struct):
     warnings: list[Problem]
     unchecked: list[Unchecked]  # nodes in which a mistake could go unseen
     counts: dict[str, int]  # of the selected nodes, by resource type
+    fixed: list[Problem] = []  # each at the line where it stood
+    fixable: int = 0  # how many of the errors and warnings have a fix
 
     @property
     def success(self) -> bool:
@@ -35,36 +42,88 @@ class CheckReport(Struct):
 
 
 def reading_session(
-    command: str, options: Options | None, listener: Listener | None, writes_manifest: bool = False
+    command: str,
+    options: Options | None,
+    listener: Listener | None,
+    writes_manifest: bool = False,
+    files: FileSource | None = None,
+    reports: bool = True,
 ) -> AbstractContextManager[Session]:
     """A session that cannot write to the database, and whose Jinja renders as it does in a build."""
     # `flags.WHICH` is a command's last word.
-    return open_session(f"{command} as for build", options, listener, writes_manifest, read_only=True)
+    invocation = new_invocation(f"{command} as for build", options, listener)
+    return session_of(invocation, writes_manifest, read_only=True, files=files, reports=reports)
 
 
-def check(options: Options | None = None, *, listener: Listener | None = None) -> CheckReport:
-    """With `introspect=False`, no connection is made."""
-    from sqlmill.check.analysis import analyze_project
-    from sqlmill.check.problems import Problem, Problems
-
-    with reading_session("check", options, listener) as session:
-        selected = session.select(CHECKED_TYPES)
-        context, mask = session.context, session.reporter.mask
-        problems = Problems(context, analyze_project(context, selected, connect=session.options.introspect))
-        report = CheckReport([], [], [], dict.fromkeys(CHECKED_TYPES, 0))
-        warnings = report.errors if session.reporter.is_error("CheckWarning") else report.warnings
-        for node in map(session.manifest.nodes.__getitem__, selected):
-            report.counts[node.resource_type] += 1
-            report.errors += (errors := list(problems.errors(node)))
-            warnings += problems.warnings(node)
-            if not errors and (reason := problems.why_unchecked(node)):
-                report.unchecked.append(Unchecked(context.workspace.shown_path(node), mask(reason), node.unique_id))
-        if not (session.options.select or session.options.selector):
-            warnings += [
-                Problem(error.path or "", error.line or 1, error.message, error.kind.lower(), test.unique_id)
-                for test, error in session.manifest.broken_tests
-            ]
-        for found in (report.errors, report.warnings):
-            found[:] = sorted({Problem(p.path, p.line, mask(p.message), p.kind, p.unique_id) for p in found})
-        report.unchecked.sort()
+def check(options: Options | None = None, *, fix: bool = False, listener: Listener | None = None) -> CheckReport:
+    """With `introspect=False`, no connection is made. `fix` first mends the slips that have one clear reading."""
+    fixed = _fix(options or Options()) if fix else []
+    with reading_session("check", options, listener, reports=False) as session:
+        report, mask = CheckReport([], [], [], dict.fromkeys(CHECKED_TYPES, 0)), session.reporter.mask
+        for diagnostic, is_error in _diagnostics(session):
+            (report.errors if is_error else report.warnings).append(_as_problem(diagnostic))
+            report.fixable += bool(diagnostic.fix and not diagnostic.is_in_package)
+        report.fixed += map(_as_problem, fixed)
+        if _has_parsed(session):
+            _check_sql(session, report)
+        for found in (report.errors, report.warnings, report.fixed):
+            found[:] = sorted({replace(problem, message=mask(problem.message)) for problem in found})
         return report
+
+
+def _has_parsed(session: Session) -> bool:
+    return all(each.severity != "error" for each in session.workspace.diagnostics)
+
+
+def _diagnostics(session: Session) -> list[tuple[Diagnostic, bool]]:
+    from sqlmill.check.slips import listed
+
+    options = session.options
+    is_narrowed = (options.select or options.selector) and _has_parsed(session)
+    return list(listed(session.workspace, session.matching(CHECKED_TYPES) if is_narrowed else None))
+
+
+def _as_problem(found: Diagnostic) -> Problem:
+    from sqlmill.check.problems import Problem
+
+    stopped = [unique_id.split(".")[2] for unique_id in found.stops if not unique_id.startswith("test.")]
+    message = found.message
+    if stopped:
+        message += f" This stops {repr(stopped[0]) if len(stopped) == 1 else counted(len(stopped), 'node')}."
+    kind = "slip" if found.severity == "slip" else f"parsing {found.severity}"
+    return Problem(found.path or "", found.line or 1, message, kind, found.node or "")
+
+
+def _check_sql(session: Session, report: CheckReport) -> None:
+    from sqlmill.check.analysis import analyze_project
+    from sqlmill.check.problems import Problems
+
+    selected = session.select(CHECKED_TYPES)
+    context, mask = session.context, session.reporter.mask
+    problems = Problems(context, analyze_project(context, selected, connect=session.options.introspect))
+    warnings = report.errors if session.reporter.is_error("CheckWarning") else report.warnings
+    stopped = {unique_id for slip in context.workspace.diagnostics for unique_id in slip.stops}
+    for node in map(session.manifest.nodes.__getitem__, selected):
+        report.counts[node.resource_type] += 1
+        if node.resource_type == "test" and node.unique_id in stopped:  # its slip says why it has no SQL
+            continue
+        report.errors += (errors := list(problems.errors(node)))
+        warnings += problems.warnings(node)
+        if not errors and (reason := problems.why_unchecked(node)):
+            report.unchecked.append(Unchecked(context.workspace.shown_path(node), mask(reason), node.unique_id))
+    report.unchecked.sort()
+
+
+def _fix(options: Options) -> list[Diagnostic]:
+    from sqlmill.check.fixing import Fixing
+
+    quiet = replace(options, log_level_file="none")
+
+    def parse(files: FileSource) -> list[Diagnostic]:
+        try:
+            with reading_session("check", quiet, None, files=files, reports=False) as session:
+                return [diagnostic for diagnostic, _ in _diagnostics(session)]
+        except SqlmillError as error:
+            return [Diagnostic.of("error", "MainEncounteredError", error)]
+
+    return Fixing(find_project_dir(options.project_dir), parse).run(parse(FileSource()))

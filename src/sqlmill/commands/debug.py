@@ -13,6 +13,8 @@ from sqlmill.engines.database import Database
 from sqlmill.errors import SqlmillError
 from sqlmill.events import Listener
 from sqlmill.parse import loading
+from sqlmill.parse.diagnostics import Diagnostics
+from sqlmill.parse.project_slips import add_project_slips
 from sqlmill.project.options import Options
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.version import DBT_VERSION, __version__
@@ -62,4 +64,5 @@ def debug(
 def _check_project(settings: Settings) -> None:
     settings = loading.with_rendered_project(settings)
     loading.accept_project(settings)
-    report(tuple(loading.misspelt_keys(settings.project)), settings.reporter)
+    add_project_slips(settings.project, diagnostics := Diagnostics())
+    report(diagnostics.found, settings.reporter)

@@ -20,7 +20,7 @@ from sqlmill.run.runner import Runner
 def select_unfinished(session: Session, last: LastRun, types: Collection[str]) -> set[str]:
     context, nodes = session.context, session.manifest.nodes
     selected = last.unfinished & nodes.keys()
-    if gone := last.unfinished - selected - {test.node.unique_id for test in session.manifest.broken_tests}:
+    if gone := last.unfinished - selected:
         # A renamed model, or a test with other arguments, has a new id, and must not go unrun for that.
         selected |= session.matching(types) - last.statuses.keys()
         names = ", ".join(sorted(key.split(".")[2] for key in gone))

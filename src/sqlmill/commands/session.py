@@ -23,6 +23,7 @@ from sqlmill.context.run_context import RunContext
 from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError, UsageError, closest, suggest
 from sqlmill.events import CommandStarted, Listener, Note, Reporter
+from sqlmill.files import FileSource
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Json
 from sqlmill.graph.results import Result
@@ -89,13 +90,16 @@ def session_of(
     writes_manifest: bool = True,
     on_settings: Callable[[Settings], None] = lambda _: None,
     read_only: bool = False,
+    files: FileSource | None = None,
+    reports: bool = True,
 ) -> Iterator[Session]:
     """Parse the project. On the way out, close the database and write the manifest.
 
     `on_settings` is called before parsing, even if the profile or dbt_project.yml turns out to be wrong.
+    Without `reports`, the workspace's diagnostics are the caller's to act on, errors included.
     """
     with masking_errors(invocation.reporter), deep_recursion(), ExitStack() as stack:
-        settings, reads = loading.open_project(invocation), Reads()
+        settings, reads = loading.open_project(invocation, files), Reads()
         _start_log(settings, stack)
         try:
             engine = loading.load_engine(settings, reads)
@@ -109,7 +113,8 @@ def session_of(
         stack.callback(parser.save_cache)
         with invocation.options.process.parsing():
             workspace = parser.parse()
-        report(workspace.diagnostics, invocation.reporter)
+        if reports:
+            report(workspace.diagnostics, invocation.reporter, workspace.manifest)
         settle_secrets(workspace, reads.environment | parser.reads.environment)
         session = Session(workspace, read_only)
         stack.callback(session.context.database.close)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sqlmill.errors import SqlmillError, TemplateError
+from sqlmill.errors import TemplateError
 from sqlmill.files import KeyPath, yaml_line
-from sqlmill.graph.nodes import Built, Code, Doc, Group, Json, Macro, Model, Node, Ref, Source
+from sqlmill.graph.nodes import Code, Doc, Group, Json, Macro, Model, Node, Ref, Source
 from sqlmill.graph.walking import reachable
 
 REFERABLE = frozenset({"model", "seed", "snapshot"})
@@ -28,13 +28,6 @@ NODE_SECTIONS = ("nodes", *SECTIONS.values())
 
 # A node's config holds, under this key, a digest of the vars and environment variables that it reads.
 INPUTS_KEY = "inputs_checksum"
-
-
-class BrokenTest(NamedTuple):
-    """A test of the root project that can never run, because what it is declared on does not exist."""
-
-    node: Built
-    error: SqlmillError
 
 
 class Declaration(NamedTuple):
@@ -72,7 +65,6 @@ class Manifest(Struct, eq=False):
     docs: dict[str, Doc] = {}
     groups: dict[str, Group] = {}
     selectors: dict[str, Json] = {}  # the entries of selectors.yml, by name
-    broken_tests: list[BrokenTest] = []
     first_lines: dict[str, int] = {}  # of code that does not start its file
     declarations: dict[str, Declaration] = {}
     relation_configs: dict[str, RelationConfig] = {}

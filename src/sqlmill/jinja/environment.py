@@ -248,7 +248,7 @@ def render_for_calls(source: str, names: Names, is_needless: Callable[[nodes.Nod
 def render_value(source: str, names: Names) -> Any:
     """Render a YAML value. One that is a single expression keeps that expression's type."""
     if not has_jinja(source):
-        return source
+        return source.removesuffix("\n")  # as Jinja would
     try:
         pieces = _pieces(source, names, native=True)
     except Return as returned:

@@ -5,29 +5,51 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 from sqlmill.engines.engine import Engine
-from sqlmill.errors import ProjectError, closest, suggest
+from sqlmill.errors import ProjectError, closest, is_typo
 from sqlmill.files import as_list
 from sqlmill.graph.nodes import Json
-from sqlmill.project.config_keys import BUILT, HOOK_SPELLINGS, KEYS, KNOWN_CONFIGS, OF_ENGINES, SHAPES, Merge, keys_with
+from sqlmill.project.config_keys import (
+    BUILT,
+    HOOK_SPELLINGS,
+    KEYS,
+    KNOWN_CONFIGS,
+    NOT_IN_STATE,
+    PLACE,
+    SHAPES,
+    Merge,
+    keys_with,
+)
 from sqlmill.project.project import CONFIG_TREES, Project
-from sqlmill.project.shapes import Shape, problems
+from sqlmill.project.shapes import Shape, doubts, loose, problems
+from sqlmill.workspace.diagnostics import Fix
 from sqlmill.workspace.macros import MacroLibrary
 
 _OTHER_MATERIALIZATIONS = (None, "ephemeral", "seed", "snapshot", "test", "function", "materialized_view")
-_OF_OTHER_ENGINES = keys_with(OF_ENGINES)
+# Mending one of these would build the node under another name, and leave its rows behind.
+_NAMING = {*keys_with(PLACE)} & {*keys_with(NOT_IN_STATE)} - {"group"} | {"target_schema", "target_database", "quoting"}
 _MERGES = {name: key.merge for name, key in KEYS.items() if key.merge is not Merge.REPLACE}
 _MERGES |= dict.fromkeys(HOOK_SPELLINGS, Merge.HOOKS)
+_WAYS = {"materialized": "materialization", "incremental_strategy": "strategy", "strategy": "snapshot strategy"}
 _CHOICES = {name: key.shape.choices for name, key in KEYS.items() if key.shape.choices}
 
 
 class ConfigError(ProjectError):
     """`key` lets the caller find the line."""
 
-    def __init__(self, message: str, key: str, is_harmless: bool = False, is_refusal: bool = False) -> None:
+    def __init__(self, message: str, key: str) -> None:
         super().__init__(message)
-        self.key, self.is_harmless, self.is_refusal = key, is_harmless, is_refusal
+        self.key = key
+
+
+class ConfigSlip(NamedTuple):
+    message: str
+    keys: tuple[str, ...]  # that lead to it, inside its layer
+    meant: Json = {}  # the settings that it leaves without effect
+    fix: Fix | None = None
+    always_stops: bool = False
 
 
 @cache
@@ -38,7 +60,8 @@ def _keys_of(section: str) -> frozenset[str]:
 
 @cache
 def _shapes_of(section: str) -> dict[str, Shape]:
-    return {key: shape for key, shape in SHAPES.items() if key in _keys_of(section)}
+    shapes = {key: shape for key, shape in SHAPES.items() if key in _keys_of(section)}
+    return shapes | {"freshness": loose(shapes["freshness"])} if section == "models" else shapes
 
 
 def as_hook(hook: object, key: str) -> Json:
@@ -55,8 +78,7 @@ def as_hook(hook: object, key: str) -> Json:
 def merge(config: Json, layer: Json, section: str) -> None:
     """Lay one layer over a config, by dbt's rule for each key."""
     for message, keys in problems(layer, _shapes_of(section)):
-        if len(keys) == 1 or "must be" in message:  # an unknown inner key is a mistake that dbt ignores
-            raise ConfigError(message, keys[0])
+        raise ConfigError(message, keys[0])
     for key, value in layer.items():
         if key not in _MERGES:
             config[key] = value
@@ -64,11 +86,11 @@ def merge(config: Json, layer: Json, section: str) -> None:
             hooks = [as_hook(hook, key) for hook in as_list(value) if hook is not None]
             config[HOOK_SPELLINGS[key]] = [*config.get(HOOK_SPELLINGS[key], ()), *hooks]
         elif rule is Merge.APPEND:
-            config[key] = [*config.get(key, ()), *as_list(value)]
+            config[key] = [*config.get(key, ()), *map(str, as_list(value))]
         elif rule is Merge.GRANTS:
             config[key] = _with_grants(config.get(key) or {}, value or {})
         elif rule is Merge.BY_KEY and key in _keys_of(section):
-            config[key] = {**(config.get(key) or {}), **(value or {})}
+            config[key] = {**(config.get(key) or {}), **(value if isinstance(value, dict) else {})}
         elif value is not None or rule is not Merge.UNLESS_NULL:
             config[key] = value
 
@@ -83,37 +105,70 @@ def _with_grants(before: Json, layer: Json) -> Json:
 
 @cache
 def near_miss(key: str, known: frozenset[str]) -> str | None:
-    return closest(key, known, 0.84)
+    swapped = (each for each in sorted(known) if sorted(each) == sorted(key) and is_typo(key, each))
+    return closest(key, known, 0.84) or next(swapped, None)
+
+
+def renaming(word: object, meant: str | None, beside: Collection[object] = ()) -> Fix | None:
+    """A longer word may be the user's own, and a key that is there already must not be given twice."""
+    if not meant or meant in _NAMING or meant in beside or f"+{meant}" in beside:
+        return None
+    return Fix("rename", str(word), meant) if is_typo(str(word), meant) or _is_shuffled(str(word), meant) else None
+
+
+def _is_shuffled(word: str, meant: str) -> bool:
+    return sorted(word.lower().replace("_", "")) == sorted(meant.replace("_", ""))
+
+
+def keeps_history(materialized: object, engine: Engine) -> bool:
+    """A project's own materialization may."""
+    rebuilt = (*engine.capabilities.materializations, *_OTHER_MATERIALIZATIONS)
+    return materialized in ("incremental", "snapshot") or materialized not in rebuilt
 
 
 def _is_choice(key: str, value: object) -> bool:
     return (str(value).lower() if key == "severity" else value) in _CHOICES[key]
 
 
-def config_mistakes(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> Iterator[ConfigError]:
+def config_slips(layer: Json, section: str, engine: Engine, macros: MacroLibrary) -> Iterator[ConfigSlip]:
     """Keys and values that are nearly, but not, ones that mean something."""
-    for message, keys in problems(layer, _shapes_of(section)):
-        yield ConfigError(message, keys[0])
+    for each in doubts(layer, _shapes_of(section)):
+        fix = None if each.keys[0] in _NAMING else renaming(each.keys[-1], each.meant, each.beside)
+        yield ConfigSlip(each.message, each.keys, {each.keys[0]: None}, fix)
     for key, value in layer.items():
         if key in engine.capabilities.refused_configs and value:
-            yield ConfigError(
-                f"sqlmill does not support the config '{key}' on {engine.profile_type}.", key, is_refusal=True
-            )
+            message = f"sqlmill does not support the config '{key}' on {engine.profile_type}."
+            yield ConfigSlip(message, (key,), {key: value}, always_stops=True)
         elif key in ("tests", "data_tests", "columns") and isinstance(value, list) and not macros.reads_config(key):
-            message = f"'{key}' is not a config. Move it out of 'config', to the level of 'name'."
-            yield ConfigError(message, key)
-        elif key == "materialized" and value not in (*engine.capabilities.materializations, *_OTHER_MATERIALIZATIONS):
-            is_custom = macros.materialization(str(value))
-            if not is_custom and (hint := suggest(str(value), (*engine.capabilities.materializations, "ephemeral"))):
-                yield ConfigError(f"There is no materialization '{value}'.{hint}", key)
+            yield ConfigSlip(f"'{key}' is not a config. Move it out of 'config', to the level of 'name'.", (key,))
         elif key not in KNOWN_CONFIGS:
             known = KNOWN_CONFIGS.union(engine.capabilities.configs, engine.config_aliases)
             if key not in known and (meant := near_miss(str(key).lstrip("+"), known)) and not macros.reads_config(key):
-                is_idle = meant in _OF_OTHER_ENGINES and meant not in engine.capabilities.configs
-                yield ConfigError(f"Unknown config '{key}'. Did you mean '{meant}'?", key, is_harmless=is_idle)
+                lacking = {} if meant in layer else {meant: value}
+                message = f"Unknown config '{key}'. Did you mean '{meant}'?"
+                yield ConfigSlip(message, (key,), lacking, renaming(key, meant, layer))
         elif key in _CHOICES and key in _keys_of(section) and value and not _is_choice(key, value):
-            hint = suggest(str(value), _CHOICES[key]) or f" Use one of: {', '.join(_CHOICES[key])}."
-            yield ConfigError(f"'{key}' cannot be '{value}'.{hint}", key)
+            meant = closest(str(value), _CHOICES[key])
+            hint = f"Did you mean '{meant}'?" if meant else f"Use one of: {', '.join(_CHOICES[key])}."
+            yield ConfigSlip(f"'{key}' cannot be '{value}'. {hint}", (key,), {key: meant}, renaming(value, meant))
+        elif key in _WAYS and isinstance(value, str) and (meant := _way_meant(key, value, section, engine, macros)):
+            message = f"There is no {_WAYS[key]} '{value}'. Did you mean '{meant}'?"
+            yield ConfigSlip(message, (key,), {key: meant}, renaming(value, meant), key == "materialized")
+
+
+def _way_meant(key: str, name: str, section: str, engine: Engine, macros: MacroLibrary) -> str | None:
+    """The built-in materialization or strategy that a name misspells, unless a macro gives it a meaning."""
+    if key == "materialized":
+        known = (*engine.capabilities.materializations, "ephemeral")
+        exists = name in known or name in _OTHER_MATERIALIZATIONS or macros.materialization(name)
+        return None if exists else closest(name, known)
+    if key == "strategy":
+        known, macro = ("timestamp", "check") * (section == "snapshots"), f"snapshot_{name.split('.')[-1]}_strategy"
+    else:
+        known, macro = engine.capabilities.strategies, f"get_incremental_{name.replace('+', '_')}_sql"
+    if name in known or macros.builtin(macro) or any(macro in package for package in macros.packages.values()):
+        return None
+    return closest(name, known)
 
 
 def own_settings(level: Json) -> Json:
@@ -157,11 +212,14 @@ class ConfigTree:
         return found
 
     def levels(self) -> Iterator[tuple[tuple[str, ...], Json]]:
-        pending: list[tuple[tuple[str, ...], object]] = [
-            ((section,), self.project.settings.get(section)) for section in CONFIG_TREES
-        ]
-        while pending:
-            path, level = pending.pop()
-            if isinstance(level, dict):
-                yield path, level
-                pending += [((*path, key), item) for key, item in level.items() if not str(key).startswith("+")]
+        for section in CONFIG_TREES:
+            yield from levels_of((section,), self.project.settings.get(section))
+
+
+def levels_of(path: tuple[str, ...], level: object) -> Iterator[tuple[tuple[str, ...], Json]]:
+    """A level of a tree and all below it, each with its path."""
+    if isinstance(level, dict):
+        yield path, level
+        for key, item in level.items():
+            if not str(key).startswith("+"):
+                yield from levels_of((*path, key), item)

@@ -16,7 +16,8 @@ from sqlmill.parse.discovery import File, Files
 from sqlmill.parse.file_nodes import checksum
 from sqlmill.parse.parse_context import ParseContext, entry_layer
 from sqlmill.parse.properties import Entry
-from sqlmill.project.shapes import ANY, MAPPING, WORD, mapping, problems
+from sqlmill.project.shapes import ANY, MAPPING, WORD, mapping, strict_problems
+from sqlmill.workspace.diagnostics import Diagnostic
 
 _EXPOSURE_TYPES = ("dashboard", "notebook", "analysis", "ml", "application")
 
@@ -87,7 +88,7 @@ def describe_macro(parsing: ParseContext, entry: Entry) -> None:
     if macro is None:
         hint = suggest(entry.name, parsing.workspace.macros.packages[source.package])
         error = entry.error(f"No macro is named '{entry.name}'.{hint}").for_lack_of(entry.name)
-        parsing.diagnostics.warn("MacroNotFoundForPatch", error)
+        parsing.diagnostics.slip("MacroNotFoundForPatch", error, not source.is_root)
         return
     macro.patch_path, macro.description = f"{source.package}://{source.path}", entry.description()[0]
     macro.meta, macro.docs = entry.meta(), {**macro.docs, **(entry.config("docs")[0].get("docs") or {})}
@@ -111,10 +112,10 @@ def add_unit_test(parsing: ParseContext, entry: Entry, files: Files) -> None:
     config = parsing.configure("unit_tests", source.package, fqn, [entry_layer(entry)])[0]
     if not isinstance(entry.data.get("expect"), dict):
         raise entry.error("A unit test needs 'expect', with its rows.")
-    given = [_fixture(entry, files, each, "given", index) for index, each in enumerate(entry.sequence("given"))]
+    slips: list[Diagnostic] = []
+    given = [_fixture(entry, files, slips, each, "given", index) for index, each in enumerate(entry.sequence("given"))]
     overrides = entry.mapping("overrides")
-    for message, keys in problems(entry.data, _UNIT_TEST_SHAPES):
-        raise entry.error(message, *keys)
+    entry.check_shapes(entry.data, _UNIT_TEST_SHAPES)
     test = UnitTest(
         **source.file.identity("unit_test", entry.name),
         fqn=fqn,
@@ -123,7 +124,7 @@ def add_unit_test(parsing: ParseContext, entry: Entry, files: Files) -> None:
         description=entry.description()[0],
         model=model_name,
         given=given,
-        expect=_fixture(entry, files, entry.data["expect"], "expect"),
+        expect=_fixture(entry, files, slips, entry.data["expect"], "expect"),
         overrides={key: overrides.get(key) or {} for key in ("macros", "vars", "env_vars")} if overrides else None,
         versions={"include": None, "exclude": None, **entry.mapping("versions")}
         if entry.data.get("versions")
@@ -142,6 +143,8 @@ def add_unit_test(parsing: ParseContext, entry: Entry, files: Files) -> None:
         )
         parsing.declare(node, entry)
         parsing.add(node)
+        for slip in slips:
+            source.add_slip(msgspec.structs.replace(slip, stops=(node.unique_id,)))
 
 
 def _tested_versions(parsing: ParseContext, model: Model, rule: Json) -> list[Model]:
@@ -155,11 +158,11 @@ def _tested_versions(parsing: ParseContext, model: Model, rule: Json) -> list[Mo
     return [v for v in versions if (not included or str(v.version) in included) and str(v.version) not in excluded]
 
 
-def _fixture(entry: Entry, files: Files, given: Json, *keys: str | int) -> Json:
-    """Its rows become a list of mappings, or SQL text."""
+def _fixture(entry: Entry, files: Files, slips: list[Diagnostic], given: Json, *keys: str | int) -> Json:
+    """Its rows become a list of mappings, or SQL text. `slips` gets what keeps the test from running."""
     if not isinstance(given, dict) or (keys[0] == "given" and "input" not in given):
         raise entry.error("Each entry of 'given' needs an 'input', such as ref('orders').", *keys)
-    for message, inner in problems({keys[0]: given}, {str(keys[0]): _FIXTURE}):
+    for message, inner in strict_problems({keys[0]: given}, {str(keys[0]): _FIXTURE}):
         raise entry.error(message, *keys, *inner[1:])
     form, rows, name = given.get("format", "dict"), given.get("rows"), given.get("fixture")
     if form not in ("dict", "csv", "sql"):
@@ -176,7 +179,7 @@ def _fixture(entry: Entry, files: Files, given: Json, *keys: str | int) -> Json:
         raise entry.error("Each row must be a mapping of column names to values.", *keys, "rows")
     if form == "csv" and isinstance(rows, str):
         rows = [{key: value or None for key, value in row.items()} for row in csv.DictReader(io.StringIO(rows.strip()))]
-        if any(None in row for row in rows):
-            raise entry.error("A row of this fixture has more values than its header has names.", *keys)
+        if [row.pop(None) for row in rows if None in row]:
+            slips.append(entry.slip("A row of this fixture has more values than its header has names.", *keys))
     named = {"input": given["input"]} if "input" in given else {}
     return {**named, "rows": rows, "format": form, "fixture": name}

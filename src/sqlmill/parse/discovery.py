@@ -9,6 +9,8 @@ from functools import cached_property
 from sqlmill.graph.nodes import Json
 from sqlmill.project.project import PROJECT_FILE, Project
 
+_JINJA_EXTENSIONS = (".j2", ".jinja", ".jinja2")
+
 
 class File:
     def __init__(self, project: Project, folder: str, path: str) -> None:
@@ -19,7 +21,8 @@ class File:
 
     @property
     def name(self) -> str:
-        return self.path.rpartition("/")[2].rpartition(".")[0]
+        name, _, extension = self.path.rpartition("/")[2].rpartition(".")
+        return name.rpartition(".")[0] if f".{extension.lower()}" in _JINJA_EXTENSIONS else name
 
     @property
     def folders(self) -> list[str]:
@@ -50,8 +53,9 @@ class File:
 class Files:
     """Each folder is walked once."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, allows_jinja_extensions: bool) -> None:
         self.project = project
+        self._endings = _JINJA_EXTENSIONS if allows_jinja_extensions else ()
         self._listed: dict[str, list[File]] = {}
         self._is_ignored: Callable[[str], bool] | None = None
         if ignored := project.read_if_present(".dbtignore"):
@@ -98,6 +102,7 @@ class Files:
 
     def find(self, folders: Iterable[str], *extensions: str) -> list[File]:
         found: dict[str, File] = {}  # folders may lie inside each other
+        extensions += tuple(each + end for each in extensions if each in (".sql", ".md") for end in self._endings)
         for folder in folders:
             if folder not in self._listed:
                 self._listed[folder] = self._list(folder)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sqlmill.context.calls import Calls
 from sqlmill.context.event_time import GRAINS, as_utc
 from sqlmill.errors import ProjectError, SqlmillError
@@ -40,12 +42,14 @@ class Patch(NamedTuple):
 Patches = dict[tuple[str, str], dict[str, Patch]]  # for a section and a name, that of each package which has one
 
 
-def add_patches(patches: Patches, section: str, entry: Entry) -> None:
+def add_patches(patches: Patches, section: str, entry: Entry) -> Iterator[tuple[str, Patch, Patch]]:
+    """Gives the name, the first patch and this one, where a package describes a node for the second time."""
     package = entry.source.package
     for name, patch in _patches_of(entry):
         by_package = patches.setdefault((section, name), {})
         if other := by_package.get(package):
-            raise entry.error(f"'{name}' is also described in {other.entry.source.shown}. Keep one entry.")
+            yield name, other, patch
+            continue
         by_package[package] = patch
         if patch.version and str(patch.version.data["v"]) == str(patch.latest_version):
             patches.setdefault(("latest", entry.name), {})[package] = patch
@@ -124,7 +128,8 @@ class FileNodes:
     def _analysis(self, file: File) -> Iterator[Built]:
         node = Code(**file.node_identity("analysis", file.name), raw_code=file.read())
         node.path = f"analysis/{file.path}"
-        node.fqn.insert(1, "analysis")
+        if not self.parsing.has_analysis_tree:
+            node.fqn.insert(1, "analysis")
         yield self._finish(node, "analyses", self._patch("analyses", file.name, file))
 
     def _singular_test(self, file: File) -> Iterator[Built]:
@@ -216,7 +221,9 @@ class FileNodes:
             raise ProjectError(f"The file cannot be read: {error.strerror}.", file.shown) from None
         node.checksum = {"name": "sha256", "checksum": digest.hexdigest()}
         patch = self._patch("seeds", file.name, file)
-        self.parsing.finish(node, "seeds", [], self._apply(node, patch))
+        errors: list[SqlmillError] = []
+        self.parsing.finish(node, "seeds", [], self._apply(node, patch, errors))
+        self.parsing.add_description_errors(node, errors)
         if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
             calls = self.parsing.renders.calls(copy(node), "seeds", *hooks)
             if calls.refs or calls.sources:
@@ -233,7 +240,8 @@ class FileNodes:
                 "A function needs an entry under `functions:` with `returns: {data_type: ...}`.", file.shown
             ).for_lack_of(file.name)
         if patch.entry.data.get("overloads"):
-            raise patch.entry.error("sqlmill does not support 'overloads'.", "overloads")
+            slip = patch.entry.slip("sqlmill does not support 'overloads'.", "overloads")
+            patch.entry.source.add_slip(replace(slip, stops=(node.unique_id,)))
         node.returns = {"description": None, **patch.entry.mapping("returns")}
         node.arguments = [{"description": None, "default_value": None, **a} for a in patch.entry.sequence("arguments")]
         yield self._finish(node, "functions", patch)
@@ -251,13 +259,14 @@ class FileNodes:
                 node.original_file_path = "./dbt_project.yml"
                 yield self._finish(node, "operations", None, lines_above)
 
-    def _apply(self, node: Built, patch: Patch | None) -> list[Layer]:
+    def _apply(self, node: Built, patch: Patch | None, errors: list[SqlmillError]) -> list[Layer]:
+        """`errors` gets those in descriptions, which count only if the node is enabled."""
         if patch is None:
             return []
         self.patched.append((node, patch))
         node.patch_path = f"{patch.entry.source.package}://{patch.entry.source.path}"
-        node.description, node.doc_blocks = patch.last("description").description()
-        node.columns = {column["name"]: column for column in map(column_info, patch.columns)}
+        node.description, node.doc_blocks = patch.last("description").description(errors)
+        node.columns = {column["name"]: column for column in (column_info(each, errors) for each in patch.columns)}
         if isinstance(node, Model):
             node.constraints = constraints(patch.last("constraints"), on_table=True)
             if spine := patch.entry.mapping("time_spine"):
@@ -296,10 +305,12 @@ class FileNodes:
         if section == "models" and not node.raw_code and node.package_name == parsing.root:
             message = f"{node.original_file_path} is empty, so it is not built."
             parsing.diagnostics.found.append(Diagnostic("info", "Note", message, node=node.unique_id))
-        from_properties, own = self._apply(node, patch), parsing.code_layers(node, calls)
+        errors: list[SqlmillError] = []
+        from_properties, own = self._apply(node, patch, errors), parsing.code_layers(node, calls)
         if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
             from_properties, own = [], [*from_properties, *own]
         parsing.finish(node, section, own, from_properties)
+        parsing.add_description_errors(node, errors)
         if unconfigured:
             parsing.configure_again_later(node, unconfigured, section, before=from_properties)
         if node.config["enabled"]:

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from sqlmill.context.calls import Calls
 from sqlmill.context.functions import local_md5
 from sqlmill.context.generic_tests import KWARGS_NAME, plain_ref
-from sqlmill.errors import SqlmillError, suggest
+from sqlmill.errors import SqlmillError, closest
 from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.parse.configs import near_miss
+from sqlmill.parse.configs import near_miss, renaming
 from sqlmill.parse.parse_context import Layer, ParseContext
 from sqlmill.parse.properties import Entry, Keys
 from sqlmill.project.config_keys import DEFAULTS
+from sqlmill.workspace.diagnostics import Fix
 from sqlmill.workspace.macros import UserMacro
 
 CONFIG_KEYS = frozenset(DEFAULTS["data_tests"]) - {"group", "static_analysis", "materialized"}
@@ -26,6 +27,7 @@ _BUILT_IN = {
     "accepted_values": frozenset({"values", "quote"}),
     "relationships": frozenset({"to", "field"}),
 }
+_TEST_NAME = re.compile(r"(?:([^\W\d]\w*)\.)?([^\W\d]\w*)", re.ASCII)  # dbt ignores whatever follows it
 _NOT_A_NAME = re.compile(r"[^0-9a-zA-Z_]+")
 # Tests are the most numerous nodes, so they share the values that none of them changes in place.
 _BLANK = GenericTest(
@@ -82,6 +84,17 @@ def _are_constants(arguments: Json, other_than: tuple[str, ...]) -> bool:
     return not (has_jinja(text) or "(" in text)
 
 
+def _place_of(owner: Entry, keys: Keys, key: str) -> Keys:
+    """Where one of a test's arguments or configs stands."""
+    pending: list[tuple[Keys, object]] = [(keys, owner.sequence(str(keys[0]))[int(keys[1])])]
+    for above, value in pending:
+        if isinstance(value, dict):
+            if key in value:
+                return (*above, key)
+            pending += [((*above, name), item) for name, item in value.items()]
+    return keys
+
+
 class GenericTests:
     def __init__(self, parsing: ParseContext) -> None:
         self.parsing = parsing
@@ -126,7 +139,9 @@ class GenericTests:
     ) -> None:
         parsing, source = self.parsing, owner.source
         qualified, arguments = self._read(owner, keys, declared)
-        namespace, _, test = qualified.rpartition(".")
+        if not (named := _TEST_NAME.match(qualified)):
+            raise owner.error(f"'{qualified}' is not the name of a test.", *keys)
+        namespace, test = named.groups("")
         written: Json = {}
         custom_name = description = None
         if arguments:
@@ -154,7 +169,7 @@ class GenericTests:
             path=f"{short}.sql",
             original_file_path=source.path,
             unique_id=f"test.{source.package}.{full}.{local_md5(full + repr(identity))[-10:]}",
-            fqn=[*source.fqn, full],
+            fqn=[*source.test_fqn, full],
             raw_code=f"{{{{ {f'{namespace}.' if namespace else ''}test_{test}(**{KWARGS_NAME}) }}}}",
             depends_on=DependsOn(),
             tags=tags,
@@ -166,7 +181,7 @@ class GenericTests:
         parsing.diagnostics.node = node.unique_id
         if description:
             node.description = Entry(source, (*owner.keys, *keys), {"description": description}).description()[0]
-        calls, declared_layers = self._calls(node, subject, owner, keys), []
+        calls, declared_layers = self._calls(node, subject, qualified, owner, keys), []
         unconfigured = replace(node) if calls and calls.configs_name_relations else None
         if short != full and "alias" not in written:
             written["alias"] = short
@@ -176,7 +191,9 @@ class GenericTests:
             except SqlmillError as error:
                 raise owner.placed(error, *keys) from None
             rendered = {key: value for key, value in settings.items() if value is not None}
-            declared_layers.append(Layer(rendered, written, lambda message, key: owner.error(message, *keys)))
+            declared_layers.append(
+                Layer(rendered, written, lambda text, at: owner.error(text, *_place_of(owner, keys, at[-1])))
+            )
         own = parsing.code_layers(node, calls) if calls else []
         parsing.finish(node, "data_tests", [*own, *declared_layers])
         if unconfigured:
@@ -185,39 +202,53 @@ class GenericTests:
             node.depends_on.macros.append("macro.dbt.get_where_subquery")
         parsing.add(node)
 
-    def _calls(self, node: GenericTest, subject: Subject, owner: Entry, keys: Keys) -> Calls | None:
+    def _calls(self, node: GenericTest, subject: Subject, written: str, owner: Entry, keys: Keys) -> Calls | None:
         """Learn the test's parents, and any config that its macro sets. None: it needed no render."""
         parsing, metadata = self.parsing, node.test_metadata
-        test, arguments = metadata["name"], metadata["kwargs"]
-        if not metadata["namespace"] and test in _BUILT_IN and self._has_no_override(test, node.package_name):
-            if _BUILT_IN[test] or arguments.keys() != {"model", "column_name"}:
-                self._check_arguments(test, arguments, owner, keys)
+        namespace, test, arguments = metadata["namespace"], metadata["name"], metadata["kwargs"]
+        is_plain = not namespace and test in _BUILT_IN and self._has_no_override(test, node.package_name)
+        macros, name = parsing.workspace.macros, f"test_{test}"
+        macro = macros.find_in(namespace, name) if namespace else macros.find(name, node.package_name)
+        can_run = True
+        if macro is None:
+            self._add_unknown(node, written, owner, keys)
+        else:
+            node.depends_on.macros = [macro.node.unique_id if isinstance(macro, UserMacro) else f"macro.dbt.{name}"]
+            if written != (read := f"{namespace}.{test}" if namespace else test):
+                fix = Fix("rename", written, read) if written == f"{read}:" else None
+                owner.source.add_slip(owner.slip(f"Of '{written}', only '{read}' is read.", *keys, fix=fix))
+            is_checked = test in _BUILT_IN and not isinstance(macro, UserMacro)
+            if is_checked and (_BUILT_IN[test] or arguments.keys() != {"model", "column_name"}):
+                can_run = self._check_arguments(node, owner, keys)
+        if is_plain or not can_run:
             parent = plain_ref(arguments["to"]) if "to" in arguments else None
-            if len(arguments) == 2 or _are_constants(arguments, ("model", "to") if parent else ("model",)):
-                node.depends_on.macros = [f"macro.dbt.test_{test}"]
+            known = ("model", "to") if parent else ("model",)
+            if len(arguments) == 2 or not can_run or _are_constants(arguments, known):
                 node.refs = [Ref(parent)] if parent else []
                 if subject.source:
                     node.sources = [[subject.source.source_name, subject.name]]
                 else:
                     node.refs.append(subject.ref)
                 return None
-        macros = parsing.workspace.macros
-        name = f"test_{test}"
-        macro = (
-            macros.find_in(metadata["namespace"], name)
-            if metadata["namespace"]
-            else macros.find(name, node.package_name)
-        )
-        if macro is None and not metadata["namespace"] and owner.source.is_root:
-            known = [*_BUILT_IN, *(n[5:] for n in macros.packages[parsing.root] if n.startswith("test_"))]
-            owners = [package for package, found in macros.packages.items() if name in found]
-            if hint := f" Did you mean '{owners[0]}.{test}'?" if owners else suggest(test, known):
-                raise owner.error(f"There is no test named '{test}'.{hint}", *keys).for_lack_of(test)
-        if macro is not None:
-            node.depends_on.macros = [macro.node.unique_id if isinstance(macro, UserMacro) else f"macro.dbt.{name}"]
         calls = parsing.renders.calls(node, "data_tests")
         parsing.take_calls(node, calls)
         return calls
+
+    def _stop(self, node: GenericTest, owner: Entry, keys: Keys, message: str, fix: Fix | None = None) -> None:
+        """As in dbt, a test that is called wrongly fails when it is run."""
+        owner.source.add_slip(replace(owner.slip(message, *keys, fix=fix), stops=(node.unique_id,)))
+
+    def _add_unknown(self, node: GenericTest, written: str, owner: Entry, keys: Keys) -> None:
+        parsing, test = self.parsing, node.test_metadata["name"]
+        if test in parsing.diagnostics.failed:
+            return
+        known = [*_BUILT_IN]
+        for package, macros in parsing.workspace.macros.packages.items():
+            prefix = "" if package == node.package_name else f"{package}."
+            known += [prefix + name[5:] for name in macros if name.startswith("test_")]
+        meant = next((name for name in known if name.endswith(f".{test}")), None) or closest(written, known)
+        hint = f" Did you mean '{meant}'?" if meant else ""
+        self._stop(node, owner, keys, f"There is no test named '{written}'.{hint}", renaming(written, meant))
 
     def _has_no_override(self, test: str, package: str) -> bool:
         if (test, package) not in self._is_plain:
@@ -226,17 +257,22 @@ class GenericTests:
             self._is_plain[test, package] = not any(macros.is_overridden(name, package) for name in names)
         return self._is_plain[test, package]
 
-    def _check_arguments(self, test: str, arguments: Json, owner: Entry, keys: Keys) -> None:
-        values, parent = arguments.get("values", []), arguments.get("to", "ref(")
+    def _check_arguments(self, node: GenericTest, owner: Entry, keys: Keys) -> bool:
+        """Whether a built-in test can run with them."""
+        test, arguments = node.test_metadata["name"], node.test_metadata["kwargs"]
+        values, faults = arguments.get("values", []), list[tuple[str, Keys, Fix | None]]()
         if not isinstance(values, list) and not (isinstance(values, str) and ("{" in values or "(" in values)):
-            owner.source.add_mistake(owner.error("'values' must be a list, such as [a, b].", *keys))
-        if not isinstance(parent, str):
-            raise owner.error("'to' takes a call such as ref('customers').", *keys)
+            owner.source.add_slip(owner.slip("'values' must be a list, such as [a, b].", *keys))
+        if not isinstance(arguments.get("to", ""), str):
+            faults.append(("'to' takes a call such as ref('customers').", keys, None))
         missing = (_BUILT_IN[test] - {"quote"} | {"column_name"}) - arguments.keys()
-        for key in arguments.keys() - _BUILT_IN[test] - {"model", "column_name"}:
-            known = _BUILT_IN[test] | CONFIG_KEYS | {"config", "arguments", "column_name"}
-            hint = f" Did you mean '{meant}'?" if (meant := near_miss(str(key), known)) else ""
-            owner.source.add_mistake(owner.error(f"The test '{test}' takes no '{key}'.{hint}", *keys))
-            missing -= {meant}
-        for key in missing:
-            owner.source.add_mistake(owner.error(f"The test '{test}' needs '{key}'.", *keys))
+        for key in [key for key in arguments if key not in _BUILT_IN[test] and key not in ("model", "column_name")]:
+            meant = near_miss(str(key), _BUILT_IN[test] | CONFIG_KEYS | {"config", "arguments", "column_name"})
+            hint = f" Did you mean '{meant}'?" if meant else ""
+            place = _place_of(owner, keys, key)
+            faults.append((f"The test '{test}' takes no '{key}'.{hint}", place, renaming(key, meant, arguments)))
+            missing -= missing if meant == "arguments" else {meant}
+        faults += [(f"The test '{test}' needs '{key}'.", keys, None) for key in sorted(missing)]
+        for message, place, fix in faults:
+            self._stop(node, owner, place, message, fix)
+        return not faults

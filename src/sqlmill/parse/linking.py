@@ -5,9 +5,10 @@ from __future__ import annotations
 import graphlib
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from sqlmill.context.references import find_target, missing_target
-from sqlmill.errors import SqlmillError, closest
-from sqlmill.graph.manifest import REFERABLE, BrokenTest
+from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node, Ref
 from sqlmill.parse.parse_context import ParseContext
 from sqlmill.workspace.diagnostics import Diagnostic
@@ -69,32 +70,34 @@ def _add_error(parsing: ParseContext, node: Node, message: str, *words: str, mis
 def _do_without(parsing: ParseContext, node: Node, kind: str, wanted: Ref | list[str], disabled: Node | None) -> None:
     """A test whose parent is absent or disabled does not run. For any other node, that is an error."""
     manifest = parsing.manifest
-    is_test = isinstance(node, Code) and node.resource_type == "test"
-    if not is_test or (disabled is None and node.unique_id in manifest.nodes):
-        problem = _error_at(parsing, node, wanted, missing_target(manifest, kind, wanted, disabled))
-        if not isinstance(node, Code) or not is_test:
-            parsing.diagnostics.error(problem)
-            return
-        if node.package_name == parsing.root and not _is_left_over(parsing, node, _name_of(wanted)):
-            manifest.broken_tests.append(BrokenTest(node, problem))
-            parsing.diagnostics.add("node_error", "NodeNotFoundOrDisabled", problem)
-        else:
-            problem.message += " The test does not run."
-            parsing.diagnostics.warn("NodeNotFoundOrDisabled", problem)
-    if node.unique_id in manifest.nodes:
+    if node.resource_type != "test":
+        parsing.diagnostics.error(_error_at(parsing, node, wanted, missing_target(manifest, kind, wanted, disabled)))
+    elif node.unique_id in manifest.nodes:
+        if disabled is None:
+            parsing.diagnostics.add(_lost_test(parsing, node, kind, wanted), _name_of(wanted))
         manifest.disable(node)
 
 
-def _is_left_over(parsing: ParseContext, test: Code, missing_name: str) -> bool:
-    """Whether the test's model was deleted rather than misspelt: no node is going untested in its place."""
-    if not isinstance(test, GenericTest) or (test.file_key_name or "").partition(".")[2] != missing_name:
-        return False
-    nodes = [
-        node for node in parsing.manifest.nodes.values() if isinstance(node, Built) and node.resource_type in REFERABLE
-    ]
-    section, missing_name = (test.file_key_name or "").partition(".")[0], missing_name.removesuffix(".sql")
-    undescribed = [n.name for n in nodes if not n.patch_path and f"{n.resource_type}s" == section]
-    return not (closest(missing_name, undescribed, 0.72) or closest(missing_name, [n.name for n in nodes], 0.9))
+def _lost_test(parsing: ParseContext, test: Node, kind: str, wanted: Ref | list[str]) -> Diagnostic:
+    own_name = _name_of(wanted)
+    name = ".".join(wanted) if kind == "source" and isinstance(wanted, list) else own_name
+    version = f" of version {wanted.version}" if isinstance(wanted, Ref) and wanted.version is not None else ""
+    what = "model, seed or snapshot" if kind == "ref" else kind
+    message = f"This test cannot run: no {what} named '{name}'{version} was found."
+    declaration = parsing.manifest.declarations.get(test.unique_id)
+    if declaration:
+        place = SqlmillError(message, declaration.path)
+    else:
+        place = parsing.error_in(test, message, f"'{own_name}'", f'"{own_name}"')
+    return replace(
+        Diagnostic.of("slip", "NodeNotFoundOrDisabled", place),
+        node=test.unique_id,
+        is_implied=isinstance(test, GenericTest) and (test.file_key_name or "").partition(".")[2] == name,
+        is_in_package=test.package_name != parsing.root,
+        lost_tests=1,
+        declaration=declaration,
+        absent=(kind, name),
+    )
 
 
 def _attach(test: GenericTest, parents: dict[str, Node]) -> None:

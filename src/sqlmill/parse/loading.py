@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 
 from sqlmill.context.settings_scope import Reads, SettingsScope
@@ -16,17 +15,7 @@ from sqlmill.project.profile import load_target
 from sqlmill.project.project import Project, find_project_dir
 from sqlmill.secrets import SECRET_PREFIX, secrets_among
 from sqlmill.version import DBT_VERSION
-from sqlmill.workspace.diagnostics import Diagnostic
 from sqlmill.workspace.invocation import Invocation, Settings
-
-# dbt's other flags either are acted on, or change only its warnings and its speed.
-_UNSUPPORTED_FLAGS = (
-    "allow_jinja_file_extensions",
-    "builtin_macros_prefer_overrides",
-    "require_corrected_analysis_fqns",
-    "support_custom_ref_kwargs",
-    "use_catalogs_v2",
-)
 
 
 class _ProjectFileScope(SettingsScope):
@@ -114,13 +103,6 @@ def accept_project(settings: Settings) -> None:
     """Refuse a rendered root project that sqlmill cannot run, and take up its policy on warnings."""
     _check_version(settings, settings.project)
     _set_warning_policy(settings)
-    _refuse_unsupported(settings.project)
-
-
-def misspelt_keys(project: Project) -> Iterator[Diagnostic]:
-    for error, is_harmless in project.misspelt_keys():
-        is_warning = is_harmless or project.shown_root  # the user cannot mend a package
-        yield Diagnostic.of("warning" if is_warning else "mistake", "CustomTopLevelKeyDeprecation", error)
 
 
 def _check_version(settings: Settings, project: Project) -> None:
@@ -131,14 +113,6 @@ def _check_version(settings: Settings, project: Project) -> None:
         if not satisfies(DBT_VERSION, required):
             message = f"'{project.name}' needs dbt {required}, and sqlmill follows dbt {DBT_VERSION}."
             raise project.error(f"{message} Pass --no-version-check to try anyway.", ["require-dbt-version"])
-
-
-def _refuse_unsupported(project: Project) -> None:
-    for flag in _UNSUPPORTED_FLAGS:
-        if project.flags.get(flag):
-            raise project.error(f"sqlmill does not support the flag '{flag}'.", ["flags", flag])
-    if (project.root / "catalogs.yml").is_file():
-        raise ProjectError("sqlmill does not support catalog integrations.", "catalogs.yml")
 
 
 def _set_warning_policy(settings: Settings) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -11,37 +12,40 @@ from sqlmill.context.calls import Calls
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
 from sqlmill.context.settings_scope import Reads
-from sqlmill.errors import ProjectError, SqlmillError, suggest
+from sqlmill.errors import ProjectError, SqlmillError, closest, is_typo
 from sqlmill.files import yaml_position
 from sqlmill.graph.manifest import Declaration, RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.parse.cache import CacheFile
-from sqlmill.parse.configs import ConfigError, ConfigTree, config_mistakes, is_stray, merge, own_settings
-from sqlmill.parse.diagnostics import Diagnostics
+from sqlmill.parse.configs import ConfigError, ConfigSlip, ConfigTree, config_slips, is_stray, merge, own_settings
+from sqlmill.parse.diagnostics import Diagnostics, Ignored
 from sqlmill.parse.naming import Naming, as_in_own_file
+from sqlmill.parse.project_slips import add_project_slips, ignore_levels
 from sqlmill.parse.properties import Entry
 from sqlmill.parse.renders import Renders
+from sqlmill.parse.written_config import offset_of_key
 from sqlmill.project.config_keys import DEFAULTS
+from sqlmill.workspace.diagnostics import Diagnostic
 from sqlmill.workspace.workspace import Workspace
 
 
 class Layer(NamedTuple):
     rendered: Json
     written: Json
-    locate: Callable[[str, str], SqlmillError]  # makes an error from a message and a key
+    locate: Callable[[str, Sequence[str]], SqlmillError]  # makes an error from a message and the keys that lead to it
     is_checked: bool = True  # not when it is laid a second time, which would repeat its warnings
 
 
 def entry_layer(entry: Entry, *also_at_top: str) -> Layer:
     return Layer(
         *entry.config(*also_at_top),
-        lambda message, key: entry.error(message, *((key,) if key in entry.raw else ("config", key))),
+        lambda message, keys: entry.error(message, *(keys if keys[0] in entry.raw else ("config", *keys))),
     )
 
 
-def _position_of(text: str, *words: str) -> tuple[int, int | None]:
-    """The line and column of the first of the words that the text holds."""
-    found = next((at for word in words if (at := text.find(word)) >= 0), None)
+def _position_of(text: str, *words: str, offset: int | None = None) -> tuple[int, int | None]:
+    """The line and column of the offset, or else of the first of the words that the text holds."""
+    found = offset or next((at for word in words if (at := text.find(word)) >= 0), None)
     return (1, None) if found is None else (text.count("\n", 0, found) + 1, found - text.rfind("\n", 0, found))
 
 
@@ -61,56 +65,79 @@ class ParseContext:
             lambda section, node: self.configure(section, node.package_name, node.fqn)[0],
         )
         self._trees = {name: ConfigTree(project) for name, project in workspace.packages.items()}
+        self.has_analysis_tree = workspace.flag("require_corrected_analysis_fqns", False)
+        self._under_models = ("operations",) if self.has_analysis_tree else ("operations", "analyses")
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
+        # Of each node that stores something: the layers from its entry in a properties file, and its own.
+        self.layers: dict[str, tuple[Sequence[Layer], Sequence[Layer]]] = {}
         self.naming = Naming(self.run_context, reads)
 
-    def _add_mistake(self, error: SqlmillError, package: str, mistake: ConfigError | None = None) -> None:
-        if package != self.root or (mistake and mistake.is_harmless):  # the user cannot mend a package
-            self.diagnostics.warn("CustomKeyInConfigDeprecation", error)
-        elif mistake and mistake.is_refusal:
-            self.diagnostics.error(error)
-        else:
-            self.diagnostics.add("mistake", "CustomKeyInConfigDeprecation", error)
+    def _add_slip(self, slip: ConfigSlip, error: SqlmillError, package: str) -> Diagnostic:
+        fix = slip.fix if error.column else None
+        return self.diagnostics.slip("CustomKeyInConfigDeprecation", error, package != self.root, fix)
 
     def check_trees(self) -> None:
+        """After every node has been configured."""
         for package, tree in self._trees.items():
+            add_project_slips(tree.project, self.diagnostics)
             for path, level in tree.levels():
-                settings = own_settings(level)
-                for key, value in level.items():
-                    if is_stray(key, value, path, self.workspace.packages):
-                        advice = "go settings such as `+materialized: table`, with a space after the colon."
-                        self._add_mistake(tree.project.error(f"Under '{key}' {advice}", [*path, key]), package)
-                try:
-                    merge({}, self.engine.unaliased(settings), path[0])
-                except ConfigError as error:
-                    self.diagnostics.error(tree.project.error(error.message, [*path, f"+{error.key}"]))
-                    continue
-                for mistake in config_mistakes(settings, path[0], self.engine, self.workspace.macros):
-                    key = mistake.key if mistake.key in level else f"+{mistake.key}"
-                    self._add_mistake(tree.project.error(mistake.message, [*path, key]), package, mistake)
+                self._check_level(tree, path, level, package)
+
+    def _check_level(self, tree: ConfigTree, path: tuple[str, ...], level: Json, package: str) -> None:
+        settings, ignored = own_settings(level), self.diagnostics.ignored
+        for key, value in level.items():
+            if is_stray(key, value, path, self.workspace.packages):
+                message = f"Under '{key}' go settings such as `+materialized: table`, with a space after the colon."
+                slip = ConfigSlip(message, (key,), dict(re.findall(r"\+([\w-]+):(\S+)", str(value))))
+                added = self._add_slip(slip, tree.project.error(message, [*path, key]), package)
+                ignored.append(Ignored(added, slip.meant, package, "folder", (*path, key)))
+        try:
+            merge({}, self.engine.unaliased(settings), path[0])
+        except ConfigError as error:
+            placed = tree.project.error(error.message, [*path, f"+{error.key}"])
+            if path in tree.reached:
+                self.diagnostics.error(placed)
+            else:  # dbt checks only the configs that a node gets
+                self._add_slip(ConfigSlip(error.message, (error.key,)), placed, package)
+            return
+        for slip in self._slips_in(settings, path[0]):
+            key = slip.keys[0] if slip.keys[0] in level else f"+{slip.keys[0]}"
+            added = self._add_slip(slip, tree.project.error(slip.message, [*path, key, *slip.keys[1:]]), package)
+            ignored.append(Ignored(added, slip.meant, package, "folder", path, always_stops=slip.always_stops))
 
     def warn_of_unused_paths(self) -> None:
         tree = self._trees[self.root]
         nodes = [*self.manifest.nodes.values(), *(found[0] for found in self.manifest.disabled.values())]
         for path, level in tree.levels():
             if len(path) > 1 and path not in tree.reached and path[:-1] in tree.reached and level:
-                depth = len(path) - 2
-                names = {n.fqn[depth] for n in nodes if len(n.fqn) > depth and tuple(n.fqn[:depth]) == path[1:-1]}
-                hint = suggest(str(path[-1]), names - {path[-1]})
-                if len(path) == 2 and any(n.fqn[:2] == [self.root, path[1]] for n in nodes):
-                    hint = f" Put '{path[1]}' under the project's name, '{self.root}'."
-                if path[-1] in DEFAULTS["models"]:
-                    hint = f" Did you mean '+{path[-1]}'?"
-                error = tree.project.error(
-                    f"The settings under {'.'.join(map(str, path))} apply to nothing.{hint}", path
-                )
-                self.diagnostics.warn("UnusedResourceConfigPath", error)
+                (section, *above, name), depth = path, len(path) - 2
+                names = {n.fqn[depth] for n in nodes if len(n.fqn) > depth and n.fqn[:depth] == above}
+                like = closest(str(name), names - {name})
+                hint = f" Did you mean '{like}'?" if like else ""
+                meant = [section, *above, like] if like and name not in names and is_typo(str(name), like) else []
+                if not above and any(n.fqn[:2] == [self.root, name] for n in nodes):
+                    hint, meant = f" Put '{name}' under the project's name, '{self.root}'.", [section, self.root, name]
+                if name in DEFAULTS["models"]:
+                    hint = f" Did you mean '+{name}'?"
+                message = f"The settings under {'.'.join(map(str, path))} apply to nothing.{hint}"
+                if meant:
+                    slip = self.diagnostics.slip("UnusedResourceConfigPath", tree.project.error(message, path), False)
+                    if tuple(meant) not in tree.reached:
+                        ignore_levels(tree.project, self.diagnostics, slip, meant, level)
+                else:
+                    self.diagnostics.warn("UnusedResourceConfigPath", tree.project.error(message, path))
+
+    def settings_below(self, package: str, section: str, fqn: Sequence[str], depth: int) -> list[Json]:
+        """What a dbt_project.yml sets for a node, in the levels that match more than `depth` parts of its fqn."""
+        tree = self._trees[package]
+        above = len(tree.layers(section, fqn[:depth])) if depth >= 0 else 0
+        return [rendered for rendered, _ in tree.layers(section, fqn)[above:]]
 
     def configure(
         self, section: str, package: str, fqn: Sequence[str], layers: Sequence[Layer] = ()
     ) -> tuple[Json, Json]:
         """The config, and the same as written. The root project has the last word on a package's nodes."""
-        tree, unaliased = "models" if section == "operations" else section, self.engine.unaliased
+        tree, unaliased = "models" if section in self._under_models else section, self.engine.unaliased
         inherited = self._trees[package].layers(tree, fqn)
         key = section, id(inherited[-1]) if inherited else 0
         if key not in self._inherited:
@@ -126,29 +153,38 @@ class ParseContext:
             try:
                 merge(config, unaliased(layer.rendered), section)
             except ConfigError as error:
-                raise layer.locate(error.message, error.key) from None
+                raise layer.locate(error.message, [error.key]) from None
             written |= unaliased(layer.written)
         for rendered, raw in self._trees[self.root].layers(tree, fqn) if package != self.root else ():
             with suppress(ConfigError):  # check_trees reports it
                 merge(config, unaliased(rendered), section)
             written |= unaliased(raw)
         # A disabled node may be written for another engine.
-        for layer in layers if config.get("enabled", True) else ():
-            if layer.is_checked:
-                for mistake in config_mistakes(layer.rendered, section, self.engine, self.workspace.macros):
-                    self._add_mistake(layer.locate(mistake.message, mistake.key), package, mistake)
+        if layers and config.get("enabled", True):
+            self._check_layers(layers, section, package)
         return config, written
+
+    def _check_layers(self, layers: Sequence[Layer], section: str, package: str) -> None:
+        for index, layer in enumerate(layers, 1):
+            for slip in self._slips_in(layer.rendered, section) if layer.is_checked else ():
+                added = self._add_slip(slip, layer.locate(slip.message, slip.keys), package)
+                place, later = (section, added.node or ""), [each.rendered for each in layers[index:]]
+                ignored = Ignored(added, slip.meant, package, "node", place, later, slip.always_stops)
+                self.diagnostics.ignored.append(ignored)
+
+    def _slips_in(self, settings: Json, section: str) -> Iterable[ConfigSlip]:
+        return config_slips(settings, section, self.engine, self.workspace.macros)
 
     def declare(self, node: Node, entry: Entry, *keys: str | int) -> None:
         source = entry.source
         self.manifest.declarations[node.unique_id] = Declaration(source.shown, source.text, entry.keys + keys)
 
-    def error_in(self, node: Node, message: str, *words: str) -> SqlmillError:
-        """An error at the line of a node's file that holds one of the words."""
+    def error_in(self, node: Node, message: str, *words: str, offset: int | None = None) -> SqlmillError:
+        """An error at an offset in a node's code, or else at the line that holds one of the words."""
         if declared := self.manifest.declarations.get(node.unique_id):
             error = ProjectError(message, declared.path, *yaml_position(declared.text, declared.keys))
         else:
-            line, column = _position_of(node.raw_code if isinstance(node, Built) else "", *words)
+            line, column = _position_of(node.raw_code if isinstance(node, Built) else "", *words, offset=offset)
             first = self.manifest.first_lines.get(node.unique_id, 1)
             column = None if node.resource_type == "operation" else column  # a hook is a value inside YAML
             error = ProjectError(message, self.workspace.shown_path(node), first + line - 1, column)
@@ -156,8 +192,12 @@ class ParseContext:
         return error
 
     def code_layers(self, node: Built, calls: Calls) -> list[Layer]:
-        def locate(message: str, key: str) -> SqlmillError:
-            return self.error_in(node, message, key, "config")
+        def locate(message: str, keys: Sequence[str]) -> SqlmillError:
+            offset = offset_of_key(node.raw_code, str(keys[-1]))
+            error = self.error_in(node, message, "config", offset=offset)
+            if offset is None:  # a macro sets it, so nothing in this file is to be mended
+                error.column = None
+            return error
 
         return [Layer(config, calls.written_config or config, locate) for config in calls.configs]
 
@@ -181,6 +221,8 @@ class ParseContext:
             section, node.package_name, node.fqn, [*from_properties, *layers]
         )
         _take_config(node, config)
+        if section != "data_tests" and config["enabled"]:
+            self.layers[node.unique_id] = from_properties, layers
         is_patched = from_properties or (isinstance(node, Model) and node.version is not None)
         self.naming.name(node, unpatched if is_patched else None)
 
@@ -193,6 +235,14 @@ class ParseContext:
             self.manifest.relation_configs[node.unique_id] = RelationConfig(
                 unconfigured, section, under, over, node.config
             )
+
+    def add_description_errors(self, node: Node, errors: list[SqlmillError]) -> None:
+        """dbt does not render the descriptions of a disabled node."""
+        for error in errors:
+            if node.config["enabled"]:
+                self.diagnostics.error(error)
+            else:
+                self.diagnostics.slip("BrokenDescription", error, node.package_name != self.root)
 
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):
@@ -207,7 +257,9 @@ class ParseContext:
         scope = Scope(self.run_context, entry.source.package, None, execute=False, reads=self.reads)
         for expression in expressions:
             if "(" not in expression:
-                raise entry.error(f"Write ref('{expression}'), or source() or metric(), not the bare name.", *keys)
+                message = f"Write ref('{expression}'), or source() or metric(), not the bare name."
+                entry.source.add_slip(entry.slip(message, *keys))
+                continue
             try:
                 scope.render(f"{{{{ {expression} }}}}")
             except SqlmillError as error:

@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from types import CodeType
 
+import msgspec
+
 from sqlmill.builtins.table import TABLE
 from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines.engine import Engine
-from sqlmill.errors import ProjectError, SqlmillError, suggest
-from sqlmill.files import load_yaml
+from sqlmill.errors import ProjectError, SqlmillError
+from sqlmill.files import Repeat, load_yaml
 from sqlmill.graph.manifest import Manifest
 from sqlmill.jinja.environment import compile_source
 from sqlmill.parse import declared
 from sqlmill.parse.cache import Cache, CacheFile, digest
 from sqlmill.parse.diagnostics import Diagnostics, names_in
 from sqlmill.parse.discovery import File, Files
-from sqlmill.parse.file_nodes import FileNodes, Patches, add_patches
+from sqlmill.parse.file_nodes import FileNodes, Patch, Patches, add_patches
 from sqlmill.parse.generic_tests import GenericTests, Subject
+from sqlmill.parse.ignored import stop_damaged_nodes
 from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.last_parse import LastParse, watched
 from sqlmill.parse.linking import check_graph, link
-from sqlmill.parse.loading import misspelt_keys
 from sqlmill.parse.parse_context import ParseContext
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
 from sqlmill.parse.relation_configs import name_relations
@@ -31,12 +34,10 @@ from sqlmill.parse.sources import add_sources
 from sqlmill.project.project import Project
 from sqlmill.secrets import secrets_among
 from sqlmill.workspace.invocation import Settings
-from sqlmill.workspace.macros import MacroLibrary
+from sqlmill.workspace.macros import SPACED_TAG_ADVICE, MacroLibrary
 from sqlmill.workspace.workspace import Workspace
 
 _PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
-# If one of these is repeated, tests or nodes vanish.
-_HOLDING_NODES = (*_PATCHED, "sources", "tables", "columns", "unit_tests", "name")
 _SEMANTIC = ("semantic_models", "metrics", "saved_queries")
 COMPILED_MACROS_KEPT = 5000
 # Steps inside dbt's own materializations, which projects sometimes replace. Ours work another way.
@@ -62,12 +63,14 @@ class Parser:
         uses_cache = owner.flag("partial_parse", True)
         self.cache = Cache(owner.project.root, uses_cache, copy_of.engine if copy_of else engine)
         self._keeps_last_parse = uses_cache and not copy_of
-        self.files = {name: Files(project) for name, project in packages.items()}
+        allows_jinja_extensions = settings.flag("allow_jinja_file_extensions", False)
+        self.files = {name: Files(project, allows_jinja_extensions) for name, project in packages.items()}
         self.manifest = Manifest(root.name, settings.flag("require_ref_searches_node_package_before_root", False))
         macros = MacroLibrary(settings, engine, TABLE)
         known = settings.invocation, root, settings.environment, settings.target_fields
         self.workspace = Workspace(*known, engine, packages, macros, self.manifest)
         self.reads, self.diagnostics = Reads(), Diagnostics()
+        self._described_again: list[tuple[str, str, Patch, Patch]] = []  # the section, the name, and both patches
 
     def save_cache(self) -> None:
         workspace = self.workspace
@@ -79,7 +82,6 @@ class Parser:
     def parse(self) -> Workspace:
         """The project, as far as it can be parsed. Its mistakes are in `diagnostics`, and none is raised."""
         workspace, diagnostics = self.workspace, self.diagnostics
-        diagnostics.found += [each for project in workspace.packages.values() for each in misspelt_keys(project)]
         macro_texts = self._read_macros()
         settings = [repr((project.settings, project.vars)) for project in workspace.packages.values()]
         shared = repr((workspace.target_fields, workspace.options.vars))
@@ -107,7 +109,6 @@ class Parser:
 
     def _parse_afresh(self, parsing: ParseContext, renders: CacheFile) -> None:
         self._read_docs(parsing.workspace)
-        parsing.check_trees()
         models = [file for files in self.files.values() for file in files.sql_models]
 
         def render_silently(job: int) -> None:
@@ -129,6 +130,7 @@ class Parser:
             from sqlmill.parse.semantic import SemanticFile
 
             SemanticFile(parsing, document).add_nodes()
+        parsing.check_trees()
         link(parsing)
         name_relations(parsing)
         if semantic:
@@ -140,6 +142,7 @@ class Parser:
             Inputs(parsing.workspace, renders, self.reads).record()
         if not self.diagnostics.failed:  # or the settings may be for a node that is left out
             parsing.warn_of_unused_paths()
+        stop_damaged_nodes(parsing)
 
     def _add_declared_nodes(self, parsing: ParseContext, nodes: FileNodes, documents: list[Entry]) -> None:
         for (section, _), by_package in nodes.patches.items():
@@ -147,13 +150,8 @@ class Parser:
                 if section == "snapshots" and "relation" in patch.entry.data:
                     with self.diagnostics.catching(patch.entry.raw):
                         parsing.add(nodes.declared_snapshot(patch.entry))
-        for document in documents:
-            for entry, key in document.source.misplaced:
-                described = [node for node, patch in nodes.patched if patch.entry is entry]
-                error = entry.error(f"'{key}' has no effect here. Put it under 'config:'.", key)
-                entry.source.add_mistake(error, all(node.config.get(key) == entry.data[key] for node in described))
         tests = GenericTests(parsing)
-        self._add_tests(tests, nodes.patches, {id(patch) for _, patch in nodes.patched})
+        self._add_tests(tests, nodes)
         add_sources(parsing, tests, self._entries(documents, "sources"))
         adders: dict[str, Callable[[ParseContext, Entry], None]] = {
             "groups": declared.add_group,
@@ -198,6 +196,9 @@ class Parser:
             macros.packages.setdefault(name, {})
             for file, text in self._texts(files.macros):
                 texts += [name, text]
+                if spaced := re.search(r"\{ +% *(macro|test) ", text):
+                    error = ProjectError(SPACED_TAG_ADVICE, file.shown, text.count("\n", 0, spaced.start()) + 1)
+                    self.diagnostics.slip("UnexpectedJinjaBlockDeprecation", error, name != root.name)
                 try:
                     macros.add_file(name, file.original_path, file.shown, text)
                 except SqlmillError as error:
@@ -231,12 +232,12 @@ class Parser:
 
     def _load(self, source: PropertiesFile, loaded_files: CacheFile) -> Entry:
         if (loaded := loaded_files.get(key := digest(source.text))) is None:
-            repeated: list[tuple[str, int]] = []
-            loaded_files.put(key, loaded := (load_yaml(source.text, source.shown, repeated), repeated))
-        for name, line in loaded[1]:
-            error = ProjectError(f"'{name}' is given twice here, and YAML keeps only the last.", source.shown, line)
-            if name in _HOLDING_NODES or source.is_root:
-                source.add_mistake(error, name not in _HOLDING_NODES, "DuplicateYAMLKeysDeprecation")
+            repeats: list[Repeat] = []
+            loaded = load_yaml(source.text, source.shown, repeats), list(map(tuple, repeats))
+            loaded_files.put(key, loaded)
+        source.document = loaded[0]
+        for repeat in loaded[1]:
+            source.add_repeat(Repeat(*repeat))
         if not isinstance(loaded[0] or {}, dict):
             raise ProjectError("A properties file must hold keys such as models: or sources:.", source.shown)
         return Entry(source, (), loaded[0] or {}, "")
@@ -246,28 +247,50 @@ class Parser:
         for section in _PATCHED:
             for entry in self._entries(documents, section):
                 try:
-                    add_patches(patches, "data_tests" if section == "tests" else section, entry)
+                    kind = "data_tests" if section == "tests" else section
+                    self._described_again += [(kind, *again) for again in add_patches(patches, kind, entry)]
                 except SqlmillError as error:
                     self.diagnostics.error(error, *names_in(entry.raw))
         return patches
 
-    def _add_tests(self, tests: GenericTests, patches: Patches, used: set[int]) -> None:
-        for (section, name), by_package in patches.items():
+    def _add_tests(self, tests: GenericTests, nodes: FileNodes) -> None:
+        used = {id(patch): node for node, patch in nodes.patched}
+        for (section, name), by_package in nodes.patches.items():
             for patch in by_package.values() if section != "latest" else ():
-                entry = patch.entry
                 if id(patch) not in used:
-                    hint = suggest(name, self.manifest.names("ref"))
-                    if name in self.manifest.names("ref"):
-                        hint = " It is a node of another kind."
-                    problem = entry.error(f"'{name}' under {section} matches no file, so it is not applied.{hint}")
-                    self.diagnostics.warn("NoNodeForYamlKey", problem.for_lack_of(name))
-                if section in ("models", "seeds", "snapshots"):
-                    subject = Subject(section, entry.name, None, patch.version.data["v"] if patch.version else None)
-                    has_own = patch.version and ("data_tests" in patch.version.data or "tests" in patch.version.data)
-                    try:
-                        tests.add_all(subject, patch.version if patch.version and has_own else entry, patch.columns)
-                    except SqlmillError as error:
-                        self.diagnostics.error(error)
+                    self._add_unmatched(section, name, patch.entry)
+                self._add_tests_of(tests, section, patch)
+        for section, name, first, patch in self._described_again:
+            entry, node = patch.entry, used.get(id(first))
+            message = f"'{name}' is also described in {first.entry.source.shown}. Keep one entry."
+            if node and node.config["enabled"]:
+                self.diagnostics.error(entry.error(message))
+                continue
+            if node:
+                entry.source.add_slip(entry.slip(message))
+            else:
+                self._add_unmatched(section, name, entry)
+            self._add_tests_of(tests, section, patch)
+
+    def _add_unmatched(self, section: str, name: str, entry: Entry) -> None:
+        if name in self.diagnostics.failed:
+            return
+        message = f"'{name}' under {section} matches no file, so it is not applied."
+        is_other_kind = ("ref", name) in self.manifest.by_name
+        slip = entry.slip(message + " It is a node of another kind." * is_other_kind, "name")
+        absent = None if is_other_kind else (section[:-1], name)
+        slip = msgspec.structs.replace(slip, name="NoNodeForYamlKey", absent=absent)
+        entry.source.add_slip(slip, (section,), [{"name": name, "config": entry.data.get("config")}])
+
+    def _add_tests_of(self, tests: GenericTests, section: str, patch: Patch) -> None:
+        if section in ("models", "seeds", "snapshots"):
+            entry, version = patch.entry, patch.version
+            subject = Subject(section, entry.name, None, version.data["v"] if version else None)
+            has_own = version and ("data_tests" in version.data or "tests" in version.data)
+            try:
+                tests.add_all(subject, version if version and has_own else entry, patch.columns)
+            except SqlmillError as error:
+                self.diagnostics.error(error)
 
     def _read_selectors(self) -> None:
         project = self.workspace.project

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any, ClassVar
+
+from msgspec.structs import replace
 
 from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.errors import ProjectError, SqlmillError, TemplateError, suggest
-from sqlmill.files import as_list, yaml_position
+from sqlmill.files import Repeat, as_list, yaml_position
+from sqlmill.graph.manifest import Declaration
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.environment import has_jinja
-from sqlmill.parse.configs import near_miss
-from sqlmill.parse.diagnostics import Diagnostics, names_in
+from sqlmill.parse.configs import near_miss, renaming
+from sqlmill.parse.diagnostics import Diagnostics, Ignored, names_in, repeat_slip
 from sqlmill.parse.discovery import File
-from sqlmill.project.config_keys import HOOK_SPELLINGS, SHAPES
-from sqlmill.project.shapes import problems
+from sqlmill.parse.lost_parts import configs_in, tests_in
+from sqlmill.project.config_keys import HISTORY, HOOK_SPELLINGS, SEED_VALUES, SHAPES, keys_with
+from sqlmill.project.shapes import Shape, doubts, problems
+from sqlmill.workspace.diagnostics import Diagnostic, Fix
 from sqlmill.workspace.workspace import Workspace
 
 Keys = tuple[str | int, ...]
@@ -59,7 +65,10 @@ KEYS = {
 KEYS["tests"] = KEYS["data_tests"]
 _OF_ENTRIES = _keys("columns tables config meta schema database freshness loaded_at_field given expect")
 _PLAIN = _keys("name description", _TESTED)  # all that most entries hold
-_CONFIGS = _keys("materialized unique_key incremental_strategy enabled column_types strategy contract grants")
+_CONFIGS = _keys("enabled contract grants", *keys_with(HISTORY | SEED_VALUES), *HOOK_SPELLINGS)
+_STORING = ("models", "seeds", "snapshots")
+_UNREAD = dict.fromkeys(_STORING, _keys("tags freshness"))  # dbt takes these only from `config`, so any value passes
+_BLOCK_TEXT = re.compile(r"[:-] +[>|]\+?[ \t]*(?:#.*)?$", re.M)
 # These hold Jinja that needs more than settings, so they are rendered where they are used.
 _RENDERED_LATER = frozenset(HOOK_SPELLINGS) | _keys(
     "description tests data_tests columns tables versions loaded_at_query relation sql_header",
@@ -106,15 +115,22 @@ class PropertiesFile:
         self.file, self.text, self.scope, self.diagnostics = file, text, scope, diagnostics
         self.package, self.path, self.shown = file.project.name, file.original_path, file.shown
         self.fqn = [self.package, *file.folders]  # how that of each node declared here starts
+        self.test_fqn = [self.package, *self.path.split("/")[1:-1]]  # dbt drops one folder, however deep the path is
         self.has_jinja = has_jinja(text)
+        self.has_block_text = bool(_BLOCK_TEXT.search(text))
         self.is_root = file.project is scope.workspace.project
-        self.misplaced: list[tuple[Entry, str]] = []  # configs outside `config:`, judged once the nodes are known
+        self.document: object = None
 
-    def add_mistake(
-        self, error: SqlmillError, is_harmless: bool = False, name: str = "CustomKeyInObjectDeprecation"
-    ) -> None:
-        """The user cannot mend a package, so there it is only a warning."""
-        self.diagnostics.add("mistake" if self.is_root and not is_harmless else "warning", name, error)
+    def add_slip(self, slip: Diagnostic, keys: Keys = (), value: object = None) -> None:
+        """The slip leaves `value` without effect, which was meant to stand at `keys`."""
+        lost = tests_in(keys[-1], value) if keys and keys[0] not in ("tests", "data_tests") else 0
+        slip = self.diagnostics.add(replace(slip, is_in_package=not self.is_root, lost_tests=slip.lost_tests + lost))
+        for section, name, settings in configs_in(self.document, keys, value) if keys else ():
+            self.diagnostics.ignored.append(Ignored(slip, settings, self.package, "entry", (section, name)))
+
+    def add_repeat(self, repeat: Repeat) -> None:
+        slip = repeat_slip(repeat, self.shown, not self.is_root)
+        self.add_slip(slip, () if repeat.is_same else repeat.keys, repeat.dropped)
 
 
 class Entry:
@@ -124,15 +140,24 @@ class Entry:
 
     def __init__(self, source: PropertiesFile, keys: Keys, raw: Json, kind: str | None = None) -> None:
         self.source, self.keys, self.raw = source, keys, raw
-        self.data: Json = self._rendered_mapping(raw, ()) if source.has_jinja and keys else raw
+        is_rendered = keys and (source.has_jinja or (source.has_block_text and not _PLAIN.issuperset(raw)))
+        self.data: Json = self._rendered_mapping(raw, ()) if is_rendered else raw
         if kind is not None and not KEYS[kind].issuperset(raw):
             self._check_keys(kind)
         if kind and not (_PLAIN.issuperset(raw) and type(raw.get("description", "")) is str):
-            for message, inner in problems({key: self.data[key] for key in self.data.keys() & KEYS[kind]}, SHAPES):
-                raise self.error(message, *inner)
+            self.check_shapes({key: self.data[key] for key in self.data.keys() & KEYS[kind] - _UNREAD.get(kind, set())})
+
+    def check_shapes(self, values: Json, shapes: Mapping[str, Shape] = SHAPES) -> None:
+        for message, inner in problems(values, shapes):
+            raise self.error(message, *inner)
+        for each in doubts(values, shapes):
+            if each.beside:  # outside a config, dbt refuses a key that it does not know
+                raise self.error(each.message, *each.keys)
+            self.source.add_slip(self.slip(each.message, *each.keys))
 
     def _rendered(self, value: object, keys: Keys) -> object:
-        if isinstance(value, str) and has_jinja(value):
+        # Rendering also drops a text's last newline, which a description keeps.
+        if isinstance(value, str) and (has_jinja(value) or (value.endswith("\n") and keys[-1] != "description")):
             try:
                 return self.source.scope.render_setting("meta" if "meta" in keys else keys[-1], value)
             except SqlmillError as error:
@@ -154,18 +179,31 @@ class Entry:
         for key in [key for key in self.raw if key not in KEYS[kind]]:
             if not kind and _holds_anchor(self.source.text, key):
                 continue
+            meant, fix, value = (*self.keys, key), None, self.raw[key]
             if not kind and key in _OF_ENTRIES:
                 problem = f"'{key}' belongs to an entry above it. Indent it as far as that entry's 'name'."
-            elif kind in ("models", "seeds", "snapshots") and key in _CONFIGS:
-                self.source.misplaced.append((self, key))
-                continue
+            elif kind in _STORING and key in _CONFIGS:
+                problem, meant = f"'{key}' has no effect here. Put it under 'config:'.", (*self.keys, "config", key)
+                fix = None if "config" in self.raw else Fix("move under config", key)
             elif kind == "columns" and key in ("unique", "not_null", "accepted_values", "relationships"):
                 problem = f"'{key}' has no effect here. List it under 'data_tests:'."
-            elif meant := near_miss(str(key), KEYS[kind]):
-                problem = f"Unknown key '{key}'. Did you mean '{meant}'?"
+                meant, value = (*self.keys, "data_tests"), [key]
+            elif like := near_miss(str(key), KEYS[kind]):
+                problem, meant = f"Unknown key '{key}'. Did you mean '{like}'?", (*self.keys, like)
+                fix = renaming(key, like, self.raw)
+            elif kind in _STORING and (like := near_miss(str(key), _CONFIGS)):
+                problem = f"Unknown key '{key}'. Did you mean '{like}', under 'config:'?"
+                meant = (*self.keys, "config", like)
             else:
                 continue
-            self.source.add_mistake(self.error(problem, key))
+            self.source.add_slip(self.slip(problem, key, fix=fix), meant, value)
+
+    def slip(self, message: str, *keys: str | int, fix: Fix | None = None) -> Diagnostic:
+        source = self.source
+        declaration = Declaration(source.shown, source.text, (*self.keys, *keys))
+        return Diagnostic(
+            "slip", "CustomKeyInObjectDeprecation", message, source.shown, fix=fix, declaration=declaration
+        )
 
     def error(self, message: str, *keys: str | int) -> ProjectError:
         return ProjectError(message, self.source.file.shown, *yaml_position(self.source.text, (*self.keys, *keys)))
@@ -211,8 +249,8 @@ class Entry:
                 source.diagnostics.error(error, *(() if key == "columns" else names_in(raw)))
         return found
 
-    def description(self) -> tuple[str, list[str]]:
-        """The rendered text, and the docs blocks in it."""
+    def description(self, errors: list[SqlmillError] | None = None) -> tuple[str, list[str]]:
+        """The rendered text, and the docs blocks in it. Given `errors`, it adds to them and does not raise."""
         text = self.data.get("description")
         if not (self.source.has_jinja and isinstance(text, str) and has_jinja(text)):
             return "" if text is None else str(text), []
@@ -221,7 +259,10 @@ class Entry:
         try:
             return scope.render(text), scope.docs_read
         except SqlmillError as error:
-            raise self.placed(error, "description") from None
+            if errors is None:
+                raise self.placed(error, "description") from None
+            errors.append(self.placed(error, "description"))
+            return text, []
 
     def config(self, *also_at_top: str) -> tuple[Json, Json]:
         """Its config as rendered and as written, with the keys that may also stand outside `config:`."""
@@ -270,18 +311,17 @@ _BLANK_COLUMN: Json = {
 }
 
 
-def column_info(entry: Entry) -> Json:
+def column_info(entry: Entry, errors: list[SqlmillError]) -> Json:
     data, column = entry.data, _BLANK_COLUMN.copy()
     column["name"] = entry.name
-    column["description"], doc_blocks = entry.description()
+    column["description"], doc_blocks = entry.description(errors)
     if doc_blocks:
         column["doc_blocks"] = doc_blocks
     if _PLAIN.issuperset(data):
         return column
-    if "config" in data and (misplaced := entry.mapping("config").keys() & {"tests", "data_tests"}):
-        entry.source.add_mistake(
-            entry.error("Move the tests out of 'config', to the level of 'name'.", "config", *misplaced)
-        )
+    for key in entry.mapping("config").keys() & {"tests", "data_tests"}:
+        slip = entry.slip("Move the tests out of 'config', to the level of 'name'.", "config", key)
+        entry.source.add_slip(slip, (*entry.keys, key), data["config"][key])
     meta, tags = entry.meta(), entry.tags()
     column |= {"meta": meta, "tags": tags, "config": {"meta": meta, "tags": tags}, "constraints": constraints(entry)}
     column |= {key: data.get(key) for key in ("data_type", "quote", "granularity")}

@@ -58,7 +58,7 @@ def _names(context: RunContext, node: Code) -> list[str]:
 
 def _configure(parsing: ParseContext, context: RunContext, node: Code, kept: RelationConfig, names: list[str]) -> Json:
     def layer(config: Json) -> Layer:
-        return Layer(config, {}, lambda message, key: ProjectError(message), is_checked=False)
+        return Layer(config, {}, lambda message, keys: ProjectError(message), is_checked=False)
 
     calls = parsing.renders.calls_once_named(context, replace(kept.unconfigured), kept.section, node, names)
     layers = [layer(config) for config in (*kept.before, *calls.configs, *kept.after)]

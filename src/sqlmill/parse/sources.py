@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.jinja.environment import has_jinja
@@ -40,11 +38,14 @@ def _add_table(parsing: ParseContext, tests: GenericTests, source: Entry, table:
     layers = [entry_layer(source, *_AT_TOP), entry_layer(table, *_AT_TOP)]
     config, written = parsing.configure("sources", package, fqn, layers)
     config["tags"] = sorted(set(config["tags"]))
-    config["freshness"] = _freshness(parsing.configure("sources", package, fqn)[0]["freshness"], layers)
+    config["freshness"] = _freshness(
+        parsing, package, parsing.configure("sources", package, fqn)[0]["freshness"], layers
+    )
     if "loaded_at_field" in layers[1].rendered and "loaded_at_query" not in layers[1].rendered:
         config["loaded_at_query"] = None
     columns = table.entries("columns")
-    description, doc_blocks = table.description()
+    errors: list[SqlmillError] = []
+    description, doc_blocks = table.description(errors)
     unaliased = parsing.engine.unaliased
     place, written_place = unaliased(source.data), unaliased(source.raw)
     node = Source(
@@ -65,7 +66,7 @@ def _add_table(parsing: ParseContext, tests: GenericTests, source: Entry, table:
         unrendered_schema=_as_written(source, written_place.get("schema")),
         description=description,
         doc_blocks=doc_blocks,
-        source_description=source.description()[0],
+        source_description=source.description(errors)[0],
         loader=str(source.data.get("loader") or ""),
         quoting={
             **dict.fromkeys(("database", "schema", "identifier", "column")),
@@ -76,12 +77,13 @@ def _add_table(parsing: ParseContext, tests: GenericTests, source: Entry, table:
         loaded_at_query=config["loaded_at_query"],
         freshness=config["freshness"],
         external=table.mapping("external") or None,
-        columns={column["name"]: column for column in map(column_info, columns)},
+        columns={column["name"]: column for column in (column_info(each, errors) for each in columns)},
         meta=config["meta"],
         source_meta=source.meta(),
         tags=config["tags"],
     )
     parsing.declare(node, table)
+    parsing.add_description_errors(node, errors)
     try:
         node.relation_name = parsing.workspace.relation_of(node).render()
     except SqlmillError as error:
@@ -98,24 +100,28 @@ def _as_written(source: Entry, name: object) -> str | None:
     return with_vars if has_jinja(with_vars) else str(name)
 
 
-def _freshness(from_project: Json | None, layers: list[Layer]) -> Json | None:
+def _freshness(parsing: ParseContext, package: str, from_project: Json | None, layers: list[Layer]) -> Json | None:
     """A table's rules go over its source's one by one, and null turns them off."""
     empty: Json = {**{name: {"count": None, "period": None} for name in _THRESHOLDS}, "filter": None}
     rules: Json | None = {**empty, **(from_project or {})}
     for layer in layers:
         if "freshness" in layer.rendered:
             given = layer.rendered["freshness"]
-            for problem in _problems(given or {}):
-                raise layer.locate(problem, "freshness")
+            _check_thresholds(parsing, package, layer, given or {})
             rules = None if given is None else {**(rules or empty), **given}
     return rules and {**rules, **{name: rules[name] or empty[name] for name in _THRESHOLDS}}
 
 
-def _problems(freshness: Json) -> Iterator[str]:
+def _check_thresholds(parsing: ParseContext, package: str, layer: Layer, freshness: Json) -> None:
     periods = ("minute", "hour", "day")
     for key in _THRESHOLDS:
-        rule = freshness.get(key) or {}
-        if rule.get("period") not in (*periods, None):
-            yield f"A period is minute, hour or day.{suggest(str(rule['period']), periods)}"
-        elif rule.get("count") is not None and (not isinstance(rule["count"], int) or not rule.get("period")):
-            yield f"'{key}' takes a number and a period, such as {{count: 12, period: hour}}."
+        count, period = map((freshness.get(key) or {}).get, ("count", "period"))
+        if period not in (*periods, None):
+            raise layer.locate(f"A period is minute, hour or day.{suggest(str(period), periods)}", ["freshness"])
+        if count is not None and not (isinstance(count, int) and period):
+            message = f"'{key}' takes a number and a period, such as {{count: 12, period: hour}}."
+            if period:
+                raise layer.locate(message, ["freshness"])
+            parsing.diagnostics.slip(
+                "IncompleteFreshness", layer.locate(message, ["freshness"]), package != parsing.root
+            )

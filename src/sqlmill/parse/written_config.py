@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
+import re
+
 from jinja2 import nodes
 
 from sqlmill.graph.nodes import Json
+from sqlmill.jinja.blocks import STRING
 from sqlmill.jinja.environment import parse
+
+_TOKEN = rf"(?s){STRING}|\w+|[()]"
+
+
+def offset_of_key(source: str, key: str) -> int | None:
+    """Where a key stands in one of the file's own config() calls."""
+    for call in re.finditer(r"(?s)\{#.*?#\}|\bconfig\s*(?=\()", source):
+        depth = 0
+        for token in re.compile(_TOKEN).finditer(source, call.end()) if call[0].startswith("config") else ():
+            if not (depth := depth + (token[0] == "(") - (token[0] == ")")):
+                break
+            if token[0].strip("'\"") == key and source[token.end() :].lstrip().startswith(("=", ":")):
+                return token.start()
+    return None
 
 
 def written_config(source: str) -> Json | None:

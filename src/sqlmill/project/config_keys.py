@@ -9,7 +9,20 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from sqlmill.project import shapes
-from sqlmill.project.shapes import ANY, COUNT, MAPPING, MAPPINGS, NAME, SWITCH, WORD, WORDS, Shape, one_of, unchecked
+from sqlmill.project.shapes import (
+    ANY,
+    COUNT,
+    MAPPING,
+    MAPPINGS,
+    NAME,
+    SWITCH,
+    WORD,
+    WORDS,
+    Shape,
+    loose,
+    one_of,
+    unchecked,
+)
 
 # A key with neither of the first two traits may change a node's rows, as may any key that the table lacks.
 NO_DATA = 1 << 0  # it changes no data
@@ -21,7 +34,12 @@ NOT_IN_STATE = 1 << 5  # `state:modified.configs` leaves it out
 PUBLIC = 1 << 6  # the site shows it in a node's source code
 LISTED = 1 << 7  # the site lists it on a node's page too
 OF_ENGINES = 1 << 8  # only some engines have it, and a portable project sets it beside the rest
-_LABEL, _NAME, _UPDATES = NO_DATA | PUBLIC, NO_DATA | PUBLIC | PLACE | NOT_IN_STATE, LATER_ROWS | PUBLIC
+# A slip that leaves one of these without effect would lose or falsify stored data, so it stops the node.
+HISTORY = 1 << 9  # for a node that keeps rows between runs
+SEED_VALUES = 1 << 10  # for a seed
+_LABEL, _NAME = NO_DATA | PUBLIC, NO_DATA | PUBLIC | PLACE | NOT_IN_STATE
+_MATCHING = LATER_ROWS | HISTORY
+_UPDATES = _MATCHING | PUBLIC
 
 
 class Merge(Enum):
@@ -65,24 +83,26 @@ KEYS: dict[str, Key] = {
     "meta": Key(EVERY, MAPPING, {}, _LABEL, "Your own settings, for macros and the site.", Merge.BY_KEY),
     "group": Key(NAMED, WORD, None, _LABEL | PLACE | NOT_IN_STATE, "The group that owns the node."),
     "static_analysis": Key((*NAMED, *SOURCE, "unit_tests"), _TEXT, None, NO_DATA, "Kept for dbt; it has no effect."),
-    "materialized": Key(NAMED, WORD, "view", PLACE | PUBLIC,
+    "materialized": Key(NAMED, WORD, "view", PLACE | PUBLIC | HISTORY,
         "How the node is stored, such as `view`, `table`, `incremental` or `ephemeral`.", Merge.UNLESS_NULL,
         {"seeds": "seed", "snapshots": "snapshot", "functions": "function", "data_tests": "test"}),
     "incremental_strategy": Key(BUILT, WORD, None, _UPDATES | NOT_FIRST_BUILD | LISTED,
         "How an incremental model adds rows, such as `append`, `merge`, `delete+insert` or `microbatch`."),
     "batch_size": Key(BUILT, _TEXT, None, _UPDATES, "A microbatch model's period: `hour`, `day`, `month` or `year`."),
     "lookback": Key(BUILT, unchecked(COUNT.wanted), 1, _UPDATES, "How many earlier batches each run builds again."),
-    "begin": Key(BUILT, unchecked("a date or time"), None, PUBLIC, "Where a microbatch model's first batch starts."),
+    "begin": Key(BUILT, unchecked("a date or time"), None, PUBLIC | HISTORY, "Where a microbatch model starts."),
     "persist_docs": Key(BUILT, shapes.PERSIST_DOCS, {}, _LABEL, "Which descriptions become comments in the database."),
-    "post-hook": Key(BUILT, _HOOKS, [], 0, "SQL to run after the node is built; also `post_hook`.", Merge.HOOKS),
-    "pre-hook": Key(BUILT, _HOOKS, [], 0, "SQL to run before the node is built; also `pre_hook`.", Merge.HOOKS),
-    "quoting": Key(BUILT, shapes.QUOTING, {}, STORAGE | PLACE, "Which parts of its name are quoted.", Merge.BY_KEY),
-    "column_types": Key(BUILT, shapes.TYPES, {}, 0, "A seed's types, in place of the inferred ones.", Merge.BY_KEY),
+    "post-hook": Key(BUILT, _HOOKS, [], HISTORY, "SQL to run after the node is built; also `post_hook`.", Merge.HOOKS),
+    "pre-hook": Key(BUILT, _HOOKS, [], HISTORY, "SQL to run before the node is built; also `pre_hook`.", Merge.HOOKS),
+    "quoting": Key(BUILT, loose(shapes.QUOTING), {}, STORAGE | PLACE, "Which parts of its name are quoted.",
+        Merge.BY_KEY),
+    "column_types": Key(BUILT, shapes.TYPES, {}, SEED_VALUES, "A seed's types, in place of the inferred ones.",
+        Merge.BY_KEY),
     "full_refresh": Key(BUILT, SWITCH, None, STORAGE | _UPDATES, "Always or never rebuild, whatever the flag says."),
     "unique_key": Key(BUILT, shapes.KEY, None, _UPDATES | NOT_FIRST_BUILD | LISTED,
         "The columns that identify a row of an incremental model or a snapshot."),
     "on_schema_change": Key(BUILT, one_of("ignore", "fail", "append_new_columns", "sync_all_columns"), "ignore",
-        NOT_FIRST_BUILD | PUBLIC, "What an incremental model does when its columns change."),
+        NOT_FIRST_BUILD | PUBLIC | HISTORY, "What an incremental model does when its columns change."),
     "on_configuration_change": Key(BUILT, one_of("apply", "continue", "fail"), "apply", STORAGE,
         "What a materialized view does when its config changes."),
     "grants": Key(BUILT, MAPPING, {}, STORAGE, "Who has each privilege on the relation.", Merge.GRANTS),
@@ -99,25 +119,27 @@ KEYS: dict[str, Key] = {
     "on_error": Key(MODEL, one_of("skip_children", "continue"), None, NO_DATA, "Whether its children run if it fails."),
     "latest_version_pointer": Key(MODEL, unchecked("a mapping"), {"enabled": None, "alias": None}, STORAGE | PLACE,
         "Whether a view without a version in its name shows the latest version, and that view's name."),
-    "incremental_predicates": Key(MODEL, _TEXTS, UNSET, LATER_ROWS, "Conditions on the stored rows that may match."),
-    "predicates": Key(MODEL, _TEXTS, UNSET, LATER_ROWS, "Another name for `incremental_predicates`."),
-    "merge_update_columns": Key(MODEL, WORDS, UNSET, LATER_ROWS, "The only columns that a merge updates."),
-    "merge_exclude_columns": Key(MODEL, WORDS, UNSET, LATER_ROWS, "The columns that a merge leaves as they are."),
-    "indexes": Key(MODEL + SEED + SNAPSHOT, MAPPINGS, UNSET, STORAGE | PUBLIC, "The indexes to create on the table."),
-    "delimiter": Key(SEED, WORD, ",", 0, "What separates the fields of the file."),
+    "incremental_predicates": Key(MODEL, _TEXTS, UNSET, _MATCHING, "Conditions on the stored rows that may match."),
+    "predicates": Key(MODEL, _TEXTS, UNSET, _MATCHING, "Another name for `incremental_predicates`."),
+    "merge_update_columns": Key(MODEL, loose(WORDS), UNSET, _MATCHING, "The only columns that a merge updates."),
+    "merge_exclude_columns": Key(MODEL, loose(WORDS), UNSET, _MATCHING, "The columns that a merge leaves as they are."),
+    "indexes": Key(MODEL + SEED + SNAPSHOT, loose(MAPPINGS), UNSET, STORAGE | PUBLIC,
+        "The indexes to create on the table."),
+    "delimiter": Key(SEED, WORD, ",", SEED_VALUES, "What separates the fields of the file."),
     "quote_columns": Key(SEED, SWITCH, None, 0, "Whether column names are quoted."),
-    "encoding": Key(SEED, WORD, UNSET, 0, "The file's text encoding."),
+    "encoding": Key(SEED, loose(WORD), UNSET, SEED_VALUES, "The file's text encoding."),
     "strategy": Key(SNAPSHOT, WORD, None, _UPDATES | LISTED, "How changes are found: `timestamp` or `check`."),
     "target_schema": Key(SNAPSHOT, WORD, None, _LABEL | PLACE, "The exact schema, whatever the target."),
     "target_database": Key(SNAPSHOT, WORD, None, _LABEL | PLACE, "The exact database, whatever the target."),
     "updated_at": Key(SNAPSHOT, WORD, None, _UPDATES | LISTED, "The column that says when a row last changed."),
     "check_cols": Key(SNAPSHOT, WORDS, None, _UPDATES | LISTED, "The columns that `check` compares, or `all`."),
-    "dbt_valid_to_current": Key(SNAPSHOT, _SQL, None, 0, "A current row's `dbt_valid_to`, in place of null."),
+    "dbt_valid_to_current": Key(SNAPSHOT, _SQL, None, HISTORY, "A current row's `dbt_valid_to`, in place of null."),
     "snapshot_meta_column_names": Key(SNAPSHOT, shapes.META_COLUMNS, dict.fromkeys(shapes.META_COLUMNS.members or ()),
-        0, "Other names for the columns that a snapshot adds.", Merge.BY_KEY),
+        HISTORY, "Other names for the columns that a snapshot adds.", Merge.BY_KEY),
     "hard_deletes": Key(SNAPSHOT, one_of("ignore", "invalidate", "new_record"), UNSET, _UPDATES,
         "What becomes of a row that the query no longer gives."),
-    "invalidate_hard_deletes": Key(SNAPSHOT, SWITCH, UNSET, _UPDATES, "The older form of `hard_deletes: invalidate`."),
+    "invalidate_hard_deletes": Key(SNAPSHOT, loose(SWITCH), UNSET, _UPDATES,
+        "The older form of `hard_deletes: invalidate`."),
     "type": Key(FUNCTION, _TEXT, "scalar", 0, "The kind of function; only `scalar` is built."),
     "volatility": Key(FUNCTION, one_of("deterministic", "stable", "non-deterministic"), None, 0,
         "Whether the same arguments always give the same result."),
@@ -129,7 +151,7 @@ KEYS: dict[str, Key] = {
     "store_failures_as": Key(TEST, one_of("table", "view", "ephemeral"), None, PLACE | PUBLIC, "How they are kept."),
     "sql_header": Key(MODEL + SNAPSHOT + TEST, _SQL, UNSET, 0, "SQL to run just before the node's own.",
         default_for={"data_tests": None}),
-    "where": Key(TEST, WORD, None, PUBLIC | LISTED, "A condition on the rows to test."),
+    "where": Key(TEST, loose(WORD), None, PUBLIC | LISTED, "A condition on the rows to test."),
     "limit": Key(TEST, COUNT, None, PUBLIC, "The most failing rows to return."),
     "fail_calc": Key(TEST, _SQL, "count(*)", 0, "What is worked out from the failing rows."),
     "warn_if": Key(TEST, _SQL, "!= 0", PUBLIC, "The condition on that number for a warning."),
@@ -140,8 +162,8 @@ KEYS: dict[str, Key] = {
 }
 # fmt: on
 for _traits, _names in {
-    LATER_ROWS | PUBLIC | LISTED: "partition_by",
-    LATER_ROWS: "partitions",
+    _UPDATES | LISTED: "partition_by",
+    _MATCHING: "partitions",
     STORAGE | PUBLIC | LISTED: "cluster_by",
     STORAGE: "unlogged sort dist transient labels location format",
     0: "partitioned_by clustered_by sort_type file_format location_root query_tag copy_grants secure bind options "

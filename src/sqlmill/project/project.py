@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from sqlmill.errors import ProjectError, SqlmillError, closest
-from sqlmill.files import FileSource, KeyPath, load_yaml, yaml_position
+from sqlmill.files import FileSource, KeyPath, Repeat, load_yaml, yaml_position
 from sqlmill.project.config_keys import HOOK_SPELLINGS, SHAPES
-from sqlmill.project.shapes import ANY, MAPPING, SWITCH, WORD, WORD_LIST, WORDS, Shape, problems
+from sqlmill.project.shapes import ANY, MAPPING, QUOTING, SWITCH, WORD, WORD_LIST, WORDS, Shape, strict_problems
 
 Json = dict[str, Any]
 Render = Callable[[str], Any]
@@ -49,7 +49,8 @@ KNOWN_KEYS = frozenset(
 SWITCH_FLAGS = ("fail_fast", "warn_error", "partial_parse", "version_check", "write_json", "use_colors")
 _SHAPES = {
     **{key: SHAPES[key] for key in ("profile", "target-path", "log-path", "packages-install-path")},
-    **{key: SHAPES[key] for key in ("quoting", "dispatch", "restrict-access")},
+    **{key: SHAPES[key] for key in ("dispatch", "restrict-access")},
+    "quoting": QUOTING,
     **dict.fromkeys((*DEFAULT_PATHS, "docs-paths", "clean-targets", "require-dbt-version"), WORDS),
     "flags": MAPPING,
     "query-comment": Shape(
@@ -80,15 +81,18 @@ class Project:
     settings: Json  # the same as `raw` until `render`, which needs the target
     vars: Json
     file_vars: Json  # those of vars.yml, which alone are known while this file is rendered
+    repeats: list[Repeat]
     name: str = ""
 
     @staticmethod
     def read(root: Path, files: FileSource, shown_root: str = "") -> Project:
         text = files.read_text(root / PROJECT_FILE, shown_root + PROJECT_FILE)
-        loaded = load_yaml(text, shown_root + PROJECT_FILE)
-        project = Project(root, shown_root, files, text, {}, {}, {}, {})
+        project = Project(root, shown_root, files, text, {}, {}, {}, {}, [])
+        loaded = load_yaml(text, shown_root + PROJECT_FILE, project.repeats)
         if not isinstance(loaded, dict):
             raise project.error("The file must hold keys such as name and profile.", [])
+        if "tests" in loaded and "data_tests" in loaded and not (loaded["tests"] and loaded["data_tests"]):
+            del loaded["data_tests" if loaded["tests"] else "tests"]
         raw = {OLDER_SPELLINGS.get(key, str(key)): value for key, value in loaded.items()}
         if len(raw) < len(loaded):
             older = next(key for key in loaded if OLDER_SPELLINGS.get(key) in loaded)
@@ -140,32 +144,16 @@ class Project:
         return project
 
     def _check(self) -> None:
-        for message, keys in problems(self.settings, _SHAPES):
+        for message, keys in strict_problems(self.settings, _SHAPES):
             raise self.error(message, keys)
         for key in CONFIG_TREES:
             self._mapping(key)
-        for message, keys in problems(self.flags, dict.fromkeys(SWITCH_FLAGS, SWITCH)):
-            raise self.error(message, ["flags", *keys])
 
     def _mapping(self, key: str) -> Json:
         value = self.settings.get(key) or {}
         if not isinstance(value, dict):
             raise self.error(f"'{key}' must be a mapping.", [key])
         return value
-
-    def misspelt_keys(self) -> Iterator[tuple[ProjectError, bool]]:
-        """Each mistake, and whether it is harmless, since its value holds anyway."""
-        for key in self.raw:
-            if str(key).startswith("+"):
-                yield self.error(f"Indent '{key}' under models: or the like.", [key]), False
-            elif key not in KNOWN_KEYS and (meant := closest(str(key), KNOWN_KEYS, 0.8)):
-                is_in_force = self.raw[key] == self.raw.get(meant, DEFAULT_PATHS.get(meant))
-                error = self.error(f"Unknown key '{key}'. Did you mean '{meant}'?", [key])
-                yield error, is_in_force
-        known = (*SWITCH_FLAGS, "warn_error_options", "indirect_selection", "use_colors_file")
-        for key in self.flags:
-            if key not in known and (meant := closest(str(key), known, 0.88)):
-                yield self.error(f"Unknown flag '{key}'. Did you mean '{meant}'?", ["flags", key]), False
 
     def texts(self, key: str) -> list[str]:
         """A setting that is one text or a list of them."""

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sqlmill.errors import suggest
+from sqlmill.errors import closest
 
 Problem = tuple[str, tuple[Any, ...]]  # a message, and the keys that lead to the value
+
+
+class Doubt(NamedTuple):
+    """A wrong key or value that dbt's parser lets through."""
+
+    message: str
+    keys: tuple[str, ...]
+    meant: str | None = None  # for a misspelt key
+    beside: Collection[object] = ()  # the keys of that key's mapping
 
 
 class Shape(NamedTuple):
@@ -15,6 +24,7 @@ class Shape(NamedTuple):
     fits: Callable[[Any], bool]
     members: Mapping[str, Shape] | None = None  # of a mapping that takes no other keys
     choices: tuple[str, ...] = ()  # of a config
+    passes: Callable[[Any], bool] = lambda value: False  # whether dbt's parser takes a value that does not fit
 
 
 def _is_text(value: object) -> bool:
@@ -40,22 +50,34 @@ def mapping(**members: Shape) -> Shape:
 
 ANY = Shape("anything", lambda value: True)
 PROSE = Shape("text (put it in quotes)", lambda value: not isinstance(value, list | dict))
-NAME = Shape("text, in straight quotes or none", _is_name)
-WORD = Shape("text, in straight quotes or none", _is_word)
-WORDS = Shape("text or a list of texts", lambda value: _is_word(value) or _all(_is_word)(value))
+NAME = Shape("text, in straight quotes or none", _is_name, passes=_is_text)
+WORD = Shape("text, in straight quotes or none", _is_word, passes=lambda value: isinstance(value, str))
+WORDS = Shape(
+    "text or a list of texts",
+    lambda value: _is_word(value) or _all(_is_word)(value),
+    passes=lambda value: isinstance(value, str) or _all(_is_text)(value),
+)
 WORD_LIST = Shape("a list of texts", _all(_is_word))
 SWITCH = Shape("true or false (for a var, add `| as_bool`)", lambda value: isinstance(value, bool))
 COUNT = Shape("a whole number", lambda value: str(value).isdecimal())
 MAPPING = mapping()
 MAPPINGS = Shape("a list of mappings", _all(lambda value: isinstance(value, dict)))
-KEY = Shape(WORDS.wanted, lambda value: value is False or WORDS.fits(value))
+KEY = Shape(WORDS.wanted, lambda value: value is False or WORDS.fits(value), passes=ANY.fits)
 TYPES = Shape(
-    "a mapping of names to types", lambda v: isinstance(v, dict) and all(_is_word(kind or "") for kind in v.values())
+    "a mapping of names to types",
+    lambda v: isinstance(v, dict) and all(_is_word(kind or "") for kind in v.values()),
+    passes=MAPPING.fits,
 )
 
 
 def unchecked(wanted: str) -> Shape:
     return Shape(wanted, ANY.fits)
+
+
+def loose(shape: Shape) -> Shape:
+    """dbt's parser takes any value here, so a wrong one must not stop the project."""
+    members = shape.members and {name: loose(member) for name, member in shape.members.items()}
+    return shape._replace(members=members, passes=ANY.fits)
 
 
 def one_of(*choices: str) -> Shape:
@@ -85,14 +107,32 @@ PROPERTIES: dict[str, Shape] = {
 
 
 def problems(settings: Mapping[Any, object], shapes: Mapping[str, Shape]) -> Iterator[Problem]:
-    """A null is no problem: it is the same as leaving the key out."""
+    """Values of a wrong shape. A null is no problem: it is the same as leaving the key out."""
+    for key, value in settings.items():
+        if value is None or (shape := shapes.get(key)) is None:
+            continue
+        if not (shape.fits(value) or shape.passes(value)):
+            yield f"'{key}' must be {shape.wanted}.", (key,)
+        elif shape.members and isinstance(value, dict):
+            yield from ((message, (key, *keys)) for message, keys in problems(value, shape.members))
+
+
+def strict_problems(settings: Mapping[Any, object], shapes: Mapping[str, Shape]) -> Iterator[Problem]:
+    """For the places in which dbt lets nothing through."""
+    yield from problems(settings, shapes)
+    yield from ((each.message, each.keys) for each in doubts(settings, shapes))
+
+
+def doubts(settings: Mapping[Any, object], shapes: Mapping[str, Shape]) -> Iterator[Doubt]:
+    """Among settings that have no problems."""
     for key, value in settings.items():
         if value is None or (shape := shapes.get(key)) is None:
             continue
         if not shape.fits(value):
-            yield f"'{key}' must be {shape.wanted}.", (key,)
+            yield Doubt(f"'{key}' must be {shape.wanted}.", (key,))
         elif shape.members and isinstance(value, dict):
-            for inner in value.keys() - shape.members.keys():
-                hint = suggest(str(inner), shape.members) or f" It takes: {', '.join(shape.members)}."
-                yield f"'{key}' has no key '{inner}'.{hint}", (key, inner)
-            yield from ((message, (key, *keys)) for message, keys in problems(value, shape.members))
+            for inner in [inner for inner in value if inner not in shape.members]:
+                meant = closest(str(inner), shape.members)
+                hint = f"Did you mean '{meant}'?" if meant else f"It takes: {', '.join(shape.members)}."
+                yield Doubt(f"'{key}' has no key '{inner}'. {hint}", (key, inner), meant, value)
+            yield from (each._replace(keys=(key, *each.keys)) for each in doubts(value, shape.members))

@@ -76,7 +76,7 @@ class Base:
             if not self._is_complete:
                 self._complete(settings)
             base = Parser(settings, engine, loading.load_packages(settings), copy_of=head).parse()
-            report(base.diagnostics, base.reporter)
+            report(base.diagnostics, base.reporter, base.manifest)
             return base
         except SqlmillError as error:
             cause = str(error).replace(f"{self.root}{os.sep}", "")

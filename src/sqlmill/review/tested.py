@@ -43,13 +43,20 @@ class Tested:
                 self._tests[node.unique_id] = test
 
     def worst_first(self) -> list[TestReview]:
-        known = {test.node.unique_id for test in self._sides.base.manifest.broken_tests}
-        broken = [
-            TestReview(unique_id=node.unique_id, name=node.name, parents=[], status="error", message=str(error))
-            for node, error in self._sides.head.manifest.broken_tests
-            if node.unique_id not in known
+        base, head = self._sides.base.manifest, self._sides.head
+        lost = [
+            TestReview(
+                unique_id=test.unique_id,
+                name=test.name,
+                parents=[],
+                status="warn",
+                message=str(slip.explained(head.manifest)),
+            )
+            for slip in head.diagnostics
+            if slip.lost_tests and (test := head.manifest.orphans.get(slip.node or ""))
+            if test.unique_id not in base.orphans
         ]
-        return sorted([*self._tests.values(), *broken], key=lambda test: (_TEST_ORDER.index(test.status), test.name))
+        return sorted([*self._tests.values(), *lost], key=lambda test: (_TEST_ORDER.index(test.status), test.name))
 
 
 def _severity(test: TestReview) -> tuple[int, bool]:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
 from sqlmill.errors import closest
-from sqlmill.events import NodeFinished, RunFinished, RunStarted
-from sqlmill.graph.manifest import BrokenTest
+from sqlmill.events import RunFinished, RunStarted
 from sqlmill.graph.nodes import Built, Node
 from sqlmill.graph.results import Result
-from sqlmill.run.attempt import failure
 from sqlmill.run.hooks import end_of_run_names, hooks_of, run_hooks
 from sqlmill.run.order import build_edges
 from sqlmill.run.runner import Runner
@@ -44,12 +42,7 @@ class Execution:
     def compile(self) -> list[Result]:
         return self._schedule(self._scheduler(self.selected | self._ephemeral, self.runner.compile))
 
-    def run(
-        self,
-        work: Callable[[Node], Result] | None = None,
-        broken_tests: Sequence[BrokenTest] = (),
-        with_hooks: bool = True,
-    ) -> list[Result]:
+    def run(self, work: Callable[[Node], Result] | None = None, with_hooks: bool = True) -> list[Result]:
         context, started = self.context, time.perf_counter()
         reporter, target = context.reporter, context.engine.target
         results: list[Result] = []
@@ -76,9 +69,6 @@ class Execution:
             results += ran
             if with_hooks and not self.was_interrupted and (hooks := hooks_of(context, "on-run-end")):
                 results += run_hooks(self.runner.compiler, hooks, end_of_run_names(ran))
-        for number, (node, error) in enumerate(broken_tests, 1):
-            results.append(failure(context, node, error))
-            reporter.emit(NodeFinished(results[-1], number, len(broken_tests)))
         reporter.emit(RunFinished(results, time.perf_counter() - started))
         return results
 

@@ -22,12 +22,17 @@ from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.guards import Guards, materialize
 from sqlmill.run.source_tables import record_build, refuse_to_replace_own_source
+from sqlmill.workspace.diagnostics import Diagnostic, as_error
 from sqlmill.workspace.macros import AnyMacro, UserMacro
 
 
 class Runner:
     def __init__(self, context: RunContext) -> None:
         self.context, self.compiler = context, Compiler(context)
+        self._slips: dict[str, list[Diagnostic]] = {}  # by the node that they stop
+        for slip in context.workspace.diagnostics:
+            for unique_id in slip.stops:
+                self._slips.setdefault(unique_id, []).append(slip)
 
     def compile(self, node: Node) -> Result:
         def work(stopwatch: Stopwatch) -> Result:
@@ -40,10 +45,16 @@ class Runner:
     def run(self, node: Node) -> Result:
         return attempt(self.context, node, lambda stopwatch: self._run(node, stopwatch))
 
+    def _refuse_if_stopped(self, node: Node) -> None:
+        if slips := self._slips.get(node.unique_id):
+            advice = "Nothing was written, since the result could be wrong." * (not node.resource_type.endswith("test"))
+            raise as_error(slips, self.context.manifest, advice)
+
     def _run(self, node: Node, stopwatch: Stopwatch) -> Result:
         if isinstance(node, UnitTest):
             from sqlmill.run.unit_tests import run_unit_test
 
+            self._refuse_if_stopped(node)
             return run_unit_test(self.compiler, node)
         if isinstance(node, Source):
             from sqlmill.run.freshness import check_freshness
@@ -53,6 +64,7 @@ class Runner:
             return Result(node=node, status="no-op", message="NO-OP", failures=0)
         node = follow_relations(self.context, node)
         if node.resource_type == "test":
+            self._refuse_if_stopped(node)
             return judge(self.materialize(node, stopwatch))
         with self.holding(node):
             return self.build(node, stopwatch)
@@ -74,6 +86,7 @@ class Runner:
 
     def build(self, node: Built, stopwatch: Stopwatch, for_sql: Overrides = NO_OVERRIDES) -> Result:
         """Compile and materialize. A lock must come first, since is_incremental() and run_query() read the relation."""
+        self._refuse_if_stopped(node)
         if isinstance(node, Model) and node.is_microbatch:
             from sqlmill.run.microbatch import run_batches
 

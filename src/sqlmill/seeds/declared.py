@@ -1,4 +1,4 @@
-"""Columns whose type the user gave. The database reads their values; we refuse those it would round."""
+"""Columns whose type the user gave. The database reads their values; we refuse those it would cut."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import struct
 from collections.abc import Sequence
 from decimal import Decimal
 
-from sqlmill.seeds.candidates import GROUPED, all_match, join, survives_float, with_decimal_point
+from sqlmill.seeds.candidates import GROUPED, all_match, join, with_decimal_point
 from sqlmill.seeds.columns import NULL_WORDS, DeclaredColumn, InvalidValue, TypedColumn, is_null, normalize_text
 from sqlmill.seeds.declared_dates import DeclaredDates
 
@@ -39,7 +39,10 @@ class _Text(DeclaredColumn):
 
 
 class _Number(DeclaredColumn):
-    """Keeps `scale` decimal places, or any number of them if that is None."""
+    """Keeps `scale` decimal places, or any number of them if that is None.
+
+    To declare decimal places is to ask for rounding. A type without any would turn a value into another whole number.
+    """
 
     def __init__(self, name: str, declared: str, delimiter: str, scale: int | None) -> None:
         super().__init__(name, declared)
@@ -52,11 +55,9 @@ class _Number(DeclaredColumn):
         self._rounded: dict[str, str] = {}  # the first of them that would be rounded, by decimal mark
 
     def _safe_pattern(self) -> str:
-        if self._scale is None:
+        if self._scale is None or self._scale > 0:
             return r"-?\d++(?:\.\d++)?"
-        if self._scale <= 0:
-            return rf"-?\d+0{{{-self._scale}}}"
-        return rf"-?\d++(?:\.\d{{1,{self._scale}}})?"
+        return rf"-?\d+0{{{-self._scale}}}"
 
     def add(self, cells: Sequence[str], may_hold_null_word: bool) -> None:
         values = set(cells) - {""}
@@ -110,7 +111,7 @@ class _Number(DeclaredColumn):
         return next((mark for mark, pattern in _WITH_MARK.items() if pattern.fullmatch(value)), "")
 
     def _rounds(self, number: str) -> bool:
-        if self._scale is None:
+        if self._scale is None or self._scale > 0:
             return False
         _, digits, exponent = Decimal(number).as_tuple()
         excess = -int(exponent) - self._scale
@@ -126,24 +127,24 @@ class _Number(DeclaredColumn):
         return value
 
 
-class _Double(_Number):
+class _Float(_Number):
+    """It may round a fraction, but not a whole digit."""
+
+    def __init__(self, name: str, declared: str, delimiter: str, is_single: bool) -> None:
+        self._format, self._sure_digits = ("<f", 6) if is_single else ("<d", 15)
+        super().__init__(name, declared, delimiter, None)
+
     def _safe_pattern(self) -> str:
-        return r"-?(?=[\d.]{1,15}\0)\d++(?:\.\d++)?"
-
-    def _rounds(self, number: str) -> bool:
-        return not survives_float(number)
-
-
-class _Single(_Number):
-    def _safe_pattern(self) -> str:
-        return r"-?(?=[\d.]{1,6}\0)\d++(?:\.\d++)?"
+        return rf"-?\d{{1,{self._sure_digits}}}+(?:\.\d++)?"
 
     def _rounds(self, number: str) -> bool:
         try:
-            (stored,) = struct.unpack("<f", struct.pack("<f", float(number)))
+            (stored,) = struct.unpack(self._format, struct.pack(self._format, float(number)))
         except OverflowError:
             return True
-        return all(Decimal(f"{stored:.{digits}g}") != Decimal(number) for digits in range(1, 10))
+        exact = Decimal(number)
+        is_shown_whole = any(Decimal(f"{stored:.{digits}g}") == exact for digits in range(1, 18))  # as 1e30 is
+        return not is_shown_whole and abs(Decimal(stored) - exact) >= 1
 
 
 def declared_column(name: str, declared: str, delimiter: str) -> DeclaredColumn:
@@ -157,7 +158,7 @@ def declared_column(name: str, declared: str, delimiter: str) -> DeclaredColumn:
         return _Number(name, declared, delimiter, int(scale or 0) if size else None)
     if _FLOAT.fullmatch(base):
         single = base in ("real", "float4") or (size is not None and int(size) <= 24)
-        return (_Single if single else _Double)(name, declared, delimiter, None)
+        return _Float(name, declared, delimiter, single)
     if _MOMENT.fullmatch(declared.lower()):
         return DeclaredDates(name, declared, delimiter)
     return DeclaredColumn(name, declared)

@@ -113,8 +113,6 @@ class MacroLibrary:
 
     def add_file(self, package: str, path: str, shown_path: str, source: str) -> None:
         macros = self.packages.setdefault(package, {})
-        if package == self.root and (spaced := re.search(r"\{ +% *(macro|test) ", source)):
-            raise TemplateError(SPACED_TAG_ADVICE, shown_path, source.count("\n", 0, spaced.start()) + 1)
         for block in find_blocks(source, MACRO_BLOCKS, shown_path):
             name, languages = block.name if block.kind == "macro" else f"test_{block.name}", None
             if block.kind == "materialization":

@@ -1,4 +1,4 @@
-# Checks a pull request's SQL, and comments with what it does to the data.
+# Checks a pull request's YAML and SQL, and comments with what it does to the data.
 name: sqlmill pull request
 
 on:

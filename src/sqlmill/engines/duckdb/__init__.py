@@ -129,7 +129,7 @@ class DuckDB(Engine):
         configs=("indexes", "location", "format", "options", "delimiter", "parameters", "external_location"),
         refused_configs=(
             *("plugin", "glue_register", "partitioned_by", "merge_clauses", "merge_on_using_columns"),
-            *("merge_update_condition", "merge_insert_condition", "merge_update_set_expressions"),
+            *("merge_update_condition", "merge_insert_condition", "merge_update_set_expressions", "catalog_name"),
         ),
     )
     ignores_case = True
