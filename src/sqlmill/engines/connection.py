@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from sqlmill.engines.catalog import Catalog
 from sqlmill.engines.column import Column
@@ -28,6 +28,15 @@ if TYPE_CHECKING:
 
 Progress = Callable[[float], None]
 Create = Callable[[Relation], object]  # makes a relation under the name that it is given
+
+
+class Steps(NamedTuple):
+    """A project's own way to put a new relation in the place of an old one."""
+
+    built: Relation
+    backup: Relation
+    rename: Callable[[Relation, Relation], object]
+    drop: Callable[[Relation], object]
 
 
 class Connection(Executor, ABC):
@@ -150,6 +159,15 @@ class Connection(Executor, ABC):
         built = self.staging_relation(new)
         create(built)
         self.swap(old, built, new)
+
+    def replace_by_steps(self, old: Relation | None, new: Relation, create: Create, steps: Steps) -> None:
+        """As `replace`, in the order of dbt's renames and drops. It is safe only inside a transaction."""
+        create(steps.built)
+        if old is not None:
+            steps.rename(old, steps.backup)
+        steps.rename(steps.built, new)
+        if old is not None:
+            steps.drop(steps.backup)
 
     def swap(self, old: Relation, built: Relation, new: Relation) -> None:
         """Drop `old`, and give `built` the name `new`."""

@@ -12,7 +12,7 @@ import duckdb
 
 from sqlmill.engines.catalog import Catalog, CatalogTable, with_columns
 from sqlmill.engines.column import Column
-from sqlmill.engines.connection import Connection, Create, Progress
+from sqlmill.engines.connection import Connection, Create, Progress, Steps
 from sqlmill.engines.duckdb import DuckDB
 from sqlmill.engines.duckdb.driver import DuckDBDriver, database_exists, option_list
 from sqlmill.engines.duckdb.tables import Definition
@@ -149,6 +149,20 @@ class DuckDBConnection(Connection):
             self.drop(old)
             old = None
         super().replace(old, new, create)
+
+    def replace_by_steps(self, old: Relation | None, new: Relation, create: Create, steps: Steps) -> None:
+        if old is not None and old.is_table:
+            self._detach_children(old)
+        if self.has_contract and new.is_table:  # it may have a foreign key, and so must be made under its own name
+            if old is not None:
+                steps.drop(old)
+            create(new)
+        elif old is not None and old.is_table and self._definition(old).stops_renaming:
+            create(steps.built)
+            steps.drop(old)
+            steps.rename(steps.built, new)
+        else:
+            super().replace_by_steps(old, new, create, steps)
 
     def publish(self, old: Relation | None, built: Relation, new: Relation) -> None:
         with self.atomically():

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from sqlmill.engines.column import Column
-from sqlmill.engines.connection import Connection, Create, Progress
+from sqlmill.engines.connection import Connection, Create, Progress, Steps
 from sqlmill.engines.ddl import Ddl
 from sqlmill.engines.driver import DriverError, Response
 from sqlmill.engines.executor import ConnectionContext
@@ -194,6 +194,23 @@ class PostgresConnection(Connection):
             self._retrying_deadlocks(self._dependents(relation).truncate)
 
     def replace(self, old: Relation | None, new: Relation, create: Create) -> None:
+        self._free_names(old, new)
+        super().replace(old, new, create)
+
+    def replace_by_steps(self, old: Relation | None, new: Relation, create: Create, steps: Steps) -> None:
+        self._free_names(old, new)
+        if old is None:
+            super().replace_by_steps(old, new, create, steps)
+            return
+
+        def drop(backup: Relation) -> None:
+            self._former_names.pop(backup.render(), None)  # its views have been moved already
+            steps.drop(backup)
+
+        create(steps.built)
+        self._retrying_deadlocks(lambda: self._dependents(old).swap(steps.built, new, steps._replace(drop=drop)))
+
+    def _free_names(self, old: Relation | None, new: Relation) -> None:
         # A table's array type is named `_` and as much of its name as fits, so long names can race for one.
         stem = (new.identifier or "").encode()
         if len(stem) >= new.max_name_length - 1:
@@ -203,7 +220,6 @@ class PostgresConnection(Connection):
             keys = f"select conindid::regclass::text from pg_constraint where conrelid = {regclass(old)}"
             for (index,) in self.query(f"{keys} and contype in ('p', 'u')"):
                 self.execute(f"alter index {index} rename to {old.quoted(os.urandom(16).hex())}")
-        super().replace(old, new, create)
 
     def swap(self, old: Relation, built: Relation, new: Relation) -> None:
         self._retrying_deadlocks(lambda: self._dependents(old).swap(built, new))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec import Struct, convert
 from msgspec.structs import replace
 
-from sqlmill.engines.connection import Connection
+from sqlmill.engines.connection import Connection, Steps
 from sqlmill.engines.postgres import regclass
 from sqlmill.engines.postgres.catalog import KINDS
 from sqlmill.engines.postgres.privileges import ACCESS, Access, PrivilegeTransfer
@@ -167,18 +167,26 @@ class Dependents:
     def __init__(self, connection: Connection, relation: Relation, pending: PendingSteps) -> None:
         self.connection, self.relation, self._pending = connection, relation, pending
 
-    def swap(self, built: Relation, new: Relation) -> None:
+    def swap(self, built: Relation, new: Relation, steps: Steps | None = None) -> None:
         connection, old = self.connection, self.relation
         own = self._own()
         views = self._views(own)
         self._refuse_wrong_reads(views, built)
-        retired = connection.staging_relation(old, BACKUP)
-        statements = [*self._without_keys(own), connection.ddl.rename(old, retired), connection.ddl.rename(built, new)]
+        retired = steps.backup if steps else connection.staging_relation(old, BACKUP)
+        statements, drop = self._without_keys(own), steps.drop if steps else connection.drop
+        if steps:
+            steps.rename(old, retired)
+            steps.rename(built, new)
+        else:
+            statements += [connection.ddl.rename(old, retired), connection.ddl.rename(built, new)]
         if own.row_security and new.is_table:
             statements.append(f"alter table {new.render()} {own.row_security}")
         if own.view_options and new.is_view:
             statements.append(f"alter view {new.render()} set ({', '.join(own.view_options)})")
-        connection.execute(";\n".join(statements if views else [*statements, connection.ddl.drop(retired)]))
+        if not (views or steps):
+            statements.append(connection.ddl.drop(retired))
+        if statements:
+            connection.execute(";\n".join(statements))
         access = own.access
         if own.hides_rows and new.type != old.type:
             access = replace(access, held=[], has_newer_defaults=False)
@@ -189,11 +197,11 @@ class Dependents:
         is_nodes_own = new.identifier == getattr(connection.node, "alias", None)  # not its latest version's view
         grants = (connection.config.get("grants") or {}) if is_nodes_own else {}
         PrivilegeTransfer(connection, access, new, grants).complete()
-        if views:
+        if views or steps:
             changed = [view for view in views if view.is_direct and not self._repoint(view)]
             remade = self._with_descendants(changed, views)
             self._drop(remade)
-            connection.drop(retired)
+            drop(retired)
             self._restore(remade)
         # A post-hook may make the unique index that a key needs, or a policy of its own.
         self._pending.before_commit.append(lambda: self._restore_keys(own))
