@@ -10,6 +10,7 @@ from warehouses import DuckDBWarehouse
 
 from sqlmill.builtins.table import MODULES, TABLE, Dispatcher
 
+ON_DUCKDB = [name for name, entry in TABLE.items() if entry.engine in (None, "duckdb")]
 KINDS = [kind for module in MODULES for kind in module.materializations.split()]
 
 
@@ -34,7 +35,7 @@ def printed(tmp_path_factory):
         project.write(files)
         return project.run(command, code=None, env={"XDG_CACHE_HOME": str(project.root / "cache")}).lines
 
-    names = [name for name in TABLE if not name.startswith("materialization_")]
+    names = [name for name in ON_DUCKDB if not name.startswith("materialization_")]
     overrides, calls = zip(*map(override_and_call, names), strict=True)
     lines = run("run-operation go", {"macros/all.sql": "".join(overrides) + macro("go()", "".join(calls))})
     nodes = {
@@ -55,7 +56,7 @@ def printed(tmp_path_factory):
     return lines + run("build --threads 1", nodes)
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", ON_DUCKDB)
 def test_an_override_runs(printed, name):
     assert f"ran {name}" in printed
 

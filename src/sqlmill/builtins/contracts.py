@@ -40,9 +40,23 @@ def get_empty_schema_sql(scope: MacroScope, columns: dict[str, Json]) -> str:
     return f"select {', '.join(nulls)}"
 
 
+def format_column(scope: MacroScope, column: Column) -> Json:
+    return {"name": column.name, "data_type": column.dtype, "formatted": f"{column.name} {column.dtype}"}
+
+
+def format_columns(scope: MacroScope, columns: list[Column]) -> list[Json]:
+    return [scope.call("dbt.format_column", column) for column in columns]
+
+
 def _has_default_scale(scope: MacroScope, column: Column) -> bool:
     declared = next((each for each in _columns(scope).values() if each["name"].lower() == column.name.lower()), {})
     return column.numeric_scale is not None and "(" not in declared.get("data_type", "(")
+
+
+def _compared(scope: MacroScope, column: Column) -> object:
+    if scope.follows("format_column", "format_columns"):
+        return scope.call("format_columns", [column])[0]["formatted"]
+    return column.contract_type
 
 
 def _shown_type(column: Column) -> str:
@@ -63,7 +77,7 @@ def get_assert_columns_equivalent(scope: MacroScope, sql: Sql) -> str:
     for name, column in promised.items():
         if name not in actual:
             faults.append(f"{name}: missing in definition")
-        elif actual[name].contract_type != column.contract_type:
+        elif _compared(scope, actual[name]) != _compared(scope, column):
             found, wanted = _shown_type(actual[name]), _shown_type(column)
             faults.append(f"{name}: data type mismatch: the query gives {found}, and the contract says {wanted}")
         elif _has_default_scale(scope, column) and (actual[name].numeric_scale or 0) > (column.numeric_scale or 0):

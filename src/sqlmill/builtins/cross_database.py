@@ -25,6 +25,13 @@ def snapshot_get_time(scope: Scope) -> str:
     return dialect.snapshot_get_time().replace(dialect.current_timestamp(), str(scope.call("current_timestamp")))
 
 
+def _split_part_negative(scope: Scope, string_text: Sql, delimiter_text: Sql, part_number: Sql) -> str:
+    """For an engine whose `split_part` cannot count from the end."""
+    delimiters = f"(length({string_text}) - length(replace({string_text}, {delimiter_text}, '')))"
+    place = f"cast({delimiters} / length({delimiter_text}) + 2 + {part_number} as {scope.dialect.type_int()})"
+    return f"split_part({string_text}, {delimiter_text}, {place})"
+
+
 def get_powers_of_two(scope: Scope, upper_bound: float) -> int:
     if upper_bound <= 0:
         raise TemplateError("upper_bound must be positive.")

@@ -118,10 +118,35 @@ def get_merge_sql(
     predicates: Names = None,
 ) -> str:
     match = key_match(scope, unique_key, dest_columns, STORED, INCOMING)
+    if scope.follows("get_merge_unique_key_match"):
+        keys = _sides(unique_key, dest_columns, STORED, INCOMING).values()
+        match = all_of([str(scope.call("get_merge_unique_key_match", key.incoming, key.stored)) for key in keys])
     condition = all_of([*as_list(incremental_predicates or predicates), match or "false"])
     only, excluded = scope.settings.get("merge_update_columns"), scope.settings.get("merge_exclude_columns")
     updated = scope.call("get_merge_update_columns", only, excluded, dest_columns) if match else []
     return scope.connection.writer(target).merge(Rows(target, source, dest_columns), condition, updated)
+
+
+def get_merge_unique_key_match(scope: Scope, source_unique_key: Sql, target_unique_key: Sql) -> str:
+    return scope.dialect.keys_match(str(target_unique_key), str(source_unique_key), None)
+
+
+def get_insert_overwrite_merge_sql(
+    scope: Scope,
+    target: Sql,
+    source: Sql,
+    dest_columns: Sequence[Column],
+    predicates: Names,
+    include_sql_header: bool = False,
+) -> str:
+    """One statement that deletes the stored rows that meet the predicates, and inserts all the new ones."""
+    header = scope.settings.get("sql_header") if include_sql_header else None
+    rows = Rows(target, source, dest_columns)
+    return (
+        f"{header or ''}\nmerge into {target} as {STORED}\nusing {source} as {INCOMING}\non false\n"
+        f"when not matched by source and {all_of(as_list(predicates)) or 'true'} then delete\n"
+        f"when not matched then insert ({rows.names()}) values ({rows.names(f'{INCOMING}.')})"
+    )
 
 
 def _unpacked(arguments: Json) -> list[Any]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlmill.builtins import contracts
 from sqlmill.builtins.incremental_sql import find_column
+from sqlmill.builtins.steps import DROP_SQL
 from sqlmill.context.results import agate_table
 from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
@@ -38,7 +39,11 @@ def make_temp_relation(scope: Scope, base_relation: Relation, suffix: str = "__d
 
 
 def make_intermediate_relation(scope: Scope, base_relation: Relation, suffix: str = "__dbt_tmp") -> Relation:
-    return scope.connection.staging_relation(base_relation, suffix) if scope.execute else base_relation
+    """Other macros ask for the name again, so it stays the same while a node is built."""
+    if not scope.execute:
+        return base_relation
+    fresh = scope.connection.staging_relation(base_relation, suffix)
+    return fresh.replace(identifier=scope.working_names.setdefault((base_relation.render(), suffix), fresh.identifier))
 
 
 def make_backup_relation(
@@ -88,7 +93,15 @@ def _on_connection(method: str) -> Builtin:
 
 
 create_schema, drop_schema = _on_connection("create_schema"), _on_connection("drop_schema")
-drop_relation, truncate_relation = _on_connection("drop_cascading"), _on_connection("truncate")
+truncate_relation = _on_connection("truncate")
+
+
+def drop_relation(scope: Scope, relation: Relation) -> str:
+    if scope.execute and scope.follows(*DROP_SQL):
+        scope.connection.execute(str(scope.call("get_drop_sql", relation)))
+    elif scope.execute:
+        scope.connection.drop_cascading(relation)
+    return ""
 
 
 def drop_schema_named(scope: Scope, schema_name: str) -> str:
@@ -230,6 +243,10 @@ def check_for_schema_changes(scope: Scope, source_relation: Relation, target_rel
     return changes | {"schema_changed": any(changes.values()), "source_columns": source, "target_columns": target}
 
 
+def get_list_of_column_names(scope: Scope, columns: Columns) -> list[str]:
+    return [column.name for column in columns]
+
+
 def get_quoted_csv(scope: Scope, column_names: Iterable[str]) -> str:
     return ", ".join(map(scope.engine.relation.quoted, column_names))
 
@@ -239,7 +256,7 @@ def get_seed_column_quoted_csv(scope: Scope, model: Json, column_names: Iterable
 
 
 def get_binding_char(scope: Scope) -> str:
-    return "%s"
+    return "?" if scope.engine.profile_type == "duckdb" else "%s"
 
 
 def get_batch_size(scope: Scope) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.builtins.statements import run_statement
 from sqlmill.context.functions import diff_of_two_dicts
+from sqlmill.context.macro_scope import Macro
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
@@ -34,16 +35,52 @@ def apply_grants(scope: Scope, relation: Relation, grant_config: Json | None, sh
     if not scope.engine.capabilities.has_grants:
         scope.warn("GrantsNotSupported", f"{scope.engine.profile_type} has no GRANT, so 'grants' changes nothing.")
         return ""
-    held = scope.connection.catalog.grants(relation) if should_revoke else {}
+    held = _held(scope, relation) if should_revoke else {}
     unquoted = {privilege: [name.strip('"') for name in names] for privilege, names in grant_config.items()}
+    grantee = scope.connection.ddl.grantee
+    revoked = {privilege: list(map(grantee, names)) for privilege, names in diff_of_two_dicts(held, unquoted).items()}
+    granted = diff_of_two_dicts(grant_config, held)
     statements = [
-        scope.call("get_revoke_sql", relation, privilege, list(map(scope.connection.ddl.grantee, names)))
-        for privilege, names in diff_of_two_dicts(held, unquoted).items()
+        *scope.call("get_dcl_statement_list", relation, revoked, scope.lookup("get_revoke_sql")),
+        *scope.call("get_dcl_statement_list", relation, granted, scope.lookup("get_grant_sql")),
     ]
-    for privilege, names in diff_of_two_dicts(grant_config, held).items():
-        statements.append(scope.call("get_grant_sql", relation, privilege, names))
     if statements:
-        run_statement(scope, None, ";\n".join(statements))
+        scope.call("call_dcl_statements", statements)
+    return ""
+
+
+def _held(scope: Scope, relation: Relation) -> dict[str, list[str]]:
+    if scope.follows("get_show_grant_sql"):
+        shown = scope.call("run_query", scope.call("get_show_grant_sql", relation))
+        return scope.adapter.standardize_grants_dict(shown)
+    return scope.connection.catalog.grants(relation)
+
+
+def get_show_grant_sql(scope: Scope, relation: Relation) -> str:
+    """A query for the privileges that are held now. Not every engine lists them in SQL, so it holds the answer."""
+    text, held = scope.dialect.text, scope.connection.catalog.grants(relation)
+    rows = [f"select {text(name)}, {text(privilege.upper())}" for privilege, names in held.items() for name in names]
+    no_rows = scope.dialect.no_rows("select '' as grantee, '' as privilege_type")
+    return "\nunion all ".join([f"select * from ({no_rows}) as heading", *rows])
+
+
+def support_multiple_grantees_per_dcl_statement(scope: Scope) -> bool:
+    """`get_grant_sql` writes a statement for each grantee where the engine needs that."""
+    return True
+
+
+def get_dcl_statement_list(scope: Scope, relation: Relation, grant_config: Json, get_dcl_macro: Macro) -> list[object]:
+    at_once = scope.call("support_multiple_grantees_per_dcl_statement")
+    return [
+        get_dcl_macro(relation, privilege, group)
+        for privilege, names in grant_config.items()
+        for group in ([names] if at_once else [[name] for name in names])
+        if group
+    ]
+
+
+def call_dcl_statements(scope: Scope, dcl_statement_list: list[object]) -> str:
+    run_statement(scope, "grants", ";\n".join(map(str, dcl_statement_list)))
     return ""
 
 
@@ -54,20 +91,37 @@ def persist_docs(
     if not isinstance(wanted, dict):
         raise TemplateError("persist_docs takes a mapping, such as {relation: true, columns: true}.")
     comment = model["description"] or None if for_relation and wanted.get("relation") else None
-    comments = {}
+    documented, comments = {}, {}
     if for_columns and wanted.get("columns") and model["columns"]:
         present = scope.connection.catalog.columns(relation)
-        absent = []
-        for name, documented in model["columns"].items():
-            column = find_column(present, name)
-            if column is None:
-                absent.append(name)
-            elif documented.get("description"):
-                comments[column] = documented["description"]
-        if absent:
-            scope.warn("JinjaLogWarning", f"{relation.render()} lacks these documented columns: {', '.join(absent)}")
+        documented = scope.call("validate_doc_columns", relation, model["columns"], [each.name for each in present])
+        for name, described in documented.items():
+            if described.get("description") and (column := find_column(present, name)):
+                comments[column] = described["description"]
+    if comment and scope.follows("alter_relation_comment"):
+        _run_if_any(scope, scope.call("alter_relation_comment", relation, comment))
+        comment = None
+    if documented and scope.follows("alter_column_comment"):
+        _run_if_any(scope, scope.call("alter_column_comment", relation, documented))
+        comments = {}
     scope.connection.comment_on(relation, comment, comments)
     return ""
+
+
+def _run_if_any(scope: Scope, sql: object) -> None:
+    if text := str(sql or "").strip():
+        run_statement(scope, None, text)
+
+
+def validate_doc_columns(
+    scope: Scope, relation: Relation, column_dict: dict[str, Json], existing_column_names: list[str]
+) -> dict[str, Json]:
+    """The documented columns that the relation has."""
+    present = {name.lower() for name in existing_column_names}
+    found = {name: column for name, column in column_dict.items() if name.strip('"`').lower() in present}
+    if absent := [name for name in column_dict if name not in found]:
+        scope.warn("JinjaLogWarning", f"{relation.render()} lacks these documented columns: {', '.join(absent)}")
+    return found
 
 
 def alter_relation_comment(scope: Scope, relation: Relation, relation_comment: str) -> str:
@@ -99,6 +153,5 @@ def get_create_index_sql(scope: Scope, relation: Relation, index_dict: Json) -> 
 
 def create_indexes(scope: Scope, relation: Relation) -> str:
     for index in scope.settings.get("indexes") or [] if "indexes" in scope.engine.capabilities.configs else []:
-        if sql := scope.call("get_create_index_sql", relation, index):
-            run_statement(scope, None, sql)
+        _run_if_any(scope, scope.call("get_create_index_sql", relation, index))
     return ""

@@ -10,7 +10,6 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json
-from sqlmill.workspace.macros import UserMacro
 
 META_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to", "dbt_is_deleted")
 
@@ -23,6 +22,10 @@ def get_snapshot_table_column_names(scope: Scope) -> dict[str, str]:
 def snapshot_hash_arguments(scope: Scope, args: Iterable[Sql]) -> str:
     dialect = scope.dialect
     return dialect.hash(" || '|' || ".join(f"coalesce({dialect.cast(arg, dialect.type_string())}, '')" for arg in args))
+
+
+def snapshot_check_column_exists(scope: Scope, column_name: str, existing_columns: Iterable[str]) -> bool:
+    return column_name in existing_columns
 
 
 def strategy_dispatch(scope: Scope, name: str) -> object:
@@ -59,9 +62,10 @@ def snapshot_timestamp_strategy(
     new = qualify(updated_at, current_rel, columns)
     # Where either time is null it cannot tell, so the values do.
     comparable = scope.dialect.comparable
-    changed = _differs(
-        scope, [(comparable(f"{snapshotted_rel}.{c.quoted}"), comparable(f"{current_rel}.{c.quoted}")) for c in columns]
-    )
+    stored = scope.connection.catalog.columns(scope.this) if target_exists and scope.this else columns
+    before = [f"{snapshotted_rel}.{c.quoted}" if find_column(stored, c.name) else "null" for c in columns]
+    after = [f"{current_rel}.{c.quoted}" for c in columns]
+    changed = _differs(scope, zip(map(comparable, before), map(comparable, after), strict=True))
     return _strategy(
         scope, updated_at, f"case when {old} is null or {new} is null then {changed} else {old} < {new} end"
     )
@@ -89,7 +93,7 @@ def snapshot_check_strategy(
     wanted, lister = scope.settings["check_cols"], "snapshot_check_all_get_existing_columns"
     has_new, columns = _checked_columns(scope, wanted, target_exists)
     names = [column.quoted for column in columns]
-    if isinstance(scope.workspace.macros.find(lister, scope.package), UserMacro):  # ours would ask the same again
+    if scope.follows(lister):  # ours would ask the same again
         has_new, names = scope.call(lister, node, target_exists, wanted)
     as_json = {column.quoted for column in columns if column.sql_type.lower() == "json"}
     forms = [(name, scope.dialect.comparable if name in as_json else str) for name in names]

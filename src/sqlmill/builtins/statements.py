@@ -119,8 +119,20 @@ def is_core_v2(scope: Scope) -> bool:
     return False
 
 
-def get_limit_subquery_sql(scope: Scope, sql: Sql, limit: int | None) -> str:
+def resolve_model_name(scope: Scope, input_model_name: object) -> str:
+    return str(input_model_name)
+
+
+def get_limit_sql(scope: Scope, sql: Sql, limit: int | None) -> str:
     return str(sql) if limit is None else scope.dialect.first_rows(sql, limit)
+
+
+def get_limit_subquery_sql(scope: Scope, sql: Sql, limit: int | None) -> str:
+    return str(scope.call("dbt.get_limit_sql", sql, limit))
+
+
+def get_show_sql(scope: Scope, compiled_code: Sql, sql_header: Sql, limit: int | None) -> str:
+    return f"{sql_header or ''}\n{scope.call('get_limit_subquery_sql', compiled_code, limit)}"
 
 
 def get_empty_subquery_sql(scope: Scope, select_sql: Sql, select_sql_header: Sql = None) -> str:

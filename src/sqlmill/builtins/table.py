@@ -21,13 +21,15 @@ class Module(NamedTuple):
     dispatched: str = ""  # a project can also replace these with `default__NAME` or `ENGINE__NAME`
     plain: str = ""
     materializations: str = ""  # the function is `materialization_NAME_default`
+    engine: str | None = None  # the only one that has them
 
 
 MODULES = (
     Module(
         "cross_database",
         dispatched="get_powers_of_two generate_series get_intervals_between date_spine last_day snapshot_get_time",
-        plain="default_last_day convert_datetime dates_in_range partition_range py_current_timestring",
+        plain="default_last_day convert_datetime dates_in_range partition_range py_current_timestring "
+        "_split_part_negative",
     ),
     Module(
         "data_tests",
@@ -42,10 +44,10 @@ MODULES = (
     Module(
         "statements",
         dispatched="get_limit_subquery_sql get_empty_subquery_sql get_columns_in_query validate_sql "
-        "collect_freshness collect_freshness_custom_sql",
+        "collect_freshness collect_freshness_custom_sql get_limit_sql resolve_model_name",
         plain="statement noop_statement run_query run_hooks make_hook_config before_begin in_transaction "
         "after_commit set_sql_header should_full_refresh should_store_failures is_incremental is_core_v2 "
-        "get_column_schema_from_query",
+        "get_column_schema_from_query get_show_sql",
     ),
     Module(
         "relations",
@@ -59,30 +61,93 @@ MODULES = (
         "check_for_schema_changes get_binding_char get_batch_size get_true_sql drop_table drop_view "
         "drop_materialized_view get_rename_table_sql get_rename_view_sql get_rename_materialized_view_sql",
         plain="load_relation load_cached_relation sql_convert_columns_in_relation drop_relation_if_exists "
-        "get_quoted_csv get_seed_column_quoted_csv",
+        "get_quoted_csv get_seed_column_quoted_csv get_list_of_column_names",
+    ),
+    Module(
+        "replacing",
+        dispatched="get_replace_sql get_replace_view_sql get_replace_table_sql get_replace_materialized_view_sql "
+        "get_create_intermediate_sql get_rename_intermediate_sql get_create_backup_sql get_drop_backup_sql "
+        "handle_existing_table can_clone_table create_or_replace_clone",
+        plain="create_or_replace_view",
+    ),
+    Module(
+        "materialized_views",
+        dispatched="get_materialized_view_configuration_changes get_alter_materialized_view_as_sql",
+        plain="materialized_view_setup materialized_view_teardown materialized_view_get_build_sql "
+        "materialized_view_execute_no_op materialized_view_execute_build_sql",
+    ),
+    Module(
+        "functions",
+        dispatched="scalar_function_sql scalar_function_create_replace_signature_sql scalar_function_body_sql "
+        "formatted_scalar_function_args_sql scalar_function_volatility_sql unsupported_volatility_warning "
+        "function_execute_build_sql get_formatted_aggregate_function_args "
+        "get_aggregate_function_volatility_specifier",
+    ),
+    Module(
+        "catalog",
+        dispatched="get_catalog get_catalog_relations get_catalog_for_single_relation get_relations "
+        "get_relation_last_modified",
+    ),
+    Module("seed_steps", dispatched="create_csv_table reset_csv_table load_csv_rows get_csv_sql"),
+    Module(
+        "fixtures",
+        dispatched="get_unit_test_sql validate_fixture_rows get_columns_for_unit_tests",
+        plain="get_fixture_sql get_expected_sql format_row",
     ),
     Module(
         "side_effects",
         dispatched="copy_grants get_grant_sql get_revoke_sql apply_grants persist_docs alter_relation_comment "
-        "alter_column_comment get_show_indexes_sql get_drop_index_sql get_create_index_sql create_indexes",
-        plain="should_revoke",
+        "alter_column_comment get_show_indexes_sql get_drop_index_sql get_create_index_sql create_indexes "
+        "get_show_grant_sql support_multiple_grantees_per_dcl_statement get_dcl_statement_list call_dcl_statements",
+        plain="should_revoke validate_doc_columns",
     ),
     Module(
         "contracts",
         dispatched="get_table_columns_and_constraints get_column_names get_select_subquery get_empty_schema_sql "
-        "get_assert_columns_equivalent assert_columns_equivalent table_columns_and_constraints",
+        "get_assert_columns_equivalent assert_columns_equivalent table_columns_and_constraints format_column",
+        plain="format_columns",
     ),
     Module(
         "incremental_sql",
         dispatched="get_insert_into_sql get_delete_insert_merge_sql get_merge_update_columns get_merge_sql "
         "get_incremental_append_sql get_incremental_delete_insert_sql get_incremental_merge_sql "
-        "get_incremental_insert_overwrite_sql get_incremental_default_sql get_incremental_microbatch_sql",
+        "get_incremental_insert_overwrite_sql get_incremental_default_sql get_incremental_microbatch_sql "
+        "get_merge_unique_key_match get_insert_overwrite_merge_sql",
     ),
     Module(
         "snapshot_strategies",
-        dispatched="snapshot_hash_arguments",
+        dispatched="snapshot_hash_arguments snapshot_check_column_exists",
         plain="get_snapshot_table_column_names strategy_dispatch snapshot_timestamp_strategy "
         "snapshot_check_all_get_existing_columns snapshot_check_strategy",
+    ),
+    Module(
+        "snapshot_steps",
+        dispatched="build_snapshot_table snapshot_staging_table snapshot_merge_sql post_snapshot",
+        plain="build_snapshot_staging_table get_dbt_valid_to_current unique_key_fields unique_key_join_on "
+        "unique_key_is_null unique_key_is_not_null check_time_data_types get_updated_at_column_data_type "
+        "get_snapshot_get_time_data_type",
+    ),
+    Module(
+        "adapters.postgres",
+        plain="postgres_escape_comment postgres_get_relations postgres__make_relation_with_suffix "
+        "postgres__describe_materialized_view postgres__update_indexes_on_materialized_view",
+        engine="postgres",
+    ),
+    Module(
+        "adapters.duckdb",
+        plain="duckdb_escape_comment location_exists external_location external_read_format external_sentinel_filter "
+        "render_write_options write_to_file drop_indexes_on_relation existing_constraint_types "
+        "normalize_string_or_list normalize_incremental_predicates validate_string_field validate_string_list_field "
+        "validate_dict_field duckdb__dispatch_temporary_relation duckdb__alter_table_set_partitioned_by "
+        "duckdb__alter_table_set_sorted_by enforced_constraint_types has_foreign_key_constraints "
+        "may_be_foreign_key_target",
+        engine="duckdb",
+    ),
+    Module(
+        "adapters.snowflake",
+        dispatched="set_query_tag unset_query_tag",
+        plain="get_current_query_tag",
+        engine="snowflake",
     ),
     Module(
         "materializations.models",
@@ -91,7 +156,7 @@ MODULES = (
     ),
     Module(
         "materializations.incremental",
-        dispatched="process_schema_changes",
+        dispatched="process_schema_changes sync_column_schemas",
         plain="incremental_validate_on_schema_change",
         materializations="incremental",
     ),
@@ -104,8 +169,8 @@ MODULES = (
 class Function:
     """A built-in that is a function in one of the modules."""
 
-    def __init__(self, module: str, name: str) -> None:
-        self.module, self.name = module, name
+    def __init__(self, module: Module, name: str) -> None:
+        self.module, self.name, self.engine = module.name, name, module.engine
 
     @cached_property
     def definition(self) -> Builtin:
@@ -119,6 +184,8 @@ class Function:
 class DialectMethod:
     """A cross-database macro that the engine's dialect writes."""
 
+    engine = None
+
     def __init__(self, name: str) -> None:
         self.module, self.name, self.definition = "cross_database", name, getattr(CrossDatabase, name)
 
@@ -130,7 +197,7 @@ class Dispatcher:
     """Calls a project's version of a macro, or else `default`."""
 
     def __init__(self, name: str, default: Function | DialectMethod) -> None:
-        self.name, self.default = name, default
+        self.name, self.default, self.engine = name, default, default.engine
 
     def __call__(self, scope: MacroScope, /, *args: object, **kwargs: object) -> object:
         chosen = scope.workspace.macros.dispatch(self.name, "dbt", scope.package)
@@ -148,9 +215,9 @@ def _entries() -> Iterator[tuple[str, Builtin]]:
         name.rstrip("_"): DialectMethod(name) for name in vars(CrossDatabase) if not name.startswith("_")
     }
     for module in MODULES:
-        defaults |= {name: Function(module.name, name) for name in module.dispatched.split()}
+        defaults |= {name: Function(module, name) for name in module.dispatched.split()}
         materializations = (f"materialization_{name}_default" for name in module.materializations.split())
-        yield from ((name, Function(module.name, name)) for name in (*module.plain.split(), *materializations))
+        yield from ((name, Function(module, name)) for name in (*module.plain.split(), *materializations))
     for name, default in defaults.items():
         yield name, Dispatcher(name, default)
         yield f"default__{name}", default

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from sqlmill.builtins.catalog import catalog_tables
 from sqlmill.context.run_context import RunContext
+from sqlmill.context.scope import Scope
 from sqlmill.engines.catalog import CatalogTable
 from sqlmill.engines.connection import Connection
 from sqlmill.engines.relation import Relation
@@ -31,10 +33,11 @@ def stored_tables(context: RunContext, nodes: Iterable[Node]) -> tuple[dict[str,
             if not relation.external:
                 wanted.setdefault(relation.database, {})[node.unique_id] = relation
     found: dict[str, CatalogTable] = {}
-    connection, errors = database.connection(), []
+    database.connection()  # so that a database that is down is an error, and not one entry of `errors`
+    scope, errors = Scope(context, context.workspace.project.name, None), []
     for name, relations in wanted.items():
         try:
-            tables = connection.catalog.tables(name, sorted({relation.schema or "" for relation in relations.values()}))
+            tables = catalog_tables(scope, name, list(relations.values()))
         except DatabaseError as error:
             errors.append(error.message)
             continue

@@ -97,7 +97,11 @@ def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -
             from sqlmill.sql.analysis.ctes import select_cte
 
             sql = select_cte(sql, cte, context.engine.dialect.name)
-        if header := node.config.get("sql_header"):
+        header = node.config.get("sql_header")
+        if scope.follows("get_show_sql", "get_limit_subquery_sql", "get_limit_sql"):
+            response = scope.connection.execute(str(scope.call("get_show_sql", sql, header, limit)), limit)
+            return Rows(response.columns, response.rows)
+        if header:
             scope.connection.execute(header)
         response = scope.connection.preview(sql, limit)
         return Rows(response.columns, response.rows)

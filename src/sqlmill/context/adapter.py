@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sqlmill.context.constraints import column_definitions, table_constraints
@@ -17,6 +17,17 @@ if TYPE_CHECKING:
 
     from sqlmill.context.macro_scope import Macro, MacroScope
     from sqlmill.engines.column import Column as ColumnType
+
+
+def check_snapshot_columns(stored: Sequence[ColumnType], names: Mapping[str, str], marks_deleted: bool) -> None:
+    """`names` are those of the columns that a snapshot adds, by their usual names."""
+    present = {column.name.lower() for column in stored}
+    needed = [name for key, name in names.items() if key != "dbt_is_deleted" or marks_deleted]
+    if absent := [name for name in needed if name.strip('"`').lower() not in present]:
+        raise TemplateError(
+            f"The snapshot's table lacks the columns {', '.join(absent)}. "
+            "Add them to the table, or mend snapshot_meta_column_names."
+        )
 
 
 class _Relations:
@@ -258,6 +269,18 @@ class Adapter:
         if config.get("invalidate_hard_deletes") is not None and config.get("hard_deletes"):
             raise TemplateError("Set hard_deletes or invalidate_hard_deletes, not both.")
         return str(config.get("hard_deletes") or ("invalidate" if config.get("invalidate_hard_deletes") else "ignore"))
+
+    def valid_snapshot_target(self, relation: RelationType, column_names: Mapping[str, str] | None = None) -> str:
+        return self.assert_valid_snapshot_target_given_strategy(relation, column_names, {})
+
+    def assert_valid_snapshot_target_given_strategy(
+        self, relation: RelationType, column_names: Mapping[str, str] | None, strategy: Json
+    ) -> str:
+        if self._live:
+            names = column_names or self._scope.call("get_snapshot_table_column_names")
+            marks_deleted = strategy.get("hard_deletes") == "new_record"
+            check_snapshot_columns(self.get_columns_in_relation(relation), names, marks_deleted)
+        return ""
 
     def standardize_grants_dict(self, grants_table: agate.Table) -> dict[str, list[str]]:
         grants: dict[str, list[str]] = {}

@@ -110,6 +110,7 @@ class MacroScope(SettingsScope):
         self.results: dict[str, StoredResult] = {}
         self.ephemerals: dict[str, None] = {}  # an ordered set: those that were read, and so must be inlined
         self.null_keys: set[str] | None = None  # which key columns hold a null in the new rows, if known
+        self.working_names: dict[tuple[str, str], str | None] = {}  # by relation and suffix
         self._bound: dict[AnyMacro, Macro] = {}
         self._depth = 0
 
@@ -145,6 +146,10 @@ class MacroScope(SettingsScope):
         """Call a macro as a template would, so that the user's overrides take part. It may be `package.name`."""
         package, _, macro = name.rpartition(".")
         return (Package(self, package)[macro] if package else self.lookup(name))(*args, **kwargs)
+
+    def follows(self, *steps: str) -> bool:
+        """Whether the project overrides one of these built-ins, so that work must go through it."""
+        return any(self.workspace.macros.is_overridden(name, self.package) for name in steps)
 
     def bind(self, macro: AnyMacro) -> Macro:
         if macro not in self._bound:

@@ -40,18 +40,6 @@ from sqlmill.workspace.workspace import Workspace
 _PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
 _SEMANTIC = ("semantic_models", "metrics", "saved_queries")
 COMPILED_MACROS_KEPT = 5000
-# Steps inside dbt's own materializations, which projects sometimes replace. Ours work another way.
-_INNER_STEPS = (
-    *("snapshot_staging_table", "build_snapshot_table", "build_snapshot_staging_table", "snapshot_merge_sql"),
-    *("post_snapshot", "create_csv_table", "reset_csv_table", "load_csv_rows", "get_fixture_sql"),
-    *("get_unit_test_sql", "get_catalog", "get_catalog_relations", "sync_column_schemas", "diff_column_data_types"),
-    *("alter_relation_comment", "alter_column_comment", "get_show_grant_sql", "set_query_tag", "unset_query_tag"),
-    "check_for_schema_changes",
-)
-
-
-def _unused_override_names(prefixes: tuple[str, ...]) -> set[str]:
-    return {prefix + name for name in _INNER_STEPS for prefix in ("", *(f"{each}__" for each in prefixes))}
 
 
 class Parser:
@@ -205,10 +193,6 @@ class Parser:
                     names = [prefix + each for each in names_in(text) for prefix in ("", "test_")]
                     self.diagnostics.error(error, *names)
                     self.diagnostics.failed_macros.update(names)
-        for name in macros.packages[root.name].keys() & _unused_override_names(macros.prefixes):
-            macro = macros.packages[root.name][name]
-            text = f"'{name}' overrides a step of dbt's own materializations, and sqlmill's never call it."
-            self.diagnostics.warn("UnusedOverride", ProjectError(text, macro.shown_path, macro.block.line))
         self.manifest.macros = {unique_id: macro.node for unique_id, macro in macros.by_id.items()}
         return texts
 

@@ -35,6 +35,11 @@ def check_freshness(context: RunContext, source: Source) -> Result:
         answer = scope.call("collect_freshness_custom_sql", relation, scope.render(source.loaded_at_query))
     elif source.loaded_at_field:
         answer = scope.call("collect_freshness", relation, source.loaded_at_field, rules.get("filter"))
+    elif scope.follows("get_relation_last_modified"):
+        row = scope.call("get_relation_last_modified", relation.information_schema(), [relation]).first_row()
+        if not row:
+            raise SqlmillError(f"get_relation_last_modified found no {relation}.")
+        answer = Response(rows=[(row["last_modified"], row["snapshotted_at"])])
     else:
         answer = Response(rows=[scope.connection.catalog.last_changed(relation)])
     latest, checked = list(answer.first_row().values()) if hasattr(answer, "first_row") else answer.rows[0]

@@ -16,6 +16,7 @@ from sqlmill.builtins.materializations.renames import (
     rename_declared_columns,
 )
 from sqlmill.builtins.statements import is_refresh
+from sqlmill.builtins.steps import SNAPSHOT_CHANGES
 from sqlmill.context.results import open_seed
 from sqlmill.context.scope import Scope
 from sqlmill.context.watcher import Watcher
@@ -39,7 +40,9 @@ def materialize(scope: Scope, macro: AnyMacro) -> None:
     if scope.node and scope.node.resource_type == "test":
         _call(scope, macro)
     else:
-        guards = scope.watcher = CustomGuards(scope) if isinstance(macro, UserMacro) else Guards(scope)
+        is_stepwise = scope.settings.get("materialized") == "snapshot" and scope.follows(*SNAPSHOT_CHANGES)
+        kind = CustomGuards if isinstance(macro, UserMacro) else KeyGuards if is_stepwise else Guards
+        guards = scope.watcher = kind(scope)
         guards.around(macro)
 
 
@@ -178,53 +181,21 @@ class Guards(Watcher):
             self.scope.workspace.reporter.emit(Note("debug", f"{step}: {self.node.unique_id}", step, self.node))
 
 
-class CustomGuards(Guards):
-    """Also asks the database what a built-in materialization learns from its staged rows."""
+class KeyGuards(Guards):
+    """For a project's own SQL that changes stored rows: it must not leave a unique key repeated."""
 
     can_only_add = False
 
     def _write(self, macro: AnyMacro) -> None:
-        assert isinstance(macro, UserMacro)
-        scope, connection = self.scope, self.scope.connection
-        self._text, self._keys_were_checked = macro.block.body, False
+        self._keys_were_checked = False
         self._old_duplicates = self._duplicates() if self.has_history else 0
-        if self.extends and any(declared_renames(self.node).values()):
-            connection.begin()
-        self._renamed = rename_declared_columns(connection, self.node, self.target) if self.extends else {}
-        if not self.node.config["pre-hook"]:
-            self._check_renames()
-        _call(scope, macro)
-        if not (self._keys_were_checked or connection.driver.in_transaction):
+        _call(self.scope, macro)
+        if not (self._keys_were_checked or self.scope.connection.driver.in_transaction):
             self._check_keys("They are stored, as the materialization has committed them.")
-        if built := scope.run.database.find(self.target):
-            self.written(built, is_new=self.node.keeps_history and not self.extends)
-        self.commit(connection)
-        self._mark(COMMITTED)
-
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        if self.node.config["pre-hook"]:  # a hook may rename the column, or make what the query reads
-            self._check_renames()
-        with super().writing():
-            yield
 
     def _before_commit(self) -> None:
         self._check_keys("The transaction was rolled back.")
         super()._before_commit()
-
-    def _after_commit(self) -> None:
-        """It may commit more than once, so its rows are surely stored only when it returns."""
-
-    def _check_renames(self) -> None:
-        scope, catalog, sql = self.scope, self.scope.connection.catalog, self.scope.lookup("sql")
-        if not self.extends or scope.connection.attempt(scope.dialect.first_rows(sql, 0)) is None:
-            return  # the materialization reports a mistake in the query
-        build, incoming = Build(scope, "table"), catalog.describe(sql)
-        confirm_renames(build, self._renamed, sql)
-        # The columns that the materialization itself adds were never the query's.
-        own = set(re.findall(r"\bas\s+\W?(\w+)", self._text.lower())) - {column.name.lower() for column in incoming}
-        stored = [column for column in catalog.columns(self.target) if column.name.lower() not in own]
-        check_renames(build, stored, incoming, stops=self.node.config.get("on_schema_change") != "fail")
 
     def _duplicates(self) -> int:
         """How many rows repeat a key that must be unique. In a snapshot, only current versions count."""
@@ -245,3 +216,43 @@ class CustomGuards(Guards):
         if (new := self._duplicates() - self._old_duplicates) > 0:
             key = ", ".join(key_parts(self.node.config["unique_key"]))
             raise DataError(f"The materialization wrote duplicate keys: {new} more of the rows repeat {key}. {outcome}")
+
+
+class CustomGuards(KeyGuards):
+    """Also asks the database what a built-in materialization learns from its staged rows."""
+
+    def _write(self, macro: AnyMacro) -> None:
+        assert isinstance(macro, UserMacro)
+        scope, connection = self.scope, self.scope.connection
+        self._text = macro.block.body
+        if self.extends and any(declared_renames(self.node).values()):
+            connection.begin()
+        self._renamed = rename_declared_columns(connection, self.node, self.target) if self.extends else {}
+        if not self.node.config["pre-hook"]:
+            self._check_renames()
+        super()._write(macro)
+        if built := scope.run.database.find(self.target):
+            self.written(built, is_new=self.node.keeps_history and not self.extends)
+        self.commit(connection)
+        self._mark(COMMITTED)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        if self.node.config["pre-hook"]:  # a hook may rename the column, or make what the query reads
+            self._check_renames()
+        with super().writing():
+            yield
+
+    def _after_commit(self) -> None:
+        """It may commit more than once, so its rows are surely stored only when it returns."""
+
+    def _check_renames(self) -> None:
+        scope, catalog, sql = self.scope, self.scope.connection.catalog, self.scope.lookup("sql")
+        if not self.extends or scope.connection.attempt(scope.dialect.first_rows(sql, 0)) is None:
+            return  # the materialization reports a mistake in the query
+        build, incoming = Build(scope, "table"), catalog.describe(sql)
+        confirm_renames(build, self._renamed, sql)
+        # The columns that the materialization itself adds were never the query's.
+        own = set(re.findall(r"\bas\s+\W?(\w+)", self._text.lower())) - {column.name.lower() for column in incoming}
+        stored = [column for column in catalog.columns(self.target) if column.name.lower() not in own]
+        check_renames(build, stored, incoming, stops=self.node.config.get("on_schema_change") != "fail")

@@ -159,6 +159,11 @@ def clone(scope: Scope, original: Relation | None) -> str:
         return "No-op: a snapshot's history is never replaced"
     if build.existing:
         refuse_to_replace_own_source(scope, build.target)
+    if scope.call("can_clone_table") and (found := database.find(original)) and found.is_table:
+        with Build(scope, "table") as build:
+            build.replace(lambda table: scope.call("create_or_replace_clone", table, original))
+        database.added(build.target)
+        return "CREATE TABLE"
     with build:
         build.replace(lambda view: build.connection.ddl.create_view(view, f"select * from {original}", {}))
     database.added(build.target)

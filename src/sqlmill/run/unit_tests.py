@@ -85,9 +85,9 @@ def _given_sql(compiler: Compiler, scope: Scope, node: Built | Source, given: Js
         columns = scope.connection.catalog.describe(f"select * from {relation}")
     else:
         deferred = context.deferred.get(node.unique_id)
-        columns = scope.connection.catalog.columns(relation) or (
-            scope.connection.catalog.columns(deferred) if deferred else []
-        )
+        is_projects = scope.follows("get_columns_for_unit_tests")
+        columns_of = scope.lookup("get_columns_for_unit_tests") if is_projects else scope.connection.catalog.columns
+        columns = columns_of(relation) or (columns_of(deferred) if deferred else [])
     if not columns:
         raise TemplateError(
             f"The types of '{node.name}' are unknown until it is built. Build it, perhaps with --empty."
@@ -113,6 +113,9 @@ def _check_names(rows: list[Json], columns: list[Column], owner: str) -> list[Co
 def _rows_sql(scope: Scope, rows: list[Json], columns: list[Column], owner: str) -> str:
     _check_names(rows, columns, owner)
     dialect = scope.dialect
+    if scope.follows("get_fixture_sql", "format_row", "validate_fixture_rows"):
+        types = {column.name: dialect.type_string() if column.is_string() else column.sql_type for column in columns}
+        return str(scope.call("get_fixture_sql", rows, types))
 
     def cell(row: Json, column: Column) -> str:
         value = next(
@@ -147,14 +150,13 @@ def _compare(scope: Scope, test: UnitTest, sql: str) -> Result:
     else:
         columns = _check_names(rows, columns, "the model") or columns
         expected_sql = _rows_sql(scope, rows, columns, "the model")
-    names = ", ".join(column.quoted for column in columns)
+        if rows and scope.follows("get_expected_sql"):
+            types = {column.name.lower(): column.sql_type for column in columns}
+            expected_sql = scope.call("get_expected_sql", rows, types, {c.name.lower(): c.quoted for c in columns})
     # One query, so that the database gives both sides the same types.
-    both = connection.query(
-        f"select 'actual' as side, {names} from (\n{sql}\n) as actual\n"
-        f"union all\nselect 'expected', {names} from (\n{expected_sql}\n) as expected"
-    )
+    both = connection.query(str(scope.call("get_unit_test_sql", sql, expected_sql, [c.quoted for c in columns])))
     sides: dict[str, Counter[tuple[object, ...]]] = {"actual": Counter(), "expected": Counter()}
-    for side, *values in both:
+    for *values, side in both:
         sides[side][tuple(map(_comparable, values))] += 1
     differences = [("expected", *row) for row in (sides["expected"] - sides["actual"]).elements()]
     differences += [("actual", *row) for row in (sides["actual"] - sides["expected"]).elements()]

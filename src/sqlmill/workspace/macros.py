@@ -100,7 +100,9 @@ AnyMacro = UserMacro | Builtin
 class MacroLibrary:
     def __init__(self, settings: Settings, engine: Engine, builtins: Mapping[str, Builtin]) -> None:
         self.root, self.dispatch_orders = settings.project.name, settings.project.dispatch_orders()
-        self.builtins, self.prefixes = builtins, engine.dispatch_prefixes
+        self.prefixes = engine.dispatch_prefixes
+        engines = (None, *self.prefixes)
+        self.builtins = {name: each for name, each in builtins.items() if getattr(each, "engine", None) in engines}
         self._engines_own = engine.capabilities.own_materializations
         self._packages_override = not settings.flag(
             "require_explicit_package_overrides_for_builtin_materializations", True
@@ -109,6 +111,7 @@ class MacroLibrary:
         self.by_id: dict[str, UserMacro] = {}
         self.compile: Callable[[str], CodeType] = cache(compile_source)
         self.dispatch = cache(self._dispatch)  # first called once every file is added
+        self.is_overridden = cache(self._is_overridden)
         self.reads_config = cache(self._reads_config)
 
     def add_file(self, package: str, path: str, shown_path: str, source: str) -> None:
@@ -162,11 +165,11 @@ class MacroLibrary:
         where = f" in {' or '.join(order)}" if order else ""
         raise TemplateError(f"adapter.dispatch found neither {' nor '.join(names)}{where}.")
 
-    def is_overridden(self, name: str, package: str) -> bool:
-        """Whether anything of the user's stands in for a built-in that dispatches."""
-        if isinstance(self.find(name, package), UserMacro):
+    def _is_overridden(self, name: str, package: str) -> bool:
+        """Whether anything of the user's stands in for a built-in of this engine."""
+        if name in self.builtins and isinstance(self.find(name, package), UserMacro):
             return True
-        return isinstance(self.dispatch(name, "dbt", package), UserMacro)
+        return f"default__{name}" in self.builtins and isinstance(self.dispatch(name, "dbt", package), UserMacro)
 
     def materialization(self, name: str) -> AnyMacro | None:
         """The root project's, then a package's where there is no built-in or a flag allows it, then the built-in."""

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 
 from sqlmill.builtins.materializations.python_models import call_model
 from sqlmill.builtins.statements import run_statement
+from sqlmill.builtins.steps import REPLACING
 from sqlmill.context.scope import Scope
+from sqlmill.engines.connection import Steps
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Built, Code, Json
 
@@ -28,6 +30,8 @@ class Build:
         self.was_replaced = False
 
     def __enter__(self) -> Build:
+        self._sets_tag = self.scope.follows("set_query_tag", "unset_query_tag")
+        self._former_tag = self.scope.call("set_query_tag") if self._sets_tag else None
         hooks = self.scope.lookup("pre_hooks")
         self._run_hooks(hooks, inside_transaction=False)
         self.connection.begin()
@@ -46,13 +50,15 @@ class Build:
         if config["grants"]:
             revokes = scope.call("should_revoke", self.existing, full_refresh_mode=self.was_replaced)
             scope.call("apply_grants", self.target, config["grants"], should_revoke=revokes)
-        if config["persist_docs"] or scope.workspace.macros.is_overridden("persist_docs", scope.package):
+        if config["persist_docs"] or scope.follows("persist_docs"):
             scope.call("persist_docs", self.target, scope.lookup("model"))
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=True)
         scope.watcher.written(self.target, self.was_replaced or not self.existing)
         if not (scope.batch and scope.batch.shares_transaction):
             scope.watcher.commit(self.connection)
         self._run_hooks(scope.lookup("post_hooks"), inside_transaction=False)
+        if self._sets_tag:
+            scope.call("unset_query_tag", self._former_tag)
 
     def _run_hooks(self, hooks: list[Json], inside_transaction: bool) -> None:
         if hooks:
@@ -87,10 +93,21 @@ class Build:
             if is_indexed and self.connection.capabilities.renames_with_indexes:
                 self.scope.call("create_indexes", relation)
 
-        self.connection.replace(self.existing, self.target, create_indexed)
+        if self.connection.capabilities.has_transactions and self.scope.follows(*REPLACING):
+            self.connection.replace_by_steps(self.existing, self.target, create_indexed, self._steps())
+        else:
+            self.connection.replace(self.existing, self.target, create_indexed)
         self.was_replaced = True
         if is_indexed and not self.connection.capabilities.renames_with_indexes:
             self.scope.call("create_indexes", self.target)
+
+    def _steps(self) -> Steps:
+        call, kind = self.scope.call, (self.existing or self.target).type
+        built, backup = call("make_intermediate_relation", self.target), call("make_backup_relation", self.target, kind)
+        for name in (built, backup):  # a project's names may be those of an earlier run
+            if leftover := self.scope.run.database.find(name):
+                self.scope.adapter.drop_relation(leftover)
+        return Steps(built, backup, self.scope.lookup("rename_relation"), self.scope.lookup("drop_relation"))
 
     @contextmanager
     def query(self) -> Iterator[str]:

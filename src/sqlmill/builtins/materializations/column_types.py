@@ -105,16 +105,23 @@ def _wider_types(build: Build, stored: Column, incoming: Column) -> Iterator[str
         yield dialect.decimal(precision, scale) or dialect.decimal(38, scale) or incoming.sql_type
 
 
+def take_type(build: Build, stored: Column, incoming: Column) -> bool:
+    """Give a column of the target another type, if that loses nothing and is no narrower."""
+    is_wider = family(stored) != family(incoming) or _always_holds(incoming, stored)
+    is_new_type = stored.sql_type.lower() != incoming.sql_type.lower()
+    if not (is_new_type and is_wider and _values_survive(build, build.target, stored, incoming)):
+        return False
+    build.scope.call("alter_column_type", build.target, stored.name, incoming.sql_type)
+    return True
+
+
 def fit_column(build: Build, stored: Column, incoming: Column, rows: Relation, follow_model: bool) -> bool:
     """Widen a column of the target if the new rows need it, and say whether its type changed.
 
     With `follow_model` it also takes the model's type where that loses nothing and is no narrower.
     """
     target, describe = build.target, build.scope.engine.column.from_description
-    is_wider = family(stored) != family(incoming) or _always_holds(incoming, stored)
-    is_new_type = stored.sql_type.lower() != incoming.sql_type.lower()
-    if follow_model and is_new_type and is_wider and _values_survive(build, target, stored, incoming):
-        build.scope.call("alter_column_type", target, stored.name, incoming.sql_type)
+    if follow_model and take_type(build, stored, incoming):
         return True
     if _always_holds(stored, incoming) or _values_survive(build, rows, incoming, stored, exactly=False):
         return False

@@ -7,10 +7,11 @@ from contextlib import ExitStack
 from sqlmill.builtins.contracts import is_enforced
 from sqlmill.builtins.incremental_sql import find_column, key_parts
 from sqlmill.builtins.materializations.build import Build
-from sqlmill.builtins.materializations.column_types import fit_column
+from sqlmill.builtins.materializations.column_types import fit_column, take_type
 from sqlmill.builtins.materializations.new_rows import inspect_keys, missing_from_batch, not_superseded, with_new_keys
 from sqlmill.builtins.materializations.renames import check_renames, confirm_renames, rename_declared_columns
 from sqlmill.builtins.statements import is_refresh
+from sqlmill.builtins.steps import SCHEMA_CHANGES
 from sqlmill.context.event_time import between
 from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
@@ -43,7 +44,7 @@ def materialization_incremental_default(scope: Scope) -> Json:
             if strategy not in ("append", "insert_overwrite"):
                 inspect_keys(build, rows, config["unique_key"], must_be_unique=merges)
             on_change, columns_of = config["on_schema_change"] or "ignore", build.connection.catalog.columns
-            if scope.workspace.macros.is_overridden("process_schema_changes", scope.package):  # ours checks this
+            if scope.follows("process_schema_changes"):  # ours checks this
                 check_renames(build, columns_of(build.target), columns_of(rows), stops=on_change != "fail")
             columns = scope.call("process_schema_changes", on_change, rows, build.target) or columns_of(build.target)
             chosen, appends = _choose_rows(build, rows, columns, has_key)
@@ -126,6 +127,8 @@ def process_schema_changes(
         promised = connection.catalog.describe(scope.call("get_empty_schema_sql", copied(build.node.columns)))
         incoming = [find_column(promised, column.name) or column for column in incoming]
     check_renames(build, stored, incoming, stops=on_schema_change != "fail")
+    if on_schema_change != "ignore" and scope.follows(*SCHEMA_CHANGES):
+        return _change_by_steps(build, on_schema_change, rows, incoming)
     pairs = [(column, find_column(incoming, column.name)) for column in stored]
     added, removed = _only_in(scope, incoming, stored), _only_in(scope, stored, incoming)
     if on_schema_change == "fail":
@@ -151,6 +154,43 @@ def process_schema_changes(
     if added or any(changed):
         stored = connection.catalog.columns(target)
     return [column for column in stored if find_column(incoming, column.name)]
+
+
+def _change_by_steps(build: Build, on_schema_change: str, rows: Relation, incoming: list[Column]) -> list[Column]:
+    """The project says what has changed, or makes the changes. The new values must still fit afterwards."""
+    scope, columns_of = build.scope, build.connection.catalog.columns
+    changes = scope.call("check_for_schema_changes", rows, build.target)
+    if changes["schema_changed"]:
+        if on_schema_change == "fail":
+            raise TemplateError("The model's columns are out of sync with the table, and on_schema_change is 'fail'.")
+        scope.call("sync_column_schemas", on_schema_change, build.target, changes)
+    for old in columns_of(build.target):
+        if new := find_column(incoming, old.name):
+            fit_column(build, old, new, rows, follow_model=False)
+    return [column for column in columns_of(build.target) if find_column(incoming, column.name)]
+
+
+def sync_column_schemas(
+    scope: Scope, on_schema_change: str, target_relation: Relation, schema_changes_dict: Json
+) -> str:
+    """A column takes its new type only where no stored value would change."""
+    follows_model, target = on_schema_change == "sync_all_columns", target_relation
+    if not (follows_model or on_schema_change == "append_new_columns"):
+        return ""
+    added = schema_changes_dict["source_not_in_target"]
+    removed = schema_changes_dict["target_not_in_source"] if follows_model else []
+    # To a database that ignores letter case, a column that is in both lists is one column, with values to keep.
+    added, removed = (
+        _only_in(scope, added, schema_changes_dict["target_not_in_source"]),
+        _only_in(scope, removed, added),
+    )
+    if added or removed:
+        scope.call("alter_relation_add_remove_columns", target, added, removed)
+    for change in schema_changes_dict["new_target_types"] if follows_model else []:
+        if old := find_column(scope.connection.catalog.columns(target), change["column_name"]):
+            new = scope.engine.column.from_description(old.name, change["new_type"])
+            take_type(Build(scope, "table", target), old, new)
+    return ""
 
 
 def _only_in(scope: Scope, columns: list[Column], others: list[Column]) -> list[Column]:

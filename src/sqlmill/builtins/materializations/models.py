@@ -5,6 +5,7 @@ from __future__ import annotations
 from copy import deepcopy
 
 from sqlmill.builtins.materializations.build import Build
+from sqlmill.builtins.steps import MATERIALIZED_VIEW
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError
@@ -27,27 +28,48 @@ def materialization_materialized_view_default(scope: Scope) -> Json:
     with Build(scope, "materialized_view") as build:
         sql, connection = scope.lookup("sql"), build.connection
         is_kept = build.existing and build.existing.is_materialized_view and not scope.call("should_full_refresh")
+        if scope.follows(*MATERIALIZED_VIEW):
+            _build_by_steps(build)
         # dbt would refresh a changed model with its old query.
-        if not (is_kept and connection.catalog.is_defined_as(build.target, sql)):
+        elif not (is_kept and connection.catalog.is_defined_as(build.target, sql)):
             build.replace(lambda view: scope.call("get_create_materialized_view_as_sql", view, sql))
         else:
             changes = connection.catalog.index_changes(build.target, build.config.get("indexes") or [])
-            choice = build.config["on_configuration_change"]
-            if changes and choice == "fail":
-                raise SqlmillError("The indexes have changed, and on_configuration_change is 'fail'.")
-            if changes and choice == "continue":
-                scope.warn("JinjaLogWarning", f"The indexes of {build.target} have changed, and are left as they were.")
-            elif changes:
+            if changes and may_change_indexes(scope, build.target):
                 connection.execute(";\n".join(changes))
             build.run_main(scope.call("refresh_materialized_view", build.target))
     return build.result
 
 
+def may_change_indexes(scope: Scope, view: Relation) -> bool:
+    choice = scope.settings["on_configuration_change"]
+    if choice == "fail":
+        raise SqlmillError("The indexes have changed, and on_configuration_change is 'fail'.")
+    if choice == "continue":
+        scope.warn("JinjaLogWarning", f"The indexes of {view} have changed, and are left as they were.")
+    return bool(choice != "continue")
+
+
+def _build_by_steps(build: Build) -> None:
+    call, view = build.scope.call, build.target
+    backup, built = call("make_backup_relation", view, view.type), call("make_intermediate_relation", view)
+    if sql := str(call("materialized_view_get_build_sql", build.existing, view, backup, built)).strip():
+        build.run_main(sql)
+    else:
+        call("materialized_view_execute_no_op", view)
+
+
 def materialization_external_default(scope: Scope) -> Json:
     with Build(scope, "view") as build, build.query() as sql, build.staged(sql) as rows:
-        reading = build.connection.export(rows, build.target, build.config)
+        reading = build.connection.export(rows, build.target, _located(scope, build.target, build.config))
         build.replace(lambda view: build.connection.ddl.create_view(view, reading, build.config))
     return build.result
+
+
+def _located(scope: Scope, view: Relation, config: Json) -> Json:
+    if config.get("location") or not scope.follows("external_location"):
+        return config
+    return config | {"location": str(scope.call("external_location", view, config)).strip()}
 
 
 def register_upstream_external_models(scope: Scope) -> str:
@@ -61,7 +83,7 @@ def register_upstream_external_models(scope: Scope) -> str:
             view = context.relation_of(node).replace(type="view")
             if database.find(view) is None:
                 scope.connection.create_schema(view)
-                reading = scope.connection.export(None, view, node.config)
+                reading = scope.connection.export(None, view, _located(scope, view, node.config))
                 scope.connection.execute(scope.connection.ddl.create_view(view, reading, {}))
     return ""
 
@@ -81,8 +103,11 @@ def materialization_function_default(scope: Scope) -> Json:
     if node.config["type"] != "scalar":
         raise SqlmillError(f"sqlmill builds scalar functions, and this one's type is '{node.config['type']}'.")
     with Build(scope, "function") as build:
-        signature = {"arguments": node.arguments, "returns": node.returns}
-        build.run_main(build.connection.ddl.create_function(build.target, signature, scope.lookup("sql"), node.config))
+        sql = scope.call("scalar_function_sql", build.target)
+        if scope.follows("function_execute_build_sql"):
+            scope.call("function_execute_build_sql", sql, build.existing, build.target)
+        else:
+            build.run_main(sql)
     return {"relations": []}
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.builtins.materializations.build import Build
 from sqlmill.builtins.materializations.column_types import fit_column
+from sqlmill.builtins.steps import SEED
 from sqlmill.context.results import open_seed
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
@@ -32,16 +33,12 @@ def materialization_seed_default(scope: Scope) -> Json:
             raise DataError(f"{build.target} is a {existing.type}. Replace it with a seed by passing --full-refresh.")
         for note in seed.notes:
             build.note(note)
-        # For keys in another case than their columns.
-        as_written = {scope.dialect.exact_type(kind.strip()): kind for kind in config["column_types"].values() if kind}
+        if scope.follows(*SEED):
+            _load_by_steps(build)
+            return build.result
         columns = [
-            (
-                scope.engine.seed_column(column.name, config["quote_columns"]),
-                config["column_types"].get(column.name)
-                or as_written.get(column.declared or "")
-                or connection.seed_type(seed, column),
-            )
-            for column in seed.columns
+            (scope.engine.seed_column(name, config["quote_columns"]), kind)
+            for name, kind in seed_types(scope, seed).items()
         ]
         count = 0 if context.options.empty else seed.row_count
         load = _load_in_place if connection.capabilities.has_transactions else _load_beside
@@ -51,6 +48,35 @@ def materialization_seed_default(scope: Scope) -> Json:
             raise error.at(context.workspace.shown_path(node)) from None
         build.report(f"INSERT {count}", count)
     return build.result
+
+
+def seed_types(scope: Scope, seed: seeds.Seed) -> dict[str, str]:
+    """The type of each column, by its name in the file."""
+    declared = scope.settings["column_types"]
+    # For keys in another case than their columns.
+    as_written = {scope.dialect.exact_type(kind.strip()): kind for kind in declared.values() if kind}
+    return {
+        column.name: declared.get(column.name)
+        or as_written.get(column.declared or "")
+        or scope.connection.seed_type(seed, column)
+        for column in seed.columns
+    }
+
+
+def _load_by_steps(build: Build) -> None:
+    scope, model = build.scope, build.scope.lookup("model")
+    table = scope.call("load_agate_table")
+    table = table.limit(0) if scope.run.options.empty else table
+    scope.store_result("agate_table", "OK", table)
+    build.was_replaced = scope.call("should_full_refresh")
+    if build.existing:
+        made = scope.call("reset_csv_table", model, build.was_replaced, build.existing, table)
+    else:
+        made = scope.call("create_csv_table", model, table)
+    scope.write(scope.call("get_csv_sql", made, scope.call("load_csv_rows", model, table)))
+    if build.was_replaced or not build.existing:
+        scope.call("create_indexes", build.target)
+    build.report(f"INSERT {len(table.rows)}", len(table.rows))
 
 
 def _no_rows(build: Build, columns: Columns) -> str:

@@ -1,0 +1,1 @@
+"""The macros that only one engine has."""

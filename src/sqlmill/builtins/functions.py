@@ -1,0 +1,74 @@
+"""The steps of a function's materialization."""
+
+from __future__ import annotations
+
+from sqlmill.builtins.materialized_views import run_main_with_side_effects
+from sqlmill.builtins.steps import FUNCTION
+from sqlmill.context.scope import Scope
+from sqlmill.engines.dialect import Sql
+from sqlmill.engines.relation import Relation
+from sqlmill.errors import TemplateError
+from sqlmill.graph.nodes import Function
+
+_VOLATILITIES = {"deterministic": "IMMUTABLE", "stable": "STABLE", "non-deterministic": "VOLATILE"}
+
+
+def _function(scope: Scope) -> Function:
+    if not isinstance(scope.node, Function):
+        raise TemplateError("This macro can be called only while a function is built.")
+    return scope.node
+
+
+def scalar_function_sql(scope: Scope, target_relation: Relation) -> str:
+    node = _function(scope)
+    if scope.follows(*FUNCTION):
+        head = scope.call("scalar_function_create_replace_signature_sql", target_relation)
+        return f"{head}\n{scope.call('scalar_function_body_sql')}"
+    signature = {"arguments": node.arguments, "returns": node.returns}
+    return scope.connection.ddl.create_function(target_relation, signature, scope.lookup("sql"), node.config)
+
+
+def scalar_function_create_replace_signature_sql(scope: Scope, target_relation: Relation) -> str:
+    """In PostgreSQL's form, as the body is."""
+    head = f"create or replace function {target_relation.render()}({scope.call('formatted_scalar_function_args_sql')})"
+    returns = _function(scope).returns or {}
+    return f"{head} returns {returns['data_type']} {scope.call('scalar_function_volatility_sql')} as"
+
+
+def formatted_scalar_function_args_sql(scope: Scope) -> str:
+    return ", ".join(
+        f"{argument['name']} {argument['data_type']}"
+        + ("" if argument.get("default_value") is None else f" default {argument['default_value']}")
+        for argument in _function(scope).arguments
+    )
+
+
+def get_formatted_aggregate_function_args(scope: Scope) -> object:
+    return scope.call("formatted_scalar_function_args_sql")
+
+
+def scalar_function_body_sql(scope: Scope) -> str:
+    return f"{scope.dialect.text(scope.lookup('sql'))} language sql"
+
+
+def scalar_function_volatility_sql(scope: Scope) -> str:
+    volatility = scope.settings.get("volatility")
+    if volatility and volatility not in _VOLATILITIES:
+        scope.call("unsupported_volatility_warning", volatility)
+    return _VOLATILITIES.get(volatility or "", "")
+
+
+def get_aggregate_function_volatility_specifier(scope: Scope) -> object:
+    return scope.call("scalar_function_volatility_sql")
+
+
+def unsupported_volatility_warning(scope: Scope, volatility: str) -> str:
+    scope.warn("JinjaLogWarning", f"{scope.engine.profile_type} has no volatility '{volatility}', so it is ignored.")
+    return ""
+
+
+def function_execute_build_sql(
+    scope: Scope, build_sql: Sql, existing_relation: Relation | None, target_relation: Relation
+) -> str:
+    run_main_with_side_effects(scope, build_sql, existing_relation, target_relation)
+    return scope.adapter.commit()

@@ -1,0 +1,18 @@
+"""The inner steps of dbt's materializations. Ours take a shorter way, unless a project overrides one of a group."""
+
+DROP_SQL = ("get_drop_sql", "drop_table", "drop_view", "drop_materialized_view")
+REPLACING = ("drop_relation", "rename_relation", "make_intermediate_relation", "make_backup_relation", *DROP_SQL)
+SEED = ("create_csv_table", "reset_csv_table", "load_csv_rows", "get_csv_sql")
+SCHEMA_CHANGES = ("check_for_schema_changes", "diff_column_data_types", "sync_column_schemas")
+SNAPSHOT_CHANGES = (
+    *("build_snapshot_staging_table", "snapshot_staging_table", "snapshot_merge_sql", "post_snapshot"),
+    *("get_dbt_valid_to_current", "unique_key_fields"),
+)
+MATERIALIZED_VIEW = (
+    *("materialized_view_get_build_sql", "get_materialized_view_configuration_changes"),
+    *("get_alter_materialized_view_as_sql", "get_replace_sql", "get_replace_materialized_view_sql"),
+)
+FUNCTION = (
+    *("scalar_function_create_replace_signature_sql", "formatted_scalar_function_args_sql"),
+    *("scalar_function_body_sql", "scalar_function_volatility_sql"),
+)
