@@ -1,3 +1,6 @@
+import ssl
+import subprocess
+
 import pytest
 
 from sqlmill.errors import SqlmillError
@@ -67,12 +70,12 @@ def test_a_conflict_names_who_asked_for_what(project, hub):
     ]
 
 
-def test_choices_that_never_settle_are_refused(project, hub):
+def test_newest_versions_that_rule_out_each_other_give_way(project, hub):
     for name, other in [("acme/a", "acme/b"), ("acme/b", "acme/a")]:
         hub.publish(name, "1.0.0")
         hub.publish(name, "2.0.0", needs={other: "1.0.0"})
-    with pytest.raises(SqlmillError, match="ruling out each other's versions: a, b"):
-        project.lists(want("acme/a"), want("acme/b")).deps()
+    project.lists(want("acme/a"), want("acme/b")).deps()
+    assert project.versions() == {"a": "2.0.0", "b": "1.0.0"}
 
 
 def test_a_package_with_a_new_owner_is_installed_once(project, hub):
@@ -118,3 +121,37 @@ def test_a_failed_download_changes_nothing(project, hub, status, attempts):
         project.deps(add_package="acme/other@1.0.0")
     assert project.contents() == before
     assert hub.seen.count(("/acme/other/1.0.0", None)) == attempts
+
+
+def test_an_older_version_is_taken_to_make_room(project, hub):
+    hub.publish("acme/base", "1.0.0", "2.0.0")
+    hub.publish("acme/middle", "1.0.0", needs={"acme/base": "1.0.0"})
+    hub.publish("acme/middle", "2.0.0", needs={"acme/base": "2.0.0"})
+    hub.publish("acme/top", "1.0.0", needs={"acme/middle": "1.0.0"})
+    hub.publish("acme/top", "2.0.0", needs={"acme/middle": "2.0.0"})
+    hub.publish("acme/old", "1.0.0", needs={"acme/base": "<2.0.0"})
+    for _ in ("resolved", "locked"):
+        project.lists(want("acme/top"), want("acme/old")).deps()
+        assert project.versions() == dict.fromkeys(["base", "middle", "top", "old"], "1.0.0")
+
+
+def test_a_companys_certificate_is_trusted_only_if_it_is_named(project, hub, tmp_path, monkeypatch):
+    pem = tmp_path / "company.pem"
+    names = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", pem]
+    subprocess.run(
+        ["openssl", "req", "-x509", *key, "-out", tmp_path / "c.pem", *names], check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "c.pem", pem)
+    listening, hub.socket = hub.socket, context.wrap_socket(hub.socket.dup(), server_side=True)
+    hub.url = hub.url.replace("http:", "https:")
+    monkeypatch.setenv("DBT_PACKAGE_HUB_URL", hub.url)
+    hub.publish("acme/tools", "1.0.0")
+    for variable in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(variable, raising=False)
+    with listening:
+        with pytest.raises(SqlmillError, match="self-signed"):
+            project.lists(want("acme/tools")).deps()
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "c.pem"))
+        assert project.deps()[0].version == "1.0.0"

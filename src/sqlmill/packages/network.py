@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import http.client
+import os
 import ssl
 import time
 import urllib.error
@@ -43,8 +44,9 @@ def retrying(attempt: Callable[[], T], say: Callable[[str], None]) -> T:
 def download(url: str) -> bytes:
     # A query is left out of messages, as a signed URL keeps its token there.
     failed = f"Cannot download {url.partition('?')[0]}"
+    context = _trusted_certificates()
     try:
-        with urllib.request.urlopen(_request(url), timeout=TIMEOUT_SECONDS) as response:
+        with urllib.request.urlopen(_request(url), timeout=TIMEOUT_SECONDS, context=context) as response:
             promised = response.length or 0
             body: bytes = b"" if promised > MAX_DOWNLOAD_BYTES else response.read(MAX_DOWNLOAD_BYTES + 1)
     except urllib.error.HTTPError as error:
@@ -64,6 +66,21 @@ def download(url: str) -> bytes:
     if len(body) < promised:
         raise PassingFault(f"{failed}: the connection closed early.")
     return body
+
+
+def _trusted_certificates() -> ssl.SSLContext | None:
+    """dbt's users name their company's certificates in the variables that the requests library reads."""
+    for variable in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        if path := os.environ.get(variable):
+            try:
+                return (
+                    ssl.create_default_context(capath=path)
+                    if os.path.isdir(path)
+                    else ssl.create_default_context(cafile=path)
+                )
+            except OSError as error:
+                raise SqlmillError(f"{variable} names {path}, which holds no certificates: {error}.") from None
+    return None
 
 
 def _request(url: str) -> urllib.request.Request:

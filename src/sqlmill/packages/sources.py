@@ -28,7 +28,7 @@ class Choice:
     request: Request
     name: str  # of its folder
     version: str | None  # a hub version or a commit
-    needs: list[Request]
+    listing: Listing  # of the packages that it needs
     files: Path | str  # a folder, or the URL of an archive that is yet to be fetched
     newer_version: str | None = None
 
@@ -66,17 +66,22 @@ class Sources:
             url = without_credentials(repository_url(request)).rstrip("/").removesuffix(".git")
             return "git", url, Path(request.values.get("subdirectory", "")).as_posix()
 
-    def choose(self, requests: list[Request], locked: Request | None) -> Choice:
+    def choices(self, requests: list[Request], locked: Request | None) -> list[Choice]:
+        """All that meet every request, the best first. Raises Conflict if none does."""
         first = requests[0]
         with blaming(first):
             if first.kind == "package":
-                return self._choose_release(requests, locked)
+                return self._releases(requests, locked)
             if first.kind == "local":
                 # As in dbt, the path starts at the root project even when a package lists it.
-                return self._describe(first, (self.project_dir / first.location).resolve())
+                return [self._describe(first, (self.project_dir / first.location).resolve())]
             if first.kind == "tarball":
-                return self._describe(first, self.archive(first.location), name=first.values["name"])
-            return self._choose_commit(requests, locked)
+                return [self._describe(first, self.archive(first.location), name=first.values["name"])]
+            return [self._choose_commit(requests, locked)]
+
+    def needs(self, choice: Choice) -> list[Request]:
+        with blaming(choice.request):
+            return requests_in(choice.listing, self.render)
 
     def archive(self, url: str) -> Path:
         if url not in self._archives:
@@ -94,10 +99,9 @@ class Sources:
 
     def _describe(self, request: Request, folder: Path, name: str = "", commit: str | None = None) -> Choice:
         own_name = self.project_name(request, folder)
-        needs = requests_in(read_listing(folder, f"{own_name}/"), self.render)
-        return Choice(request, _folder_name(name or own_name), commit, needs, folder)
+        return Choice(request, _folder_name(name or own_name), commit, read_listing(folder, f"{own_name}/"), folder)
 
-    def _choose_release(self, requests: list[Request], locked: Request | None) -> Choice:
+    def _releases(self, requests: list[Request], locked: Request | None) -> list[Choice]:
         request = min(requests, key=lambda request: bool(self.hub.package(request.location).moved_to))
         releases = self.hub.package(request.location).releases()
         bounds = [bound for each in requests for bound in parse_requirement(each.values["version"])]
@@ -106,16 +110,18 @@ class Sources:
         )
         offered = [version for version in releases if version.is_final or take_prereleases]
         usable = [version for version in offered if releases[version].suits_our_dbt_version()]
+        newest_usable = releases[usable[-1]] if usable else None
         version = parse_version(str(locked.values["version"])) if locked else None
         if locked and version and within(version, bounds):
             request, releases = locked, self.hub.package(locked.location).releases()
             if version not in releases:
                 message = f"The hub no longer has {locked.shown} {locked.values['version']}."
                 raise locked.locate(SqlmillError(f"{message} `sqlmill deps --upgrade` chooses again."))
+            fitting = [version]
         else:
             # A release that asks for another dbt is a last resort; loading it gives the exact complaint.
-            version = next((v for v in reversed(offered + usable) if within(v, bounds)), None)
-        if version is None:
+            fitting = [v for v in dict.fromkeys(reversed(offered + usable)) if within(v, bounds)]
+        if not fitting:
             wanted = _who_wants(requests, lambda each: each.values["version"])
             if any(within(version, bounds) for version in releases):
                 hint = "Only a prerelease fits: set `install_prerelease: true` to take it."
@@ -123,11 +129,18 @@ class Sources:
                 newest = [releases[version].version for version in offered[-10:]]
                 hint = f"Its newest versions: {', '.join(newest) or 'none'}."
             raise Conflict(f"No version of {request.shown} meets every request:\n{wanted}\n{hint}")
-        release = releases[version]
-        listing = Listing(f"{request.shown} {release.version}", "", release.packages or [])
-        needs = requests_in(listing, self.render)
-        newer = releases[usable[-1]].version if usable and usable[-1] > version else None
-        return Choice(request, _folder_name(release.name), release.version, needs, release.downloads.tarball, newer)
+        return [
+            Choice(
+                request,
+                _folder_name(release.name),
+                release.version,
+                Listing(f"{request.shown} {release.version}", "", release.packages or []),
+                release.downloads.tarball,
+                newest_usable.version if newest_usable and usable[-1] > version else None,
+            )
+            for version in fitting
+            for release in [releases[version]]
+        ]
 
     def _choose_commit(self, requests: list[Request], locked: Request | None) -> Choice:
         pinned = [request for request in requests if request.revision not in (None, "HEAD")] or requests[:1]
