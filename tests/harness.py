@@ -1,9 +1,12 @@
 """A project in a temporary folder, driven through the command line."""
 
+import base64
 import contextlib
+import gzip
 import io
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -121,3 +124,8 @@ class Repository:
         self("add", "--all", "--", ".", ":!:*target/*", ":!:*logs/*")
         self("commit", "-q", "--allow-empty", "-m", "A change")
         return self("rev-parse", "HEAD")
+
+
+def site(project):
+    blocks = re.findall(r'id="data-([\w-]+)">([^<]*)<', (project.root / "target/index.html").read_text("utf-8"))
+    return {name: json.loads(gzip.decompress(base64.b64decode(text))) for name, text in blocks}

@@ -1,20 +1,14 @@
 """`docs generate` and `docs serve` on real databases."""
 
-import base64
-import gzip
 import json
 import re
 import signal
 from http.client import HTTPConnection
 
 import pytest
+from harness import site
 
 ORDERS, RAW = "model.trial.orders", "seed.trial.raw"
-
-
-def site(project):
-    blocks = re.findall(r'id="data-([\w-]+)">([^<]*)<', (project.root / "target/index.html").read_text("utf-8"))
-    return {name: json.loads(gzip.decompress(base64.b64decode(text))) for name, text in blocks}
 
 
 def listed(project, field):

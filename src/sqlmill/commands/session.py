@@ -25,7 +25,7 @@ from sqlmill.errors import SqlmillError, UsageError, closest, suggest
 from sqlmill.events import CommandStarted, Listener, Note, Reporter
 from sqlmill.files import FileSource
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Json
+from sqlmill.graph.nodes import Json, UpstreamModel
 from sqlmill.graph.results import Result
 from sqlmill.parse import loading
 from sqlmill.parse.parser import Parser
@@ -109,7 +109,7 @@ def session_of(
         finally:
             on_settings(settings)
         guard_target(settings)
-        parser = Parser(settings, engine, loading.load_packages(settings, reads))
+        parser = Parser(settings, engine, loading.load_packages(settings, reads), _upstream(settings, reads))
         stack.callback(parser.save_cache)
         with invocation.options.process.parsing():
             workspace = parser.parse()
@@ -123,6 +123,14 @@ def session_of(
         if writes_manifest:
             stack.callback(session.write_manifest)
         yield session
+
+
+def _upstream(settings: Settings, reads: Reads) -> dict[str, list[UpstreamModel]]:
+    if not (settings.project.root / "dependencies.yml").is_file():
+        return {}
+    from sqlmill.parse.upstream import load_upstream
+
+    return load_upstream(settings, reads)
 
 
 def _start_log(settings: Settings, stack: ExitStack) -> None:

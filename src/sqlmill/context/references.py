@@ -10,7 +10,7 @@ from sqlmill.context.results import AttributeDict
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Built, Code, Node, Ref, Seed, Source, Version
+from sqlmill.graph.nodes import Built, Code, Node, Ref, Seed, Source, UpstreamModel, Version
 
 if TYPE_CHECKING:
     from sqlmill.context.macro_scope import MacroScope
@@ -27,6 +27,16 @@ def find_target(manifest: Manifest, kind: str, wanted: Ref | list[str], asker: s
 def missing_target(manifest: Manifest, kind: str, wanted: Ref | list[str], found: Node | None) -> TemplateError:
     name = wanted.name if isinstance(wanted, Ref) else ".".join(wanted) if kind == "source" else wanted[-1]
     what = "model, seed or snapshot" if kind == "ref" else kind
+    if isinstance(found, UpstreamModel):
+        return TemplateError(f"'{name}' is {found.access} in the project '{found.package_name}'. It must be public.")
+    if isinstance(wanted, Ref) and (models := manifest.upstream.get(wanted.package or "")) is not None:
+        if not models:
+            return TemplateError(
+                f"Give the project '{wanted.package}' a `path` in dependencies.yml: its folder or manifest."
+            )
+        version = "" if wanted.version is None else f" of version {wanted.version}"
+        hint = suggest(name, {model.name for model in models if model.access == "public"} - {name})
+        return TemplateError(f"The project '{wanted.package}' has no model '{name}'{version}.{hint}")
     if found is not None:
         return TemplateError(f"The {found.resource_type} '{name}' is disabled.")
     if isinstance(wanted, Ref) and name in manifest.names(kind):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sqlmill.errors import TemplateError
 from sqlmill.files import KeyPath, yaml_line
-from sqlmill.graph.nodes import Code, Doc, Group, Json, Macro, Model, Node, Ref, Source
+from sqlmill.graph.nodes import Code, Doc, Group, Json, Macro, Model, Node, Ref, Source, UpstreamModel
 from sqlmill.graph.walking import reachable
 
 REFERABLE = frozenset({"model", "seed", "snapshot"})
@@ -68,6 +68,7 @@ class Manifest(Struct, eq=False):
     first_lines: dict[str, int] = {}  # of code that does not start its file
     declarations: dict[str, Declaration] = {}
     relation_configs: dict[str, RelationConfig] = {}
+    upstream: dict[str, list[UpstreamModel]] = {}  # other projects' models by project. `nodes` has the public ones.
     by_name: dict[tuple[str, str], list[Node]] = {}
 
     def with_nodes(self, nodes: Iterable[Node]) -> Manifest:
@@ -86,6 +87,10 @@ class Manifest(Struct, eq=False):
             self.disabled.setdefault(node.unique_id, []).append(node)
         self.by_name.setdefault(_lookup_key(node), []).append(node)
 
+    def add_upstream(self, projects: dict[str, list[UpstreamModel]]) -> None:
+        self.upstream = projects
+        self.nodes |= {m.unique_id: m for models in projects.values() for m in models if m.access == "public"}
+
     def disable(self, node: Node) -> None:
         node.config["enabled"] = False
         self.orphans[node.unique_id] = self.nodes.pop(node.unique_id)
@@ -96,7 +101,8 @@ class Manifest(Struct, eq=False):
 
     def listed(self) -> dict[str, Node]:
         """The nodes of manifest.json and of Jinja's `graph`."""
-        return self.nodes | self.orphans
+        public = (model for models in self.upstream.values() for model in models if model.access == "public")
+        return self.nodes | self.orphans | {model.unique_id: model.as_model() for model in public}
 
     def names(self, kind: str) -> Iterable[str]:
         return (name for found, name in self.by_name if found == kind)
@@ -112,7 +118,11 @@ class Manifest(Struct, eq=False):
         candidates = self.by_name.get(("ref", ref.name), [])
         if len(candidates) > 1 or ref.version is not None:
             candidates = [node for node in candidates if _has_version(node, ref)]
-        return self._choose(candidates, asker, ref.package)
+        return self._choose(candidates, asker, ref.package) or self._find_upstream(ref)
+
+    def _find_upstream(self, ref: Ref) -> Node | None:
+        models = self.upstream.get(ref.package or "", ())
+        return next((model for model in models if model.name == ref.name and _has_version(model, ref)), None)
 
     def _choose(self, candidates: list[Node], asker: str, package: str | None) -> Node | None:
         if package:
@@ -150,6 +160,6 @@ def _lookup_key(node: Node) -> tuple[str, str]:
 
 
 def _has_version(node: Node, ref: Ref) -> bool:
-    if not isinstance(node, Model) or node.version is None:
+    if not isinstance(node, Model | UpstreamModel) or node.version is None:
         return ref.version is None
     return str(node.version) == str(node.latest_version if ref.version is None else ref.version)

@@ -24,7 +24,7 @@ _SCANS_BEFORE_INDEX = 10  # an index of every path costs as much as this many sc
 
 def _fqn_keys(node: Node) -> Iterator[str]:
     """A node's name, and every dotted path that leads towards it, with or without its package."""
-    if isinstance(node, Source):
+    if node.resource_type == "source":
         return
     if isinstance(node, Model) and node.version is not None:
         name, version = node.fqn[-2:]
@@ -48,7 +48,7 @@ def _file_keys(node: Node) -> Iterable[str]:
 
 
 def _source_keys(node: Node) -> Iterable[str]:
-    if not isinstance(node, Source):
+    if not isinstance(node, Source) or node.resource_type != "source":
         return ()
     return node.source_name, search_name(node), f"{node.package_name}.{search_name(node)}"
 

@@ -223,6 +223,23 @@ class Model(Code, kw_only=True):
     time_spine: Json | None = None
 
 
+class UpstreamModel(Source, kw_only=True):
+    """A model of another project. Like a source, it is only ever read."""
+
+    resource_type: str = "model"
+    access: str = "protected"
+    version: Version | None = None
+    latest_version: Version | None = None
+    deprecation_date: str | None = None
+
+    def as_model(self) -> Model:
+        """As dbt's manifest has it: a model with no file and no SQL."""
+        fields = {name: getattr(self, name) for name in Model.__struct_fields__ if name in self.__struct_fields__}
+        config = self.config | {"materialized": "view", "access": self.access}
+        fields |= {"alias": self.identifier, "config": config, "checksum": {"name": "", "checksum": ""}}
+        return Model(**fields)
+
+
 class Snapshot(Code, kw_only=True):
     resource_type: str = "snapshot"
 
@@ -321,6 +338,6 @@ class SavedQuery(Declared, kw_only=True):
 
 def search_name(node: Node) -> str:
     """Its name, with a source's name or a model's version."""
-    if isinstance(node, Source):
+    if isinstance(node, Source) and node.resource_type == "source":
         return f"{node.source_name}.{node.name}"
     return f"{node.name}.v{node.version}" if isinstance(node, Model) and node.version is not None else node.name

@@ -22,7 +22,7 @@ from sqlmill.graph.criteria import (
 )
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.methods import Matcher
-from sqlmill.graph.nodes import Code, Node
+from sqlmill.graph.nodes import Code, Node, UpstreamModel
 from sqlmill.graph.state import PreviousState
 from sqlmill.graph.walking import reachable
 
@@ -61,7 +61,7 @@ def select_nodes(
 
 
 def _is_empty(node: Node) -> bool:
-    return isinstance(node, Code) and (not node.raw_code or node.raw_code.isspace())
+    return isinstance(node, UpstreamModel) or (isinstance(node, Code) and not node.raw_code.strip())
 
 
 class _Found(NamedTuple):

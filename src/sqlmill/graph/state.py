@@ -109,8 +109,11 @@ class Comparison:
         if state not in self._selected:
             if state in ("modified", "unmodified", "modified.contract"):
                 refuse_breaking_changes(self._manifest, self._old_nodes)
+            listed = self._manifest.listed()
             self._selected[state] = {
-                unique_id for unique_id, node in self._manifest.nodes.items() if test(node, self._counterpart(node))
+                unique_id
+                for unique_id in self._manifest.nodes
+                if test(node := listed[unique_id], self._counterpart(node))
             }
         return self._selected[state]
 

@@ -103,7 +103,11 @@ class LastParse:
         if (stored := self._file.get(self._key)) is None:
             return None
         last: _Stored = pickle.loads(stored)
-        nodes = [*last.manifest.listed().values(), *(node for same in last.manifest.disabled.values() for node in same)]
+        nodes = [
+            *last.manifest.nodes.values(),
+            *last.manifest.orphans.values(),
+            *(node for same in last.manifest.disabled.values() for node in same),
+        ]
         workspace, messages = watched(self._workspace, [])
         parsing = ParseContext(workspace, self._renders, reads, Diagnostics())
         try:

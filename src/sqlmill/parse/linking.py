@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sqlmill.context.references import find_target, missing_target
 from sqlmill.errors import SqlmillError
-from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node, Ref
+from sqlmill.graph.nodes import Built, Code, Exposure, GenericTest, Model, Node, Ref, UpstreamModel
 from sqlmill.parse.parse_context import ParseContext
 from sqlmill.workspace.diagnostics import Diagnostic
 
@@ -50,7 +50,9 @@ def _link(parsing: ParseContext, node: Code | Exposure) -> None:
     if isinstance(node, GenericTest):
         _attach(node, parents)
     for parent in parents.values():
-        if isinstance(parent, Model) and (parent.deprecation_date or _may_be_closed_to(node, parent)):
+        if isinstance(parent, Model | UpstreamModel) and parent.deprecation_date and node.resource_type == "model":
+            _warn_of_deprecation(parsing, node, parent.name, parent.deprecation_date)
+        if isinstance(parent, Model) and _may_be_closed_to(node, parent):
             _check_access(parsing, node, parent)
 
 
@@ -112,13 +114,15 @@ def _may_be_closed_to(node: Node, parent: Model) -> bool:
     return parent.access == "private" or node.package_name != parent.package_name
 
 
+def _warn_of_deprecation(parsing: ParseContext, node: Node, parent: str, date: str) -> None:
+    parsing.reads.is_repeatable = False
+    is_past = date < parsing.workspace.invocation.started_at.isoformat()
+    text = f"{node.name} reads {parent}, which is deprecated from {date[:10]}."
+    name = "DeprecatedReference" if is_past else "UpcomingReferenceDeprecation"
+    parsing.diagnostics.found.append(Diagnostic("warning", name, text, node=node.unique_id))
+
+
 def _check_access(parsing: ParseContext, node: Code | Exposure, parent: Model) -> None:
-    if parent.deprecation_date and node.resource_type == "model":
-        parsing.reads.is_repeatable = False
-        is_past = parent.deprecation_date < parsing.workspace.invocation.started_at.isoformat()
-        text = f"{node.name} reads {parent.name}, which is deprecated from {parent.deprecation_date[:10]}."
-        name = "DeprecatedReference" if is_past else "UpcomingReferenceDeprecation"
-        parsing.diagnostics.found.append(Diagnostic("warning", name, text, node=node.unique_id))
     restricts = parsing.workspace.packages[parent.package_name].settings.get("restrict-access")
     is_fenced = restricts and node.package_name != parent.package_name
     if parent.access == "private" and (is_fenced or not parent.group or getattr(node, "group", None) != parent.group):

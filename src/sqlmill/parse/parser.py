@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from types import CodeType
@@ -16,6 +16,7 @@ from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, SqlmillError
 from sqlmill.files import Repeat, load_yaml
 from sqlmill.graph.manifest import Manifest
+from sqlmill.graph.nodes import UpstreamModel
 from sqlmill.jinja.environment import compile_source
 from sqlmill.parse import declared
 from sqlmill.parse.cache import Cache, CacheFile, digest
@@ -44,7 +45,12 @@ COMPILED_MACROS_KEPT = 5000
 
 class Parser:
     def __init__(
-        self, settings: Settings, engine: Engine, packages: dict[str, Project], copy_of: Workspace | None = None
+        self,
+        settings: Settings,
+        engine: Engine,
+        packages: dict[str, Project],
+        upstream: Mapping[str, list[UpstreamModel]] = {},
+        copy_of: Workspace | None = None,
     ) -> None:
         """Another commit of a project borrows its cache, where entries are kept by their content."""
         root, owner = settings.project, copy_of or settings
@@ -54,6 +60,7 @@ class Parser:
         allows_jinja_extensions = settings.flag("allow_jinja_file_extensions", False)
         self.files = {name: Files(project, allows_jinja_extensions) for name, project in packages.items()}
         self.manifest = Manifest(root.name, settings.flag("require_ref_searches_node_package_before_root", False))
+        self.manifest.add_upstream({name: models for name, models in upstream.items() if name not in packages})
         macros = MacroLibrary(settings, engine, TABLE)
         known = settings.invocation, root, settings.environment, settings.target_fields
         self.workspace = Workspace(*known, engine, packages, macros, self.manifest)
@@ -72,7 +79,7 @@ class Parser:
         workspace, diagnostics = self.workspace, self.diagnostics
         macro_texts = self._read_macros()
         settings = [repr((project.settings, project.vars)) for project in workspace.packages.values()]
-        shared = repr((workspace.target_fields, workspace.options.vars))
+        shared = repr((workspace.target_fields, workspace.options.vars, self.manifest.upstream))
         renders = self.cache.file("renders", shared, *settings, *macro_texts)
         may_recall = self._keeps_last_parse and not diagnostics.errors
         last = LastParse(workspace, self.files.values(), self.cache, renders) if may_recall else None

@@ -75,7 +75,8 @@ class Base:
             loading.accept_project(settings)
             if not self._is_complete:
                 self._complete(settings)
-            base = Parser(settings, engine, loading.load_packages(settings), copy_of=head).parse()
+            packages = loading.load_packages(settings)
+            base = Parser(settings, engine, packages, head.manifest.upstream, copy_of=head).parse()
             report(base.diagnostics, base.reporter, base.manifest)
             return base
         except SqlmillError as error:

@@ -12,7 +12,7 @@ from sqlmill.engines.engine import Engine, Key
 from sqlmill.engines.relation import Policy, Relation
 from sqlmill.errors import SqlmillError, suggest
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Built, Json, Node, Source
+from sqlmill.graph.nodes import Built, Json, Node, Source, UpstreamModel
 from sqlmill.graph.walking import reachable
 from sqlmill.project.project import Project
 from sqlmill.workspace.diagnostics import Diagnostic
@@ -100,6 +100,8 @@ class Workspace(Settings):
 
     def shown_path(self, node: Node) -> str:
         """A node's file, as seen from the root project."""
+        if isinstance(node, UpstreamModel):
+            return "dependencies.yml"
         return self.packages[node.package_name].shown(os.path.normpath(node.original_file_path))
 
     def locate(self, error: SqlmillError, node: Node) -> SqlmillError:
