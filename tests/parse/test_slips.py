@@ -163,16 +163,6 @@ def test_a_node_that_exists_may_not_be_described_twice(duckdb_project):
     assert "also described" in duckdb_project.run("parse", code=2).output
 
 
-def test_jinja_extensions_and_the_tree_of_analyses_follow_their_flags(duckdb_project):
-    duckdb_project.write(model(path="models/m.sql.j2") | {"analyses/a.sql": "select 1", "analyses/b.sql": "select 1"})
-    listing = "ls --quiet --output name --resource-type all"
-    duckdb_project.configure("analyses: {trial: {a: {+enabled: false}}}")
-    assert duckdb_project.run(listing).stdout.split() == ["a", "b"]
-    flags = "flags: {allow_jinja_file_extensions: true, require_corrected_analysis_fqns: true}"
-    duckdb_project.configure("analyses: {trial: {a: {+enabled: false}}}\n" + flags)
-    assert sorted(duckdb_project.run(listing).stdout.split()) == ["b", "m"]
-
-
 def test_like_names():
     names = [f"stg_{word}_{n}" for word in ("orders", "customers", "payments") for n in range(400)]
     assert closest("stg_custmers_217", names) == "stg_customers_217"

@@ -69,7 +69,7 @@ def _call(name: str, values: dict[str, Any], listener: Masked, args: Sequence[st
     options = Options(**given, invocation_command=command_line(args), process=process)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with closing(process):
+        with closing(process), _profiling(values["record_timing_info"]):
             outcome = COMMANDS[name].handler(Call(options, values, listener))
         return 0 if outcome is None or outcome.success else 2 if outcome.interrupted else 1
     except BrokenPipeError:
@@ -84,6 +84,20 @@ def _call(name: str, values: dict[str, Any], listener: Masked, args: Sequence[st
         message = f"sqlmill failed: {type(error).__name__}: {error}\nThis is a fault in sqlmill. --debug shows where."
     listener(Note("error", message, "MainEncounteredError"))
     return 2
+
+
+@contextmanager
+def _profiling(path: str | None) -> Iterator[None]:
+    if not path:
+        yield
+        return
+    from cProfile import Profile
+
+    with Profile() as profile:
+        try:
+            yield
+        finally:
+            profile.dump_stats(path)
 
 
 def _split_command(args: Sequence[str]) -> tuple[str | None, list[str]]:

@@ -162,6 +162,7 @@ COMMANDS = {
         "compile",
         "Write each node's SQL under target/compiled.",
         *(*SELECTION, FULL_REFRESH, EMPTY, flags.INTROSPECT, _INLINE, TEXT_OR_JSON),
+        local("--inject-ephemeral-ctes/--no-inject-ephemeral-ctes", "Put ephemeral parents in the SQL.", bool),
         passed="inline",
     ),
     "show": Command(

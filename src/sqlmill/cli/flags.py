@@ -116,6 +116,7 @@ COMMON = (
     Flag("--log-level", "The least important level to show.", click.Choice(LEVELS, False)),
     Flag("--log-level-file", "The same, for the log file.", click.Choice(LEVELS, False)),
     Flag("--log-path", "The log file's folder."),
+    local("--record-timing-info -r", "Write Python's profile of the main thread to this file."),
     Flag("--log-file-max-bytes", None, int),
     *(local(f"--{name}/--no-{name}", None, bool) for name in _WITHOUT_EFFECT),
     *(Flag(f"--{name}") for name in ("log-format-file", "printer-width", "partial-parse-file-path", "sqlparse")),

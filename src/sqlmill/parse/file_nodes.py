@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator
 from copy import copy
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -127,8 +128,8 @@ class FileNodes:
 
     def _analysis(self, file: File) -> Iterator[Built]:
         node = Code(**file.node_identity("analysis", file.name), raw_code=file.read())
-        node.path = f"analysis/{file.path}"
         if not self.parsing.has_analysis_tree:
+            node.path = f"analysis/{file.path}"
             node.fqn.insert(1, "analysis")
         yield self._finish(node, "analyses", self._patch("analyses", file.name, file))
 
@@ -197,7 +198,7 @@ class FileNodes:
                 self.parsing.diagnostics.warn("UnexpectedJinjaBlockDeprecation", ProjectError(message, file.shown))
             for block in blocks:
                 node = Snapshot(**file.node_identity("snapshot", block.name), raw_code=block.trimmed_body)
-                node.fqn.insert(-1, file.name)
+                node.fqn.insert(-1, PurePosixPath(file.path).stem)
                 node.checksum = checksum(text.strip().encode())
                 yield self._finish(node, "snapshots", self._patch("snapshots", block.name, file), block.line - 1)
 

@@ -14,7 +14,7 @@ from sqlmill.workspace.diagnostics import Diagnostic, Fix
 
 _FLAGS = (*SWITCH_FLAGS, "warn_error_options", "indirect_selection", "use_colors_file")
 # dbt's other flags either are acted on, or change only its warnings and its speed.
-_UNSUPPORTED_FLAGS = ("builtin_macros_prefer_overrides", "support_custom_ref_kwargs", "use_catalogs_v2")
+_UNSUPPORTED_FLAGS = ("builtin_macros_prefer_overrides", "use_catalogs_v2")
 
 
 def add_project_slips(project: Project, diagnostics: Diagnostics) -> None:

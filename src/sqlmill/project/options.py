@@ -57,6 +57,7 @@ class Options(Struct, frozen=True, kw_only=True):
     test_first: bool | None = None
     fail_fast: bool | None = None
     introspect: bool = True
+    inject_ephemeral_ctes: bool = True
 
     warn_error: bool | None = None
     warn_error_options: Mapping[str, object] | None = None

@@ -58,7 +58,9 @@ class Compiler:
             sql, inlined = self._ephemeral(node.unique_id)
         else:
             sql, inlined = self.render(scope, node), list(scope.ephemerals)
-        return self._keep(node, sql, self._ctes(inlined) if inlined else {}, scope.batch)
+        workspace = self.context.workspace
+        injects = workspace.options.inject_ephemeral_ctes or workspace.invocation.command != "compile"
+        return self._keep(node, sql, self._ctes(inlined) if inlined and injects else {}, scope.batch)
 
     def render(self, scope: Scope, node: Code) -> str:
         if node.language != "sql":
