@@ -100,9 +100,25 @@ def test_the_steps_of_a_seed_keep_its_values_and_its_views(project, macros):
     assert_ran(project.run("seed"), *SEED_STEPS[1:])
     assert project.query("select * from analytics.s order by n") == [(9007199254740993, "it's 100%s?", 1), (2, None, 2)]
     project.write({"seeds/s.csv": "id,name,n\n9007199254740993,a,1.5\n"})
-    assert_ran(project.run("seed"), *SEED_STEPS)
+    assert "would round 1.5" in project.run("seed", 1).output
+    assert_ran(project.run("seed --full-refresh"), *SEED_STEPS)
     assert project.column("select n from analytics.s") == [1.5]
     assert project.column("select name from analytics.v") == ["a"]
+
+
+def test_a_projects_own_loading_gets_a_table_that_fits_the_file(project):
+    load = """
+        {% macro load_csv_rows(model, rows) %}
+          {{ print(adapter.get_seed_file_path(model)) }}
+          {% for row in rows %}
+            {% do adapter.add_query('insert into ' ~ this ~ ' values (' ~ get_binding_char() ~ ')', bindings=[row[0] * 2]) %}
+          {% endfor %}
+        {% endmacro %}
+    """
+    for value in (1, 1.25):
+        project.write({"macros/m.sql": load, "seeds/s.csv": f"n\n{value}\n"})
+        assert str(project.root / "seeds/s.csv") in project.run("seed").lines
+        assert project.column("select n from analytics.s") == [value * 2]
 
 
 SNAPSHOT_STEPS = ("snapshot_staging_table(a, b, c)", "snapshot_merge_sql(a, b, c)", "post_snapshot(a)")
@@ -293,3 +309,66 @@ def test_a_projects_own_table_view_and_incremental_build_the_right_rows(project)
     project.run("run --vars '{n: 3}' --full-refresh")
     assert project.column("select id from analytics.i") == [3]
     assert project.relations() == {"t": "table", "v": "view", "p": "view", "i": "table"}
+
+
+def test_a_rebuild_by_steps_keeps_contracts_and_foreign_keys(project):
+    project.write(
+        {
+            "macros/m.sql": traced("rename_relation(a, b)", "drop_relation(a)", "format_columns(a)"),
+            "models/parent.sql": "select {{ var('n', 1) }} as id union all select 0",
+            "models/child.sql": "select min(id) as id from {{ ref('parent') }}",
+            "models/m.yml": """
+                models:
+                  - name: parent
+                    config: {materialized: table, contract: {enforced: true}}
+                    columns: [{name: id, data_type: integer, constraints: [{type: primary_key, name: pk}]}]
+                  - name: child
+                    config: {materialized: table, contract: {enforced: true}}
+                    columns:
+                      - {name: id, data_type: integer, constraints: [{type: foreign_key, to: ref('parent'), to_columns: [id]}]}
+            """,
+        }
+    )
+    project.run("run")
+    assert_ran(project.run("run --vars '{n: 2}'"), "drop_relation", "format_columns")
+    assert project.column("select id from analytics.parent order by id") == [0, 2]
+    assert project.relations() == {"parent": "table", "child": "table"}
+
+
+def test_a_failed_step_leaves_the_old_table(project):
+    project.write({"models/m.sql": "{{ config(materialized='table') }} select {{ var('n', 1) }} as n"})
+    project.run("run")
+    project.write(
+        {
+            "macros/m.sql": "{% macro default__drop_table(r) %}{{ exceptions.raise_compiler_error('kept') }}{% endmacro %}"
+        }
+    )
+    assert "kept" in project.run("run --vars '{n: 2}'", 1).output
+    assert (project.column("select n from analytics.m"), project.relations()) == ([1], {"m": "table"})
+
+
+def test_files_freshness_and_clones_follow_their_overrides(duckdb_project):
+    project = duckdb_project
+    project.write(
+        {
+            "macros/m.sql": """
+                {% macro external_location(relation, config) %}{{ relation.identifier }}_own.csv{% endmacro %}
+                {% macro duckdb__can_clone_table() %}{{ return(true) }}{% endmacro %}
+                {% macro duckdb__create_or_replace_clone(new, old) %}create table {{ new }} as from {{ old }}{% endmacro %}
+                {% macro duckdb__get_relation_last_modified(information_schema, relations) %}
+                  {% call statement('found', true) %}select now() as last_modified, now() as snapshotted_at{% endcall %}
+                  {{ return(load_result('found')) }}
+                {% endmacro %}
+            """,
+            "models/e.sql": "{{ config(materialized='external') }} select 1 as n",
+            "models/t.sql": "{{ config(materialized='table', alias=var('name', 't')) }} select 1 as n",
+            "models/s.yml": "sources: [{name: analytics, tables: [{name: raw, "
+            "config: {freshness: {error_after: {count: 1, period: day}}}}]}]",
+        }
+    )
+    project.run("run --target-path state")
+    assert (project.root / "e_own.csv").read_text() == "n\n1\n"
+    project.run("clone -s t --state state --vars '{name: copy}'")
+    assert project.relations()["copy"] == "table"
+    project.run("source freshness")
+    assert [each["status"] for each in project.artifact("sources.json")["results"]] == ["pass"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from sqlmill.builtins.incremental_sql import find_column
@@ -9,6 +11,7 @@ from sqlmill.builtins.materializations.seed import seed_types
 from sqlmill.builtins.statements import run_statement
 from sqlmill.context.results import open_seed
 from sqlmill.context.scope import Scope
+from sqlmill.engines.column import Column
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import BACKUP
@@ -45,18 +48,42 @@ def create_csv_table(scope: Scope, model: Json, agate_table: agate.Table) -> str
     return sql
 
 
+def _retyped(scope: Scope, model: Json, old: Relation, table: agate.Table) -> list[tuple[Column, str]] | None:
+    """The columns that need another type if the stored table is kept. None if it is to be made afresh."""
+    catalog, cast = scope.connection.catalog, scope.dialect.cast
+    nulls = [f"{cast('null', kind)} as {name}" for name, kind in _definitions(scope, model, table).items()]
+    wanted, stored = catalog.describe(f"select {', '.join(nulls)}"), catalog.columns(old)
+    pairs = [(column, new.sql_type) for new in wanted if (column := find_column(stored, new.name))]
+    if not old.is_table or len(pairs) < len(wanted):
+        return None
+    if scope.follows("create_csv_table"):  # the types, and any other columns, are the project's choice
+        return []
+    if scope.connection.capabilities.has_transactions:
+        return [] if wanted == stored else None
+    return [(column, kind) for column, kind in pairs if column.sql_type != kind]  # a new table would lose its policies
+
+
+def _refuse_rounding(column: Column, values: Iterable[object]) -> None:
+    if (scale := 0 if column.is_integer() else column.numeric_scale) is None:
+        return
+    for value in values:
+        if isinstance(value, Decimal) and len(f"{value:f}".partition(".")[2].rstrip("0")) > scale:
+            raise DataError(
+                f"{column.name} is {column.sql_type}, which would round {value}. "
+                "Give it another type, and make the table afresh with --full-refresh."
+            )
+
+
 def reset_csv_table(
     scope: Scope, model: Json, full_refresh: bool, old_relation: Relation, agate_table: agate.Table
 ) -> object:
-    """Empty the table, or make it afresh if it no longer has the file's columns and types."""
+    """Empty the table, or make it afresh if the file no longer fits it."""
     connection = scope.connection
-    nulls = (
-        f"{scope.dialect.cast('null', kind)} as {n}" for n, kind in _definitions(scope, model, agate_table).items()
-    )
     connection.begin()
-    wanted = connection.catalog.describe(f"select {', '.join(nulls)}")
-    if not full_refresh and wanted == connection.catalog.columns(old_relation):
+    if not full_refresh and (retyped := _retyped(scope, model, old_relation, agate_table)) is not None:
         scope.adapter.truncate_relation(old_relation)
+        for column, sql_type in retyped:
+            connection.retype_column(old_relation, column, sql_type)
         return f"{connection.ddl.truncate_verb} {old_relation.render()}"
     if not connection.capabilities.renames_with_indexes:
         scope.adapter.drop_relation(old_relation)
@@ -76,6 +103,7 @@ def load_csv_rows(scope: Scope, model: Json, agate_table: agate.Table) -> str:
     for name in agate_table.column_names:
         if (column := find_column(stored, name)) is None:
             raise DataError(f"{target.render()} has no column {name}, which the seed has.")
+        _refuse_rounding(column, agate_table.columns[name])
         # A cast to varchar(n) would cut a longer text without a word.
         types.append(dialect.type_string() if column.is_string() else column.sql_type)
 

@@ -247,6 +247,9 @@ class Adapter:
     def external_root(self) -> str:
         return str(self._scope.workspace.target_fields.get("external_root", "."))
 
+    def get_seed_file_path(self, model: Json) -> str:
+        return str(self._scope.workspace.packages[model["package_name"]].root / model["original_file_path"])
+
     def location_exists(self, location: str) -> bool:
         reading = self._engine.dialect.limit(f"select 1 from {self._engine.dialect.text(location)}", 0)
         return self._live and self._scope.connection.attempt(reading) is not None
