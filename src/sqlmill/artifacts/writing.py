@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from sqlmill.files import write_atomically
-from sqlmill.graph.manifest import NODE_SECTIONS, SECTIONS, Manifest
-from sqlmill.graph.nodes import Built, Code, Json
+from sqlmill.graph.dbt_forms import LARGEST_HASHED_SEED
+from sqlmill.graph.manifest import INPUTS_KEY, NODE_SECTIONS, SECTIONS, Manifest
+from sqlmill.graph.nodes import Built, Code, Json, Seed
 from sqlmill.graph.results import Result, now
 from sqlmill.secrets import Secrets
 from sqlmill.version import DBT_VERSION
@@ -70,6 +73,15 @@ def _with_text_keys(value: object) -> object:
     return [_with_text_keys(item) for item in value] if isinstance(value, list | tuple) else value
 
 
+def _seed_entry(seed: Seed) -> Seed:
+    """dbt takes a large seed for modified unless its checksum is its path, so the digest of its rows goes elsewhere."""
+    with suppress(OSError):
+        if Path(seed.root_path or "", seed.original_file_path).stat().st_size > LARGEST_HASHED_SEED:
+            config = seed.config | {INPUTS_KEY: seed.checksum["checksum"]}
+            return replace(seed, config=config, checksum={"name": "path", "checksum": seed.original_file_path})
+    return seed
+
+
 def manifest_document(manifest: Manifest, header: Json, engine: str, quoting: Json) -> Json:
     sections: dict[str, Json] = {section: {} for section in NODE_SECTIONS}
     group_map: dict[str, list[str]] = {}
@@ -79,7 +91,8 @@ def manifest_document(manifest: Manifest, header: Json, engine: str, quoting: Js
         for parent in orphan.parents:
             children[parent].append(unique_id)
     for unique_id, node in listed.items():
-        sections[SECTIONS.get(node.resource_type, "nodes")][unique_id] = node
+        entry = _seed_entry(node) if isinstance(node, Seed) else node
+        sections[SECTIONS.get(node.resource_type, "nodes")][unique_id] = entry
         if group := getattr(node, "group", None):
             group_map.setdefault(group, []).append(unique_id)
     selectors = {}

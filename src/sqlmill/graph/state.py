@@ -14,7 +14,7 @@ from sqlmill.files import as_list
 from sqlmill.graph.contracts import contract_terms, refuse_breaking_changes
 from sqlmill.graph.criteria import one_of
 from sqlmill.graph.manifest import INPUTS_KEY, NODE_SECTIONS, Manifest
-from sqlmill.graph.nodes import Built, GenericTest, Json, Model, Node, Seed, Source, UnitTest
+from sqlmill.graph.nodes import Built, Code, GenericTest, Json, Model, Node, Seed, Source, UnitTest
 from sqlmill.graph.walking import reachable
 from sqlmill.project.config_keys import DEFAULTS, HOOK_SPELLINGS, NOT_IN_STATE, differing_keys
 
@@ -132,7 +132,7 @@ class Comparison:
     def _is_modified(self, node: Node, old: Json | None) -> bool:
         if old is None or node.fqn != old["fqn"]:
             return True
-        if self._is_ours and node.config.get(INPUTS_KEY) != old["config"].get(INPUTS_KEY):
+        if self._is_ours and isinstance(node, Code) and node.config.get(INPUTS_KEY) != old["config"].get(INPUTS_KEY):
             return True
         if _configs_changed(node, old) or self._macros_changed(node, old):
             return True
@@ -194,8 +194,8 @@ def _same_text(first: str, second: str) -> bool:
 def _body_changed(node: Node, old: Json | None) -> bool:
     if old is None or not isinstance(node, Built):
         return isinstance(node, Built)
-    if isinstance(node, Seed):  # dbt records only the path of a large seed, which equals no hash
-        return bool(node.checksum != old["checksum"])
+    if isinstance(node, Seed):  # of a large seed, dbt records only the path, which equals no hash
+        return bool(node.checksum["checksum"] != old["config"].get(INPUTS_KEY, old["checksum"]["checksum"]))
     return not isinstance(node, GenericTest) and not _same_text(node.raw_code, old["raw_code"])
 
 

@@ -34,6 +34,16 @@ class Block(NamedTuple):
         return body.rstrip() if self.closing.startswith("{%-") else body
 
 
+def _with_trimmed_space(source: str, opening: re.Match[str], closing: re.Match[str]) -> str:
+    """A block's text as dbt records it, with the white space around it that its tags trim."""
+    start, end = opening.start(), closing.end()
+    while opening[0].startswith("{%-") and start and source[start - 1].isspace():
+        start -= 1
+    while closing[0].endswith("-%}") and source[end : end + 1].isspace():
+        end += 1
+    return source[start:end]
+
+
 def find_blocks(source: str, kinds: Collection[str], path: str) -> Iterator[Block]:
     opening: re.Match[str] | None = None
     depth, line, counted_to = 0, 1, 0
@@ -49,7 +59,7 @@ def find_blocks(source: str, kinds: Collection[str], path: str) -> Iterator[Bloc
             name = re.match(r"\s*(\w+)", opening["rest"])
             if name is None:
                 raise TemplateError(f"This {opening['tag']} block needs a name.", path, line)
-            body, text = source[opening.end() : token.start()], source[opening.start() : token.end()]
+            body, text = source[opening.end() : token.start()], _with_trimmed_space(source, opening, token)
             yield Block(opening["tag"], name[1], opening["rest"][name.end() :], body, token[0], text, line)
             opening = None
     if opening is not None:

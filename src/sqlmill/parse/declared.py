@@ -9,11 +9,11 @@ import msgspec
 
 from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.errors import ProjectError, SqlmillError, suggest
+from sqlmill.graph.dbt_forms import unit_test_checksum
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import DependsOn, Doc, Exposure, Group, Json, Model, Ref, UnitTest
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.parse.discovery import File, Files
-from sqlmill.parse.file_nodes import checksum
 from sqlmill.parse.parse_context import ParseContext, entry_layer
 from sqlmill.parse.properties import Entry
 from sqlmill.project.shapes import ANY, MAPPING, WORD, mapping, strict_problems
@@ -130,7 +130,7 @@ def add_unit_test(parsing: ParseContext, entry: Entry, files: Files) -> None:
         if entry.data.get("versions")
         else None,
     )
-    test.checksum = checksum(repr((model_name, test.versions, given, test.expect, test.overrides)).encode())["checksum"]
+    test.checksum = unit_test_checksum(test)
     for version in _tested_versions(parsing, model, test.versions or {}):
         suffix = "" if version.version is None else f"_v{version.version}"
         node = msgspec.structs.replace(

@@ -14,6 +14,7 @@ from sqlmill.context.calls import Calls
 from sqlmill.context.event_time import GRAINS, as_utc
 from sqlmill.errors import ProjectError, SqlmillError
 from sqlmill.files import as_list
+from sqlmill.graph.dbt_forms import contract_checksum, with_lists_doubled
 from sqlmill.graph.nodes import Built, Code, Function, Hook, Json, Model, Resource, Seed, Snapshot, Version
 from sqlmill.jinja.blocks import find_blocks
 from sqlmill.jinja.environment import has_jinja
@@ -178,8 +179,7 @@ class FileNodes:
             node.fqn.append(f"v{node.version}")
         self._finish(node, "models", patch)
         if node.contract["enforced"]:
-            promised = sorted((c["name"], str(c["data_type"]), str(c["constraints"])) for c in node.columns.values())
-            node.contract["checksum"] = checksum(repr((promised, node.constraints)).encode())["checksum"]
+            node.contract["checksum"] = contract_checksum(node)
         yield node
 
     @staticmethod
@@ -278,7 +278,8 @@ class FileNodes:
         configured = [
             entry for entry in (patch.entry, patch.version) if entry and entry.data.keys() & {"config", *at_top}
         ]
-        return [layer for entry in configured if (layer := entry_layer(entry, *at_top)).rendered]
+        layers = [entry_layer(entry, *at_top) for entry in configured]
+        return [layer._replace(written=with_lists_doubled(layer.written)) for layer in layers if layer.rendered]
 
     def _calls(self, node: Code, section: str, lines_above: int = 0) -> Calls:
         parsing = self.parsing

@@ -41,6 +41,8 @@ def _add_table(parsing: ParseContext, tests: GenericTests, source: Entry, table:
     config["freshness"] = _freshness(
         parsing, package, parsing.configure("sources", package, fqn)[0]["freshness"], layers
     )
+    if written.get("freshness"):
+        written["freshness"] = config["freshness"]  # as dbt records it, and so compares it
     if "loaded_at_field" in layers[1].rendered and "loaded_at_query" not in layers[1].rendered:
         config["loaded_at_query"] = None
     columns = table.entries("columns")

@@ -1,0 +1,59 @@
+"""What dbt's `state:modified` compares has the values that dbt Core 1.12.8 wrote for the same project."""
+
+FILES = {
+    "models/plain.sql": "select 1 as id",
+    "models/hooked.sql": "select * from {{ ref('plain') }}",
+    "models/contracted.sql": "select 1 as id",
+    "macros/m.sql": "{% macro one() %}{% endmacro %}\n\n  {%- macro two() %}{% endmacro -%}\n\n{# end #}",
+    "models/p.yml": """
+        sources: [{name: shop, freshness: {error_after: {count: 2, period: hour}}, tables: [{name: sales}]}]
+        models:
+          - {name: plain, config: {tags: [y], grants: {select: [c]}}}
+          - name: contracted
+            config: {materialized: table, contract: {enforced: true}}
+            constraints: [{type: primary_key, columns: [id]}]
+            columns: [{name: id, data_type: int, constraints: [{type: not_null}]}]
+        unit_tests:
+          - name: texts
+            model: hooked
+            overrides: {vars: {n: 1}}
+            given: [{input: ref('plain'), format: csv, rows: "id\\n1\\n"}]
+            expect: {format: sql, rows: select 1 as id}
+          - name: dates
+            model: hooked
+            overrides: {macros: {is_incremental: true}}
+            given: [{input: ref("plain"), rows: []}]
+            expect: {rows: [{id: 2020-01-01}, {id: null}]}
+    """,
+}
+
+
+def test_the_manifest_holds_what_dbt_compares(duckdb_project):
+    duckdb_project.write(FILES)
+    duckdb_project.run("parse")
+    manifest = duckdb_project.artifact("manifest.json")
+    nodes = manifest["nodes"]
+    assert nodes["model.trial.contracted"]["contract"]["checksum"].startswith("9e9448434de1b170")
+    assert {test["name"]: test["checksum"][:16] for test in manifest["unit_tests"].values()} == {
+        "texts": "cd675765236aab21",
+        "dates": "5213af775b8d00cf",
+    }
+    assert nodes["model.trial.plain"]["unrendered_config"] == {"tags": ["y", "y"], "grants": {"select": ["c", "c"]}}
+    assert manifest["macros"]["macro.trial.two"]["macro_sql"] == "\n\n  {%- macro two() %}{% endmacro -%}\n\n"
+    assert manifest["sources"]["source.trial.shop.sales"]["unrendered_config"]["freshness"] == {
+        "warn_after": {"count": None, "period": None},
+        "error_after": {"count": 2, "period": "hour"},
+        "filter": None,
+    }
+
+
+def test_a_large_seed_has_its_path_as_checksum_and_its_changes_are_still_seen(duckdb_project):
+    rows = "id\n" + "1234567\n" * 140_000
+    duckdb_project.write({"seeds/big.csv": rows})
+    duckdb_project.run("parse")
+    seed = duckdb_project.artifact("manifest.json")["nodes"]["seed.trial.big"]
+    assert seed["checksum"] == {"name": "path", "checksum": "seeds/big.csv"}
+    modified = "ls --select state:modified --state target --target-path other --output name"
+    assert "big" not in duckdb_project.run(modified).lines
+    duckdb_project.write({"seeds/big.csv": rows + "8\n"})
+    assert "big" in duckdb_project.run(modified).lines
