@@ -22,7 +22,7 @@ def run_statement(scope: Scope, name: str | None, sql: str, fetch: bool = False,
     if begin:
         connection.begin()
     with scope.watcher.writing() if name == "main" else nullcontext():
-        response = connection.execute(sql, None if fetch else 1)
+        response = connection.execute(scope.with_fixtures(sql), None if fetch else 1)
     result = StoredResult(adapter_response(response), response if fetch else None)
     if name is not None:
         scope.results[name] = result

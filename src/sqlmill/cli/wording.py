@@ -44,9 +44,9 @@ def detail(result: Result) -> str:
     if result.status == "skipped":
         reason = None if result.error else result.message
         return f"[{reason.removeprefix('Skipped, as ').rstrip('.')}]" if reason else ""
-    rows = result.adapter_response.get("rows_affected") if result.node.resource_type != "test" else None
+    rows = None if result.node.resource_type.endswith("test") else result.adapter_response.get("rows_affected")
     count = f"{result.failures:,} failing, " if result.status in ("fail", "warn") and result.failures else ""
-    written = "" if rows is None else f"{plural(rows, 'row')}, "
+    written = "" if rows is None or rows < 0 else f"{plural(rows, 'row')}, "
     return f"[{count}{written}{result.execution_time:.2f}s]"
 
 

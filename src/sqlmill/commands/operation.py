@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from sqlmill.commands.compiling import inline_node
 from sqlmill.commands.journal import LastRun, recorded_session
 from sqlmill.commands.session import Outcome
-from sqlmill.context.scope import Scope
+from sqlmill.context.scope import operation_scope
 from sqlmill.errors import UsageError, suggest
 from sqlmill.events import Listener, Note
 from sqlmill.graph.results import Result
@@ -45,7 +45,7 @@ def run_operation(
             node.package_name, node.original_file_path = found.node.package_name, found.node.original_file_path
 
         def work(stopwatch: Stopwatch) -> Result:
-            scope = Scope(context, node.package_name, None, execute=True)
+            scope = operation_scope(context, node.package_name, found.node if isinstance(found, UserMacro) else None)
             if found:
                 scope.bind(found)(**args or {})
             else:

@@ -134,10 +134,10 @@ def _upstream(settings: Settings, reads: Reads) -> dict[str, list[UpstreamModel]
 
 
 def _start_log(settings: Settings, stack: ExitStack) -> None:
-    invocation, options, project = settings.invocation, settings.options, settings.project
+    invocation, options = settings.invocation, settings.options
     if options.log_level_file == "none":
         return
-    folder = project.root / (options.log_path or str(project.raw.get("log-path") or "logs"))
+    folder = settings.log_dir
     heading = (
         f"{invocation.started_at:%Y-%m-%d %H:%M:%S} UTC sqlmill {__version__} {invocation.command} {invocation.id}"
     )
@@ -254,7 +254,7 @@ class Session:
         for unique_id, node in {**manifest.get("nodes", {}), **manifest.get("functions", {})}.items():
             if node["resource_type"] != "test" and node.get("relation_name"):
                 deferred[unique_id] = kind(*place_in(node, self.reporter.secrets), None, quoting)
-        self.context = replace(self.context, deferred=deferred)
+        self.context = replace(self.context, deferred=deferred, deferred_nodes=manifest.get("nodes", {}))
         self.context.database.check = DeferredRelations(self.context).refuse_writes
         self.reporter.secrets.exempt_names(
             name

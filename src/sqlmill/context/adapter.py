@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sqlmill.context.constraints import column_definitions, table_constraints
+from sqlmill.context.records import Member
 from sqlmill.context.results import AttributeDict, adapter_response, agate_table
 from sqlmill.engines.relation import Relation as RelationType
 from sqlmill.errors import TemplateError
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
     from sqlmill.context.macro_scope import Macro, MacroScope
     from sqlmill.engines.column import Column as ColumnType
+
+
+_SETTINGS_TREES = (
+    *("models", "seeds", "snapshots", "sources", "analyses", "functions", "data_tests", "unit_tests"),
+    *("exposures", "metrics", "semantic-models", "saved-queries", "flags"),
+)
 
 
 def check_snapshot_columns(stored: Sequence[ColumnType], names: Mapping[str, str], marks_deleted: bool) -> None:
@@ -74,12 +81,15 @@ class Adapter:
         context, target = scope.run, self._engine.target
         project = context.workspace.project
         defaults: Json = {key: list(paths) for key, paths in DEFAULT_PATHS.items()}
-        defaults["packages-install-path"] = "dbt_packages"
+        defaults |= {"packages-install-path": "dbt_packages", "version": None, "config-version": 2, "dispatch": []}
+        defaults |= {key: {} for key in _SETTINGS_TREES} | {"clean-targets": ["target"], "query-comment": None}
         return AttributeDict(
             {key.replace("-", "_"): value for key, value in copied(defaults | project.settings).items()},
             project_name=project.name,
             project_root=str(project.root),
             target_path=str(context.workspace.target_dir),
+            project_target_path=str(context.workspace.target_dir),
+            log_path=str(context.workspace.log_dir),
             dependencies={
                 name: AttributeDict(
                     project_name=name, version=each.settings.get("version"), project_root=str(each.root)
@@ -139,7 +149,7 @@ class Adapter:
         connection = self._scope.connection
         if auto_begin:
             connection.begin()
-        response = connection.execute(str(sql), limit if fetch else 0)
+        response = connection.execute(self._scope.with_fixtures(str(sql)), limit if fetch else 0)
         return adapter_response(response), agate_table(response.columns if fetch else [], response.rows)
 
     def add_query(
@@ -163,11 +173,15 @@ class Adapter:
     ) -> RelationType | None:
         if not self._live or not identifier:
             return None
+        for fixture in self._scope.overrides.fixtures:
+            if fixture.identifier == identifier:
+                return fixture
         names = [
             str(name).strip(self._engine.relation.quote_character) if name else None
             for name in (database, schema, identifier)
         ]
-        return self._scope.run.database.find(self.Relation.create(names[0] or self._engine.database, *names[1:]))
+        found = self._scope.run.database.find(self.Relation.create(names[0] or self._engine.database, *names[1:]))
+        return found and found.replace(type=found.type and Member(found.type))
 
     def already_exists(self, schema: str, name: str) -> bool:
         return self.get_relation(None, schema, name) is not None
@@ -190,7 +204,7 @@ class Adapter:
         return self._scope.call("get_columns_in_relation", relation) if self._live else []
 
     def get_column_schema_from_query(self, sql: str) -> Sequence[ColumnType]:
-        return self._scope.connection.catalog.describe(str(sql)) if self._live else []
+        return self._scope.connection.catalog.describe(self._scope.with_fixtures(str(sql))) if self._live else []
 
     def get_missing_columns(self, from_relation: RelationType, to_relation: RelationType) -> list[ColumnType]:
         present = {column.name for column in self.get_columns_in_relation(to_relation)}

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Undefined
-from msgspec.structs import replace
 
+from sqlmill.context.records import NodeRecord
 from sqlmill.errors import TemplateError
-from sqlmill.graph.nodes import Built, Json
+from sqlmill.graph.nodes import Json
 from sqlmill.project.config_keys import HOOK_SPELLINGS
 
 if TYPE_CHECKING:
@@ -88,6 +87,11 @@ class Config:
         return bool((self.get("persist_docs") or {}).get("columns"))
 
     @cached_property
-    def model(self) -> Built | None:
-        node = deepcopy(self._scope.node)
-        return replace(node, config=self._scope.settings) if node and self._scope.execute else node
+    def model(self) -> NodeRecord | None:
+        scope = self._scope
+        if scope.node is None:
+            return None
+        record = NodeRecord(scope.run, scope.node)
+        if scope.execute:
+            record["config"] = scope.settings  # as in dbt, the build follows a change to it
+        return record

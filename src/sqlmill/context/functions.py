@@ -76,8 +76,13 @@ def fromjson(string: str, default: object = None) -> object:
 def toyaml(value: object, default: object = None, sort_keys: bool = False) -> object:
     import yaml
 
+    class Dumper(yaml.SafeDumper):
+        """It also takes the dicts and texts that stand for dbt's objects."""
+
+    Dumper.add_multi_representer(dict, lambda dumper, fields: dumper.represent_dict(fields))
+    Dumper.add_multi_representer(str, lambda dumper, text: dumper.represent_str(str(text)))
     try:
-        return yaml.safe_dump(value, sort_keys=sort_keys)
+        return yaml.dump(value, Dumper=Dumper, sort_keys=sort_keys)
     except (ValueError, yaml.YAMLError):
         return default
 
@@ -160,6 +165,18 @@ def exceptions(warn: Callable[[str], None]) -> dict[str, Callable[..., object]]:
         "missing_config": raising(TemplateError, "The config '{1}' is required."),
         "missing_relation": raising(TemplateError, "The relation {} does not exist."),
         "relation_wrong_type": raising(TemplateError, "{} exists, but is not a {}. Run with --full-refresh."),
+        "missing_materialization": raising(TemplateError, "{1} has no materialization for this model."),
+        "raise_ambiguous_alias": raising(TemplateError, "Two nodes have the same name in the database, {2}."),
+        "raise_ambiguous_catalog_match": raising(TemplateError, "Two relations in the database match {}."),
+        "raise_cache_inconsistent": raising(SqlmillError),
+        "raise_dataclass_not_dict": raising(TemplateError, "{} is not a dict."),
+        "raise_dep_not_found": raising(TemplateError, "{1} needs the package '{2}', which is not installed."),
+        "raise_duplicate_patch_name": raising(TemplateError, "Two entries of properties files describe one node."),
+        "raise_duplicate_resource_name": raising(TemplateError, "Two nodes have the same name."),
+        "raise_invalid_property_yml_version": raising(TemplateError, "{} has a wrong version: {}"),
+        "warn_snapshot_timestamp_data_types": lambda stored, updated_at: warning(
+            f"The snapshot's times are {stored}, and its updated_at is {updated_at}."
+        ),
         "column_type_missing": raising(TemplateError, "These columns of the contract need a data_type: {}"),
     }
 

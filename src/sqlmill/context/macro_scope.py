@@ -23,7 +23,8 @@ from sqlmill.errors import SqlmillError, TemplateError
 from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Json, Source, copied
 from sqlmill.jinja.environment import Return, parse, render_for_calls
-from sqlmill.workspace.macros import CALLS_BEFORE_COMPILING, AnyMacro, UserMacro
+from sqlmill.sql.rewriting import with_ctes
+from sqlmill.workspace.macros import CALLS_BEFORE_COMPILING, AnyMacro, Builtin, UserMacro
 from sqlmill.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -42,9 +43,14 @@ class Overrides(Struct, frozen=True):
     vars: Mapping[str, object] | None = None  # all of them
     env_vars: Mapping[str, str] = {}
     relation_of: Callable[[Built | Source], Relation] | None = None  # for ref() and source()
+    fixtures: Mapping[Relation, str] = {}  # relations that exist only as these queries
 
 
 NO_OVERRIDES = Overrides()
+
+
+def _returning(value: object) -> Macro:
+    return lambda *args, **kwargs: value
 
 
 class Package(Mapping[str, object]):
@@ -57,8 +63,9 @@ class Package(Mapping[str, object]):
 
     def __getitem__(self, name: str) -> Macro:
         scope = self._scope
-        if (qualified := f"{self._name}.{name}") in scope.overrides.macros:
-            return lambda *args, **kwargs: scope.overrides.macros[qualified]
+        for overridden in (f"{self._name}.{name}", name if self._name == "dbt" else ""):
+            if overridden in scope.overrides.macros:
+                return _returning(scope.overrides.macros[overridden])
         if macro := scope.workspace.macros.find_in(self._name, str(name)):
             return scope.bind(macro)
         raise KeyError(name)
@@ -109,6 +116,7 @@ class MacroScope(SettingsScope):
         self.watcher = NO_WATCHER
         self.results: dict[str, StoredResult] = {}
         self.ephemerals: dict[str, None] = {}  # an ordered set: those that were read, and so must be inlined
+        self.filtered: list[Relation] = []  # those that are read through a subquery, as under --empty
         self.null_keys: set[str] | None = None  # which key columns hold a null in the new rows, if known
         self.working_names: dict[tuple[str, str], str | None] = {}  # by relation and suffix
         self._bound: dict[AnyMacro, Macro] = {}
@@ -118,7 +126,7 @@ class MacroScope(SettingsScope):
         macros = self.workspace.macros
         for overridden in (name, f"dbt.{name}") if self.overrides.macros else ():
             if overridden in self.overrides.macros:
-                return lambda *args, value=self.overrides.macros[overridden], **kwargs: value
+                return _returning(self.overrides.macros[overridden])
         macro = macros.packages[self.package].get(name) or macros.packages[macros.root].get(name)
         if macro is None and (name in macros.packages or name == "dbt"):
             return Package(self, name)
@@ -156,11 +164,20 @@ class MacroScope(SettingsScope):
             if isinstance(macro, UserMacro):
                 self._bound[macro] = self._bind_template(macro)
             else:
-                self._bound[macro] = lambda *args, **kwargs: macro(self, *args, **kwargs)
+                self._bound[macro] = self._bind_builtin(macro)
         return self._bound[macro]
 
     def entry_of(self, macro: UserMacro) -> Any:
         return macro.entry(self, self.workspace.macros.compile)
+
+    def _bind_builtin(self, macro: Builtin) -> Macro:
+        def call(*args: object, **kwargs: object) -> object:
+            try:
+                return macro(self, *args, **kwargs)
+            except Return as returned:  # from the body of a call block, which ends the macro that it was given to
+                return returned.value
+
+        return call
 
     def _bind_template(self, macro: UserMacro) -> Macro:
         entry: Any = None
@@ -195,6 +212,11 @@ class MacroScope(SettingsScope):
             connection.comment = query_comment(self.workspace, self.node, self._render_comment)
         connection.node = self.node
         return connection
+
+    def with_fixtures(self, sql: str) -> str:
+        """A query that a macro sends, with the fixtures that it reads."""
+        fixtures = self.overrides.fixtures.items()
+        return with_ctes(sql, [f" {name} as (\n{rows}\n)" for name, rows in fixtures if str(name.identifier) in sql])
 
     def _render_comment(self, template: str, names: Json) -> str:
         overrides = Overrides(names, vars=self.run.options.vars)  # all that dbt gives it

@@ -102,7 +102,17 @@ class References:
         if found.resource_type != "function" and scope.node is not None:
             relation.limit = 0 if context.options.empty else None
             relation.row_filter = row_filter(scope, found)
+            if context.options.empty or relation.row_filter:
+                scope.filtered.append(relation)
         return relation
+
+    @property
+    def model(self) -> object:
+        return self._scope.lookup("config").model
+
+    @property
+    def current_project(self) -> str:
+        return self._scope.workspace.project.name
 
     @property
     def config(self) -> AttributeDict:

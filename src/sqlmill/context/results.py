@@ -37,7 +37,10 @@ class AttributeDict(dict[str, Any]):
 def adapter_response(response: Response) -> AttributeDict:
     code = " ".join(word for word in response.message.split() if not word.isdecimal())
     return AttributeDict(
-        _message=response.message, code=None if code == "OK" else code, rows_affected=response.rows_affected
+        _message=response.message,
+        code=None if code == "OK" else code,
+        rows_affected=response.rows_affected,
+        query_id=None,
     )
 
 

@@ -27,6 +27,7 @@ class RunContext:
     # By unique_id: where the --state manifest says a node is, and where one is built before it is published.
     deferred: Mapping[str, Relation] = field(default_factory=dict)
     staging: Mapping[str, Relation] = field(default_factory=dict)
+    deferred_nodes: Mapping[str, Json] = field(default_factory=dict)  # the entries of that manifest
     # What the run gathers. A copy shares these.
     outputs: Outputs = field(default_factory=Outputs)
     graph: Json = field(default_factory=dict)  # Jinja's, in which packages keep their own data

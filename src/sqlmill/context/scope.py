@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, MutableMapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from jinja2.utils import missing
 
@@ -12,6 +12,7 @@ from sqlmill.context.adapter import Adapter
 from sqlmill.context.batch import Batch
 from sqlmill.context.config import Config
 from sqlmill.context.macro_scope import NO_OVERRIDES, MacroScope, Overrides
+from sqlmill.context.records import add_outputs, node_fields, without_nulls
 from sqlmill.context.references import References
 from sqlmill.context.results import AttributeDict, StoredResult
 from sqlmill.context.run_context import RunContext
@@ -20,10 +21,7 @@ from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
 from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.manifest import SECTIONS
-from sqlmill.graph.nodes import Built, Json, Node, Seed, as_dict, copied
-
-if TYPE_CHECKING:
-    pass
+from sqlmill.graph.nodes import Built, Json, Macro, Node, Seed, as_dict
 
 
 class AllNames(MutableMapping[str, Any]):
@@ -63,7 +61,7 @@ class Scope(MacroScope):
         {"ref", "source", "metric", "function", "config", "this", "model", "execute", "adapter", "api"}
         | {"graph", "exceptions", "context", "builtins", "render", "write", "database", "schema"}
         | {"sql", "compiled_code", "sql_now", "pre_hooks", "post_hooks", "selected_resources"}
-        | {"load_result", "store_result", "store_raw_result", "load_agate_table", "defer_relation"}
+        | {"load_result", "store_result", "store_raw_result", "load_agate_table", "defer_relation", "column", "env"}
     )
 
     @property
@@ -95,6 +93,12 @@ class Scope(MacroScope):
         return {"Relation": self.engine.relation, "Column": self.engine.column}
 
     @property
+    def column(self) -> object:
+        return self.engine.column
+
+    env = SettingsScope.target  # an older name for it
+
+    @property
     def exceptions(self) -> Json:
         return functions.exceptions(lambda text: self.warn("JinjaLogWarning", text))
 
@@ -113,7 +117,7 @@ class Scope(MacroScope):
     @property
     def model(self) -> Json:
         node = self.run.outputs.added_to(self.node) if self.node and self.compiled else self.node
-        fields: Json = _without_nulls(as_dict(node)) if node else {}
+        fields = without_nulls(node_fields(self.run, node)) if node else {}
         if self.compiled:
             fields["compiled_sql"] = fields["compiled_code"] = self.compiled.sql
         if self.batch:
@@ -129,9 +133,10 @@ class Scope(MacroScope):
         if "nodes" not in graph:
             sections: Json = {section: {} for section in (*SECTIONS.values(), "nodes")}
             for unique_id, node in manifest.listed().items():
-                sections[SECTIONS.get(node.resource_type, "nodes")][unique_id] = as_dict(node)
+                sections[SECTIONS.get(node.resource_type, "nodes")][unique_id] = node_fields(self.run, node)
             for section, content in {"groups": as_dict(manifest.groups), **sections}.items():
                 graph.setdefault(section, content)
+        add_outputs(self.run, graph["nodes"])
         return graph
 
     @property
@@ -146,11 +151,11 @@ class Scope(MacroScope):
 
     @property
     def pre_hooks(self) -> list[Json]:
-        return copied(list(self.settings.get("pre-hook", ())))
+        return [without_nulls(hook) for hook in self.settings.get("pre-hook", ())]
 
     @property
     def post_hooks(self) -> list[Json]:
-        return copied(list(self.settings.get("post-hook", ())))
+        return [without_nulls(hook) for hook in self.settings.get("post-hook", ())]
 
     @property
     def selected_resources(self) -> list[str]:
@@ -193,11 +198,6 @@ class Scope(MacroScope):
         return seed_table(self.run, self.node)
 
 
-def _without_nulls(fields: Json) -> Json:
-    fields["config"] = {key: value for key, value in fields["config"].items() if value is not None}
-    return {key: value for key, value in fields.items() if value is not None}
-
-
 def scope_for(
     run: RunContext,
     node: Node,
@@ -208,3 +208,9 @@ def scope_for(
 ) -> Scope:
     built = node if isinstance(node, Built) else None
     return Scope(run, node.package_name, built, execute, overrides, None, compiled, batch)
+
+
+def operation_scope(run: RunContext, package: str, macro: Macro | None) -> Scope:
+    """For run-operation, where `model` is the macro and there is no `this`."""
+    names: Json = {"this": missing, "defer_relation": missing, "model": without_nulls(as_dict(macro)) if macro else {}}
+    return Scope(run, package, None, True, Overrides(names))

@@ -15,15 +15,23 @@ from sqlmill.errors import TemplateError, suggest
 from sqlmill.events import Note, Output
 from sqlmill.graph.nodes import Json, Node, copied
 from sqlmill.jinja.environment import has_jinja, names_in, render, render_value
+from sqlmill.project.profile import PROFILES_FILE, profiles_dirs
 from sqlmill.secrets import SECRET_PREFIX
 from sqlmill.workspace.invocation import Settings
 
 _FLAG_DEFAULTS: Json = {
     **dict.fromkeys(("full_refresh", "store_failures", "empty", "fail_fast", "debug", "quiet", "warn_error"), False),
     **dict.fromkeys(("introspect", "partial_parse", "version_check", "write_json", "use_colors"), True),
-    **dict.fromkeys(("profiles_dir", "target_path", "log_path", "invocation_command", "warn_error_options")),
+    **dict.fromkeys(("target_path", "invocation_command")),
     "indirect_selection": "eager",
-    "send_anonymous_usage_stats": False,
+    # sqlmill has no such options. A template gets what dbt gives when they are not set.
+    **dict.fromkeys(("send_anonymous_usage_stats", "cache_selected_only", "log_cache_events"), False),
+    **dict.fromkeys(("use_experimental_parser", "require_sql_header_in_test_configs"), False),
+    "hints_enabled": True,
+    "static_parser": True,
+    "printer_width": 80,
+    "maximum_seed_size_mib": 1,
+    "log_format": "default",
 }
 
 
@@ -33,8 +41,15 @@ def read_flag(settings: Settings, name: str) -> object:
         return settings.invocation.command.split()[-1].replace("ls", "list")
     if name == "NO_PRINT":
         return not settings.options.print
+    if name == "PROFILES_DIR":
+        folders = profiles_dirs(settings.options, settings.project.root)
+        return str(next((folder for folder in folders if (folder / PROFILES_FILE).is_file()), folders[-1]))
+    if name == "LOG_PATH":
+        return str(settings.log_dir)
+    if name == "WARN_ERROR_OPTIONS":
+        return {"error": [], "warn": [], "silence": [], **settings.flag("warn_error_options", {})}
     value = settings.flag(name.lower(), _FLAG_DEFAULTS[name.lower()])
-    return value if isinstance(value, bool | str | dict | None) else str(value)
+    return value if isinstance(value, int | str | None) else str(value)
 
 
 class Reads(Struct):
@@ -193,7 +208,10 @@ class SettingsScope:
     @property
     def invocation_args_dict(self) -> Json:
         self.mark_unrepeatable()
-        return self.workspace.arguments
+        settings = self.workspace
+        names = (*_FLAG_DEFAULTS, "log_path", "profiles_dir", "warn_error_options")
+        flags = {name: value for name in names if (value := read_flag(settings, name.upper())) is not None}
+        return copied(settings.project.flags | flags | settings.arguments)
 
     @property
     def dbt_metadata_envs(self) -> dict[str, str]:

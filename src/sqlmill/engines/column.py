@@ -106,6 +106,9 @@ class Column:
     def is_number(self) -> bool:
         return self.is_integer() or self.is_numeric() or self.is_float()
 
+    def is_struct(self) -> bool:
+        return self._kind.startswith(("struct", "record")) and not self._kind.endswith("]")
+
     def string_size(self) -> int:
         if not self.is_string():
             raise TypeError("string_size() was called on a column that is not text")

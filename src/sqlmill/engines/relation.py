@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self
 
 from sqlmill.engines.dialect import Dialect
@@ -28,11 +29,33 @@ class Policy(NamedTuple):
         wanted = {part: bool(value) for part in PARTS if (value := changes.get(part)) is not None}
         return self._replace(**wanted) if wanted else self
 
+    def replace_dict(self, changes: Mapping[str, object]) -> Policy:
+        return self.updated(changes)
+
+    def get(self, key: str, default: object = None) -> object:
+        return getattr(self, key, default)
+
+    def to_dict(self, omit_none: bool = False) -> dict[str, bool]:
+        return self._asdict()
+
 
 class NamePath(NamedTuple):
     database: str | None
     schema: str | None
     identifier: str | None
+
+    def get(self, key: str, default: object = None) -> object:
+        return getattr(self, key, default)
+
+    def get_part(self, key: str) -> object:
+        return self.get(key)
+
+    def get_lowered_part(self, key: str) -> str | None:
+        part = self.get(key)
+        return None if part is None else str(part).lower()
+
+    def to_dict(self, omit_none: bool = False) -> dict[str, str | None]:
+        return {key: part for key, part in self._asdict().items() if part is not None or not omit_none}
 
 
 class _HasType:
@@ -56,6 +79,12 @@ class Relation(Mapping[str, object]):
     max_name_length: ClassVar[int] = 255
 
     Table, View, CTE, MaterializedView, External = "table", "view", "cte", "materialized_view", "external"
+    Function, PointerTable = "function", "pointer_table"
+    get_relation_type = SimpleNamespace(
+        Table=Table, View=View, CTE=CTE, MaterializedView=MaterializedView, External=External, Function=Function
+    )
+    catalog = None
+    dbt_created = False
 
     def __init__(
         self,
@@ -97,8 +126,17 @@ class Relation(Mapping[str, object]):
     def get_default_quote_policy(cls) -> Policy:
         return cls.default_quoting
 
+    @classmethod
+    def get_default_include_policy(cls) -> Policy:
+        return cls.default_inclusion
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, object]) -> Self:
+        known = ("path", "type", "quote_policy", "include_policy")
+        return cls().incorporate(**{key: fields[key] for key in known if key in fields})
+
     def to_dict(self, omit_none: bool = False) -> dict[str, object]:
-        parts = {name: getattr(self, name)._asdict() for name in ("path", "quote_policy", "include_policy")}
+        parts = {name: getattr(self, name).to_dict() for name in ("path", "quote_policy", "include_policy")}
         return parts if omit_none and self.type is None else parts | {"type": self.type}
 
     @staticmethod
@@ -156,18 +194,24 @@ class Relation(Mapping[str, object]):
 
     def __str__(self) -> str:
         if self.limit == 0:
-            return self._subquery(self.dialect.limit(f"select * from {self.render()} where false", 0), "limit")
+            return self._filtered(self.dialect.limit(f"select * from {self.render()} where false", 0), "limit")
         if self.row_filter:
-            return self._subquery(f"select * from {self.render()} where {self.row_filter}", "et_filter")
+            return self._filtered(f"select * from {self.render()} where {self.row_filter}", "et_filter")
         return self.render()
 
     def render_limited(self) -> str:
         return str(self)
 
-    def _subquery(self, select: str, purpose: str) -> str:
+    def render_event_time_filtered(self) -> str:
+        return str(self.replace(limit=None))
+
+    def _filtered(self, select: str, purpose: str) -> str:
         name = "".join(c if c.isalnum() else "_" for c in self.identifier or "")
-        alias = f" _dbt_{purpose}_subq_{name}" if self.subquery_needs_alias else ""
-        return f"({select}){alias}"
+        return self.subquery(select, f"_dbt_{purpose}_subq_{name}")
+
+    def subquery(self, select: str, alias: str) -> str:
+        """A query in the place of this relation. The user's own alias may follow it."""
+        return f"({select}) {alias}" if self.subquery_needs_alias else f"({select})"
 
     @property
     def path(self) -> NamePath:
@@ -183,13 +227,14 @@ class Relation(Mapping[str, object]):
     is_cte = _HasType("cte")
     is_materialized_view = _HasType("materialized_view")
     is_function = _HasType("function")
+    is_pointer = _HasType("pointer_table")
     can_be_renamed = _HasType("table", "view", "materialized_view")
     can_be_replaced = _HasType("table", "view")
 
     def __getitem__(self, key: str) -> object:
         if key == "metadata":
             return {"type": type(self).__name__}
-        if key in (*PARTS, "name", "table", "type", "path", "quote_policy", "include_policy"):
+        if isinstance(key, str) and not key.startswith("_") and hasattr(self, key):
             return getattr(self, key)
         raise KeyError(key)
 

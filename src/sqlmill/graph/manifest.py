@@ -69,6 +69,8 @@ class Manifest(Struct, eq=False):
     declarations: dict[str, Declaration] = {}
     relation_configs: dict[str, RelationConfig] = {}
     upstream: dict[str, list[UpstreamModel]] = {}  # other projects' models by project. `nodes` has the public ones.
+    # What a node's own config() calls gave, as rendered and as written.
+    config_calls: dict[str, tuple[list[Json], Json | None]] = {}
     by_name: dict[tuple[str, str], list[Node]] = {}
 
     def with_nodes(self, nodes: Iterable[Node]) -> Manifest:

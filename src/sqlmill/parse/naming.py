@@ -3,46 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import deepcopy
 from functools import cached_property, partial
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
+from sqlmill.context.records import NodeRecord, as_attribute
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
 from sqlmill.context.settings_scope import Reads
 from sqlmill.errors import SqlmillError, TemplateError
-from sqlmill.graph.manifest import REFERABLE
-from sqlmill.graph.nodes import Built, DependsOn, Model, Version, copied, search_name
+from sqlmill.graph.nodes import Built, Model, Version, as_dict
 from sqlmill.jinja.environment import has_jinja
 
 _PARTS = ("database", "schema", "alias")
 _NAME_FIELDS = frozenset({*_PARTS, "identifier", "relation_name"})
 _PROPERTIES = frozenset({"description", "doc_blocks", "columns", "patch_path", "constraints", "deprecation_date"})
-_CODE_FIELDS = frozenset({"raw_code", "checksum"})
-
-
-class _ResourceType(str):
-    """dbt's is a member of an enum."""
-
-    @property
-    def value(self) -> str:
-        return str(self)
-
-
-# What dbt's nodes work out from their fields.
-_DERIVED: dict[str, Callable[[Built], object]] = {
-    "resource_type": lambda node: _ResourceType(node.resource_type),
-    "language": lambda node: getattr(node, "language", "sql"),
-    "is_versioned": lambda node: _version(node) is not None,
-    "is_latest_version": lambda node: (
-        _version(node) is not None and str(_version(node)) == str(getattr(node, "latest_version", None))
-    ),
-    "search_name": search_name,
-    "is_refable": lambda node: node.resource_type in REFERABLE,
-    "is_ephemeral_model": lambda node: node.is_ephemeral,
-    "get_materialization": lambda node: lambda: node.materialized,
-}
+_CODE_FIELDS = frozenset({"raw_code", "checksum", "empty", "to_dict"})
 
 
 def _version(node: Built) -> Version | None:
@@ -77,9 +54,9 @@ class _MacroNode:
             self._naming.has_read_code = True
         elif field in _PROPERTIES and _version(node) is None:
             node = _bare(node)
-        value = _DERIVED[field](node) if field in _DERIVED else getattr(node, field)
-        if isinstance(value, dict | list | DependsOn):  # the macro may change its own copy
-            setattr(self, field, value := copied(value) if isinstance(value, dict) else deepcopy(value))
+        if field not in node.__struct_fields__ or (own := getattr(node, field)) is UNSET:
+            return getattr(NodeRecord(self._naming.context, node), field)
+        setattr(self, field, value := as_attribute(field, as_dict(own)))  # the macro may change its own copy
         return value
 
     def __repr__(self) -> str:
@@ -102,7 +79,7 @@ def as_in_own_file(node: Built) -> Built:
 
 class Naming:
     def __init__(self, context: RunContext, reads: Reads) -> None:
-        self._context, self._reads, self.workspace = context, reads, context.workspace
+        self.context, self._reads, self.workspace = context, reads, context.workspace
         self.has_read_code = False  # if so, any edit to a node's code may rename it
         self._macros: dict[str, list[tuple[str, Callable[..., object], bool]]] = {}
 
@@ -135,7 +112,7 @@ class Naming:
     def _macro(self, part: str, asker: str) -> tuple[str, Callable[..., object], bool]:
         macros, name = self.workspace.macros, f"generate_{part}_name"
         package = asker if macros.find_in(asker, name) else macros.root
-        scope = Scope(self._context, package, None, execute=False, reads=self._reads)
+        scope = Scope(self.context, package, None, execute=False, reads=self._reads)
         scope.allows_undefined = False  # this is the only time that it runs, so a missing var must be an error
         if macros.is_overridden(name, package):
             return part, scope.lookup(name), True

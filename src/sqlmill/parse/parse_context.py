@@ -199,6 +199,8 @@ class ParseContext:
                 error.column = None
             return error
 
+        if calls.configs:
+            self.manifest.config_calls[node.unique_id] = calls.configs, calls.written_config
         return [Layer(config, calls.written_config or config, locate) for config in calls.configs]
 
     def take_calls(self, node: Code, calls: Calls) -> None:

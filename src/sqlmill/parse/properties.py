@@ -76,6 +76,11 @@ _RENDERED_LATER = frozenset(HOOK_SPELLINGS) | _keys(
 )
 
 
+def _is_rendered_later(key: str, value: object) -> bool:
+    """A list of entries may be given as one Jinja expression."""
+    return key in _RENDERED_LATER and not (key in ("tables", "columns") and isinstance(value, str))
+
+
 def _holds_anchor(text: str, key: object) -> bool:
     """Whether a top-level key is there to hold values that other places repeat."""
     block = re.search(rf"^{re.escape(str(key))}:.*(?:\n(?:[ #-].*)?)*", text, re.M)
@@ -171,7 +176,7 @@ class Entry:
     def _rendered_mapping(self, mapping: Json, keys: Keys) -> Json:
         may_wait = not keys or keys == ("config",)
         return {
-            key: item if may_wait and key in _RENDERED_LATER else self._rendered(item, (*keys, key))
+            key: item if may_wait and _is_rendered_later(key, item) else self._rendered(item, (*keys, key))
             for key, item in mapping.items()
         }
 

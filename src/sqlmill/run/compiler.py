@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 import threading
-from collections.abc import Iterable
 
 from sqlmill.context.batch import Batch
 from sqlmill.context.generic_tests import render_test, test_arguments
@@ -14,36 +12,14 @@ from sqlmill.context.target_files import write_node_file
 from sqlmill.errors import SqlmillError, TemplateError, suggest
 from sqlmill.graph.compiled import CompiledNode
 from sqlmill.graph.nodes import Built, Code, GenericTest, Json, Source
+from sqlmill.sql.rewriting import name_subquery, with_ctes, without_final_semicolon
 
-_LEADING_WITH = re.compile(r"(?:\s++|--[^\n]*+|/\*.*?\*/)*+with(?:\s+recursive\b)?(?!\w)", re.I | re.S)
 # An inlined model's own compiled file repeats its ancestors, whose total in a long chain grows with its square.
 _MOST_CTES_REPEATED = 200
 
 
 class EphemeralError(TemplateError):
     """The mistake is in an ephemeral model, which has no result of its own to carry it."""
-
-
-def with_ctes(sql: str, ctes: Iterable[str]) -> str:
-    if not (listed := ", ".join(ctes)):
-        return sql
-    if existing := _LEADING_WITH.match(sql):
-        return f"{existing[0]}{listed}, {sql[existing.end() :].lstrip()}"
-    return f"with{listed} {sql}"
-
-
-def without_final_semicolon(sql: str) -> str:
-    """People end a query with one, and it would end the statement that the query is put inside."""
-    if ";" not in sql:
-        return sql
-    code = re.sub(
-        r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""",
-        lambda m: (" " if m[0][0] in "-/" else "x") * len(m[0]),
-        sql,
-        flags=re.S,
-    )
-    end = len(code.rstrip())
-    return sql[: end - 1] + sql[end:] if code[:end].endswith(";") else sql
 
 
 class Compiler:
@@ -72,6 +48,9 @@ class Compiler:
                 sql = scope.render(node.raw_code)
         except SqlmillError as error:
             raise self.context.workspace.locate(error, node) from error.__cause__
+        for relation in scope.filtered:
+            bare = relation.include(database=False, schema=False).replace(external=None)
+            sql = name_subquery(sql, str(relation), relation.identifier or "", bare.render())
         return sql if node.resource_type in ("operation", "analysis") else without_final_semicolon(sql)
 
     def _test_arguments(self, scope: Scope, test: GenericTest) -> Json:

@@ -68,7 +68,7 @@ class Execution:
                 ran = gated.results
             results += ran
             if with_hooks and not self.was_interrupted and (hooks := hooks_of(context, "on-run-end")):
-                results += run_hooks(self.runner.compiler, hooks, end_of_run_names(ran))
+                results += run_hooks(self.runner.compiler, hooks, end_of_run_names(context, ran))
         reporter.emit(RunFinished(results, time.perf_counter() - started))
         return results
 

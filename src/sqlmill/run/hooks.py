@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from sqlmill.context.macro_scope import Overrides
-from sqlmill.context.results import AttributeDict
+from sqlmill.context.records import result_record
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import scope_for
 from sqlmill.events import NodeFinished, NodeStarted
-from sqlmill.graph.nodes import Built, Hook, Json, as_dict
+from sqlmill.graph.nodes import Built, Hook, Json
 from sqlmill.graph.results import Result
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.compiler import Compiler
@@ -55,45 +53,13 @@ def run_hooks(compiler: Compiler, hooks: list[Hook], names: Json) -> list[Result
     return results
 
 
-class _Record(AttributeDict):
-    def to_dict(self, **options: object) -> Json:
-        return {key: _as_plain(value) for key, value in self.items()}
-
-
-class _Config(_Record):
-    def __missing__(self, key: str) -> None:
-        """As in dbt, a config that a node lacks is none."""
-        if key.startswith("_") or key in ("isoformat", "jinja_pass_arg"):
-            raise KeyError(key)
-
-
-def _as_plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_as_plain(item) for item in value]
-    if isinstance(value, _Record):
-        return value.to_dict()
-    return value.isoformat().replace("+00:00", "Z") if hasattr(value, "isoformat") else value
-
-
-def end_of_run_names(results: list[Result]) -> Json:
-    built = [r.node for r in results if isinstance(r.node, Built) and r.node.relation_name and r.status == "success"]
+def end_of_run_names(context: RunContext, results: list[Result]) -> Json:
+    ran = [result.node for result in results if result.status not in ("error", "fail", "skipped")]
+    stores_all = context.options.store_failures
+    built = [n for n in ran if isinstance(n, Built) and (n.relation_name or stores_all)]
     places = list(dict.fromkeys((node.database, node.schema) for node in built))
-    records = [
-        _Record(
-            node=_Record(
-                as_dict(result.node),
-                identifier=getattr(result.node, "identifier", None),
-                config=_Config(as_dict(result.node.config)),
-            ),
-            timing=[_Record(name=t.name, started_at=t.started_at, completed_at=t.completed_at) for t in result.timing],
-            **{key: getattr(result, key) for key in ("status", "message", "failures", "execution_time", "thread_id")},
-            adapter_response=dict(result.adapter_response),
-            batch_results=result.batch_results,
-        )
-        for result in results
-    ]
     return {
-        "results": records,
+        "results": [result_record(context, result) for result in results],
         "database_schemas": places,
-        "schemas": list(dict.fromkeys(s for _, s in places)),
+        "schemas": list(dict.fromkeys(schema for _, schema in places)),
     }

@@ -7,55 +7,118 @@ from collections import Counter
 from typing import Any
 
 from sqlmill.builtins.incremental_sql import find_column
-from sqlmill.context.macro_scope import Overrides
+from sqlmill.context.macro_scope import Macro, MacroScope, Overrides
 from sqlmill.context.references import find_target, missing_target
-from sqlmill.context.results import open_seed
+from sqlmill.context.results import adapter_response, open_seed
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError, suggest
 from sqlmill.graph.nodes import Built, Json, Model, Seed, Source, UnitTest
 from sqlmill.graph.results import Result, Rows
-from sqlmill.run.compiler import Compiler, with_ctes, without_final_semicolon
+from sqlmill.run.compiler import Compiler
+from sqlmill.sql.rewriting import without_final_semicolon
 
 
 def run_unit_test(compiler: Compiler, test: UnitTest) -> Result:
-    context = compiler.context
-    model = context.manifest.nodes[test.parents[0]]
+    model = compiler.context.manifest.nodes[test.parents[0]]
     assert isinstance(model, Model)
-    scope, given_overrides = scope_for(context, model), test.overrides or {}
-    fixtures: dict[str, Relation] = {}
-    ctes = []
-    for given in test.given:
-        node = _input(scope, model, given["input"])
-        prefix = f"{node.source_name}_" if isinstance(node, Source) else ""
-        name = Relation.add_ephemeral_prefix(prefix + node.identifier)
-        fixtures[node.unique_id] = scope.engine.relation(identifier=name, type="cte").quote(
-            identifier=not name.isidentifier()
-        )
-        ctes.append(f" {fixtures[node.unique_id]} as (\n{_given_sql(compiler, scope, node, given)}\n)")
-
-    def fixture_of(node: Built | Source) -> Relation:
-        if isinstance(node, Built) and node.resource_type == "function":
-            return context.relation_of(node)
-        if node.unique_id not in fixtures:
-            raise TemplateError(f"The unit test {test.name} must list '{node.name}' under 'given'.")
-        return fixtures[node.unique_id]
-
-    macros = {"is_incremental": False, **given_overrides.get("macros", {})}
-    if "dbt.is_incremental" in macros:
-        macros["is_incremental"] = macros["dbt.is_incremental"]
-    overrides = Overrides(
-        names={"this": fixtures[model.unique_id]} if model.unique_id in fixtures else {},
-        macros=macros,
-        vars={**scope.variables, **given_overrides.get("vars", {})},
-        env_vars=given_overrides.get("env_vars", {}),
-        relation_of=fixture_of,
-    )
-    sql = with_ctes(compiler.render(scope_for(context, model, overrides=overrides), model), ctes)
+    scope = scope_for(compiler.context, model)
     if header := model.config.get("sql_header"):
         scope.connection.execute(header)
-    return _compare(scope, test, sql)
+    fixtures = _Fixtures(compiler, scope, model, test)
+    inputs = [(_input(scope, model, given["input"]), given) for given in test.given]
+    # The model's own columns may have to be worked out from its other inputs.
+    for node, given in sorted(inputs, key=lambda pair: pair[0] is model):
+        fixtures.add(node, given)
+    return _compare(scope, test, fixtures.model_sql())
+
+
+class _Fixtures:
+    """The given rows of a test, and its model's SQL on them."""
+
+    def __init__(self, compiler: Compiler, scope: Scope, model: Model, test: UnitTest) -> None:
+        self._compiler, self._scope, self._model, self._test = compiler, scope, model, test
+        self._relations: dict[str, Relation] = {}  # by unique_id
+        self._queries: dict[Relation, str] = {}
+
+    def add(self, node: Built | Source, given: Json) -> None:
+        scope, rows = self._scope, given["rows"]
+        if given["format"] == "sql":
+            query = without_final_semicolon(rows)
+        else:
+            if rows is None and isinstance(node, Seed):
+                with open_seed(scope.run, node) as seed:
+                    rows = [dict(zip((each.name for each in seed.columns), row, strict=True)) for row in seed.rows()]
+            query = _rows_sql(scope, rows or [], self._columns(node), f"'{node.name}'")
+        if node.unique_id not in self._relations:
+            self._relations[node.unique_id] = self._new_relation(node)
+        self._queries[self._relations[node.unique_id]] = query
+
+    def _new_relation(self, node: Built | Source) -> Relation:
+        """It passes for a table, since macros such as dbt_utils.star refuse a CTE."""
+        kind = self._scope.engine.relation
+        own = f"{node.source_name}_{node.identifier}" if isinstance(node, Source) else node.identifier
+        name = kind.add_ephemeral_prefix(own)
+        taken = {str(other.identifier).lower()[: kind.max_name_length] for other in self._queries}
+        if name.lower()[: kind.max_name_length] in taken:
+            name = kind.add_ephemeral_prefix(f"{len(taken)}__{own}")
+        return kind(identifier=name, type="table").quote(identifier=not name.isidentifier())
+
+    def _columns(self, node: Built | Source) -> list[Column]:
+        context, catalog = self._scope.run, self._scope.connection.catalog
+        relation = context.relation_of(node)
+        if isinstance(node, Model) and node.is_ephemeral:
+            return catalog.describe(self._compiler.compile(node).sql)
+        if relation.external:
+            return catalog.describe(f"select * from {relation}")
+        is_projects = self._scope.follows("get_columns_for_unit_tests")
+        columns_of = self._scope.lookup("get_columns_for_unit_tests") if is_projects else catalog.columns
+        for stored in filter(None, (relation, context.deferred.get(node.unique_id))):
+            if columns := list(columns_of(stored) or ()):
+                return columns
+        if node is self._model:
+            return catalog.describe(self.model_sql(is_first_build=True))
+        raise TemplateError(
+            f"The types of '{node.name}' are unknown until it is built. Build it, perhaps with --empty."
+        )
+
+    def _relation_of(self, node: Built | Source) -> Relation:
+        if isinstance(node, Built) and node.resource_type == "function":
+            return self._scope.run.relation_of(node)
+        if node.unique_id not in self._relations:
+            raise TemplateError(f"The unit test {self._test.name} must list '{node.name}' under 'given'.")
+        return self._relations[node.unique_id]
+
+    def _listing_fixtures(self, scope: MacroScope, get_columns: Macro) -> Macro:
+        def get_columns_in_relation(relation: object) -> object:
+            if isinstance(relation, Relation) and relation in self._queries:
+                return scope.connection.catalog.describe(scope.with_fixtures(f"select * from {relation}"))
+            return get_columns(relation)
+
+        return get_columns_in_relation
+
+    def model_sql(self, is_first_build: bool = False) -> str:
+        scope, model, given = self._scope, self._model, self._test.overrides or {}
+        macros = dict(given.get("macros", {}))
+        is_incremental = macros.pop("dbt.is_incremental", macros.get("is_incremental", False))
+        macros["is_incremental"] = False if is_first_build else is_incremental
+        names: dict[str, object] = {"this": own} if (own := self._relations.get(model.unique_id)) else {}
+        # A name that is no function, such as `target`, takes the value itself.
+        for name in [name for name in macros if name in scope.members or name == "dbt_version"]:
+            if not callable(scope.lookup(name)):
+                names[name] = macros.pop(name)
+        overrides = Overrides(
+            names=names,
+            macros=macros,
+            wrappers={"get_columns_in_relation": self._listing_fixtures},
+            vars={**scope.variables, **given.get("vars", {})},
+            env_vars=given.get("env_vars", {}),
+            relation_of=self._relation_of,
+            fixtures=self._queries,
+        )
+        scope = scope_for(scope.run, model, overrides=overrides)
+        return scope.with_fixtures(self._compiler.render(scope, model))
 
 
 def _input(scope: Scope, model: Model, text: str) -> Built | Source:
@@ -72,30 +135,6 @@ def _input(scope: Scope, model: Model, text: str) -> Built | Source:
     if not isinstance(found, Built | Source):
         raise missing_target(manifest, kind, wanted, None)
     return found
-
-
-def _given_sql(compiler: Compiler, scope: Scope, node: Built | Source, given: Json) -> str:
-    context, rows = scope.run, given["rows"]
-    if given["format"] == "sql":
-        return without_final_semicolon(rows)
-    relation = context.relation_of(node)
-    if isinstance(node, Model) and node.is_ephemeral:
-        columns = scope.connection.catalog.describe(compiler.compile(node).sql)
-    elif relation.external:
-        columns = scope.connection.catalog.describe(f"select * from {relation}")
-    else:
-        deferred = context.deferred.get(node.unique_id)
-        is_projects = scope.follows("get_columns_for_unit_tests")
-        columns_of = scope.lookup("get_columns_for_unit_tests") if is_projects else scope.connection.catalog.columns
-        columns = columns_of(relation) or (columns_of(deferred) if deferred else [])
-    if not columns:
-        raise TemplateError(
-            f"The types of '{node.name}' are unknown until it is built. Build it, perhaps with --empty."
-        )
-    if rows is None and isinstance(node, Seed):
-        with open_seed(context, node) as seed:
-            rows = [dict(zip((column.name for column in seed.columns), row, strict=True)) for row in seed.rows()]
-    return _rows_sql(scope, rows or [], columns, f"'{node.name}'")
 
 
 def _check_names(rows: list[Json], columns: list[Column], owner: str) -> list[Column]:
@@ -154,20 +193,22 @@ def _compare(scope: Scope, test: UnitTest, sql: str) -> Result:
             types = {column.name.lower(): column.sql_type for column in columns}
             expected_sql = scope.call("get_expected_sql", rows, types, {c.name.lower(): c.quoted for c in columns})
     # One query, so that the database gives both sides the same types.
-    both = connection.query(str(scope.call("get_unit_test_sql", sql, expected_sql, [c.quoted for c in columns])))
+    both = connection.execute(str(scope.call("get_unit_test_sql", sql, expected_sql, [c.quoted for c in columns])))
+    response = adapter_response(both).to_dict(omit_none=True)
     sides: dict[str, Counter[tuple[object, ...]]] = {"actual": Counter(), "expected": Counter()}
-    for *values, side in both:
+    for *values, side in both.rows:
         sides[side][tuple(map(_comparable, values))] += 1
     differences = [("expected", *row) for row in (sides["expected"] - sides["actual"]).elements()]
     differences += [("actual", *row) for row in (sides["actual"] - sides["expected"]).elements()]
     if not differences:
-        return Result(node=test, status="pass", failures=0)
+        return Result(node=test, status="pass", failures=0, adapter_response=response)
     preview = Rows(["only in", *(column.name for column in columns)], differences)
     return Result(
         node=test,
         status="fail",
         failures=1,
         message="The actual rows differ from the expected.",
+        adapter_response=response,
         preview=preview,
     )
 

@@ -73,6 +73,10 @@ class Settings:
     def target_dir(self) -> Path:
         return self.project.root / self.target_path
 
+    @property
+    def log_dir(self) -> Path:
+        return self.project.root / (self.options.log_path or str(self.project.raw.get("log-path") or "logs"))
+
     @cached_property
     def arguments(self) -> Json:
         """`invocation_args_dict`, and `args` in run_results.json."""

@@ -73,6 +73,18 @@ class DuckDBColumn(Column):
         column.dtype = raw_data_type  # DuckDB's information_schema keeps the size in the type's name
         return column
 
+    @property
+    def fields(self) -> list[Self]:
+        if not self.is_struct():
+            return []
+        import duckdb
+
+        return [self.from_description(name, str(kind)) for name, kind in duckdb.sqltype(self.dtype).children]
+
+    def flatten(self) -> list[Self]:
+        inner = [leaf for field in self.fields for leaf in field.flatten()]
+        return [self.from_description(f"{self.name}.{leaf.name}", leaf.dtype) for leaf in inner] or [self]
+
     def is_numeric(self) -> bool:
         return self.dtype.lower().partition("(")[0] in self.DECIMALS and not self.dtype.endswith("]")
 

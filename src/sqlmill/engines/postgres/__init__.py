@@ -41,6 +41,10 @@ class PostgresProfile(Profile, frozen=True, kw_only=True):
 class PostgresRelation(Relation):
     max_name_length = 63
 
+    def subquery(self, select: str, alias: str) -> str:
+        """Before PostgreSQL 16 a subquery needs an alias, and the user may write a second. A join takes one or none."""
+        return f"(({select}) {alias} cross join (select) _{alias})"
+
 
 class PostgresColumn(Column):
     # dbt-postgres has names of its own for these in a contract's report.

@@ -77,7 +77,7 @@ class PostgresDriver(Driver):
                 pass
             response = Response.fetched(cursor, limit)
             response.message = cursor.statusmessage or "OK"
-            response.rows_affected = cursor.rowcount if cursor.rowcount >= 0 else None
+            response.rows_affected = cursor.rowcount  # as in dbt, -1 for a statement that counts no rows
             return response
         except psycopg.Error as error:
             raise _translate(error, len(prefix)) from None

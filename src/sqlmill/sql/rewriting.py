@@ -1,0 +1,46 @@
+"""The few edits that a compiled query needs, made without a SQL parser."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_GAP = r"(?:\s++|--[^\n]*+|/\*.*?\*/)*+"
+_LEADING_WITH = re.compile(rf"{_GAP}with(?:{_GAP}\brecursive\b)?(?!\w)", re.I | re.S)
+# What may follow a table in a `from` clause, and cannot be its alias.
+_AFTER_TABLE = (
+    "where|on|using|join|inner|left|right|full|cross|natural|asof|group|order|having|qualify|window|limit|offset|fetch"
+    "|union|intersect|except|lateral"
+)
+
+
+def with_ctes(sql: str, ctes: Iterable[str]) -> str:
+    if not (listed := ", ".join(ctes)):
+        return sql
+    if existing := _LEADING_WITH.match(sql):
+        return f"{existing[0]}{listed}, {sql[existing.end() :].lstrip()}"
+    query = sql.lstrip()
+    return f"{sql[: len(sql) - len(query)]}with{listed} {query}"
+
+
+def name_subquery(sql: str, subquery: str, name: str, written_name: str) -> str:
+    """A subquery stands in for the table `name`. If that name qualifies columns, it becomes the subquery's alias."""
+    sql = sql.replace(f"{subquery}.", f"{written_name}.")
+    if not re.search(rf"""(?<![\w.])(?<!\.["`]){re.escape(name)}["`]?\.""", sql.replace(subquery, ""), re.I):
+        return sql
+    unaliased = re.compile(rf"{re.escape(subquery)}(?={_GAP}(?:[,);]|\Z|(?i:{_AFTER_TABLE})\b))", re.S)
+    return unaliased.sub(lambda found: f"{subquery} as {written_name}", sql)
+
+
+def without_final_semicolon(sql: str) -> str:
+    """People end a query with one, and it would end the statement that the query is put inside."""
+    if ";" not in sql:
+        return sql
+    code = re.sub(
+        r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/""",
+        lambda m: (" " if m[0][0] in "-/" else "x") * len(m[0]),
+        sql,
+        flags=re.S,
+    )
+    end = len(code.rstrip())
+    return sql[: end - 1] + sql[end:] if code[:end].endswith(";") else sql

@@ -1,0 +1,1 @@
+{{ config(materialized='probed') }} select 1 as id
