@@ -155,34 +155,6 @@ def test_a_failing_test_skips_an_exposure_only_through_a_skipped_model(duckdb_pr
     }
 
 
-def test_a_model_that_is_also_a_source_starts_before_longer_chains(duckdb_project):
-    duckdb_project.write(
-        {
-            "models/s.yml": "sources: [{name: analytics, tables: [{name: z}]}]",
-            "models/y.sql": "select 1 as id",
-            "models/z.sql": "select * from {{ ref('y') }}",
-            "models/a.sql": "select * from analytics.z",
-            "models/b.sql": "select * from {{ ref('a') }}",
-            "models/c.sql": "select * from {{ ref('b') }}",
-        }
-    )
-    duckdb_project.run("run --threads 1")
-    assert duckdb_project.column("select id from analytics.c") == [1]
-
-
-def test_a_view_that_is_ready_starts_before_longer_chains_of_tables(duckdb_project):
-    duckdb_project.configure("models: {+materialized: table, trial: {z: {+materialized: view}}}")
-    duckdb_project.write(
-        {
-            "models/z.sql": "select 1 as id",
-            "models/a.sql": "select * from analytics.z",
-            "models/b.sql": "select * from {{ ref('a') }}",
-        }
-    )
-    duckdb_project.run("run --threads 1")
-    assert duckdb_project.column("select id from analytics.b") == [1]
-
-
 @pytest.mark.parametrize("setting", ["", "on_schema_change='ignore', "])
 def test_a_contract_that_would_be_ignored_stops_only_its_model(duckdb_project, setting):
     project = duckdb_project

@@ -40,7 +40,7 @@ class Execution:
         self.owes_hooks = False  # a retry runs them even if they are all that is left
 
     def compile(self) -> list[Result]:
-        return self._schedule(self._scheduler(self.selected | self._ephemeral, self.runner.compile))
+        return self._schedule(self._scheduler(self.selected | self._ephemeral, self.runner.compile, builds=False))
 
     def run(self, work: Callable[[Node], Result] | None = None, with_hooks: bool = True) -> list[Result]:
         context, started = self.context, time.perf_counter()
@@ -72,11 +72,11 @@ class Execution:
         reporter.emit(RunFinished(results, time.perf_counter() - started))
         return results
 
-    def _scheduler(self, selected: set[str], work: Callable[[Node], Result]) -> Scheduler:
+    def _scheduler(self, selected: set[str], work: Callable[[Node], Result], builds: bool = True) -> Scheduler:
         context = self.context
         is_build = context.workspace.invocation.command == "build"
         edges = build_edges(context, selected) if is_build else context.manifest.children()
-        return Scheduler(context, edges, selected, work, self._last_seconds)
+        return Scheduler(context, edges, selected, work, self._last_seconds, builds=builds)
 
     def _schedule(self, scheduler: Scheduler) -> list[Result]:
         results = scheduler.run()

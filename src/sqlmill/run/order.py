@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 
 from sqlmill.context.run_context import RunContext
 from sqlmill.graph.nodes import Built, Node, Seed
+from sqlmill.graph.walking import reachable
+from sqlmill.run.named_tables import Evidence, NamedTables
 
 Edges = dict[str, list[str]]  # unique_id -> the nodes that wait for it
 _LONGER_THAN_ANY_RUN = 1e8  # seconds
@@ -66,32 +68,49 @@ def build_edges(context: RunContext, selected: Collection[str]) -> Edges:
     return children
 
 
-def _may_be_read_by_name(context: RunContext, node: Node) -> bool:
-    if not isinstance(node, Built) or not node.relation_name:
-        return False
-    return isinstance(node, Seed) or bool(context.workspace.sources_at(context.relation_of(node)))
+def _ephemeral_parents(nodes: Mapping[str, Node], unique_id: str) -> list[str]:
+    return [parent for parent in nodes[unique_id].parents if nodes[parent].is_ephemeral]
+
+
+def with_waits(context: RunContext, children: Edges, selected: Collection[str], steps: Collection[str]) -> Edges:
+    """The edges, and those that make a node wait for a table that it reads without ref(), unless they make a cycle.
+
+    A table is ready after any of `steps` that directly follows it.
+    """
+    nodes, named = context.manifest.nodes, NamedTables(context.workspace, selected)
+    known = [key for key in selected if key in nodes]
+    inlined_by: Edges = {}
+    for key in (reading := reachable(known, lambda key: _ephemeral_parents(nodes, key))):
+        for parent in _ephemeral_parents(nodes, key):
+            inlined_by.setdefault(parent, []).append(key)
+    wanted: dict[tuple[Evidence, str], list[str]] = {}
+    for key in reading:
+        for evidence, builder in named.read_by(nodes[key]):
+            for reader in reachable([key], lambda key: inlined_by.get(key, ())):
+                if reader in selected:
+                    wanted.setdefault((evidence, reader), []).append(builder)
+    edges = dict(children)
+    for (_, reader), builders in sorted(wanted.items()):
+        later = set(reachable([reader], edges.__getitem__))
+        for builder in builders:
+            for earlier in (builder, *(child for child in children[builder] if child in steps)):
+                if earlier not in later and reader not in edges[earlier]:
+                    edges[earlier] = [*edges[earlier], reader]
+    return edges
 
 
 def priorities(
-    context: RunContext,
-    nodes: Mapping[str, Node],
-    children: Edges,
-    seconds: Mapping[str, float],
-    selected: Collection[str],
+    nodes: Mapping[str, Node], children: Edges, seconds: Mapping[str, float], selected: Collection[str]
 ) -> dict[str, float]:
     """For each node, the time from its start to the end of the longest chain behind it. The greatest starts first.
 
-    Projects read some nodes without ref(), and dbt's order happens to build those early. So seeds and models that are
-    sources too come first, with their parents, and then views, which take no time.
+    Seeds come before all else, as they do in dbt, since a macro may find one by a name that no text shows.
     """
     usual = sum(seconds.values()) / len(seconds) if seconds else 1.0
     lengths: dict[str, float] = {}
     for unique_id in reversed(topological(children)):
         own = seconds.get(unique_id, usual) if unique_id in selected else 0.0
-        if unique_id in selected and _may_be_read_by_name(context, nodes[unique_id]):
-            own += 2 * _LONGER_THAN_ANY_RUN
+        if isinstance(nodes[unique_id], Seed):
+            own += _LONGER_THAN_ANY_RUN
         lengths[unique_id] = own + max([lengths[child] for child in children[unique_id]], default=0.0)
-    for unique_id in selected:
-        if nodes[unique_id].materialized == "view":
-            lengths[unique_id] += _LONGER_THAN_ANY_RUN
     return lengths

@@ -13,7 +13,7 @@ from sqlmill.events import Listener, NodeFinished, NodeStarted
 from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
 from sqlmill.graph.walking import reachable
-from sqlmill.run.order import Edges, priorities
+from sqlmill.run.order import Edges, priorities, with_waits
 
 
 class Scheduler:
@@ -26,16 +26,21 @@ class Scheduler:
         last_seconds: Mapping[str, float],
         steps: Mapping[str, Node] = {},
         emit: Listener | None = None,
+        builds: bool = True,
     ) -> None:
         """A node that is not selected takes no time, but still passes on order and failure.
 
         `steps` are run as nodes are, and are not in the manifest. `emit` gets the events in place of the reporter.
+        If the work `builds`, a node also waits for the tables that it names, but is not skipped when one fails.
         """
+        self._dependents = children
+        if builds:
+            children = with_waits(context, children, selected, steps)
         # What comes only before the selected nodes cannot affect their order.
         children = {key: children[key] for key in reachable(selected, children.__getitem__)}
         self._context, self._children, self._selected, self._work = context, children, selected, work
         self._nodes, self._emit = {**context.manifest.nodes, **steps}, emit or context.reporter.emit
-        self._priorities = priorities(context, self._nodes, children, last_seconds, selected)
+        self._priorities = priorities(self._nodes, children, last_seconds, selected)
         self._waiting = dict.fromkeys(children, 0)
         for found in children.values():
             for child in found:
@@ -145,9 +150,10 @@ class Scheduler:
 
     def _freed_by(self, unique_id: str) -> list[str]:
         freed, blocker = [], self._blockers.get(unique_id)
-        for child in self._children[unique_id]:
-            if blocker:
+        if blocker:
+            for child in self._dependents[unique_id]:
                 self._blockers.setdefault(child, blocker)
+        for child in self._children[unique_id]:
             self._waiting[child] -= 1
             if not self._waiting[child]:
                 freed.append(child)
