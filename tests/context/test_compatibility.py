@@ -163,3 +163,21 @@ def test_a_contract_that_would_be_ignored_stops_only_its_model(duckdb_project, s
     assert "Set on_schema_change to" in project.run("run", 1).output
     assert project.statuses() == {"m": "error", "other": "success"}
     assert list(project.relations()) == ["other"]
+
+
+def test_a_duckdb_struct_has_its_fields(duckdb_project):
+    duckdb_project.write(
+        {
+            "macros/m.sql": """
+                {% macro leaves() %}
+                {% for column in get_column_schema_from_query("select {'a': 1, 'b': {'c': 'x'}} as s, 2 as n") %}
+                {% for leaf in column.flatten() %}{{ print([leaf.name, leaf.dtype, column.is_struct()]) }}{% endfor %}
+                {% endfor %}{% endmacro %}
+            """
+        }
+    )
+    assert duckdb_project.run("run-operation leaves --quiet").lines == [
+        "['s.a', 'INTEGER', True]",
+        "['s.b.c', 'VARCHAR', True]",
+        "['n', 'INTEGER', False]",
+    ]

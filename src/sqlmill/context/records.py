@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlmill.context.results import AttributeDict
 from sqlmill.context.run_context import RunContext
 from sqlmill.graph.manifest import INPUTS_KEY, REFERABLE, Manifest
-from sqlmill.graph.nodes import Built, Json, Model, Node, as_dict, search_name
+from sqlmill.graph.nodes import Built, Json, Model, Node, UpstreamModel, as_dict, search_name
 from sqlmill.graph.results import Result, now
 from sqlmill.project.config_keys import HOOK_SPELLINGS
 
@@ -78,7 +78,7 @@ _DERIVED: dict[str, Callable[[Node], object]] = {
     "is_relational": lambda node: node.resource_type in REFERABLE or bool(node.config.get("store_failures")),
     "is_ephemeral": lambda node: node.is_ephemeral,
     "is_ephemeral_model": lambda node: node.is_ephemeral,
-    "is_external_node": lambda node: False,
+    "is_external_node": lambda node: isinstance(node, UpstreamModel),
     "should_store_failures": lambda node: bool(node.config.get("store_failures")),
     "test_node_type": lambda node: "generic" if hasattr(node, "test_metadata") else "singular",
     "empty": lambda node: isinstance(node, Built) and node.resource_type != "seed" and not node.raw_code.strip(),

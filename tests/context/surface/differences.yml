@@ -41,6 +41,9 @@
     - '^model: invocation_args_dict\.(macro_debugging|partial_parse_file_diff|populate_cache|show\w*|skip_\w+|snowflake_\w+)$'
     - '^model: invocation_args_dict\.(source_freshness_\w+|sqlparse\.\w+|strict_mode|support_\w+|upload_\w+|v2_parser|validate_\w+)$'
 
+- reason: dbt records only the options that the command has, and sqlmill all of them.
+  paths: ['^model: invocation_args_dict\.inject_ephemeral_ctes$']
+
 - reason: What is not set is false or empty here, where dbt has none or leaves it out. A condition reads both alike.
   paths:
     - 'flags\.(NO_PRINT|WARN_ERROR|EMPTY)$'
