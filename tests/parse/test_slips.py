@@ -48,6 +48,10 @@ STOPPING = {
     "snapshot's strategy": {"snapshots/m.sql": SNAPSHOT % "strategy='chek'"},
     "snapshot's choice": {"snapshots/m.sql": SNAPSHOT % "strategy='check', hard_deletes='invalid'"},
     "seed's types": {"seeds/m.csv": "id\n1.50\n"} | project_file("seeds: {+column_type: [id]}"),
+    "snapshot in yaml": properties("""snapshots: [{name: m, relation: "ref('kept')", config:
+        {strategy: check, check_cols: all, unique_key: id, hard_deletes: invalid}}]"""),
+    "version": model(INCREMENTAL, "models/m_v1.sql") | entry("versions: [{v: 1, config: {unique_keys: id}}]"),
+    "outside a version's config": model(INCREMENTAL, "models/m_v1.sql") | entry("versions: [{v: 1, unique_key: id}]"),
     "in yaml": model(INCREMENTAL) | entry("config: {unique_keys: id}"),
     "outside config": model(INCREMENTAL) | entry("unique_key: id"),
     "misspelt outside config": model(INCREMENTAL) | entry("unique_keys: id"),
@@ -89,6 +93,10 @@ HARMLESS = {
     | properties("sources: [{name: s, freshness: {warn_after: {count: 1}}, tables: [{name: t}]}]"),
     "bare name in an exposure": model()
     | properties("exposures: [{name: e, type: ml, owner: {name: o}, depends_on: [m]}]"),
+    "description of a group": model()
+    | properties("""groups: [{name: g, owner: {name: o}, description: "{{ doc('no') }}"}]"""),
+    "tags of a source": model() | properties("sources: [{name: s, config: {tags: {a: b}}, tables: [{name: t}]}]"),
+    "unreadable notes": model() | {"models/README.md": "a\0b"},
     "flag that is not followed": model() | project_file("flags: {use_catalogs_v2: true}") | {"catalogs.yml": "{}"},
 }
 
@@ -156,6 +164,19 @@ def test_warn_error_and_its_options(duckdb_project):
     output = duckdb_project.run("parse " + options % "CustomKeyInObjectDeprecation, NodeNotFoundOrDisabled").output
     assert "matches no file" in output
     assert "descripton" not in output
+
+
+def test_what_is_never_run_may_be_incomplete(duckdb_project):
+    disabled = "unit_tests: [{name: u, model: x, config: {enabled: false}, given: [], expect: {rows: []}}]"
+    duckdb_project.write(model("alias=5") | properties(disabled) | {"models/__init__.py": ""})
+    duckdb_project.run("build")
+    assert list(duckdb_project.relations()) == ["5"]
+
+
+def test_two_names_that_the_database_takes_for_one_stop_both_models(duckdb_project):
+    duckdb_project.write(model() | model("alias='M'", "models/b.sql") | model(path="models/kept.sql"))
+    duckdb_project.run("run", code=1)
+    assert duckdb_project.statuses() == {"m": "error", "b": "error", "kept": "success"}
 
 
 def test_a_node_that_exists_may_not_be_described_twice(duckdb_project):

@@ -60,8 +60,10 @@ def _keys_of(section: str) -> frozenset[str]:
 
 @cache
 def _shapes_of(section: str) -> dict[str, Shape]:
-    shapes = {key: shape for key, shape in SHAPES.items() if key in _keys_of(section)}
-    return shapes | {"freshness": loose(shapes["freshness"])} if section == "models" else shapes
+    unchecked = {"models": "freshness", "sources": "tags"}.get(section)  # by dbt, for that kind alone
+    return {
+        key: loose(shape) if key == unchecked else shape for key, shape in SHAPES.items() if key in _keys_of(section)
+    }
 
 
 def as_hook(hook: object, key: str) -> Json:

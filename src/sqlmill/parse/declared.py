@@ -48,7 +48,9 @@ def add_docs(manifest: Manifest, file: File, text: str, scope: SettingsScope) ->
 
 
 def add_group(parsing: ParseContext, entry: Entry) -> None:
-    identity, description = entry.source.file.identity("group", entry.name), entry.description()[0] or None
+    errors: list[SqlmillError] = []
+    identity, description = entry.source.file.identity("group", entry.name), entry.description(errors)[0] or None
+    parsing.add_description_errors(errors, entry.source.package, False)
     group = Group(**identity, owner=_owner(entry), description=description, config={"meta": entry.meta()})
     parsing.manifest.groups[group.unique_id] = group
 
@@ -60,6 +62,7 @@ def add_exposure(parsing: ParseContext, entry: Entry) -> None:
     fqn = [*source.fqn, entry.name]
     config, written = parsing.configure("exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")])
     calls = parsing.references_in(entry, entry.sequence("depends_on"), "depends_on")
+    errors: list[SqlmillError] = []
     node = Exposure(
         **source.file.identity("exposure", entry.name),
         type=data["type"],
@@ -70,7 +73,7 @@ def add_exposure(parsing: ParseContext, entry: Entry) -> None:
         config=config,
         unrendered_config=written,
         created_at=parsing.created_at,
-        description=entry.description()[0],
+        description=entry.description(errors)[0],
         owner=_owner(entry),
         meta=config["meta"],
         tags=sorted(set(config["tags"])),
@@ -79,6 +82,7 @@ def add_exposure(parsing: ParseContext, entry: Entry) -> None:
         metrics=calls.metrics,
     )
     parsing.declare(node, entry, "depends_on")
+    parsing.add_description_errors(errors, source.package, config["enabled"])
     parsing.add(node)
 
 
@@ -105,11 +109,13 @@ def add_unit_test(parsing: ParseContext, entry: Entry, files: Files) -> None:
     if not (model_name := str(entry.data.get("model") or "")):
         raise entry.error("A unit test needs 'model'.")
     model = manifest.find_ref(Ref(model_name), source.package)
-    if not isinstance(model, Model):
-        hint = suggest(model_name, manifest.names("ref"))
-        raise entry.error(f"No model named '{model_name}' was found.{hint}", "model").for_lack_of(model_name)
     fqn = [*source.fqn, model_name, entry.name]
     config = parsing.configure("unit_tests", source.package, fqn, [entry_layer(entry)])[0]
+    if not isinstance(model, Model):
+        if not config["enabled"]:
+            return
+        hint = suggest(model_name, manifest.names("ref"))
+        raise entry.error(f"No model named '{model_name}' was found.{hint}", "model").for_lack_of(model_name)
     if not isinstance(entry.data.get("expect"), dict):
         raise entry.error("A unit test needs 'expect', with its rows.")
     slips: list[Diagnostic] = []

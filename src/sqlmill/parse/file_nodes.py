@@ -224,7 +224,7 @@ class FileNodes:
         patch = self._patch("seeds", file.name, file)
         errors: list[SqlmillError] = []
         self.parsing.finish(node, "seeds", [], self._apply(node, patch, errors))
-        self.parsing.add_description_errors(node, errors)
+        self.parsing.add_description_errors(errors, node.package_name, node.config["enabled"])
         if hooks := [hook["sql"] for hook in (*node.config["pre-hook"], *node.config["post-hook"])]:
             calls = self.parsing.renders.calls(copy(node), "seeds", *hooks)
             if calls.refs or calls.sources:
@@ -288,7 +288,7 @@ class FileNodes:
         node.checksum = node.checksum or checksum(" ".join(node.raw_code.split()).encode())
         if lines_above:
             parsing.manifest.first_lines[node.unique_id] = lines_above + 1
-        if node.language == "python" and section == "models":
+        if node.language == "python" and section == "models" and node.raw_code:
             from sqlmill.parse.python_models import python_calls
 
             return python_calls(node.raw_code, parsing.workspace.shown_path(node), lines_above)
@@ -312,7 +312,7 @@ class FileNodes:
         if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
             from_properties, own = [], [*from_properties, *own]
         parsing.finish(node, section, own, from_properties)
-        parsing.add_description_errors(node, errors)
+        parsing.add_description_errors(errors, node.package_name, node.config["enabled"])
         if unconfigured:
             parsing.configure_again_later(node, unconfigured, section, before=from_properties)
         if node.config["enabled"]:

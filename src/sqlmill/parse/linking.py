@@ -176,4 +176,9 @@ def check_graph(parsing: ParseContext) -> None:
                 message = (
                     f"This and {where} would both be built as {node.relation_name}. Give one another alias or schema."
                 )
-                _add_error(parsing, node, message)
+                if other.relation_name == node.relation_name:
+                    _add_error(parsing, node, message)
+                else:  # dbt misses that the database takes them for one name, and lets each overwrite the other
+                    slip = Diagnostic.of("slip", "AmbiguousAlias", parsing.error_in(node, message))
+                    stops, is_in_package = (node.unique_id, other.unique_id), node.package_name != parsing.root
+                    parsing.diagnostics.add(replace(slip, stops=stops, is_in_package=is_in_package))

@@ -238,13 +238,13 @@ class ParseContext:
                 unconfigured, section, under, over, node.config
             )
 
-    def add_description_errors(self, node: Node, errors: list[SqlmillError]) -> None:
-        """dbt does not render the descriptions of a disabled node."""
+    def add_description_errors(self, errors: list[SqlmillError], package: str, stops_dbt: bool) -> None:
+        """dbt does not render the descriptions of a group or of a disabled node."""
         for error in errors:
-            if node.config["enabled"]:
+            if stops_dbt:
                 self.diagnostics.error(error)
             else:
-                self.diagnostics.slip("BrokenDescription", error, node.package_name != self.root)
+                self.diagnostics.slip("BrokenDescription", error, package != self.root)
 
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True) and (other := self.manifest.nodes.get(node.unique_id)):

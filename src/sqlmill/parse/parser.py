@@ -171,7 +171,10 @@ class Parser:
             try:
                 yield file, file.read()
             except SqlmillError as error:
-                self.diagnostics.error(error, file.name)
+                if file.path.endswith(".md"):  # only a doc() that needs one of its blocks is an error
+                    self.diagnostics.slip("BrokenDescription", error, bool(file.project.shown_root))
+                else:
+                    self.diagnostics.error(error, file.name)
 
     def _read_macros(self) -> list[str]:
         workspace = self.workspace

@@ -17,7 +17,7 @@ from sqlmill.jinja.environment import has_jinja
 from sqlmill.parse.configs import near_miss, renaming
 from sqlmill.parse.diagnostics import Diagnostics, Ignored, names_in, repeat_slip
 from sqlmill.parse.discovery import File
-from sqlmill.parse.lost_parts import configs_in, tests_in
+from sqlmill.parse.lost_parts import STORING, configs_in, tests_in
 from sqlmill.project.config_keys import HISTORY, HOOK_SPELLINGS, SEED_VALUES, SHAPES, keys_with
 from sqlmill.project.shapes import Shape, doubts, problems
 from sqlmill.workspace.diagnostics import Diagnostic, Fix
@@ -66,8 +66,8 @@ KEYS["tests"] = KEYS["data_tests"]
 _OF_ENTRIES = _keys("columns tables config meta schema database freshness loaded_at_field given expect")
 _PLAIN = _keys("name description", _TESTED)  # all that most entries hold
 _CONFIGS = _keys("enabled contract grants", *keys_with(HISTORY | SEED_VALUES), *HOOK_SPELLINGS)
-_STORING = ("models", "seeds", "snapshots")
-_UNREAD = dict.fromkeys(_STORING, _keys("tags freshness"))  # dbt takes these only from `config`, so any value passes
+_CONFIGURED = (*STORING, "versions")
+_UNREAD = dict.fromkeys(STORING, _keys("tags freshness"))  # dbt takes these only from `config`, so any value passes
 _BLOCK_TEXT = re.compile(r"[:-] +[>|]\+?[ \t]*(?:#.*)?$", re.M)
 # These hold Jinja that needs more than settings, so they are rendered where they are used.
 _RENDERED_LATER = frozenset(HOOK_SPELLINGS) | _keys(
@@ -187,7 +187,7 @@ class Entry:
             meant, fix, value = (*self.keys, key), None, self.raw[key]
             if not kind and key in _OF_ENTRIES:
                 problem = f"'{key}' belongs to an entry above it. Indent it as far as that entry's 'name'."
-            elif kind in _STORING and key in _CONFIGS:
+            elif kind in _CONFIGURED and key in _CONFIGS:
                 problem, meant = f"'{key}' has no effect here. Put it under 'config:'.", (*self.keys, "config", key)
                 fix = None if "config" in self.raw else Fix("move under config", key)
             elif kind == "columns" and key in ("unique", "not_null", "accepted_values", "relationships"):
@@ -196,7 +196,7 @@ class Entry:
             elif like := near_miss(str(key), KEYS[kind]):
                 problem, meant = f"Unknown key '{key}'. Did you mean '{like}'?", (*self.keys, like)
                 fix = renaming(key, like, self.raw)
-            elif kind in _STORING and (like := near_miss(str(key), _CONFIGS)):
+            elif kind in _CONFIGURED and (like := near_miss(str(key), _CONFIGS)):
                 problem = f"Unknown key '{key}'. Did you mean '{like}', under 'config:'?"
                 meant = (*self.keys, "config", like)
             else:

@@ -85,7 +85,7 @@ def _add_table(parsing: ParseContext, tests: GenericTests, source: Entry, table:
         tags=config["tags"],
     )
     parsing.declare(node, table)
-    parsing.add_description_errors(node, errors)
+    parsing.add_description_errors(errors, node.package_name, node.config["enabled"])
     try:
         node.relation_name = parsing.workspace.relation_of(node).render()
     except SqlmillError as error:

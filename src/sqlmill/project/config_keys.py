@@ -75,7 +75,7 @@ _HOOKS = unchecked("SQL, a mapping of `sql` and `transaction`, or a list of thos
 # fmt: off
 KEYS: dict[str, Key] = {
     "enabled": Key(EVERY, SWITCH, True, _LABEL | PLACE, "Whether the node is part of the project.", Merge.UNLESS_NULL),
-    "alias": Key(NAMED, WORD, None, _NAME, "The relation's name, in place of the node's."),
+    "alias": Key(NAMED, NAME, None, _NAME, "The relation's name, in place of the node's."),
     "schema": Key(NAMED, NAME, None, _NAME, "A suffix for the target's schema, or what `generate_schema_name` takes.",
         default_for={"data_tests": "dbt_test__audit"}),
     "database": Key(NAMED, NAME, None, _NAME, "The database to build in, in place of the target's."),
