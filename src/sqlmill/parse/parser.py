@@ -38,7 +38,7 @@ from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.macros import SPACED_TAG_ADVICE, MacroLibrary
 from sqlmill.workspace.workspace import Workspace
 
-_PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests", "tests")
+_PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests")
 _SEMANTIC = ("semantic_models", "metrics", "saved_queries")
 COMPILED_MACROS_KEPT = 5000
 
@@ -241,8 +241,7 @@ class Parser:
         for section in _PATCHED:
             for entry in self._entries(documents, section):
                 try:
-                    kind = "data_tests" if section == "tests" else section
-                    self._described_again += [(kind, *again) for again in add_patches(patches, kind, entry)]
+                    self._described_again += [(section, *again) for again in add_patches(patches, section, entry)]
                 except SqlmillError as error:
                     self.diagnostics.error(error, *names_in(entry.raw))
         return patches

@@ -35,7 +35,7 @@ _TESTED = "columns tests data_tests"
 _FRESHNESS = "freshness loaded_at_field loaded_at_query quoting"
 KEYS = {
     "": _keys(
-        "version models seeds snapshots sources analyses macros exposures groups data_tests tests unit_tests",
+        "version models seeds snapshots sources analyses macros exposures groups data_tests unit_tests",
         "functions metrics semantic_models saved_queries anchors",
     ),
     "models": _keys(
@@ -62,7 +62,6 @@ KEYS = {
     "groups": _keys(_DESCRIBED, "owner"),
     "unit_tests": _keys(_DESCRIBED, "model given expect overrides versions"),
 }
-KEYS["tests"] = KEYS["data_tests"]
 _OF_ENTRIES = _keys("columns tables config meta schema database freshness loaded_at_field given expect")
 _PLAIN = _keys("name description", _TESTED)  # all that most entries hold
 _CONFIGS = _keys("enabled contract grants", *keys_with(HISTORY | SEED_VALUES), *HOOK_SPELLINGS)
@@ -185,7 +184,11 @@ class Entry:
             if not kind and _holds_anchor(self.source.text, key):
                 continue
             meant, fix, value = (*self.keys, key), None, self.raw[key]
-            if not kind and key in _OF_ENTRIES:
+            if not kind and key == "tests":
+                problem = (
+                    "'tests' has no effect here. Indent it under an entry, or use 'data_tests' for singular tests."
+                )
+            elif not kind and key in _OF_ENTRIES:
                 problem = f"'{key}' belongs to an entry above it. Indent it as far as that entry's 'name'."
             elif kind in _CONFIGURED and key in _CONFIGS:
                 problem, meant = f"'{key}' has no effect here. Put it under 'config:'.", (*self.keys, "config", key)

@@ -162,3 +162,20 @@ test-under-a-misspelt-key:
   - run: check
     fails: true
     says: [colums, columns, 'schema\.yml:3']
+
+seed-declared-type-rounds-a-fraction-but-drops-no-whole-digit:
+  - only: [duckdb, postgres]
+  - write:
+      seeds/s.csv: "id,n\n1,1.005\n2,55.123456\n"
+      seeds/s.yml: "seeds: [{name: s, config: {column_types: {n: 'numeric(4,2)'}}}]"
+    run: seed
+  - query: select cast(n as text) from analytics.s order by id
+    rows: [['1.01'], ['55.12']]
+  - write: {seeds/s.csv: "id,n\n1,123.45\n"}
+    run: seed
+    fails: true
+    says: ['s\.csv', '123\.45']
+  - write: {seeds/s.csv: "id,n\n1,16777217\n", seeds/s.yml: "seeds: [{name: s, config: {column_types: {n: real}}}]"}
+    run: seed --full-refresh
+    fails: true
+    says: ['s\.csv:2', '16777217']
