@@ -31,6 +31,14 @@ def test_a_changed_column_reaches_only_what_reads_it(repo, is_built):
     assert [test["status"] for test in report["tests"]] == ["pass"] * 3
 
 
+def test_a_test_that_the_change_keeps_from_running_is_a_warning(repo):
+    repo.commit_shop()
+    repo.write({"models/m.sql": "select 1 as id", "tests/lost.sql": "select * from {{ ref('absent') }}"})
+    (lost,) = [test for test in json.loads(repo.run("review --output json").stdout)["tests"] if test["name"] == "lost"]
+    assert lost["status"] == "warn"
+    assert lost["message"].startswith("tests/lost.sql:1: This test cannot run")
+
+
 def test_comments_layout_and_descriptions_are_no_change(duckdb_repo):
     repo = duckdb_repo
     repo.commit_shop({"seeds/s.csv": "id\n1\n", "macros/m.sql": "{% macro unused() %}1{% endmacro %}"})

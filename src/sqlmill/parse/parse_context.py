@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -12,15 +11,14 @@ from sqlmill.context.calls import Calls
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope
 from sqlmill.context.settings_scope import Reads
-from sqlmill.errors import ProjectError, SqlmillError, closest, is_typo
+from sqlmill.errors import ProjectError, SqlmillError
 from sqlmill.files import yaml_position
 from sqlmill.graph.manifest import Declaration, RelationConfig
 from sqlmill.graph.nodes import Built, Code, Json, Model, Node
 from sqlmill.parse.cache import CacheFile
-from sqlmill.parse.configs import ConfigError, ConfigSlip, ConfigTree, config_slips, is_stray, merge, own_settings
+from sqlmill.parse.configs import ConfigError, ConfigSlip, ConfigTree, config_slips, merge
 from sqlmill.parse.diagnostics import Diagnostics, Ignored
 from sqlmill.parse.naming import Naming, as_in_own_file
-from sqlmill.parse.project_slips import add_project_slips, ignore_levels
 from sqlmill.parse.properties import Entry
 from sqlmill.parse.renders import Renders
 from sqlmill.parse.written_config import offset_of_key
@@ -64,7 +62,7 @@ class ParseContext:
             reads,
             lambda section, node: self.configure(section, node.package_name, node.fqn)[0],
         )
-        self._trees = {name: ConfigTree(project) for name, project in workspace.packages.items()}
+        self.trees = {name: ConfigTree(project) for name, project in workspace.packages.items()}
         self.has_analysis_tree = workspace.flag("require_corrected_analysis_fqns", False)
         self._under_models = ("operations",) if self.has_analysis_tree else ("operations", "analyses")
         self._inherited: dict[tuple[str, int], tuple[Json, Json]] = {}  # by the deepest level with settings
@@ -72,64 +70,13 @@ class ParseContext:
         self.layers: dict[str, tuple[Sequence[Layer], Sequence[Layer]]] = {}
         self.naming = Naming(self.run_context, reads)
 
-    def _add_slip(self, slip: ConfigSlip, error: SqlmillError, package: str) -> Diagnostic:
+    def add_slip(self, slip: ConfigSlip, error: SqlmillError, package: str) -> Diagnostic:
         fix = slip.fix if error.column else None
         return self.diagnostics.slip("CustomKeyInConfigDeprecation", error, package != self.root, fix)
 
-    def check_trees(self) -> None:
-        """After every node has been configured."""
-        for package, tree in self._trees.items():
-            add_project_slips(tree.project, self.diagnostics)
-            for path, level in tree.levels():
-                self._check_level(tree, path, level, package)
-
-    def _check_level(self, tree: ConfigTree, path: tuple[str, ...], level: Json, package: str) -> None:
-        settings, ignored = own_settings(level), self.diagnostics.ignored
-        for key, value in level.items():
-            if is_stray(key, value, path, self.workspace.packages):
-                message = f"Under '{key}' go settings such as `+materialized: table`, with a space after the colon."
-                slip = ConfigSlip(message, (key,), dict(re.findall(r"\+([\w-]+):(\S+)", str(value))))
-                added = self._add_slip(slip, tree.project.error(message, [*path, key]), package)
-                ignored.append(Ignored(added, slip.meant, package, "folder", (*path, key)))
-        try:
-            merge({}, self.engine.unaliased(settings), path[0])
-        except ConfigError as error:
-            placed = tree.project.error(error.message, [*path, f"+{error.key}"])
-            if path in tree.reached:
-                self.diagnostics.error(placed)
-            else:  # dbt checks only the configs that a node gets
-                self._add_slip(ConfigSlip(error.message, (error.key,)), placed, package)
-            return
-        for slip in self._slips_in(settings, path[0]):
-            key = slip.keys[0] if slip.keys[0] in level else f"+{slip.keys[0]}"
-            added = self._add_slip(slip, tree.project.error(slip.message, [*path, key, *slip.keys[1:]]), package)
-            ignored.append(Ignored(added, slip.meant, package, "folder", path, always_stops=slip.always_stops))
-
-    def warn_of_unused_paths(self) -> None:
-        tree = self._trees[self.root]
-        nodes = [*self.manifest.nodes.values(), *(found[0] for found in self.manifest.disabled.values())]
-        for path, level in tree.levels():
-            if len(path) > 1 and path not in tree.reached and path[:-1] in tree.reached and level:
-                (section, *above, name), depth = path, len(path) - 2
-                names = {n.fqn[depth] for n in nodes if len(n.fqn) > depth and n.fqn[:depth] == above}
-                like = closest(str(name), names - {name})
-                hint = f" Did you mean '{like}'?" if like else ""
-                meant = [section, *above, like] if like and name not in names and is_typo(str(name), like) else []
-                if not above and any(n.fqn[:2] == [self.root, name] for n in nodes):
-                    hint, meant = f" Put '{name}' under the project's name, '{self.root}'.", [section, self.root, name]
-                if name in DEFAULTS["models"]:
-                    hint = f" Did you mean '+{name}'?"
-                message = f"The settings under {'.'.join(map(str, path))} apply to nothing.{hint}"
-                if meant:
-                    slip = self.diagnostics.slip("UnusedResourceConfigPath", tree.project.error(message, path), False)
-                    if tuple(meant) not in tree.reached:
-                        ignore_levels(tree.project, self.diagnostics, slip, meant, level)
-                else:
-                    self.diagnostics.warn("UnusedResourceConfigPath", tree.project.error(message, path))
-
     def settings_below(self, package: str, section: str, fqn: Sequence[str], depth: int) -> list[Json]:
         """What a dbt_project.yml sets for a node, in the levels that match more than `depth` parts of its fqn."""
-        tree = self._trees[package]
+        tree = self.trees[package]
         above = len(tree.layers(section, fqn[:depth])) if depth >= 0 else 0
         return [rendered for rendered, _ in tree.layers(section, fqn)[above:]]
 
@@ -138,7 +85,7 @@ class ParseContext:
     ) -> tuple[Json, Json]:
         """The config, and the same as written. The root project has the last word on a package's nodes."""
         tree, unaliased = "models" if section in self._under_models else section, self.engine.unaliased
-        inherited = self._trees[package].layers(tree, fqn)
+        inherited = self.trees[package].layers(tree, fqn)
         key = section, id(inherited[-1]) if inherited else 0
         if key not in self._inherited:
             self._inherited[key] = dict(DEFAULTS.get(section, {})), {}
@@ -155,7 +102,7 @@ class ParseContext:
             except ConfigError as error:
                 raise layer.locate(error.message, [error.key]) from None
             written |= unaliased(layer.written)
-        for rendered, raw in self._trees[self.root].layers(tree, fqn) if package != self.root else ():
+        for rendered, raw in self.trees[self.root].layers(tree, fqn) if package != self.root else ():
             with suppress(ConfigError):  # check_trees reports it
                 merge(config, unaliased(rendered), section)
             written |= unaliased(raw)
@@ -166,13 +113,13 @@ class ParseContext:
 
     def _check_layers(self, layers: Sequence[Layer], section: str, package: str) -> None:
         for index, layer in enumerate(layers, 1):
-            for slip in self._slips_in(layer.rendered, section) if layer.is_checked else ():
-                added = self._add_slip(slip, layer.locate(slip.message, slip.keys), package)
+            for slip in self.slips_in(layer.rendered, section) if layer.is_checked else ():
+                added = self.add_slip(slip, layer.locate(slip.message, slip.keys), package)
                 place, later = (section, added.node or ""), [each.rendered for each in layers[index:]]
                 ignored = Ignored(added, slip.meant, package, "node", place, later, slip.always_stops)
                 self.diagnostics.ignored.append(ignored)
 
-    def _slips_in(self, settings: Json, section: str) -> Iterable[ConfigSlip]:
+    def slips_in(self, settings: Json, section: str) -> Iterable[ConfigSlip]:
         return config_slips(settings, section, self.engine, self.workspace.macros)
 
     def declare(self, node: Node, entry: Entry, *keys: str | int) -> None:

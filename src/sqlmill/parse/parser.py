@@ -29,6 +29,7 @@ from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.last_parse import LastParse, watched
 from sqlmill.parse.linking import check_graph, link
 from sqlmill.parse.parse_context import ParseContext
+from sqlmill.parse.project_slips import check_trees, warn_of_unused_paths
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
 from sqlmill.parse.relation_configs import name_relations
 from sqlmill.parse.sources import add_sources
@@ -125,7 +126,7 @@ class Parser:
             from sqlmill.parse.semantic import SemanticFile
 
             SemanticFile(parsing, document).add_nodes()
-        parsing.check_trees()
+        check_trees(parsing)
         link(parsing)
         name_relations(parsing)
         if semantic:
@@ -136,7 +137,7 @@ class Parser:
         with self.diagnostics.catching():
             Inputs(parsing.workspace, renders, self.reads).record()
         if not self.diagnostics.failed:  # or the settings may be for a node that is left out
-            parsing.warn_of_unused_paths()
+            warn_of_unused_paths(parsing)
         stop_damaged_nodes(parsing)
 
     def _add_declared_nodes(self, parsing: ParseContext, nodes: FileNodes, documents: list[Entry]) -> None:

@@ -38,6 +38,9 @@ jobs:
           REQUIREMENT: <<requirement>>
       - name: Install packages
         run: sqlmill deps
+      - name: Check
+        run: sqlmill check
+        continue-on-error: true # the build itself stops what a mistake would damage, and nothing else
       - name: Build
         run: sqlmill build
       - name: Write the site
