@@ -35,6 +35,7 @@ class NamedTables:
             if isinstance(node, Built) and node.resource_type in REFERABLE and node.relation_name:
                 self._by_name.setdefault(node.alias.lower(), []).append(node)
         self._in_macro = cache(self._find_in_macro)
+        self._in_macro_text = cache(lambda text, package: list(self._find(text, package)))
 
     def read_by(self, node: Node) -> Iterator[tuple[Evidence, str]]:
         """The selected nodes whose relations it names."""
@@ -56,8 +57,9 @@ class NamedTables:
         for macro in node.depends_on.macros:
             yield from self._in_macro(macro, node.package_name)
 
-    def _find_in_macro(self, unique_id: str, package: str) -> list[tuple[Evidence, str]]:
-        return list(self._find(" ".join(self._workspace.manifest.macros_reached([unique_id]).values()), package))
+    def _find_in_macro(self, unique_id: str, package: str) -> set[tuple[Evidence, str]]:
+        texts = self._workspace.manifest.macros_reached([unique_id]).values()
+        return {found for text in texts for found in self._in_macro_text(text, package)}
 
     def _find(self, text: str, package: str) -> Iterator[tuple[Evidence, str]]:
         variables = self._workspace.vars_for(package)
