@@ -123,3 +123,31 @@ def test_jinja_inside_a_var_is_rendered_for_settings_in_properties_files(duckdb_
     project.run("parse --target prod --target-path prod")
     assert "trial" not in project.run("ls -s state:modified --state prod").stdout
     assert "would hold Jinja" in project.run("parse --vars '{place: \"{{ my_macro() }}\"}'", 2).output
+
+
+def test_what_is_never_built_may_have_an_empty_alias(duckdb_project):
+    project = duckdb_project
+    ephemeral = "{{ config(materialized='ephemeral') }} select 1 as id"
+    project.write(naming("alias", "{{ node.name.split('__')[1] }}") | {"analyses/a.sql": "select 1"})
+    project.write({"models/e.sql": ephemeral, "models/f.sql": ephemeral})
+    project.write({"models/x__m.sql": "select * from {{ ref('e') }} union all select * from {{ ref('f') }}"})
+    assert {key: node["alias"] for key, node in nodes(project).items()} == {"a": "", "e": "", "f": "", "x__m": "m"}
+    project.run("run")
+    assert project.column("select id from analytics.m") == [1, 1]
+
+
+def test_configs_that_dbt_derives(duckdb_project):
+    project = duckdb_project
+    project.write(
+        {
+            "models/p.py": "def model(dbt, session):\n    return dbt.config.get('n', 1.5), dbt.config.get('m')",
+            "models/e.yml": """
+                exposures: [{name: e, type: ml, owner: {name: o}, tags: [b, a]}]
+                models: [{name: p, meta: {k: "text\\n"}}]
+            """,
+        }
+    )
+    config = nodes(project)["p"]["config"]
+    assert (config["config_keys_used"], config["config_keys_defaults"]) == (["n", "m"], [1.5, None])
+    assert config["meta"] == {"k": "text"}
+    assert project.artifact("manifest.json")["exposures"]["exposure.trial.e"]["config"]["tags"] == ["a", "b"]

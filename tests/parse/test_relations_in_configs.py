@@ -119,3 +119,12 @@ def test_a_hook_empties_the_source_that_it_names_and_predicates_read_the_models_
     project.run("run")
     assert project.column("select id from analytics_mart.m order by 1") == [1, 2]
     assert project.column("select id from landing.t_2024") == []
+
+
+def test_text_that_is_made_from_the_default_name_keeps_dbts_value(duckdb_project):
+    project = duckdb_project
+    hooks = "post_hook='delete from ' ~ this, sql_header='-- ' ~ this.name.split('__') | join('.') ~ '_tmp'"
+    project.write({"models/silver__votes.sql": f"{{{{ config(schema='s', alias='v', {hooks}) }}}} select 1"})
+    config = node(project, "silver__votes")["config"]
+    assert config["sql_header"] == "-- silver.votes_tmp"
+    assert config["post-hook"][0]["sql"].endswith('"analytics_s"."v"')

@@ -52,7 +52,7 @@ class Inputs:
             node.relation_name if is_stored else None,
             sql if node.language == "sql" else None,
             node.parents,
-            cte_name=prefix(node.alias) if node.is_ephemeral else None,
+            cte_name=prefix(node.identifier) if node.is_ephemeral else None,
             added_columns=self._added_columns(node) if is_stored else (),
             may_have_more=is_stored and (self.has_custom_materialization(node) or self._is_reshaped(node)),
         )

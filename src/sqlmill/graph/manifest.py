@@ -51,6 +51,7 @@ class RelationConfig(Struct):
     after: list[Json]  # and those that go over it
     config: Json  # what the latest render gave
     names: list[str] = []  # of the relations, in that render
+    derived: list[str] = []  # the keys that keep the first render's value
 
 
 class Manifest(Struct, eq=False):

@@ -178,7 +178,7 @@ class Built(Node, kw_only=True):
 
     @property
     def identifier(self) -> str:
-        return self.alias
+        return self.alias or self.name
 
     @property
     def all_tags(self) -> list[str]:

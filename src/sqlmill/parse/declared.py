@@ -61,6 +61,7 @@ def add_exposure(parsing: ParseContext, entry: Entry) -> None:
         raise entry.error(f"An exposure's 'type' is one of: {', '.join(_EXPOSURE_TYPES)}.", "type")
     fqn = [*source.fqn, entry.name]
     config, written = parsing.configure("exposures", source.package, fqn, [entry_layer(entry, "tags", "meta")])
+    config["tags"] = sorted(set(config["tags"]))
     calls = parsing.references_in(entry, entry.sequence("depends_on"), "depends_on")
     errors: list[SqlmillError] = []
     node = Exposure(
@@ -76,7 +77,7 @@ def add_exposure(parsing: ParseContext, entry: Entry) -> None:
         description=entry.description(errors)[0],
         owner=_owner(entry),
         meta=config["meta"],
-        tags=sorted(set(config["tags"])),
+        tags=config["tags"],
         refs=calls.refs,
         sources=calls.sources,
         metrics=calls.metrics,

@@ -95,7 +95,8 @@ class Naming:
                 name = macro(config[part], shown if is_projects else node)
                 chosen[part] = None if name is None else str(name).strip()
             node.database, node.schema = chosen["database"], chosen["schema"] or ""
-            node.alias = chosen["alias"] or node.name
+            is_unbuilt = config["materialized"] == "ephemeral" or node.resource_type in ("analysis", "operation")
+            node.alias = chosen["alias"] or ("" if is_unbuilt else node.name)
             if node.resource_type == "snapshot":
                 node.database = config["target_database"] or node.database
                 node.schema = config["target_schema"] or node.schema

@@ -67,7 +67,8 @@ _PLAIN = _keys("name description", _TESTED)  # all that most entries hold
 _CONFIGS = _keys("enabled contract grants", *keys_with(HISTORY | SEED_VALUES), *HOOK_SPELLINGS)
 _CONFIGURED = (*STORING, "versions")
 _UNREAD = dict.fromkeys(STORING, _keys("tags freshness"))  # dbt takes these only from `config`, so any value passes
-_BLOCK_TEXT = re.compile(r"[:-] +[>|]\+?[ \t]*(?:#.*)?$", re.M)
+# Text that may end in a newline: a block, or quotes that close after \n or on a line of their own.
+_BLOCK_TEXT = re.compile(r"""[:-] +[>|]\+?[ \t]*(?:#.*)?$|\\n"|\n\n *["']$""", re.M)
 # These hold Jinja that needs more than settings, so they are rendered where they are used.
 _RENDERED_LATER = frozenset(HOOK_SPELLINGS) | _keys(
     "description tests data_tests columns tables versions loaded_at_query relation sql_header",

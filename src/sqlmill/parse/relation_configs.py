@@ -7,6 +7,8 @@ that puts one of the relations elsewhere, as --defer does.
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -25,6 +27,7 @@ from sqlmill.project.config_keys import PLACE, keys_with
 
 B = TypeVar("B", bound=Built)
 _SETTLED = keys_with(PLACE)  # they stay as dbt has them, or the table would move
+_WORD = re.compile(r"""[^\s.,;()'"`]+""")
 
 
 def name_relations(parsing: ParseContext) -> None:
@@ -35,6 +38,7 @@ def name_relations(parsing: ParseContext) -> None:
             with parsing.diagnostics.catching():
                 parsing.diagnostics.node, kept.names = unique_id, _names(parsing.run_context, node)
                 config = _configure(parsing, parsing.run_context, node, kept, kept.names)
+                kept.derived = _derived_keys(parsing, kept, config)
                 node.config, kept.config = node.config | _changes(kept, config), config
                 node.tags = list(dict.fromkeys([*kept.unconfigured.tags, *node.config["tags"]]))
                 node.meta = node.config["meta"]
@@ -68,6 +72,22 @@ def _configure(parsing: ParseContext, context: RunContext, node: Code, kept: Rel
         raise parsing.error_in(node, error.message, "config") from None
 
 
+def _derived_keys(parsing: ParseContext, kept: RelationConfig, config: Json) -> list[str]:
+    """The configs that hold no default name, but something made from one, as by splitting `this.name` at `__`.
+
+    They work in dbt because of that default, so they keep dbt's value.
+    """
+    defaults = parsing.engine.database, parsing.engine.schema, kept.unconfigured.name
+    names = [word for name in defaults if name for word in _WORD.findall(name.lower())]
+
+    def is_derived(first: object, second: object) -> bool:
+        before, after = (Counter(_WORD.findall(str(value).lower())) for value in (first, second))
+        replaced = " ".join(before - after)
+        return bool(replaced) and not any(name in replaced for name in names)
+
+    return [key for key, value in _changes(kept, config).items() if is_derived(kept.config.get(key), value)]
+
+
 def _changes(kept: RelationConfig, config: Json) -> Json:
-    keys = [key for key in kept.config | config if key not in _SETTLED]
+    keys = [key for key in kept.config | config if key not in _SETTLED and key not in kept.derived]
     return {key: config.get(key) for key in keys if config.get(key) != kept.config.get(key)}
