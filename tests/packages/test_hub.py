@@ -144,14 +144,19 @@ def test_a_companys_certificate_is_trusted_only_if_it_is_named(project, hub, tmp
     )
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "c.pem", pem)
-    listening, hub.socket = hub.socket, context.wrap_socket(hub.socket.dup(), server_side=True)
+
+    def accept_with_tls():
+        connection, address = hub.socket.accept()
+        return context.wrap_socket(connection, server_side=True), address
+
+    hub.get_request = accept_with_tls
     hub.url = hub.url.replace("http:", "https:")
     monkeypatch.setenv("DBT_PACKAGE_HUB_URL", hub.url)
     hub.publish("acme/tools", "1.0.0")
     for variable in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
         monkeypatch.delenv(variable, raising=False)
-    with listening:
-        with pytest.raises(SqlmillError, match="self-signed"):
-            project.lists(want("acme/tools")).deps()
-        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "c.pem"))
-        assert project.deps()[0].version == "1.0.0"
+    with pytest.raises(SqlmillError, match="self-signed"):
+        project.lists(want("acme/tools")).deps()
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "c.pem"))
+    project.deps()
+    assert project.versions() == {"tools": "1.0.0"}

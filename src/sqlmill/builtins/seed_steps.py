@@ -50,8 +50,8 @@ def create_csv_table(scope: Scope, model: Json, agate_table: agate.Table) -> str
 
 def _retyped(scope: Scope, model: Json, old: Relation, table: agate.Table) -> list[tuple[Column, str]] | None:
     """The columns that need another type if the stored table is kept. None if it is to be made afresh."""
-    catalog, cast = scope.connection.catalog, scope.dialect.cast
-    nulls = [f"{cast('null', kind)} as {name}" for name, kind in _definitions(scope, model, table).items()]
+    catalog, dialect = scope.connection.catalog, scope.dialect
+    nulls = [f"{dialect.cast('null', kind)} as {name}" for name, kind in _definitions(scope, model, table).items()]
     wanted, stored = catalog.describe(f"select {', '.join(nulls)}"), catalog.columns(old)
     pairs = [(column, new.sql_type) for new in wanted if (column := find_column(stored, new.name))]
     if not old.is_table or len(pairs) < len(wanted):
