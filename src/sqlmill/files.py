@@ -87,17 +87,26 @@ def as_list(value: T | list[T] | tuple[T, ...] | None) -> list[T]:
 
 
 class FileSource:
-    """The files of one parse: those on disk, with an editor's unsaved text over them. That may be of a new file."""
+    """The files of one parse: those on disk, with an editor's unsaved text over them.
 
-    def __init__(self, unsaved: Mapping[Path, str] | None = None) -> None:
+    That may be the text of a new file, or None for a file that is to be taken as gone.
+    """
+
+    def __init__(self, unsaved: Mapping[Path, str | None] | None = None) -> None:
         self._unsaved = {os.path.realpath(path): text for path, text in (unsaved or {}).items()}
+        self._gone = {path for path, text in self._unsaved.items() if text is None}
         self.guessed_encodings: dict[str, str] = {}  # of the files read so far that are not Unicode
         self.as_saved: dict[str, str | None] = {}  # the text of each file read so far, if its line ends are not LF
+
+    def with_unsaved(self, unsaved: Mapping[Path, str | None]) -> FileSource:
+        return FileSource({**{Path(path): text for path, text in self._unsaved.items()}, **unsaved})
 
     def _unsaved_text(self, path: Path | str) -> str | None:
         return self._unsaved.get(os.path.realpath(path)) if self._unsaved else None
 
     def is_file(self, path: Path) -> bool:
+        if self._gone and os.path.realpath(path) in self._gone:
+            return False
         return path.is_file() or self._unsaved_text(path) is not None
 
     def read_text(self, path: Path | str, shown_as: str) -> str:
@@ -124,7 +133,9 @@ class FileSource:
         for path in map(Path, self._unsaved):
             if path.parent.is_relative_to(real := os.path.realpath(top)):
                 folders = path.parent.relative_to(real).parts
-                if not any(folder.startswith(".") for folder in folders):
+                if str(path) in self._gone:
+                    found.get(folders, set()).discard(path.name)
+                elif not any(folder.startswith(".") for folder in folders):
                     found.setdefault(folders, set()).add(path.name)
         return ["/".join((*folders, name)) for folders in sorted(found) for name in sorted(found[folders])]
 

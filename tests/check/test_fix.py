@@ -130,7 +130,7 @@ def test_no_file_is_written_unless_all_are(duckdb_project, monkeypatch):
         return replace(path, target)
 
     monkeypatch.setattr(Path, "replace", fail_on_second)
-    assert "No file was fixed" in duckdb_project.run("check --fix", code=2).output
+    assert "No file was changed" in duckdb_project.run("check --fix", code=2).output
     assert {name: (duckdb_project.root / name).read_text() for name in files} == files
     assert len(os.listdir(duckdb_project.root / "models")) == len(files)
 

@@ -12,15 +12,14 @@ from sqlmill.workspace.diagnostics import Diagnostic, Fix
 
 def edited(text: str, slips: Iterable[Diagnostic]) -> tuple[str, list[Diagnostic]]:
     """The new text, and the slips that it mends. One in a layout that its edit does not suit is left."""
-    mark = "\ufeff" * text.startswith("\ufeff")
-    lines, mended = io.StringIO(text.removeprefix(mark), newline="").readlines(), []
+    lines, mended = io.StringIO(text).readlines(), []
     # From the end, so that no edit moves the place of the next.
     for slip in sorted(slips, key=lambda slip: (slip.line or 0, slip.column or 0), reverse=True):
         if slip.fix and slip.line and slip.line <= len(lines):
             edit = {"rename": _rename, "remove": _remove, "move under config": _move}[slip.fix.action]
             if edit(lines, slip.line - 1, (slip.column or 1) - 1, slip.fix):
                 mended.append(slip)
-    return mark + "".join(lines), mended
+    return "".join(lines), mended
 
 
 def _rename(lines: list[str], row: int, column: int, fix: Fix) -> bool:
@@ -65,7 +64,7 @@ def _move(lines: list[str], row: int, column: int, fix: Fix) -> bool:
     end = _end_of_key(lines, row, column, fix.word)
     if end is None:
         return False
-    heading = " " * column + "config:" + lines[row - 1][len(lines[row - 1].rstrip("\r\n")) :]
+    heading = " " * column + "config:\n"
     moved = ["  " + line if line.strip() else line for line in lines[row:end]]
     entry = list(takewhile(lambda line: _is_blank(line) or _indent(line) >= column, lines[end:]))
     if heading in entry:
