@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test test-metrics test-engines orchestrators lint reference
+.PHONY: example test test-metrics test-editors test-engines orchestrators lint reference
 
 example: .venv/installed
 	cd examples/library && ../../$(BIN)/sqlmill build
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --dist worksteal -rs --ignore tests/metrics $(PYTEST_FLAGS)
+	$(BIN)/pytest -q -n auto --dist worksteal -rs --ignore tests/metrics --ignore tests/editors $(PYTEST_FLAGS)
 
 test-metrics: .venv/installed-dev
 	$(BIN)/pytest -q -n auto -rs tests/metrics $(PYTEST_FLAGS)
+
+test-editors: .venv/installed-dev
+	tests/editors/install
+	$(BIN)/pytest -q -n auto -rs tests/editors $(PYTEST_FLAGS)
 
 test-engines:
 	tests/engines/run
