@@ -16,7 +16,7 @@ from sqlmill.workspace.workspace import Workspace
 
 SETTING = "protected_targets"
 # These send the database nothing that the project wrote. Any other command may, if only through run_query().
-_HARMLESS = ("parse", "ls", "history", "prune", "metrics list")
+_HARMLESS = ("parse", "ls", "history", "prune", "metrics list", "edit as for build")
 
 
 def guard_target(settings: Settings) -> None:
