@@ -233,13 +233,16 @@ def _modified(star: exp.Expr, columns: Columns, scope: Scope) -> Shape:
         if key not in among.by_key:
             if found := among.find(name, key, rules, scope.identities):
                 fields.append(found)
+                scope.statement.use(parts[-1], found)
                 rests[:] = [hiding([rest], [key])[0] if table in (None, rest.table) else rest for rest in rests]
                 return [len(fields) - 1]
             if table is None and must_exist:
                 scope.report_unknown(parts, columns)
         if table and key in scope.merged and columns is scope.columns:  # the other side's may take its place
             rests.append(scope.unknown_rest(("merged", table, key)))
-        return [at for at, each in enumerate(fields) if each.key == key and table in (None, each.table)]
+        matching = [at for at, each in enumerate(fields) if each.key == key and table in (None, each.table)]
+        scope.statement.use(parts[-1], *(fields[at] for at in matching))
+        return matching
 
     def parts_of(node: exp.Expr) -> Sequence[exp.Expr]:
         return node.parts if isinstance(node, exp.Column) else [node]
@@ -250,13 +253,13 @@ def _modified(star: exp.Expr, columns: Columns, scope: Scope) -> Shape:
     for item in star.args.get("replace") or ():
         value, alias = value_of(item.this, scope), item.args["alias"]
         for at in places([alias])[:1]:
-            fields[at] = renamed(value, rules.name_of(alias), rules.key_of(alias))
+            fields[at] = replace(renamed(value, rules.name_of(alias), rules.key_of(alias)), origins=fields[at].origins)
     renames = [  # DuckDB passes over a column that is not there
         (places(parts_of(item.this), must_exist=False), item.args["alias"]) for item in star.args.get("rename") or ()
     ]
     for found, alias in renames:
         for at in found:
-            fields[at] = renamed(fields[at], rules.name_of(alias), rules.key_of(alias))
+            fields[at] = scope.statement.named_by(alias, renamed(fields[at], rules.name_of(alias), rules.key_of(alias)))
     return Shape(fields, rests)
 
 

@@ -21,6 +21,7 @@ from sqlmill.sql.analysis.shapes import (
     Feeds,
     Field,
     Identities,
+    Origin,
     Rest,
     Shape,
     number_duplicates,
@@ -107,11 +108,15 @@ def read_tree(
     identities: Identities,
     find_table: Callable[[Name], Shape | None],
     find_ephemeral: Callable[[str], Shape | None] = lambda name: None,
+    uses: dict[int, frozenset[Origin]] | None = None,
 ) -> tuple[Shape | None, list[Finding]]:
-    """A statement's output as it would be stored, or None if it is not understood, and its findings."""
+    """A statement's output as it would be stored, or None if it is not understood, and its findings.
+
+    `uses` gets what the name of a column means at each offset.
+    """
     if not isinstance(tree, exp.Query | exp.Values | exp.Pivot):
         return None, []
-    statement = Statement(sql, rules, identities, find_table, find_ephemeral, shape_of)
+    statement = Statement(sql, rules, identities, find_table, find_ephemeral, shape_of, uses=uses)
     try:
         shape = shape_of(tree, Scope(statement))
     except Exception:  # sqlglot builds trees of more forms than can be foreseen, and of any depth

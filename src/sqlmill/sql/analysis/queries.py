@@ -177,6 +177,7 @@ def _by_name(left: Shape, right: Shape, scope: Scope) -> Shape:
             maybe = side.unlisted(named.name, key, identities)
             absent = Field(UNKNOWN, maybe.identity) if maybe else Field(copied=True)  # filled with nulls
             found.append(side.by_key.get(key, [absent])[0])
-        fields.append(renamed(_stacked(found[0], found[1], scope), named.name, key, named.doubt))
+        stacked = renamed(_stacked(found[0], found[1], scope), named.name, key, named.doubt)
+        fields.append(replace(stacked, origins=found[0].origins | found[1].origins))
     rests = [(rest.identity, rest.hidden) for rest in (*left.rests, *right.rests)]
     return Shape(fields, [Rest(identities(len(left.rests), *rests))] if rests else [])

@@ -12,7 +12,7 @@ from sqlglot import exp
 from sqlmill.errors import closest
 from sqlmill.sql.analysis.dialects import ARGUMENT_WORDS, DATE_PARTS, Rules
 from sqlmill.sql.analysis.parsing import finding
-from sqlmill.sql.analysis.shapes import UNKNOWN, Doubt, Field, Identities, Rest, Shape, renamed
+from sqlmill.sql.analysis.shapes import UNKNOWN, Doubt, Field, Identities, Origin, Rest, Shape, renamed
 from sqlmill.sql.analysis.values import ColumnRef, Finding, FindingKind
 
 _ROW_FUNCTIONS = ("count", "row_to_json", "to_json", "to_jsonb")  # PostgreSQL reads `t.f` as `f(t)`
@@ -29,6 +29,17 @@ class Statement:
     find_ephemeral: Callable[[str], Shape | None]  # by the name of its CTE
     shape_of: Callable[[exp.Expr, Scope], Shape]  # queries hold expressions, which hold queries
     findings: dict[int, Finding] = field(default_factory=dict)  # by offset
+    uses: dict[int, frozenset[Origin]] | None = None  # if names are traced: what each one means, by offset
+
+    def use(self, identifier: exp.Expr, *meant: Field | None) -> None:
+        """Note the columns that a name means."""
+        if self.uses is not None and (start := identifier.meta_get("start")) is not None:
+            self.uses[start] = frozenset(origin for each in meant if each for origin in each.origins)
+
+    def named_by(self, identifier: exp.Expr, column: Field) -> Field:
+        """The column, with a note that its name is given here."""
+        start = None if self.uses is None else identifier.meta_get("start")
+        return column if start is None else replace(column, origins=frozenset({start}))
 
     def written(self, node: exp.Expr) -> str:
         """The text of an identifier or of a function's name, if sqlglot kept its place."""
@@ -162,12 +173,14 @@ class Scope:
                 if table := scope.tables.get(keys[at]):
                     names_table = True
                     if found := table.find(names[at + 1], keys[at + 1], self.rules, self.identities):
+                        self.statement.use(parts[at + 1], found)
                         return self._member(found, names[at + 2 :])
                     if not self.rules.dotted_fields and keys[at + 1] in _ROW_FUNCTIONS:
                         row = self.identities.whole_row(table.shape)
                         return self._member(row, names[at + 1 :])
         if len(parts) == 1:
-            return self._find_bare(parts[0], names[0], keys[0], quiet)
+            self.statement.use(parts[0], found := self._find_bare(parts[0], names[0], keys[0], quiet))
+            return found
         if names_table and self._is_implicit(parts[-1]):
             return Field(identity=self.identities("implicit", *keys), name=names[-1], key=keys[-1])
         if not self.rules.dotted_fields:
@@ -176,7 +189,7 @@ class Scope:
             return self._member(self.aliases[keys[1]], names[2:])
         if names_table and not any(keys[0] in scope.columns.by_key for scope in self.outwards()):
             return None
-        found = self._find_bare(parts[0], names[0], keys[0], quiet)
+        self.statement.use(parts[0], found := self._find_bare(parts[0], names[0], keys[0], quiet))
         return found and self._member(found, names[1:])
 
     def _member(self, struct: Field, path: list[str]) -> Field:
@@ -238,7 +251,8 @@ class Scope:
             if len(sure) > 1 and not quiet and alias is None:
                 self._report_ambiguous(identifier, sure)
         if alias and self.aliases_compete:
-            return renamed(self.identities.combine("either", [found, alias]), found.name, key)
+            either = renamed(self.identities.combine("either", [found, alias]), found.name, key)
+            return replace(either, origins=found.origins | alias.origins)
         return found
 
     def _report_ambiguous(self, identifier: exp.Expr, fields: list[Field]) -> None:

@@ -50,6 +50,8 @@ def select_shape(select: exp.Select, scope: Scope) -> Shape:
     group = args.get("group")
     for item in select.expressions:
         found = _item(item, scope)
+        if scope.statement.uses is not None:
+            found = _with_origin(item, found, scope)
         fields += found.fields
         rests += found.rests
         if found.fields and (isinstance(item, exp.Alias) or not rules.exact):
@@ -158,6 +160,16 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
     return Shape([renamed(value, name, rules.key(name), Doubt.NONE if sure else Doubt.UNNAMED)])
 
 
+def _with_origin(item: exp.Expr, found: Shape, scope: Scope) -> Shape:
+    """An item's column gets its name from its alias, or else from the column that it repeats."""
+    while isinstance(item, exp.Paren | exp.Cast):
+        item = item.this
+    name = item.args["alias"] if isinstance(item, exp.Alias) else item.this if isinstance(item, exp.Column) else None
+    if not isinstance(name, exp.Identifier) or [field.key for field in found.fields] != [scope.rules.key_of(name)]:
+        return found
+    return Shape([scope.statement.named_by(name, found.fields[0])], found.rests)
+
+
 def _is_pattern(star: exp.Expr) -> bool:
     """Whether the star is that of `* like 'a%'`."""
     return isinstance(star.parent, exp.Binary) and not isinstance(star.parent, exp.Dot)
@@ -233,6 +245,7 @@ def _output_or_value(node: exp.Expr, output: Shape, scope: Scope, quiet: bool = 
     elif isinstance(bare, exp.Column) and not bare.table:
         name, key = scope.rules.name_of(bare.this), scope.rules.key_of(bare.this)
         found = [field for field in output.fields if field.key == key]
+        scope.statement.use(bare.this, *found)
         if not found and key not in scope.columns.by_key:
             guess = Columns(output).misnamed(name, key, scope.rules, scope.identities)
             found = [guess] if guess else []

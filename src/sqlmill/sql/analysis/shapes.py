@@ -18,6 +18,7 @@ Feeds = frozenset[ColumnRef]
 NOT_UNDERSTOOD = ColumnRef("", "")  # among feeds, it stands for any others
 NOTHING: Feeds = frozenset()
 UNKNOWN: Feeds = frozenset({NOT_UNDERSTOOD})
+Origin = ColumnRef | int  # what gives a column its name: a parent's column, or the identifier at this offset
 
 
 class Doubt(Enum):
@@ -37,6 +38,7 @@ class Field(Struct, frozen=True, gc=False):
     key: str = ""
     table: str = ""  # the key of its table's alias in FROM
     doubt: Doubt = Doubt.NONE
+    origins: frozenset[Origin] = NOTHING  # only while names are traced; none if they are not known
 
 
 class Rest(Struct, frozen=True, gc=False):
@@ -81,7 +83,8 @@ class Identities:
 
     def from_rest(self, rest: Rest, name: str, key: str) -> Field:
         feeds = frozenset({ColumnRef(rest.parent, name)}) if rest.parent else rest.feeds
-        return Field(feeds, self("column", rest.identity, key), rest.parent is not None, name, key, rest.table)
+        identity, origins = self("column", rest.identity, key), feeds if rest.parent else NOTHING
+        return Field(feeds, identity, rest.parent is not None, name, key, rest.table, Doubt.NONE, origins)
 
 
 def renamed(field: Field, name: str, key: str, doubt: Doubt = Doubt.NONE) -> Field:

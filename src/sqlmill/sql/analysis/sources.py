@@ -82,9 +82,12 @@ def _merge(left: Shape, right: Shape, join: exp.Join, scope: Scope) -> Shape:
             if found is None:
                 scope.report_unknown([written[key]], side)
             pair.append(found or renamed(scope.anything(key), name, key))
+        if written:
+            scope.statement.use(written[key], *pair)
         both = identities.combine("using", pair)
         scope.shapes_rows("using", both)
         value = both if join.side == "FULL" else pair[join.side == "RIGHT"]
+        value = replace(value, origins=pair[0].origins | pair[1].origins)
         merged[key] = replace(value, name=pair[0].name, key=key, table=pair[0].table, doubt=Doubt.NONE)
     scope.merged.update(merged)
     if rules.using_first:
@@ -224,7 +227,7 @@ def with_column_names(shape: Shape, alias: exp.Expr | None, scope: Scope) -> Sha
             for field, name in zip(shape.fields, names, strict=False)
             for expands in [field.doubt is Doubt.EXPANDS]
         ]
-        return replace(shape, fields=[*fields, *shape.fields[len(names) :]])
+        return replace(shape, fields=[*map(scope.statement.named_by, listed, fields), *shape.fields[len(names) :]])
     row = identities.whole_row(shape)
     feeds = UNKNOWN if shape.fields and shape.rests else row.feeds
     row_identity = identities(row.identity, outline(alias, scope.statement, whole=True) if alias else None)
@@ -232,6 +235,7 @@ def with_column_names(shape: Shape, alias: exp.Expr | None, scope: Scope) -> Sha
         Field(feeds, identities("position", at, row_identity), False, name, rules.key(name))
         for at, name in enumerate(names)
     ]
+    fields = list(map(scope.statement.named_by, listed, fields))
     is_whole = isinstance(listed[0], exp.ColumnDef)  # a list with types defines every column
     return replace(shape, fields=fields, rests=[] if is_whole else [Rest(row_identity, feeds=feeds)])
 
