@@ -16,7 +16,7 @@ from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.catalog import CatalogTable
 from sqlmill.errors import DatabaseError, SqlmillError
-from sqlmill.graph.nodes import Code, GenericTest
+from sqlmill.graph.nodes import Code, GenericTest, Node
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.hooks import hooks_of
 from sqlmill.sql.analysis.project import Analyzer
@@ -56,24 +56,48 @@ def analyze_project(
             connect = False
             text = f"The database cannot be reached, so sources have only their YAML columns. {error.message}"
             context.reporter.warn("DatabaseUnreachable", text)
-    inputs = Inputs(context, stored, connect)
-    code = {node.unique_id: node for node in nodes if isinstance(node, Code)}
-    analyzer = Analyzer(
-        context.engine.dialect.name, [inputs.query(node, None) for node in code.values()], inputs.relations(nodes)
-    )
-    found = ProjectAnalysis(analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
-    database = DryRunDatabase(context, inputs, analyzer, stored, connect)
-    parser = context.database.connection() if connect else None
-    context = _dry_run(context, database)
-    compiler = _CompilerOnce(context)
-    for hook in hooks_of(context, "on-run-start"):  # never sent, but packages set themselves up in them
-        database.start(hook)
-        with suppress(SqlmillError):
-            compiler.render(scope_for(context, hook), hook)
-    for query in analyzer.parents_first():
-        node, unique_id = code[query.unique_id], query.unique_id
-        uncertainty = found.uncertainty[unique_id] = database.start(node)
-        scope = scope_for(context, node)
+    analysing = Analysing(context, nodes, stored, connect, keep_sql)
+    for query in analysing.analyzer.parents_first():
+        analysing.add(query.unique_id)
+    return analysing.found
+
+
+class Analysing:
+    """`analyze_project`, a node at a time, for a caller that chooses the order or has a node that changed."""
+
+    def __init__(
+        self, context: RunContext, nodes: list[Node], stored: dict[str, CatalogTable], connect: bool, keep_sql: bool
+    ) -> None:
+        inputs = Inputs(context, stored, connect)
+        self._code = {node.unique_id: node for node in nodes if isinstance(node, Code)}
+        queries = [inputs.query(node, None) for node in self._code.values()]
+        self.analyzer = Analyzer(context.engine.dialect.name, queries, inputs.relations(nodes))
+        self.found = ProjectAnalysis(self.analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
+        self.database = DryRunDatabase(context, inputs, self.analyzer, stored, connect)
+        self._parser, self._keep_sql = context.database.connection() if connect else None, keep_sql
+        self.context = _dry_run(context, self.database)
+        self._compiler = _CompilerOnce(self.context)
+        for hook in hooks_of(context, "on-run-start"):  # never sent, but packages set themselves up in them
+            self.database.start(hook)
+            with suppress(SqlmillError):
+                self._compiler.render(scope_for(self.context, hook), hook)
+
+    def change(self, context: RunContext, nodes: Iterable[Code]) -> None:
+        """Go on with a project in which these nodes are new or edited. Each is then to be added again."""
+        self.context = _dry_run(context, self.database)
+        self._compiler = _CompilerOnce(self.context)
+        for node in nodes:
+            self._code[node.unique_id] = node
+            self.analyzer.queries[node.unique_id] = self.found.inputs.query(node, None)
+
+    def add(self, unique_id: str) -> None:
+        """After its parents. It replaces what was known of the node."""
+        found, analyzer, compiler, parser = self.found, self.analyzer, self._compiler, self._parser
+        node, query = self._code[unique_id], analyzer.queries[unique_id]
+        for known in (found.sql, found.errors, found.syntax_errors, compiler.rendered):
+            known.pop(unique_id, None)
+        uncertainty = found.uncertainty[unique_id] = self.database.start(node)
+        scope = scope_for(self.context, node)
         try:
             sql = compiler.render(scope, node)
         except SqlmillError as error:
@@ -83,7 +107,7 @@ def analyze_project(
             if not uncertainty.unknown:
                 found.errors[unique_id] = error
         else:
-            if keep_sql:
+            if self._keep_sql:
                 with suppress(SqlmillError):  # an ephemeral parent's, which is recorded as its own
                     compiler.compile(node, scope)
             if node.language == "sql":
@@ -93,7 +117,6 @@ def analyze_project(
         if parser and _needs_parser(found, node) and (wrong := parser.driver.syntax_error(found.sql[unique_id])):
             found.syntax_errors[unique_id] = wrong
             analyzer.add(replace(query, provisional=True))  # sqlglot accepts some SQL that means nothing
-    return found
 
 
 def _needs_parser(found: ProjectAnalysis, node: Code) -> bool:
@@ -110,13 +133,13 @@ class _CompilerOnce(Compiler):
 
     def __init__(self, context: RunContext) -> None:
         super().__init__(context)
-        self._rendered: dict[str, tuple[str, dict[str, None]] | None] = {}
+        self.rendered: dict[str, tuple[str, dict[str, None]] | None] = {}
 
     def render(self, scope: Scope, node: Code) -> str:
-        if node.unique_id not in self._rendered:
-            self._rendered[node.unique_id] = None
-            self._rendered[node.unique_id] = super().render(scope, node), scope.ephemerals
-        if (rendered := self._rendered[node.unique_id]) is None:
+        if node.unique_id not in self.rendered:
+            self.rendered[node.unique_id] = None
+            self.rendered[node.unique_id] = super().render(scope, node), scope.ephemerals
+        if (rendered := self.rendered[node.unique_id]) is None:
             raise SqlmillError(f"'{node.name}' was not compiled.")
         sql, scope.ephemerals = rendered
         return sql

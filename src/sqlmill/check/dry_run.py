@@ -93,7 +93,8 @@ class DryRunDatabase(Database):
         return self._analyzer.results.get(builder.unique_id) if builder else None
 
     def _is_this(self, relation: Relation) -> bool:
-        return self._inputs.builders.get(self.key(relation)) is self._node
+        builder = self._inputs.builders.get(self.key(relation))
+        return (builder and builder.unique_id) == (self._node and self._node.unique_id)
 
     def find(self, relation: Relation) -> Relation | None:
         found = self._real.find(relation) if self._real else None

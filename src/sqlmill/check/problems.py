@@ -17,7 +17,7 @@ from sqlglot.tokenizer_core import TokenType
 from sqlmill.check.analysis import ProjectAnalysis
 from sqlmill.context.run_context import RunContext
 from sqlmill.errors import DatabaseError, closest, suggest
-from sqlmill.files import load_yaml, read_text, yaml_line
+from sqlmill.files import load_yaml, yaml_line
 from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Source
 from sqlmill.run.source_lines import source_line
 from sqlmill.run.test_groups import tested_by
@@ -248,7 +248,7 @@ class Problems:
         name = (node.patch_path or node.original_file_path).rpartition("://")[2]
         file, shown = project.root / name, project.shown(name)
         if file not in self._yaml:
-            text = read_text(file, shown)
+            text = project.files.read_text(file, shown)
             self._yaml[file] = text, load_yaml(text, shown)
         text, holder = self._yaml[file]
         steps = [(f"{node.resource_type}s", node.name)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,10 @@ from sqlmill.project.project import find_project_dir
 from sqlmill.workspace.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
+    from sqlmill.check.analysis import ProjectAnalysis
     from sqlmill.check.problems import Problem
+    from sqlmill.context.run_context import RunContext
+    from sqlmill.graph.nodes import Node
 
 CHECKED_TYPES = ("model", "snapshot", "seed", "source", "test")
 SEMANTIC_TYPES = ("semantic_model", "metric", "saved_query")
@@ -62,9 +66,9 @@ def check(options: Options | None = None, *, fix: bool = False, listener: Listen
     with reading_session("check", options, listener, reports=False) as session:
         report, mask = CheckReport([], [], [], dict.fromkeys(CHECKED_TYPES, 0)), session.reporter.mask
         for diagnostic, is_error in _diagnostics(session):
-            (report.errors if is_error else report.warnings).append(_as_problem(diagnostic))
+            (report.errors if is_error else report.warnings).append(as_problem(diagnostic))
             report.fixable += bool(diagnostic.fix and not diagnostic.is_in_package)
-        report.fixed += map(_as_problem, fixed)
+        report.fixed += map(as_problem, fixed)
         if _has_parsed(session):
             _check_sql(session, report)
         for found in (report.errors, report.warnings, report.fixed):
@@ -84,7 +88,7 @@ def _diagnostics(session: Session) -> list[tuple[Diagnostic, bool]]:
     return list(listed(session.workspace, session.matching(CHECKED_TYPES + SEMANTIC_TYPES) if is_narrowed else None))
 
 
-def _as_problem(found: Diagnostic) -> Problem:
+def as_problem(found: Diagnostic) -> Problem:
     from sqlmill.check.problems import Problem
 
     stopped = [unique_id.split(".")[2] for unique_id in found.stops if not unique_id.startswith("test.")]
@@ -97,34 +101,54 @@ def _as_problem(found: Diagnostic) -> Problem:
 
 def _check_sql(session: Session, report: CheckReport) -> None:
     from sqlmill.check.analysis import analyze_project
-    from sqlmill.check.problems import Problems
 
     everything = session.select(CHECKED_TYPES + SEMANTIC_TYPES)
-    context, mask, nodes = session.context, session.reporter.mask, session.manifest.nodes
+    context, nodes = session.context, session.manifest.nodes
     selected = {key for key in everything if nodes[key].resource_type in CHECKED_TYPES}
     analyzed = analyze_project(context, everything, connect=session.options.introspect)
-    problems = Problems(context, analyzed)
-    warnings = report.errors if session.reporter.is_error("CheckWarning") else report.warnings
-    stopped = {unique_id for slip in context.workspace.diagnostics for unique_id in slip.stops}
+    checking = Checking(context, analyzed)
     for node in map(nodes.__getitem__, selected):
         report.counts[node.resource_type] += 1
-        if node.resource_type == "test" and node.unique_id in stopped:  # its slip says why it has no SQL
-            continue
-        report.errors += (errors := list(problems.errors(node)))
-        warnings += problems.warnings(node)
-        if not errors and (reason := problems.why_unchecked(node)):
-            report.unchecked.append(Unchecked(context.workspace.shown_path(node), mask(reason), node.unique_id))
+        checking.add_node(node, report)
     if semantic := everything - selected:
-        from sqlmill.check.semantic import SemanticProblems
-
-        found = SemanticProblems(context, analyzed.analysis, semantic)
-        report.errors += found.errors
-        warnings += found.warnings
-        for unique_id, reason in found.unchecked.items():
-            report.unchecked.append(Unchecked(context.workspace.shown_path(nodes[unique_id]), reason, unique_id))
+        checking.add_semantic(semantic, report)
         kinds = [nodes[key].resource_type for key in semantic]
         report.counts |= {kind: kinds.count(kind) for kind in SEMANTIC_TYPES if kind in kinds}
     report.unchecked.sort()
+
+
+class Checking:
+    """What `check` says of nodes that have been analysed."""
+
+    def __init__(self, context: RunContext, analyzed: ProjectAnalysis) -> None:
+        from sqlmill.check.problems import Problems
+
+        self._context, self._analyzed, self.problems = context, analyzed, Problems(context, analyzed)
+        self._stopped = {unique_id for slip in context.workspace.diagnostics for unique_id in slip.stops}
+
+    def _warnings(self, report: CheckReport) -> list[Problem]:
+        return report.errors if self._context.reporter.is_error("CheckWarning") else report.warnings
+
+    def add_node(self, node: Node, report: CheckReport) -> None:
+        if node.resource_type == "test" and node.unique_id in self._stopped:  # its slip says why it has no SQL
+            return
+        context, problems = self._context, self.problems
+        report.errors += (errors := list(problems.errors(node)))
+        self._warnings(report).extend(problems.warnings(node))
+        if not errors and (reason := problems.why_unchecked(node)):
+            path = context.workspace.shown_path(node)
+            report.unchecked.append(Unchecked(path, context.reporter.mask(reason), node.unique_id))
+
+    def add_semantic(self, unique_ids: Collection[str], report: CheckReport) -> None:
+        from sqlmill.check.semantic import SemanticProblems
+
+        context = self._context
+        found = SemanticProblems(context, self._analyzed.analysis, unique_ids)
+        report.errors += found.errors
+        self._warnings(report).extend(found.warnings)
+        for unique_id, reason in found.unchecked.items():
+            path = context.workspace.shown_path(context.manifest.nodes[unique_id])
+            report.unchecked.append(Unchecked(path, reason, unique_id))
 
 
 def _fix(options: Options) -> list[Diagnostic]:

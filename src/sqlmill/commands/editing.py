@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
-from sqlmill.commands.check import reading_session
-from sqlmill.commands.session import Session
+from sqlmill.commands.session import Session, new_invocation, session_of
 from sqlmill.files import FileSource
+from sqlmill.parse.parser import Parser
 from sqlmill.project.options import Options
 
 
-def editing_session(options: Options | None, files: FileSource) -> AbstractContextManager[Session]:
+def editing_session(
+    options: Options | None, files: FileSource, on_parser: Callable[[Parser], None] = lambda _: None
+) -> AbstractContextManager[Session]:
     """The project with unsaved text over its files. It writes no log or artifact, and asks no database.
 
     Mistakes are in the workspace's diagnostics. Only one in the settings, such as the profile, is raised.
     """
     offline = replace(options or Options(), introspect=False, log_level_file="none")
-    return reading_session("edit", offline, None, files=files, reports=False)
+    invocation = new_invocation("edit as for build", offline, None)  # `flags.WHICH` is the last word
+    return session_of(invocation, False, read_only=True, files=files, reports=False, on_parser=on_parser)

@@ -95,10 +95,12 @@ def session_of(
     read_only: bool = False,
     files: FileSource | None = None,
     reports: bool = True,
+    on_parser: Callable[[Parser], None] = lambda _: None,
 ) -> Iterator[Session]:
     """Parse the project. On the way out, close the database and write the manifest.
 
     `on_settings` is called before parsing, even if the profile or dbt_project.yml turns out to be wrong.
+    `on_parser` is called once the settings are accepted, just before parsing.
     Without `reports`, the workspace's diagnostics are the caller's to act on, errors included.
     """
     with masking_errors(invocation.reporter), deep_recursion(), ExitStack() as stack:
@@ -114,6 +116,7 @@ def session_of(
         guard_target(settings)
         parser = Parser(settings, engine, loading.load_packages(settings, reads), _upstream(settings, reads))
         stack.callback(parser.save_cache)
+        on_parser(parser)
         with invocation.options.process.parsing():
             workspace = parser.parse()
         if reports:

@@ -19,7 +19,7 @@ _KEY_TESTS = {"unique": "unique", "unique_combination_of_columns": "unique", "no
 def link(parsing: ParseContext) -> None:
     for node in list(parsing.manifest.nodes.values()):
         if isinstance(node, (Code, Exposure)):
-            _link(parsing, node)
+            link_node(parsing, node)
     groups = {declared.name for declared in parsing.manifest.groups.values()}
     for node in parsing.manifest.nodes.values():
         if isinstance(node, Built) and (group := node.group) and group not in groups:
@@ -32,7 +32,7 @@ def _wanted(node: Code | Exposure) -> list[tuple[str, Sequence[Ref | list[str]]]
     return [("source", node.sources), ("ref", node.refs), ("metric", node.metrics), ("function", functions)]
 
 
-def _link(parsing: ParseContext, node: Code | Exposure) -> None:
+def link_node(parsing: ParseContext, node: Code | Exposure) -> None:
     manifest = parsing.manifest
     parents: dict[str, Node] = {}
     for kind, targets in _wanted(node):

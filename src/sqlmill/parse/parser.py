@@ -67,7 +67,12 @@ class Parser:
         known = settings.invocation, root, settings.environment, settings.target_fields
         self.workspace = Workspace(*known, engine, packages, macros, self.manifest)
         self.reads, self.diagnostics = Reads(), Diagnostics()
+        self.patches: Patches = {}
         self._described_again: list[tuple[str, str, Patch, Patch]] = []  # the section, the name, and both patches
+
+    def keep_patches(self) -> None:
+        """Have `parse` read the properties files, which a recalled parse does not, so that `patches` is filled."""
+        self._keeps_last_parse = False
 
     def save_cache(self) -> None:
         workspace = self.workspace
@@ -135,7 +140,8 @@ class Parser:
 
         with renders.filled_in_parallel(parsing.workspace.options.process, len(models), render_silently):
             documents = self._read_properties(parsing.workspace)
-            nodes = FileNodes(parsing, self._index_patches(documents))
+            self.patches = self._index_patches(documents)
+            nodes = FileNodes(parsing, self.patches)
             for files in self.files.values():
                 for kind, file in files.of_nodes:
                     parsed = nodes.parse_file(kind, file)
