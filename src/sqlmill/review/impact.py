@@ -54,7 +54,9 @@ class Reach:
             within = set(filter(self._is_data, descendants(self._children, [*own, *rewritten])))
             if within != analysed:
                 analysed = within
-                before, after = self._analyse(self._edits.before, within), self._analyse(self._edits.after, within)
+                old, new = (self._to_analyse(renderer, within) for renderer in (self._edits.before, self._edits.after))
+                before = analyze(self._dialect, *old)
+                after = before if new == old else analyze(self._dialect, *new)
             own |= {key: self._classify(key, before, after) for key in rewritten if key not in own}
             self.changes = propagate(own, before, after)
             widened = {key: change for key in within if (change := self._hidden_effect(key, before, after))}
@@ -64,7 +66,7 @@ class Reach:
                 return
             own |= widened
 
-    def _analyse(self, renderer: Renderer, within: Iterable[str]) -> dict[str, NodeAnalysis]:
+    def _to_analyse(self, renderer: Renderer, within: Iterable[str]) -> tuple[list[Query], list[Relation]]:
         """Parents outside the change are known by their SQL, or by their columns if they are not built here."""
         sides, nodes = self.sides, renderer.workspace.manifest.nodes
         pending = [key for key in within if key in nodes]
@@ -84,7 +86,7 @@ class Reach:
             queries.append(Query(unique_id, name, sql, node.parents, may_have_more=has_more, provisional=asked))
             pending += [parent for parent in node.parents if parent not in seen and self._is_data(parent)]
             seen.update(node.parents)
-        return analyze(self._dialect, queries, relations)
+        return queries, relations
 
     def _columns(self, unique_id: str) -> Relation:
         if unique_id not in self._stored:

@@ -30,6 +30,7 @@ def _tokenizer_class(dialect: str) -> type[Tokenizer]:
 def spans(script: str, dialect: str) -> list[Span] | None:
     """Comments alone are no statement. None if a quote or comment is never closed."""
     from sqlglot.errors import TokenError
+    from sqlglot.tokenizer_core import TokenType
 
     try:
         tokens = _tokenizer_class(dialect)(dialect).tokenize(script)
@@ -37,7 +38,7 @@ def spans(script: str, dialect: str) -> list[Span] | None:
         return None
     found = [Span(0, len(script), [])]
     for token in tokens:
-        if token.token_type.name == "SEMICOLON":
+        if token.token_type is TokenType.SEMICOLON:
             found[-1:] = found[-1]._replace(end=token.start), Span(token.end + 1, len(script), [])
         else:
             found[-1].tokens.append(token)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from sqlglot.tokenizer_core import Token
+    from sqlglot.tokenizer_core import Token, TokenType
 
 _PART = re.compile(r'"(?:[^"]|"")+"|`[^`]+`|[\w$]+(?:-\w+)*')  # a BigQuery project's name may have dashes
 NAME = re.compile(rf"(?:{_PART.pattern})(?:\s*\.\s*(?:{_PART.pattern}))*")
@@ -30,16 +31,23 @@ def parse_name(text: str) -> Name:
     return tuple(parts)
 
 
+@cache
+def _quoted_types() -> tuple[frozenset[TokenType], frozenset[TokenType]]:
+    """Those of strings, and those together with a quoted name's."""
+    from sqlglot.tokenizer_core import TokenType
+
+    strings = frozenset(kind for kind in TokenType if "STRING" in kind.name)
+    return strings, strings | {TokenType.IDENTIFIER}
+
+
 class Words(list[str]):
     """One statement, in lower case. A quoted name or a string is "", since it is never a keyword."""
 
     def __init__(self, script: str, tokens: list[Token]) -> None:
         self._script, self._tokens = script, tokens
-        self.strings = {index: token.text for index, token in enumerate(tokens) if "STRING" in token.token_type.name}
-        super().__init__(
-            "" if index in self.strings or token.token_type.name == "IDENTIFIER" else token.text.lower()
-            for index, token in enumerate(tokens)
-        )
+        strings, quoted = _quoted_types()
+        self.strings = {index: token.text for index, token in enumerate(tokens) if token.token_type in strings}
+        super().__init__(["" if token.token_type in quoted else token.text.lower() for token in tokens])
 
     def at(self, index: int) -> str | None:
         return self[index] if 0 <= index < len(self) else None
