@@ -180,10 +180,14 @@ class Secrets:
     def mask_code(self, text: str) -> str:
         return self._rendered.mask(text)
 
+    def may_be_in(self, json: bytes) -> bool:
+        """A quick test that spares most documents a walk through their values."""
+        spellings = self._rendered.spellings
+        return bool(spellings) and any(map(json.decode().lower().__contains__, map(_in_json, spellings)))
+
     def mask_json(self, content: bytes, field: str = "") -> bytes:
         """`content` is an artifact, or the value of one of its fields."""
-        spellings = self._rendered.spellings
-        if not spellings or not any(map(content.decode().lower().__contains__, map(_in_json, spellings))):
+        if not self.may_be_in(content):
             return content
         return msgspec.json.encode(self.mask_field(field, msgspec.json.decode(content)))
 

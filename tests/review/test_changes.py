@@ -353,3 +353,22 @@ def test_a_view_that_becomes_ephemeral(repo):
     nodes = repo.review()["nodes"]
     assert nodes["paid"]["breaking"] == ["analytics.paid is no longer built"]
     assert counts(nodes["totals"]) == (0, 0, 2) and "names" not in nodes
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "least", "key", "said"),
+    [
+        ("(1, 'a', 5), (2, 'a', 6)", "(1, 'a', 5), (2, 'a', 7)", [0, 0, 1], ["id"], "The values differ in n. id is unique"),
+        ("(1, 'a', 5), (2, 'b', 6)", "(1, 'c', 5), (2, 'b', 6), (3, 'd', 7)", [0, 1, 0], ["id"], "differ in kind."),
+        ("(1, 'a', 5), (2, 'b', 6)", "(1, 'a', 6), (2, 'b', 5)", [0, 0, 0], ["id"], "in other combinations"),
+        ("(1, 'a', 5), (1, 'b', 5), (2, 'a', 5)", "(1, 'a', 5), (1, 'b', 5), (2, 'a', 6)", [0, 0, 1], ["id", "kind"], "id and kind together"),
+        ("(1, 'a', 5), (1, 'a', 6)", "(1, 'a', 5), (1, 'a', 7)", [0, 0, 1], [], "differ in n."),
+        ("(1, 'a', 5), (2, 'a', 5)", "(1, 'a', 5), (2, 'a', 5), (2, 'a', 5)", [None] * 3, [], "one removed and one added."),
+    ],
+)  # fmt: skip
+def test_without_a_key_the_columns_are_named_and_a_key_is_suggested(repo, before, after, least, key, said):
+    repo.commit({"models/m.sql": f"select * from (values {before}) as t(id, kind, n)"})
+    repo.edit("models/m.sql", before, after)
+    diff = repo.review()["nodes"]["m"]["diff"]
+    assert ([column["at_least_changed"] for column in diff["columns"]], diff["suggested_key"]) == (least, key)
+    assert said in repo.run("review").stdout

@@ -8,7 +8,8 @@ from decimal import Decimal
 import pytest
 
 from sqlmill.commands.session import open_session
-from sqlmill.review.diff import Side, compare
+from sqlmill.review.columns import Side
+from sqlmill.review.diff import compare
 from sqlmill.review.profiles import add_profiles
 
 VALUES = {
@@ -91,6 +92,11 @@ def test_counts_equal_a_plain_comparison_on_random_tables(connection):
         assert (diff.added, diff.removed, diff.changed) == (added, removed, changed), case
         expected = [None if by_column is None else by_column[at] for at in range(len(kinds))]
         assert [column.changed for column in diff.columns] == expected, case
+        if by_column is None and added and removed:
+            least = [
+                (Counter(r[at] for r in after) - Counter(r[at] for r in before)).total() for at in range(len(kinds))
+            ]
+            assert [c.at_least_changed + max(0, added - removed) for c in diff.columns] == least, case
         assert len(diff.changed_rows) == min(3, changed)
         assert (bool(diff.added_rows), bool(diff.removed_rows)) == (bool(added), bool(removed))
         ways["keyed" if diff.key else "broken key" if diff.broken_keys else "no key"] += 1

@@ -130,3 +130,92 @@ def test_the_page_keeps_values_as_text_and_fits_a_phone(repo, visit):
 def test_the_page_of_no_change(duckdb_repo, visit):
     duckdb_repo.commit_shop()
     assert visit(duckdb_repo).inner_text("h1") == "No changes"
+
+
+PHONE = {"width": 375, "height": 700}
+CUT_OFF = """[...document.querySelectorAll('.grid, .grid td, .outline td')]
+    .filter((each) => each.scrollWidth > each.clientWidth + 1 && each.clientWidth).map((each) => each.innerText)"""
+RATES = "code,name,rate,since,note\n" + "".join(f"c{n},Rate {n},{n},2024-01-01,plain\n" for n in range(10, 30))
+
+
+@pytest.fixture
+def new_rates(duckdb_repo):
+    duckdb_repo.commit({"seeds/rates.csv": RATES})
+    duckdb_repo.edit("seeds/rates.csv", "Rate 12,12", "Rate 12,99")
+    duckdb_repo.edit("seeds/rates.csv", "c20,Rate 20,20,2024-01-01,plain", f"c40,Rate 40,40,2024-01-01,{'long ' * 30}x")
+    return duckdb_repo
+
+
+def test_a_changed_seed_is_a_diff_of_its_rows(new_rates, visit):
+    signs = [("-", "c12", "12"), ("+", "c12", "99"), ("-", "c20", "20"), ("+", "c40", "40")]
+    assert re.findall(r"(?m)^ +([-+]) +(c\d+) +Rate \d+ +(\d+)", new_rates.run("review").stdout) == signs
+    comment = new_rates.run("review --output markdown --examples").stdout
+    assert re.findall(r"(?m)^\| ([-+]) \| (c\d+) \| Rate \d+ \| (\d+)", comment) == signs
+    assert new_rates.review()["nodes"]["rates"]["diff"]["row_diff"] is None
+    page = visit(new_rates, "--examples")
+    assert page.locator("tr.gone td:nth-child(2)").all_inner_texts() == ["c12", "c20"]
+    assert page.locator("tr.new td:nth-child(2)").all_inner_texts() == ["c12", "c40"]
+    assert page.locator(".grid mark").all_inner_texts() == ["12", "99"]
+
+
+def test_no_value_is_out_of_sight_on_a_phone(new_rates, visit):
+    page = visit(new_rates, "--examples")
+    assert page.evaluate(CUT_OFF) != []
+    page.set_viewport_size(PHONE)
+    assert page.evaluate(CUT_OFF) == [] and page.evaluate("document.documentElement.scrollWidth") == 375
+    heading = "cell => getComputedStyle(cell, '::before').content"
+    assert page.locator("tr.new td:has(mark)").evaluate(heading) == '"rate"'
+
+
+def test_the_lineage_is_an_outline_on_a_phone(repo, visit):
+    page = visit(repo)
+    assert page.is_visible(".graph") and not page.is_visible(".outline")
+    page.set_viewport_size(PHONE)
+    assert not page.is_visible(".graph") and page.evaluate(CUT_OFF) == []
+    names = page.locator(".outline .name").all()
+    assert [name.inner_text() for name in names] == ["paid", "totals", "revenue"]
+    assert all(above.bounding_box()["x"] < below.bounding_box()["x"] for above, below in pairwise(names))
+    assert "1 of 3 rows changed: amount" in page.inner_text(".outline") and "reads orders" in page.inner_text(
+        ".outline"
+    )
+
+
+@pytest.mark.parametrize("size", [PHONE, {"width": 1280, "height": 500}])
+def test_back_and_anchors_return_to_the_place(duckdb_repo, visit, size):
+    duckdb_repo.commit({f"models/m{number:02}.sql": "select 1 as id" for number in range(16)})
+    duckdb_repo.write({f"models/m{number:02}.sql": "select 2 as id" for number in range(16)})
+    page = visit(duckdb_repo)
+    page.set_viewport_size(size)
+    card = page.locator("details.node").nth(13)
+
+    def is_at_card():
+        page.wait_for_function("card => Math.abs(card.getBoundingClientRect().top - 20) < 2", arg=card.element_handle())
+        return card.locator(".diff-line.new").is_visible()
+
+    for link in (".overview a", ".outline a" if size is PHONE else ".graph a"):
+        if link == ".outline a":
+            page.click(".outline .more")
+        chosen = page.locator(f"{link}[href$='m13']")
+        chosen.focus()
+        chosen.scroll_into_view_if_needed()
+        start = page.evaluate("scrollY")
+        chosen.dispatch_event("click")
+        assert is_at_card() and page.url.endswith(".m13")
+        page.reload()
+        assert is_at_card()
+        page.go_back()
+        page.wait_for_function("start => Math.abs(scrollY - start) < 2", arg=start)
+        page.go_forward()
+        assert is_at_card()
+        address = page.url
+        page.go_back()
+    page.goto("about:blank")
+    page.goto(address)
+    assert is_at_card()
+
+
+def test_a_folder_is_no_output_path(repo, tmp_path):
+    for folder in (tmp_path, "reports/"):
+        ran = repo.run(f"review --output html --output-path {folder}", 2)
+        assert "is a folder" in ran.output and "review.html" in ran.output
+    assert not (repo.root / "reports").exists()

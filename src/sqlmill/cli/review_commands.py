@@ -22,12 +22,19 @@ if TYPE_CHECKING:
     from sqlmill.review.report import Report
 
 EXAMPLE_ROWS = 5
+_ENDINGS = {"text": "txt", "markdown": "md", "json": "json", "html": "html"}
 
 
 def _review(call: Call) -> api.Outcome:
     values, form = call.values, call.values["output"]
-    if values["output_path"]:  # whatever stops this review, the file must not hold an earlier one
-        _write(values["output_path"], form, _unfinished("it was stopped."))
+    if path := values["output_path"]:
+        if path.endswith(("/", os.sep)) or Path(path).expanduser().is_dir():
+            example = os.path.join(path, f"review.{_ENDINGS[form]}")
+            raise UsageError(
+                f"--output-path takes a file, and {path} is a folder. Name a file in it, such as {example}."
+            )
+        # Whatever stops this review, the file must not hold an earlier one.
+        _write(path, form, _unfinished("it was stopped."))
     conditions = _conditions(values["fail_on"])
     wants_examples = form == "text" if values["examples"] is None else values["examples"]
     shows_progress = sys.stderr.isatty() and not call.options.quiet
@@ -48,6 +55,7 @@ def _review(call: Call) -> api.Outcome:
                 against=values["against"],
                 queries=values["query"],
                 examples=EXAMPLE_ROWS if wants_examples else 0,
+                charts=form in ("html", "json"),
                 listener=listener,
             )
     except SqlmillError as error:
@@ -119,7 +127,7 @@ COMMANDS: dict[str, Command] = {
             local("--base", "The git ref to compare with. By default, the merge base with the main branch."),
             local("--against", "A target whose existing relations are the base, instead of building it."),
             local("--query", "SQL to run on both sides. It may use ref().", list),
-            local("--output", "The report's form.", click.Choice(["text", "markdown", "json", "html"]), "text"),
+            local("--output", "The report's form.", click.Choice(list(_ENDINGS)), "text"),
             local("--output-path", "A file for the report, instead of the standard output."),
             local("--examples/--no-examples", "Show rows and top values. By default, only as text.", bool),
             local("--fail-on", "Exit with 1 on any of: change, breaking, tests.", list),

@@ -22,9 +22,13 @@ def review(
     against: str | None = None,
     queries: Sequence[str] = (),
     examples: int = 0,
+    charts: bool = True,
     listener: Listener | None = None,
 ) -> Report:
-    """Compare the working tree's data with that of a git ref. `examples` is how many rows of each kind to fetch."""
+    """Compare the working tree's data with that of a git ref.
+
+    `examples` is how many rows of each kind to fetch. Without `charts`, no histograms or top values are counted.
+    """
     given = options or Options()
     with closing(Scratch()) as scratch:
         # Nothing is written in the project, unless a log was asked for.
@@ -38,4 +42,4 @@ def review(
             session.workspace.engine.refuse_if_writes_unseen("review")
             if given.defer:
                 session.defer()
-            return review_project(session.context, scratch, base, against, queries, examples)
+            return review_project(session.context, scratch, base, against, queries, examples, charts)

@@ -67,21 +67,32 @@ def plain(value: object) -> Value:
     return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}…"
 
 
-class Pair(NamedTuple):
+class Side(NamedTuple):
+    source: str  # what may follow `from` and take an alias: a name, or a query in brackets
+    columns: list[Column]
+
+
+def _common_family(before: Column, after: Column) -> Family:
+    """How the two are compared: as numbers if both are, as moments if both are, or else as text."""
+    families = {family_of(before), family_of(after)}
+    if len(families) == 1:
+        return families.pop()
+    if families == {"exact", "float"}:
+        return "float"
+    return "timestamp" if families == {"date", "timestamp"} else "other"
+
+
+class Pair:
     """A column that both sides have."""
 
-    before: Column
-    after: Column
+    def __init__(self, before: Column, after: Column) -> None:
+        self.before, self.after, self.family = before, after, _common_family(before, after)
 
-    @property
-    def family(self) -> Family:
-        """How the two are compared: as numbers if both are, as moments if both are, or else as text."""
-        families = {family_of(self.before), family_of(self.after)}
-        if len(families) == 1:
-            return families.pop()
-        if families == {"exact", "float"}:
-            return "float"
-        return "timestamp" if families == {"date", "timestamp"} else "other"
+    def old(self, dialect: Dialect, alias: str) -> str:
+        return self.aligned(dialect, f"{alias}.{self.before.quoted}", self.before)
+
+    def new(self, dialect: Dialect, alias: str) -> str:
+        return self.aligned(dialect, f"{alias}.{self.after.quoted}", self.after)
 
     def aligned(self, dialect: Dialect, value: str, column: Column) -> str:
         """One side's value, in a type that compares with the other's."""
@@ -119,3 +130,11 @@ class Pair(NamedTuple):
         # Powers of two keep the arithmetic exact. The offset keeps round numbers away from a step in the scale.
         unit = f"power({as_double(dialect, '2')}, floor(ln(abs({value})) / {math.log(2)} + 0.37) - {_FLOAT_BITS_KEPT})"
         return f"case when {is_ordinary(value)} then round({value} / {unit}) * {unit} else {value} end"
+
+
+def pair_up(before: list[Column], after: list[Column]) -> list[Pair]:
+    """By name. One that differs only in case is the same column if no other claims it."""
+    exact = {column.name: column for column in before}
+    named = {column.name for column in after}
+    spare = {column.name.lower(): column for column in before if column.name not in named}
+    return [Pair(old, new) for new in after if (old := exact.get(new.name) or spare.pop(new.name.lower(), None))]

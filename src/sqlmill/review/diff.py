@@ -6,17 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlmill.builtins.incremental_sql import find_column
-from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection
-from sqlmill.review.columns import Pair, plain, shown
+from sqlmill.review.columns import Pair, Side, pair_up, plain, shown
 from sqlmill.review.report import ChangedRow, ColumnDiff, Diff, Table
+from sqlmill.review.whole_rows import WholeRows
 
 COLUMNS_PER_QUERY = 200  # engines limit the length of a select list
-
-
-class Side(NamedTuple):
-    source: str  # what may follow `from` and take an alias: a name, or a query in brackets
-    columns: list[Column]
 
 
 def compare(
@@ -45,18 +40,32 @@ def first_rows(connection: Connection, side: Side, clauses: str, limit: int) -> 
     return Table([column.name for column in side.columns], [list(map(plain, row)) for row in rows])
 
 
-def _pair_up(before: list[Column], after: list[Column]) -> list[Pair]:
-    """By name. One that differs only in case is the same column if no other claims it."""
-    exact = {column.name: column for column in before}
-    named = {column.name for column in after}
-    spare = {column.name.lower(): column for column in before if column.name not in named}
-    return [Pair(old, new) for new in after if (old := exact.get(new.name) or spare.pop(new.name.lower(), None))]
+class UniqueKey(NamedTuple):
+    rows_before: int
+    rows_after: int
+    nullable: list[bool]  # which of its columns hold a null
+
+
+def check_key(connection: Connection, before: Side, after: Side, key: list[Pair]) -> UniqueKey | None:
+    """None if a value of the key repeats on either side."""
+    rows, nullable = [], [False] * len(key)
+    for side, value in ((before, Pair.old), (after, Pair.new)):
+        parts = [value(pair, connection.engine.dialect, "t") for pair in key]
+        named = ", ".join(f"{part} as k{number}" for number, part in enumerate(parts))
+        groups = f"select {named}, count(*) as n from {side.source} as t group by {', '.join(parts)}"
+        nulls = ", ".join(f"count(*) - count(k{number})" for number in range(len(key)))
+        most, count, *counts = connection.query(f"select max(n), count(*), {nulls} from ({groups}) as g")[0]
+        if (most or 0) > 1:
+            return None
+        rows.append(int(count))
+        nullable = [known or bool(count) for known, count in zip(nullable, counts, strict=True)]
+    return UniqueKey(rows[0], rows[1], nullable)
 
 
 class _Comparison:
     def __init__(self, connection: Connection, before: Side, after: Side, examples: int) -> None:
         self.connection, self.dialect, self.examples = connection, connection.engine.dialect, examples
-        self.before, self.after, self.pairs = before, after, _pair_up(before.columns, after.columns)
+        self.before, self.after, self.pairs = before, after, pair_up(before.columns, after.columns)
         old_of = {pair.after.name: pair.before for pair in self.pairs}
         kept = [column.name for column in old_of.values()]
         columns = [
@@ -64,10 +73,9 @@ class _Comparison:
             for new in after.columns
         ]
         columns += [ColumnDiff(old.name, old.sql_type, None) for old in before.columns if old.name not in kept]
-        self.rows_before = _count(connection, before)
         self.diff = Diff(
-            rows_before=self.rows_before,
-            rows_after=_count(connection, after),
+            rows_before=0,
+            rows_after=0,
             columns=columns,
             reordered=kept != [old.name for old in before.columns if old.name in kept],
         )
@@ -79,33 +87,19 @@ class _Comparison:
             key = [by_name[column.name] for name in names if (column := find_column(shared, name))]
             if not key or len(key) < len(names) or [pair.after.name for pair in key] in self.diff.broken_keys:
                 continue
-            if (nullable := self._check_key(key)) is None:
+            if (checked := check_key(self.connection, self.before, self.after, key)) is None:
                 self.diff.broken_keys.append([pair.after.name for pair in key])
                 continue
-            self._by_key(key, nullable)
+            self._by_key(key, checked)
             return self.diff
-        self._as_multisets()
+        self._as_whole_rows()
         return self.diff
 
     def _old(self, pair: Pair, alias: str = "b") -> str:
-        return pair.aligned(self.dialect, f"{alias}.{pair.before.quoted}", pair.before)
+        return pair.old(self.dialect, alias)
 
     def _new(self, pair: Pair, alias: str = "a") -> str:
-        return pair.aligned(self.dialect, f"{alias}.{pair.after.quoted}", pair.after)
-
-    def _check_key(self, key: list[Pair]) -> list[bool] | None:
-        """Which of its columns hold a null, or None if a value of the key repeats."""
-        nullable = [False] * len(key)
-        for side, value in ((self.before, self._old), (self.after, self._new)):
-            parts = [value(pair, "t") for pair in key]
-            named = ", ".join(f"{part} as k{number}" for number, part in enumerate(parts))
-            groups = f"select {named}, count(*) as n from {side.source} as t group by {', '.join(parts)}"
-            nulls = ", ".join(f"count(*) - count(k{number})" for number in range(len(key)))
-            most, *counts = self.connection.query(f"select max(n), {nulls} from ({groups}) as g")[0]
-            if (most or 0) > 1:
-                return None
-            nullable = [known or bool(count) for known, count in zip(nullable, counts, strict=True)]
-        return nullable
+        return pair.new(self.dialect, alias)
 
     def _match(self, key: list[Pair], nullable: list[bool], old: str, new: str) -> str:
         def equal(pair: Pair, has_nulls: bool) -> str:
@@ -121,8 +115,9 @@ class _Comparison:
     def _differs(self, pair: Pair) -> str:
         return f"not {pair.same(self.dialect, self._old(pair), self._new(pair))}"
 
-    def _by_key(self, key: list[Pair], nullable: list[bool]) -> None:
+    def _by_key(self, key: list[Pair], checked: UniqueKey) -> None:
         diff, others = self.diff, [pair for pair in self.pairs if pair not in key]
+        diff.rows_before, diff.rows_after, nullable = checked
         diff.key = [pair.after.name for pair in key]
         joined = f"{self.before.source} as b join {self.after.source} as a on {self._match(key, nullable, 'b', 'a')}"
         counts: list[int] = []
@@ -133,7 +128,7 @@ class _Comparison:
             tallies = ", ".join(f"count(case when {condition} then 1 end)" for condition in conditions)
             counts += self.connection.query(f"select {tallies} from {joined}")[0]
         matched, diff.changed, *by_column = counts
-        diff.added, diff.removed = diff.rows_after - matched, self.rows_before - matched
+        diff.added, diff.removed = diff.rows_after - matched, checked.rows_before - matched
         changed = dict.fromkeys(diff.key, 0) | {p.after.name: n for p, n in zip(others, by_column, strict=True)}
         for column in diff.columns:
             column.changed = changed.get(column.name) if column.type_after else None
@@ -176,38 +171,24 @@ class _Comparison:
             for row in rows
         ]
 
-    def _as_multisets(self) -> None:
-        diff, dialect, pairs = self.diff, self.dialect, self.pairs
-        if not pairs:
-            diff.added, diff.removed = diff.rows_after, self.rows_before
+    def _as_whole_rows(self) -> None:
+        diff = self.diff
+        diff.rows_before, diff.rows_after = (_count(self.connection, side) for side in (self.before, self.after))
+        if not self.pairs:
+            diff.added, diff.removed = diff.rows_after, diff.rows_before
             return
-        names = [f"c{number}" for number in range(len(pairs))]
-        old, new = (
-            ", ".join(f"{value(pair, 't')} as {name}" for pair, name in zip(pairs, names, strict=True))
-            for value in (self._old, self._new)
-        )
-        grouped = [pair.grouped(dialect, f"u.{name}") for pair, name in zip(pairs, names, strict=True)]
-        kept = [f"{'min' * (p.family == 'float')}(u.{name}) as {name}" for p, name in zip(pairs, names, strict=True)]
-        surplus = (
-            f"(select {', '.join(kept)}, sum(weight) as surplus from (\n"
-            f"select {old}, -1 as weight from {self.before.source} as t\n"
-            f"union all select {new}, 1 as weight from {self.after.source} as t\n"
-            f") as u group by {', '.join(grouped)} having sum(weight) <> 0) as g"
-        )
-        added = self.connection.query(f"select sum(surplus) from {surplus} where surplus > 0")[0][0]
-        diff.added = int(added or 0)
-        diff.removed = diff.added + self.rows_before - diff.rows_after
+        rows = WholeRows(self.connection, self.before, self.after, self.pairs)
+        diff.added = rows.count_added()
+        diff.removed = diff.added + diff.rows_before - diff.rows_after
+        if diff.added and diff.removed:
+            # However the rows are paired, only those that the new side has more can account for a new value.
+            counts, unpaired = rows.count_new_values(), max(0, diff.added - diff.removed)
+            for column in diff.columns:
+                column.at_least_changed = counts[column.name] - unpaired if column.name in counts else None
         if self.examples and diff.added:
-            diff.added_rows = self._surplus_rows(surplus, names, ">")
+            diff.added_rows = rows.first_rows(">", self.examples)
         if self.examples and diff.removed:
-            diff.removed_rows = self._surplus_rows(surplus, names, "<")
-
-    def _surplus_rows(self, surplus: str, names: list[str], sign: str) -> Table:
-        values = (pair.shown(self.dialect, f"g.{name}") for pair, name in zip(self.pairs, names, strict=True))
-        order = ", ".join(f"g.{name}" for name in names)
-        select = f"select {', '.join(values)} from {surplus} where surplus {sign} 0 order by {order}"
-        rows = self.connection.query(self.dialect.limit(select, self.examples))
-        return Table([pair.after.name for pair in self.pairs], [list(map(plain, row)) for row in rows])
+            diff.removed_rows = rows.first_rows("<", self.examples)
 
 
 def _any_of(conditions: list[str]) -> str:

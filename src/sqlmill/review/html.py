@@ -14,7 +14,10 @@ from sqlmill.site.page import SHARED, assemble_page
 
 _PARTS = [
     files("sqlmill.review") / "web" / name
-    for name in ("report.css", "metrics.css", "charts.js", "code-diff.js", "metrics.js", "report.js")
+    for name in (
+        *("report.css", "grids.css", "metrics.css"),
+        *("charts.js", "code-diff.js", "grids.js", "lineage.js", "metrics.js", "place.js", "report.js"),
+    )
 ]
 _CONTEXT_LINES = 3
 

@@ -9,8 +9,7 @@ from typing import Any
 from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Connection
-from sqlmill.review.columns import Pair, as_double, comparable, family_of, plain, shown
-from sqlmill.review.diff import Side
+from sqlmill.review.columns import Pair, Side, as_double, comparable, family_of, plain, shown
 from sqlmill.review.report import Bar, ColumnDiff, Diff, Profile
 
 TOP_VALUES = 8
@@ -21,7 +20,9 @@ _NUMBERS, _MOMENTS = ("exact", "float"), ("date", "timestamp")
 _EPOCH = date(1970, 1, 1)
 
 
-def add_profiles(connection: Connection, diff: Diff, before: Side | None, after: Side, with_values: bool) -> None:
+def add_profiles(
+    connection: Connection, diff: Diff, before: Side | None, after: Side, with_values: bool, with_charts: bool = True
+) -> None:
     """For the columns whose values may differ. Without `with_values`, no text from a row is fetched."""
     rows_moved = diff.added or diff.removed
     wanted = [column for column in diff.columns if rows_moved or column.changed or column.schema_changed]
@@ -34,9 +35,12 @@ def add_profiles(connection: Connection, diff: Diff, before: Side | None, after:
     charted = [
         (column, was, now)
         for column, was, now in zip(wanted, old, new, strict=True)
-        if now and column.name not in diff.key and (column.changed or column.before != column.after)
+        if with_charts
+        and now
+        and column.name not in diff.key
+        and (column.rows_known_changed or column.before != column.after)
     ]
-    for column, was, now in sorted(charted, key=lambda each: -(each[0].changed or 0))[:CHARTED_COLUMNS]:
+    for column, was, now in sorted(charted, key=lambda each: -each[0].rows_known_changed)[:CHARTED_COLUMNS]:
         _Chart(connection, before.source if before else "", was, after.source, now).add_to(column, with_values)
 
 

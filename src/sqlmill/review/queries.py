@@ -10,8 +10,8 @@ from sqlmill.context.scope import scope_for
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Code
 from sqlmill.parse.queries import query_node
-from sqlmill.review.columns import plain
-from sqlmill.review.diff import Side, compare
+from sqlmill.review.columns import Side, plain
+from sqlmill.review.diff import compare
 from sqlmill.review.plan import Placed
 from sqlmill.review.redaction import arises_without_rows, kind_only
 from sqlmill.review.report import QueryReview, Table

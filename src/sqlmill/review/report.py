@@ -42,6 +42,11 @@ class ColumnDiff(Struct):
     after: Profile | None = None
     top_values: list[Bar] = []
     histogram: list[Bar] = []
+    at_least_changed: int | None = None  # without a key: in how many rows it differs, however they are paired
+
+    @property
+    def rows_known_changed(self) -> int:
+        return self.changed or self.at_least_changed or 0
 
     @property
     def is_retyped(self) -> bool:
@@ -62,6 +67,7 @@ class Diff(Struct, kw_only=True):
     rows_after: int
     key: list[str] = []  # empty: whole rows were compared as multisets, so none counts as changed
     broken_keys: list[list[str]] = []
+    suggested_key: list[str] = []  # unique on both sides, though the project does not say so
     added: int = 0
     removed: int = 0
     changed: int = 0
@@ -70,6 +76,7 @@ class Diff(Struct, kw_only=True):
     changed_rows: list[ChangedRow] = []
     added_rows: Table | None = None
     removed_rows: Table | None = None
+    row_diff: Table | None = None  # of a seed. Its first column is "removed" or "added"
 
     @property
     def rows_differ(self) -> bool:

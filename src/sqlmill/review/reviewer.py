@@ -19,35 +19,44 @@ from sqlmill.review import queries
 from sqlmill.review.base import Base
 from sqlmill.review.building import Builder, in_parallel, interruptibly
 from sqlmill.review.clock import Clock
+from sqlmill.review.columns import Side, pair_up
 from sqlmill.review.data_files import DataFiles
-from sqlmill.review.diff import Side, compare
+from sqlmill.review.diff import compare
 from sqlmill.review.edits import Edits
 from sqlmill.review.findings import Comparison, Findings
 from sqlmill.review.git import Repository
 from sqlmill.review.guard import GuardedDatabase
 from sqlmill.review.hooks import hook_text
 from sqlmill.review.impact import Reach
-from sqlmill.review.keys import Keys
+from sqlmill.review.keys import Keys, suggest_key
 from sqlmill.review.metrics import MetricChanges
 from sqlmill.review.plan import Plan
 from sqlmill.review.profiles import add_profiles
 from sqlmill.review.redaction import kind_only, redact
 from sqlmill.review.rendering import Renderer
-from sqlmill.review.report import QueryReview, Report
+from sqlmill.review.report import Diff, QueryReview, Report
 from sqlmill.review.runs import Run, Runs
 from sqlmill.review.scratch import Scratch
 from sqlmill.review.sides import TEST_TYPES, Sides, has_rows
 from sqlmill.review.tested import Tested
 from sqlmill.review.unknowns import Unknowns
+from sqlmill.review.whole_rows import WholeRows
 from sqlmill.run.order import Edges
 from sqlmill.wording import listed, plural
 from sqlmill.workspace.workspace import Workspace
 
 PROGRESS = "ReviewProgress"  # the name of the notes that say what a review is busy with
+_SEED_ROWS = 60  # in the diff of a seed
 
 
 def review_project(
-    context: RunContext, scratch: Scratch, ref: str | None, against: str | None, sql: Sequence[str], examples: int
+    context: RunContext,
+    scratch: Scratch,
+    ref: str | None,
+    against: str | None,
+    sql: Sequence[str],
+    examples: int,
+    charts: bool,
 ) -> Report:
     head = context.workspace
     repository = Repository(head.project.root)
@@ -69,13 +78,15 @@ def review_project(
         )
         try:
             edits = Edits(Sides(old, head, production, database, context.deferred), DataFiles(base))
-            _Reviewer(edits, scratch, report, examples).run(sql)
+            _Reviewer(edits, scratch, report, examples, charts).run(sql)
         finally:
             scratch.drop_schemas(database)
     finally:
         database.close()
     if abandoned:
         report.notes.append(f"Dropped {plural(abandoned, 'scratch schema')} that a killed review left.")
+    if not head.reporter.secrets.may_be_in(msgspec.json.encode(report)):
+        return report
     return msgspec.convert(_masked(msgspec.to_builtins(report), head), Report)
 
 
@@ -98,8 +109,9 @@ def _production(head: Workspace, base: Base, database: GuardedDatabase, target: 
 
 
 class _Reviewer:
-    def __init__(self, edits: Edits, scratch: Scratch, report: Report, examples: int) -> None:
-        self.edits, self.scratch, self.report, self.examples = edits, scratch, report, examples
+    def __init__(self, edits: Edits, scratch: Scratch, report: Report, examples: int, charts: bool) -> None:
+        self.edits, self.scratch, self.report = edits, scratch, report
+        self.examples, self.charts = examples, charts
         sides = self.sides = edits.sides
         self._keys = Keys(sides.head.manifest, sides.base.manifest)
 
@@ -235,10 +247,20 @@ class _Reviewer:
             if before and self._leaves_out_clocks:
                 before, after = self._without_clocks(node, before, after, clock)
             diff = comparison.diff = compare(connection, before, after, self._keys.of(node.unique_id), self.examples)
-            add_profiles(connection, diff, before, after, with_values=self.examples > 0)
+            add_profiles(connection, diff, before, after, self.examples > 0, self.charts)
+            if before and diff.rows_differ:
+                self._explain_rows(node, diff, before, after)
             if not diff.differs:
                 self.unknowns.observe(self.placed.head, comparison.run, node, diff.rows_after)
         except DatabaseError as error:
             message = error.message if self.examples else kind_only(error.message)
             comparison.not_compared = f"The database could not compare the two sides: {message}"
         return Result(node=node, status="success")
+
+    def _explain_rows(self, node: Built, diff: Diff, before: Side, after: Side) -> None:
+        connection = self.sides.database.connection()
+        if not diff.key:
+            diff.suggested_key = suggest_key(connection, diff, before, after)
+        if self.examples and node.resource_type == "seed" and (pairs := pair_up(before.columns, after.columns)):
+            rows = WholeRows(connection, before, after, pairs)
+            diff.row_diff = rows.side_by_side(diff.key or diff.suggested_key, max(self.examples, _SEED_ROWS))

@@ -85,7 +85,7 @@ class _Page:
         self.lines.append(f"{self._paint(visible(name), 'bold')}: {self._paint(visible(outcome.text), outcome.tone)}")
 
     def table(self, grid: Grid, indent: int = 2, widest: int | None = _WIDEST_CELL) -> None:
-        """Columns that do not fit go in a further table, which repeats the first column."""
+        """Columns that do not fit go in a further table, which repeats the first column and the key."""
         if grid.title:
             self.blank()
             self.write(grid.title, "", indent)
@@ -94,7 +94,7 @@ class _Page:
         parts: list[list[int]] = [[0]]
         for index in range(1, len(widths)):
             if len(parts[-1]) > 1 and indent + sum(widths[at] + 2 for at in parts[-1]) + widths[index] > self._width:
-                parts.append([0])
+                parts.append([0, *(at for at in grid.key if at < index)])
             parts[-1].append(index)
         for part in parts if widths else []:
             if part is not parts[0]:

@@ -40,6 +40,8 @@ class Grid(Struct):
     title: str
     headings: list[str]
     rows: list[list[str]]
+    is_diff: bool = False  # each row starts with a minus or a plus
+    key: list[int] = []  # the places of the columns that two versions of a row share
 
 
 def visible(text: str) -> str:
@@ -222,7 +224,25 @@ def matching(diff: Diff) -> str:
     if diff.key:
         return f"{rows}, matched by {', '.join(diff.key)}" + (f" ({broken} is not unique)." if broken else ".")
     why = f"the key {broken} is not unique" if broken else "there is no key"
-    return f"{rows}, compared whole as {why}: a changed row counts as one removed and one added."
+    told = f"{rows}, compared whole as {why}: a changed row counts as one removed and one added."
+    return " ".join(filter(None, [told, _columns_without_key(diff), _suggestion(diff.suggested_key)]))
+
+
+def _columns_without_key(diff: Diff) -> str:
+    if all(column.at_least_changed is None for column in diff.columns):
+        return ""
+    if names := [column.name for column in differing_columns(diff) if column.at_least_changed]:
+        return f"The values differ in {listed(names)}."
+    return "The columns keep their values, but in other combinations."
+
+
+def _suggestion(key: list[str]) -> str:
+    if not key:
+        return ""
+    if len(key) == 1:
+        return f"{key[0]} is unique on both sides: give it a unique test to match rows by it."
+    advice = "give them a unique_combination_of_columns test to match rows by them"
+    return f"{' and '.join(key)} together are unique on both sides: {advice}."
 
 
 def remarks(node: NodeReview) -> list[Line]:
@@ -238,12 +258,14 @@ def has_details(node: NodeReview) -> bool:
 
 def differing_columns(diff: Diff) -> list[ColumnDiff]:
     """Those with the most changed rows first."""
-    found = [each for each in diff.columns if each.changed or each.schema_changed or each.before != each.after]
-    return sorted(found, key=lambda column: (not column.schema_changed, -(column.changed or 0)))
+    found = [c for c in diff.columns if c.rows_known_changed or c.schema_changed or c.before != c.after]
+    return sorted(found, key=lambda column: (not column.schema_changed, -column.rows_known_changed))
 
 
 def column_change(column: ColumnDiff) -> str:
     parts = [plural(column.changed, "row")] if column.changed else []
+    if column.at_least_changed:
+        parts.append(f"at least {plural(column.at_least_changed, 'row')}")
     if column.is_retyped:
         parts.append(f"{column.type_before} → {column.type_after}".lower())
     elif column.schema_changed:
@@ -277,6 +299,12 @@ def examples(diff: Diff) -> list[Grid]:
     def title(word: str, shown: int, total: int) -> str:
         return f"{word} rows" + (f", {shown} of {total:,}" if shown < total else "")
 
+    if table := diff.row_diff:
+        total = diff.added + diff.removed + 2 * diff.changed
+        marked = [["+" if change == "added" else "-", *map(cell, row)] for change, *row in table.rows]
+        headings = ["", *map(visible, table.columns[1:])]
+        key = [table.columns.index(name, 1) for name in diff.key or diff.suggested_key]
+        return [Grid(title("Removed and added", len(marked), total), headings, marked, is_diff=True, key=key)]
     grids = []
     if rows := diff.changed_rows:
         names = [column.name for column in diff.columns if any(column.name in row.values for row in rows)]

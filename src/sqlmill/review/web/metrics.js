@@ -3,10 +3,10 @@
 const PERIODS_IN_A_CHART = 36;
 
 function metricCard({ name, id, outcome, total, summary }) {
-  const hasDetails = anchors.has(id);
+  const hasDetails = hasCard.has(id);
   return el(
     `${hasDetails ? "a" : "div"}.card.metric${outcome.tone === "good" ? ".same" : ""}`,
-    hasDetails ? { href: `#${anchors.get(id)}`, onclick: () => reveal(id) } : {},
+    { href: linkTo(id) },
     el("h3", breakable(name)),
     total && el("p.total", shifted(total.shift), total.share && el("span.share", total.share)),
     summary ? el("p.muted.small", summary) : outcomeBadge(outcome),

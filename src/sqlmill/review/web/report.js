@@ -1,33 +1,17 @@
 // The page: the verdict, the graph, each node's details, then tests and queries.
 
-const STATUS_COLORS = {
-  changed: "var(--accent)",
-  affected: "var(--orange)",
-  added: "var(--green)",
-  removed: "var(--red)",
-  unchanged: "var(--muted)",
-};
-const COLUMNS_IN_A_BOX = 4;
-const LONG_CELL = 40;
-const NARROW_GRID = 3;
 const OPEN_AT_FIRST = 12;
 
 const report = await readData("report");
 const detailed = report.nodes.filter((node) => node.diff || node.metric || node.code || node.remarks.length);
-const anchors = new Map(detailed.map((node, i) => [node.id, `node-${i + 1}`]));
+const hasCard = new Set(detailed.map((node) => node.id));
+const linkTo = (id) => (hasCard.has(id) ? `#${encodeURIComponent(id)}` : null);
 
 const OTHER_ICONS = { function: "macro", semantic_model: "column", saved_query: "analysis" };
 const iconOf = (type) => (type in ICONS ? type : (OTHER_ICONS[type] ?? "metric"));
 const outcomeBadge = ({ tone, text }) => text && badge(tone, text);
 const toneLine = ({ tone, text }) => el(`li.tone-${tone}`, icon(TONE_ICONS[tone]), el("span", text));
 const toneLines = (lines) => lines.length > 0 && el("ul.lines", lines.map(toneLine));
-
-function reveal(id) {
-  const card = document.getElementById(anchors.get(id));
-  card.open = true;
-  card.scrollIntoView();
-  card.firstChild.focus({ preventScroll: true });
-}
 
 function summary() {
   const [first, ...rest] = report.verdicts;
@@ -50,81 +34,26 @@ function summary() {
   ];
 }
 
-function boxRows(node) {
-  const names = node.status === "added" ? [] : (node.diff?.changed_columns ?? []);
-  const kept = names.length > COLUMNS_IN_A_BOX ? COLUMNS_IN_A_BOX - 1 : names.length;
-  return [...names.slice(0, kept), ...(kept < names.length ? [`and ${names.length - kept} more`] : [])];
-}
-
-function lineage() {
-  const graph = lineageGraph({ onPick: reveal });
-  const all = [...report.nodes, ...report.inputs.map((input) => ({ ...input, id: input.unique_id }))];
-  const statuses = new Set(all.map((node) => node.status ?? "unchanged"));
-  const nodes = all.map((node) => ({
-    id: node.id,
-    label: node.name,
-    note: node.brief ?? "unchanged",
-    icon: iconOf(node.type ?? node.resource_type),
-    color: STATUS_COLORS[node.status ?? "unchanged"],
-    tone: node.outcome?.tone === "none" ? null : node.outcome?.tone,
-    href: anchors.has(node.id) ? `#${anchors.get(node.id)}` : null,
-    dashed: node.status === "removed",
-    rows: boxRows(node),
-  }));
-  const legend = Object.entries(STATUS_COLORS)
-    .filter(([status]) => statuses.has(status))
-    .map(([label, color]) => ({ label, color }));
-  const edges = all.flatMap((node) => node.parents.map((from) => ({ from, to: node.id })));
-  requestAnimationFrame(() => graph.draw({ nodes, edges, legend }));
-  return section("Lineage", {}, graph.element);
-}
-
 function nodeName(node) {
   const mark = el("span.tile", { style: { "--tint": STATUS_COLORS[node.status] } }, icon(iconOf(node.type)));
   return [mark, el("span", breakable(node.name))];
+}
+
+function nodeLink(node) {
+  return el(hasCard.has(node.id) ? "a.name" : "span.name", { href: linkTo(node.id) }, nodeName(node));
 }
 
 function overview() {
   const rowOf = (node) =>
     el(
       "tr",
-      el(
-        "td",
-        anchors.has(node.id)
-          ? el("a.name", { href: `#${anchors.get(node.id)}`, onclick: () => reveal(node.id) }, nodeName(node))
-          : el("span.name", nodeName(node)),
-      ),
+      el("td", nodeLink(node)),
       el("td", outcomeBadge(node.outcome)),
       el("td.wide.muted", node.cause),
-      el("td.wide.muted", node.reach),
+      el("td.wide.muted.reach", node.reach || null),
     );
   const headings = ["Node", "Data", "Why", "Reach, from the SQL"];
   return section("Changes", { count: report.nodes.length }, el("div.overview", table(headings, report.nodes, rowOf)));
-}
-
-/** "a → b" with the old value set back, so that the eye falls on the new one. */
-function shifted(text) {
-  const parts = text.split(" → ");
-  if (parts.length !== 2) return text === "null" ? el("span.muted", text) : text;
-  return [el("span.was", parts[0]), el("span.arrow", " → "), el("span.now", parts[1])];
-}
-
-function grid({ title, headings, rows }) {
-  if (!rows.length) return title && el("div.part", el("h3", title), el("p.muted", "No rows."));
-  const head = el(
-    "tr",
-    headings.map((text) => el("th", text)),
-  );
-  const rowOf = (row) =>
-    el(
-      "tr",
-      row.map((text) => el("td", { title: text.length > LONG_CELL && text }, shifted(text))),
-    );
-  return el(
-    headings.length > NARROW_GRID ? "div.part" : "div.part.half",
-    title && el("h3", title),
-    el("div.grid", { tabindex: 0 }, el("table", el("thead", head), el("tbody", rows.map(rowOf)))),
-  );
 }
 
 function nodeBody({ diff, metric, code, remarks }) {
@@ -146,7 +75,7 @@ function nodeCard(node, index) {
   if (index < OPEN_AT_FIRST) fill();
   return el(
     "details.card.node",
-    { id: anchors.get(node.id), open: index < OPEN_AT_FIRST, ontoggle: fill },
+    { id: node.id, open: index < OPEN_AT_FIRST, ontoggle: fill },
     el(
       "summary",
       el("h2.name", nodeName(node)),
@@ -180,13 +109,14 @@ function query({ sql, outcome, grids }) {
 
 const logo = el("img", { src: document.querySelector("link[rel=icon]").href, alt: "" });
 const hasFailedTests = report.tests.some((test) => test.outcome.tone === "bad");
+const graph = report.nodes.length > 0 && lineage();
 document.body.append(
   el("header.top", logo, el("b", report.project), el("span.muted", "Review"), themeButton()),
   el(
     "main",
     el("div.summary", summary()),
     report.metrics.length > 0 && metricsSection(report.metrics),
-    report.nodes.length > 0 && [lineage(), overview()],
+    graph && [graph.element, overview()],
     hasFailedTests && tests(),
     detailed.length > 0 && el("section.section", { "aria-label": "Details" }, detailed.map(nodeCard)),
     report.queries.length > 0 && section("Queries", { count: report.queries.length }, report.queries.map(query)),
@@ -197,3 +127,6 @@ document.body.append(
     ),
   ),
 );
+for (const part of document.querySelectorAll("main > section")) part.id = part.ariaLabel.toLowerCase();
+if (graph) graph.draw();
+keepPlace();
