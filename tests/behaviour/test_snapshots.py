@@ -43,10 +43,9 @@ def test_the_timestamp_strategy_uses_the_rows_own_times(project):
 
 def test_ids_are_those_that_dbt_makes(project):
     moment = "cast(changed as {{ dbt.type_string() }})"
+    hashed = "halfMD5(joined)" if project.engine == "clickhouse" else "{{ dbt.hash('joined') }}"
     project.write(
-        {
-            "models/id.sql": f"select {{{{ dbt.hash('joined') }}}} as id from (select '1|' || {moment} as joined from {{{{ ref('s') }}}}) t"
-        }
+        {"models/id.sql": f"select {hashed} as id from (select '1|' || {moment} as joined from {{{{ ref('s') }}}}) t"}
     )
     take(project, TIMESTAMP, (1, 10, 1))
     assert project.column("select dbt_scd_id from analytics.s") == project.column("select * from analytics.id")

@@ -14,6 +14,8 @@ def pytest_ignore_collect(collection_path, config):
         return engine is not None or None
     if collection_path.name == "test_more_cases.py":
         return config.getoption("--cases", None) is None or None
+    if collection_path.name == "test_putting_back.py":
+        return engine not in ("mysql", "mariadb", "clickhouse") or None
     if collection_path.name == "test_mysql.py":
         return engine not in ("mysql", "mariadb") or None
     for name in ("trino", "spark", "thrift", "bigquery", "snowflake", "hosted-postgres", "clickhouse"):

@@ -1,14 +1,16 @@
 # Tests that must fail on some engines, and why. The marks are strict: a test that passes there is an error.
 # `cannot` is the engine's limit, `emulator` is only its emulator's, and `gap` is sqlmill's.
-# With `refuses`, a command must fail with what `says` matches, and leave the nodes that it refused as they were.
+# With `refuses`, a command must fail with what `says` matches, and leave every relation as it was, but for the
+# nodes that succeeded. On hosted PostgreSQL, ClickHouse, MySQL and MariaDB, no other kind of limit is allowed.
 # A test is named by a pattern, with its parameters after a space.
 
 - cannot: without transactional DDL, a table is in place before its post-hook runs
-  engines: [trino, spark, bigquery, snowflake, mysql, mariadb, clickhouse]
+  engines: [trino, spark, bigquery, snowflake]
   tests: [test_a_failing_post_hook_keeps_the_old_table *]
 
-- gap: functions are built only on DuckDB, PostgreSQL, BigQuery and Snowflake
+- refuses: functions are built only on DuckDB, PostgreSQL, BigQuery and Snowflake
   engines: [trino, spark, mysql, mariadb]
+  says: does not support functions
   tests: [test_a_function_is_built_before_the_model_that_calls_it *]
 
 - gap: a failing test is not run again for its rows, as that would use the warehouse twice
@@ -58,33 +60,6 @@
 - cannot: a Parquet table enforces no constraint
   engines: [spark]
   tests: [test_a_contract_is_checked_before_anything_is_built *]
-
-- cannot: it has no boolean type, so the case's own query gives 0 where it expects false
-  engines: [mysql, mariadb]
-  tests: [test_on_every_engine seed-plain-*, test_a_further_case seed-plain-*, test_a_further_case seed-unicode-text-*]
-
-- cannot: the case's own SQL subtracts a number from a date, or casts a whole row to text
-  engines: [mysql, mariadb]
-  tests:
-    - test_a_further_case microbatch-catch-up-keeps-*
-    - test_a_further_case microbatch-sample-keeps-*
-    - test_a_further_case incremental-renamed-column-keeps-its-history-*
-
-- cannot: the server's sql_mode and its keys may allow a column outside GROUP BY, so `check` reports none
-  engines: [mysql, mariadb]
-  tests: [test_a_further_case check-sees-a-column-outside-group-by-*]
-
-- cannot: the case's own query also finds information_schema's table EVENTS
-  engines: [mariadb]
-  tests: [test_a_further_case names-do-not-change-with-a-warm-cache-*]
-
-- cannot: an UPDATE's condition cannot read the table that it writes, so the model stops with its rows unchanged
-  engines: [mysql]
-  tests: [test_a_further_case this-inside-config-with-a-custom-schema-*]
-
-- cannot: under NO_ZERO_DATE it refuses CREATE TABLE AS from a view that has a DATETIME constant
-  engines: [mysql]
-  tests: [test_on_every_engine sample-closes-no-snapshot-row-*]
 
 - refuses: dbt's strategies compare keys with =, so a null in one would leave two rows
   engines: [hosted-postgres]
@@ -218,25 +193,3 @@
   engines: [clickhouse]
   says: Syntax error|`to_date` does not exist
   tests: [test_scalar_macros *, test_aggregates_and_series *]
-
-- cannot: its errors name no line
-  engines: [clickhouse]
-  tests: [test_on_every_engine database-error-has-the-source-line-*]
-
-- cannot: the ids are those of dbt-clickhouse, which hashes with halfMD5
-  engines: [clickhouse]
-  tests: [test_ids_are_those_that_dbt_makes *]
-
-- gap: under --sample, a hosted adapter's incremental table is left as it is, and nothing is written
-  engines: [clickhouse]
-  tests: [test_a_sample_keeps_what_the_source_purged *]
-
-- cannot: the case's own SQL is not ClickHouse's, or its own query finds a system table or gives 1 for true
-  engines: [clickhouse]
-  tests:
-    - test_a_further_case ephemeral-into-recursive-and-commented-*
-    - test_a_further_case incremental-renamed-column-keeps-its-history-*
-    - test_a_further_case secret-var-that-is-a-word-or-number-*
-    - test_a_further_case source-passed-to-a-hook-in-config-*
-    - test_a_further_case names-do-not-change-with-a-warm-cache-*
-    - test_a_further_case seed-unicode-text-with-decimal-commas-*

@@ -16,6 +16,8 @@ from sqlmill.events import Reporter, Statement
 
 ENGINES = ("trino", "spark", "thrift", "mysql", "mariadb", "bigquery", "snowflake", "hosted-postgres", "clickhouse")
 EMULATED = ("bigquery", "snowflake")
+MAY_ONLY_REFUSE = ("hosted-postgres", "clickhouse", "mysql", "mariadb")
+SERVERS_SCHEMAS = ("information_schema", "pg_catalog", "system", "mysql", "sys", "performance_schema")
 KINDS = {
     "cannot": "The engine cannot",
     "emulator": "The emulator cannot",
@@ -53,6 +55,9 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     engine = config.getoption("--engine")
+    for limit in LIMITS:
+        if engine in MAY_ONLY_REFUSE and engine in limit["engines"] and not ("refuses" in limit and limit.get("says")):
+            raise pytest.UsageError(f"On {engine} a case must hold or be refused, and limits.yml has: {limit}")
     wanted = [item for item in items if _is_for(engine, item)]
     config.hook.pytest_deselected(items=[item for item in items if item not in wanted])
     items[:] = wanted
@@ -110,17 +115,28 @@ def _ending_at_a_refusal(request, monkeypatch):
     says, run = request.node.stash.get(SAYS, None), Project.run
 
     def contents(project):
+        """Each relation's kind and rows, in every schema."""
+        schemas = ["analytics"]
+        if request.config.getoption("--engine") in MAY_ONLY_REFUSE:
+            schemas = project.column("select schema_name from information_schema.schemata")
         return {
-            name: sorted(map(repr, project.query(f"select * from analytics.{name}"))) for name in project.relations()
+            (schema, name): (kind, sorted(map(repr, project.query(f"select * from {schema}.{name}"))))
+            for schema in schemas
+            if schema.lower() not in SERVERS_SCHEMAS
+            for name, kind in project.relations(schema).items()
         }
 
+    def results(project):
+        return project.artifact("run_results.json") if (project.root / "target/run_results.json").exists() else None
+
     def watched(project, command_line, code=0, env=None):
-        before, ran = contents(project), run(project, command_line, None, env)
+        before, earlier, ran = contents(project), results(project), run(project, command_line, None, env)
         if ran.code and re.search(says, ran.output):
-            has_run = (project.root / "target/run_results.json").exists()
-            after, statuses = contents(project), project.statuses() if has_run else {}
-            for name in (before | after).keys() - {name for name in statuses if statuses[name] == "success"}:
-                assert after.get(name) == before.get(name), f"{name} was written:\n{ran.output}"
+            after, statuses = contents(project), project.statuses() if results(project) != earlier else {}
+            for key in before | after:
+                assert after.get(key) == before.get(key) or statuses.get(key[1]) == "success", (
+                    f"{'.'.join(key)} was written:\n{ran.output}"
+                )
             raise Refused(ran.output)
         assert code is None or ran.code == code, ran.output
         return ran

@@ -51,3 +51,15 @@ def test_a_write_that_would_change_values_is_refused(project, config, first, sec
     before = stored(project)
     assert says in build(project, config, f"select {second}", code=1)
     assert stored(project) == before
+
+
+@pytest.mark.parametrize(
+    ("sql", "place"),
+    [
+        ("select 1 as id,\n  nosuch(1) as a,\n  nosuch(2) as b", "m.sql:2:"),
+        ("select 1 as id\nfrom system.one\njoin system.nowhere on true", "m.sql:3:"),
+        ("with a as (select 1 as id)\nselect id from system.one", "m.sql: "),  # which of the two is not told
+    ],
+)
+def test_an_unknown_name_is_traced_to_its_line(project, sql, place):
+    assert place in build(project, "", sql, code=1)

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import signal
 import time
 from datetime import datetime
@@ -226,14 +225,6 @@ class TestHistory:
         assert sql("select d from analytics.s") == [("0000-00-00",)]
 
 
-def test_a_predicate_that_reads_the_table_itself_stops_a_delete(project, sql):
-    config = "unique_key='id', incremental_predicates=['DBT_INTERNAL_DEST.id >= (select min(id) from ' ~ this ~ ')']"
-    incremental(project, config, "select 1 as id, 1 as v")
-    output = incremental(project, config, "select 1 as id, 2 as v", code=1)
-    assert re.search("target table|specified twice", output)
-    assert sql("select * from analytics.m") == [(1, 1)]
-
-
 def test_a_long_list_is_not_cut(project, sql):
     values = "select repeat('x', 2000) as v union all select 'y'"
     project.write(
@@ -318,3 +309,45 @@ def test_ctrl_c_stops_the_query_on_the_server(project, sql):
     process.send_signal(signal.SIGINT)
     process.communicate(timeout=60)
     assert (sql(running), project.relations()) == ([], {})
+
+
+def test_a_hook_can_use_the_names_that_the_kept_table_has(project, sql):
+    sql("create schema raw")
+    sql("create table raw.ids (id int primary key) select 1 as id")
+    hooks = [
+        "alter table {{ this }} add constraint known foreign key (id) references raw.ids (id)",
+        "alter table {{ this }} add constraint positive check (id > 0)",
+        "create trigger analytics.same before insert on {{ this }} for each row set new.id = 1",
+    ]
+    project.write({"models/m.sql": f"{{{{ config(materialized='table', post_hook={hooks}) }}}} select id from raw.ids"})
+    project.run("run")
+    project.run("run")
+    assert project.relations() == {"m": "table"}
+    assert sql("select event_object_table from information_schema.triggers where trigger_name = 'same'") == [("m",)]
+
+
+def test_a_view_is_put_back_after_its_post_hook_fails(project, sql):
+    for n, hook, code in (1, "select 1", 0), (2, "select 1", 0), (3, "select broken", 1):
+        project.write({"models/m.sql": f"{{{{ config(post_hook='{hook}') }}}} select {n} as n"})
+        project.run("run", code=code)
+    assert (project.relations(), sql("select * from analytics.m")) == ({"m": "view"}, [(2,)])
+
+
+@pytest.mark.parametrize("strategy", ["merge", "delete+insert"])
+def test_a_predicate_can_read_the_models_own_table(project, sql, strategy):
+    predicate = "'DBT_INTERNAL_DEST.id >= (select max(id) from ' ~ this ~ ')'"
+    config = f"incremental_strategy='{strategy}', unique_key='id', incremental_predicates=[{predicate}]"
+    for v in (10, 20):
+        incremental(project, config, f"select 1 as id, {v} as v union all select 2, {v}")
+    assert sql("select * from analytics.m order by id, v") == [(1, 10), (1, 20), (2, 20)]
+    assert project.relations() == {"m": "table"}
+
+
+def test_a_table_takes_a_constant_time_from_a_subquery(project, sql):
+    select = (
+        "select * from (select 1 as id, timestamp '2020-01-02 03:04:05.678' as t, date '2020-01-02' as d, 2 as n) s"
+    )
+    project.write({"models/m.sql": f"{{{{ config(materialized='table') }}}} {select}"})
+    project.run("run")
+    moment = datetime(2020, 1, 2, 3, 4, 5, 678000)
+    assert sql("select * from analytics.m") == [(1, moment, moment.date(), 2)]

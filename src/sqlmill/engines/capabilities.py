@@ -14,6 +14,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     hosts_adapter: bool = False  # a dbt adapter's macros and materializations stand in for the built-in ones
     has_transactions: bool = True  # which also roll back DDL
     changes_rows_atomically: bool = True  # `Writer.together` makes one change of a DELETE and an INSERT
+    puts_back: bool = False  # without them, `Connection.put_back` undoes a replacement whose post-hook fails
     takes_scripts: bool = True  # the driver can be given several statements at once
     subqueries_keep_order: bool = True
     casts_to_any_type: bool = True  # CAST takes every type that a column can have

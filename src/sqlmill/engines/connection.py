@@ -191,6 +191,19 @@ class Connection(Executor, ABC):
         """Drop `old`, and give `built` the name `new`."""
         self.execute(f"{self.ddl.drop(old)};\n{self.ddl.rename(built, new)}")
 
+    @contextmanager
+    def keeping_old(self, relation: Relation) -> Iterator[None]:
+        """If a relation is replaced in the block, keep the old one until the block ends."""
+        yield
+
+    def kept(self, relation: Relation) -> Relation | None:
+        """What a relation has replaced, if that is still there."""
+        return None
+
+    def put_back(self, kept: Relation, relation: Relation) -> None:
+        self.drop(relation.replace(type="table"))
+        self.rename(kept, relation.replace(type=kept.type))
+
     def publish(self, old: Relation | None, built: Relation, new: Relation) -> None:
         """As `swap`, for a relation that is finished, and so may have indexes."""
         if old is None:

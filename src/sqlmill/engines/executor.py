@@ -49,6 +49,7 @@ class Executor:
         self.node: Node | None = None
         self.macros: Macros | None = None
         self.comment: tuple[str, str] = ("", "")  # what goes before and after each statement
+        self.sent: list[str] | None = None  # while it is a list, each statement is added to it
         self.driver = self.driver_class(engine, context.read_only)
 
     def close(self) -> None:
@@ -90,6 +91,8 @@ class Executor:
         """Every statement leaves here, to be commented, timed and logged."""
         if self.driver.cancelled:
             raise DatabaseError("The run was cancelled.")
+        if self.sent is not None:
+            self.sent.append(sql)
         text, start = self._commented(sql)
         started, outcome = time.perf_counter(), "failed"
         try:

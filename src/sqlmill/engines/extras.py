@@ -15,6 +15,8 @@ class Extra(NamedTuple):
     safe_configs: Mapping[str, Mapping[str, Mapping[str, object]]] = {}
     skips_first_seed_row: bool = False  # under those configs
     corrects_snapshots: bool = True  # the adapter's snapshots take a correlated subquery as a version's start
+    # The materializations that keep the old table as NAME__dbt_backup while post-hooks run, with no rollback.
+    keeps_backups: tuple[str, ...] = ()
     # For a seed's times with fractions, and its dates and times that 32 bits counted from 1970 cannot hold.
     wide_time_types: Mapping[str, str] = {}
 
@@ -107,6 +109,7 @@ EXTRAS = {
         },
         skips_first_seed_row=True,
         corrects_snapshots=False,
+        keeps_backups=("table", "incremental"),
         wide_time_types={"date": "Date32", "timestamp": "DateTime64(6)", "timestamptz": "DateTime64(6, 'UTC')"},
     ),
 }

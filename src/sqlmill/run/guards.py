@@ -69,8 +69,16 @@ class Guards(Watcher):
             self._allow_for_missing_rows()
         if self.unchanged_under:
             self._only_check_sql()
+        elif self.existing and self.node.config["post-hook"] and self._can_put_back(macro):
+            from sqlmill.run.putting_back import putting_back
+
+            with putting_back(self.scope, self.target, lambda: self._mark(REFUSED)):
+                self._write(macro)
         else:
             self._write(macro)
+
+    def _can_put_back(self, macro: AnyMacro) -> bool:
+        return self.scope.engine.capabilities.puts_back and not isinstance(macro, UserMacro)
 
     def _write(self, macro: AnyMacro) -> None:
         call_materialization(self.scope, macro)
@@ -121,8 +129,12 @@ class Guards(Watcher):
                 f"be lost or changed to match it. Build it whole first: sqlmill build --select +{parent.name}"
             )
         self.only_adds = True
-        if has_row_hooks or not (self.can_only_add and (is_keyed or self.strategy in (None, "append", "microbatch"))):
+        if has_row_hooks or not self._keeps_stored_rows():
             self.unchanged_under = missing.flag
+
+    def _keeps_stored_rows(self) -> bool:
+        """Whether the materialization, told that it only adds, leaves them as they are."""
+        return self.can_only_add and self.strategy in (None, "append", "microbatch", "delete+insert", "merge")
 
     def _only_check_sql(self) -> None:
         scope = self.scope

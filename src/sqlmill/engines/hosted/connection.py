@@ -261,6 +261,10 @@ class HostedConnection(Connection):
                 replacement.finish(new)
             self.drop(backup)
 
+    def kept(self, relation: Relation) -> Relation | None:
+        backup = relation.replace(identifier=f"{relation.identifier}{BACKUP}")
+        return backup.replace(type=kind) if (kind := self.catalog.kind_of(backup)) else None
+
     def comment_on(self, relation: Relation, comment: str | None, columns: dict[Column, str]) -> None:
         try:
             sql = str(self.macro("alter_relation_comment", relation=relation, relation_comment=comment)).strip()

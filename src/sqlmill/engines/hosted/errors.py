@@ -12,6 +12,7 @@ from sqlmill.engines.driver import DriverError, offset_of
 from sqlmill.errors import SqlmillError, TemplateError
 
 _LINE = re.compile(r"\bline (\d+)", re.I)
+_UNKNOWN_NAME = re.compile(r"(?:Unknown [a-z ]*identifier|(Function) with name) [`']([^`']+)[`']")  # ClickHouse's words
 _OURS, _THEIRS = "sqlmill_error", "adapter_error"
 
 
@@ -23,9 +24,19 @@ def refusal(error: Exception, sql: str, lines_before: int) -> DriverError:
     """A statement's failure. `lines_before` is how many the adapter put in front of it."""
     message = message_of(error)
     line = int(found[1]) - lines_before if (found := _LINE.search(message)) else 0
-    ours = DriverError(message, offset_of(sql, line, 0) if 0 < line <= sql.count("\n") + 1 else None)
+    offset = offset_of(sql, line, 0) if 0 < line <= sql.count("\n") + 1 else _place_of_name(message, sql)
+    ours = DriverError(message, offset)
     vars(ours)[_THEIRS] = error
     return ours
+
+
+def _place_of_name(message: str, sql: str) -> int | None:
+    """Where the SQL has the name that a message says is unknown. A column's may be right on another line."""
+    if not (unknown := _UNKNOWN_NAME.search(message)):
+        return None
+    name = re.escape(unknown[2]).replace(r"\.", r"[`\"]?\.[`\"]?") + (r"\s*\(" if unknown[1] else r"(?!\w)")
+    places = [found.start() for found in re.finditer(rf"(?<!\w){name}", sql)]
+    return places[0] if places and (unknown[1] or "\n" not in sql[places[0] : places[-1]]) else None
 
 
 @contextmanager

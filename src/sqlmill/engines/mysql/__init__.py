@@ -44,6 +44,7 @@ class MySQL(Engine):
     dialect, ddl, relation, column = MySQLDialect(), MySQLDdl, MySQLRelation, MySQLColumn
     capabilities = Capabilities(
         has_transactions=False,
+        puts_back=True,
         subqueries_keep_order=False,
         casts_to_any_type=False,
         compares_text_exactly=False,

@@ -79,6 +79,18 @@ class MySQLCatalog(Catalog):
             )
         )
 
+    def names_in_schema(self, table: Relation) -> list[tuple[str, str]]:
+        """The kinds and names of a table's triggers and constraints whose names no other table can use."""
+        kinds = "'FOREIGN KEY'" if self.engine.profile_type == "mariadb" else "'FOREIGN KEY', 'CHECK'"
+        rows = self.query(
+            "select 'trigger', trigger_name from information_schema.triggers\n"
+            f"where event_object_schema = {self.text(table.schema)} "
+            f"and event_object_table = {self.text(table.identifier)}\n"
+            "union all select lower(constraint_type), constraint_name from information_schema.table_constraints\n"
+            f"where {self._is(table)} and constraint_type in ({kinds})"
+        )
+        return [(kind, name) for kind, name in rows if not name.startswith(f"{table.identifier}_")]  # those follow it
+
     def tables(self, database: str | None, schemas: Sequence[str]) -> list[CatalogTable]:
         where = f"where table_schema in ({', '.join(map(self.text, schemas))})"
         tables = self.query(

@@ -11,16 +11,19 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from pymysql.constants import ER
+
 from sqlmill.engines.autocommit import AutocommitConnection, Way
 from sqlmill.engines.column import Column
 from sqlmill.engines.connection import Create, Progress
 from sqlmill.engines.dialect import Sql
-from sqlmill.engines.driver import Response
+from sqlmill.engines.driver import DriverError, Response
+from sqlmill.engines.executor import Send
 from sqlmill.engines.mysql.catalog import MySQLCatalog
 from sqlmill.engines.mysql.driver import SETTINGS, MySQLDriver
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import RENAMED
-from sqlmill.engines.writer import INCOMING, STORED, Rows, Writer
+from sqlmill.engines.writer import INCOMING, STORED, Removal, Rows, Writer, all_of
 from sqlmill.errors import DatabaseError, DataError
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ _YEAR = 365 * 24 * 3600
 _TEXT = r"'(?:[^']|'')*'"
 _TYPE = re.compile(rf"\w+(\((?:{_TEXT}|[^')])*\))?( unsigned| zerofill| CHARACTER SET \w+| COLLATE \w+)*")
 _COMMENT = re.compile(rf"( COMMENT {_TEXT})?(?=( CHECK \(.*)?$)")
+_CREATE_AS = re.compile(r"^(create table \S+) as\n(.*)", re.S | re.M)
 _FRACTION = re.compile(r":\d\d\.\d*[1-9]")
 
 
@@ -51,6 +55,25 @@ class MySQLWriter(Writer):
             if rule in ("CASCADE", "SET NULL"):
                 raise DataError(f"Deleting the old rows would change {child}, through its foreign key's ON DELETE.")
 
+    def _reading_a_copy(self, table: Sql, condition: str, write: Callable[[str], str]) -> str:
+        """A condition can read the table that is being changed only through a view that copies its rows.
+
+        https://dev.mysql.com/doc/refman/8.4/en/view-restrictions.html
+        """
+        named = re.compile(rf"(?<![\w$]){re.escape(str(table))}(?![\w$])")
+        if not (isinstance(table, Relation) and named.search(condition)):
+            return write(condition)
+        view = self.connection.temporary(table).replace(type="view")
+        change = write(named.sub(lambda _: view.render(), condition))
+        create = f"create algorithm = temptable view {view} as select * from {table}"
+        return f"{create};\n{change};\n{self.connection.ddl.drop(view)}"
+
+    def delete_insert(self, rows: Rows, removal: Removal) -> str:
+        plainly = super().delete_insert
+        return self._reading_a_copy(
+            rows.target, all_of(removal.predicates), lambda each: plainly(rows, removal._replace(predicates=[each]))
+        )
+
     def refill(self, rows: Rows) -> str:
         return self.together([self.delete(rows.target, STORED, "true"), self.append(rows)])  # TRUNCATE would commit
 
@@ -68,8 +91,12 @@ class MySQLWriter(Writer):
             f"select * from {source} where not exists (select 1 from {rows.target} as {STORED} where {condition})"
         )
         values = {name: f"{INCOMING}.{name}" for name in updated}
-        update = [self.update(rows.target, STORED, values, source, condition)] if values else []
-        change = self.together([*update, self.append(rows._replace(source=new))])
+
+        def write(matches: str) -> str:
+            update = [self.update(rows.target, STORED, values, source, matches)] if values else []
+            return self.together([*update, self.append(rows._replace(source=new))])
+
+        change = self._reading_a_copy(rows.target, condition, write)
         return f"{connection.ddl.create_table(new, unmatched, {})};\n{change};\n{connection.ddl.drop(new)}"
 
 
@@ -77,6 +104,22 @@ class MySQLConnection(AutocommitConnection):
     driver: MySQLDriver
     catalog: MySQLCatalog
     driver_class, catalog_class, writer_class = MySQLDriver, MySQLCatalog, MySQLWriter
+    _to_keep: Relation | None = None  # whose old rows are kept when it is replaced
+    _kept: Relation | None = None
+    _released: Sequence[str] = ()  # what the kept table has lost
+
+    def _execute(self, sql: str, limit: int | None, send: Send | None) -> Response:
+        """CREATE TABLE AS gives a subquery's constant time a default of zero, which NO_ZERO_DATE then refuses."""
+        try:
+            return super()._execute(sql, limit, send)
+        except DriverError as error:
+            if error.code != str(ER.INVALID_DEFAULT) or not (made := _CREATE_AS.search(sql)):
+                raise
+            columns = [c for c in self.catalog.describe(made[2]) if c.sql_type.startswith(("date", "timestamp"))]
+            if not columns:
+                raise
+        times = ", ".join(f"{column.quoted} {column.sql_type} null" for column in columns)
+        return super()._execute(f"{made[1]} ({times}) as\n{made[2]}", limit, send)
 
     @cached_property
     def _has_md5(self) -> bool:
@@ -136,7 +179,11 @@ class MySQLConnection(AutocommitConnection):
             self._modify(table, {column: f"{kind} null" for column, kind in plain.items()})
 
         has_history = new.is_table and self.node and self.node.keeps_history and not self.has_contract
-        super().replace(old, new, create_for_history if has_history else create)
+        if old and new.is_view and self._keeps(new):
+            create(built := self.staging_relation(new))
+            self.swap(old, built, new)
+        else:
+            super().replace(old, new, create_for_history if has_history else create)
 
     def swap_sql(self, old: Relation | None, built: Relation, new: Relation) -> list[str]:
         """Readers see both renames as one: https://dev.mysql.com/doc/refman/8.4/en/rename-table.html"""
@@ -145,7 +192,47 @@ class MySQLConnection(AutocommitConnection):
         for child in self.catalog.children(old) if old.is_table else ():
             raise DataError(f"{new.render()} cannot be replaced, since a foreign key of {child} points at it.")
         renamed = self.backup_relation(old, new, RENAMED)
-        return [f"{self.ddl.rename(old, renamed)}, {built.render()} to {new.render()}", self.ddl.drop(renamed)]
+        exchange = f"{self.ddl.rename(old, renamed)}, {built.render()} to {new.render()}"
+        return [exchange] if self._keeps(new) else [exchange, self.ddl.drop(renamed)]
+
+    def _keeps(self, relation: Relation) -> bool:
+        return self._to_keep is not None and self.engine.key(self._to_keep) == self.engine.key(relation)
+
+    def swap(self, old: Relation | None, built: Relation, new: Relation) -> None:
+        super().swap(old, built, new)
+        if old and self._keeps(new):
+            self._to_keep, self._kept = None, self.backup_relation(old, new, RENAMED)
+            self._released = list(self._release_names(self._kept)) if old.is_table else ()
+
+    def _release_names(self, table: Relation) -> Iterator[str]:
+        """A hook may give the new table a trigger or a constraint under the name that the old one's has."""
+        for kind, name in self.catalog.names_in_schema(table):
+            if kind == "trigger":
+                self.execute(f"drop trigger {table.replace(identifier=name).quote(identifier=True).render()}")
+            else:
+                self.execute(f"alter table {table.render()} drop {kind} {table.quoted(name)}")
+            yield f"{kind} {name}"
+
+    @contextmanager
+    def keeping_old(self, relation: Relation) -> Iterator[None]:
+        """After a failure, `lock` drops what was kept."""
+        self._to_keep = relation
+        try:
+            yield
+            if self._kept:
+                self.drop(self._kept)
+        finally:
+            self._to_keep = self._kept = None
+
+    def kept(self, relation: Relation) -> Relation | None:
+        return self._kept if self._kept and self.catalog.kind_of(relation) else None
+
+    def put_back(self, kept: Relation, relation: Relation) -> None:
+        self.rollback()  # a RENAME would commit what the hooks have left open
+        failed = self.staging_relation(relation)
+        self.execute(f"{self.ddl.rename(relation, failed)}, {kept.render()} to {relation.render()}")
+        if self._released:
+            self.warn(f"The old {relation.render()} no longer has its {', '.join(self._released)}.")
 
     def _modify(self, table: Relation, definitions: dict[Column, str]) -> None:
         if changes := [f"modify {column.quoted} {text}" for column, text in definitions.items()]:

@@ -22,7 +22,7 @@ from sqlmill.graph.nodes import Json, Seed
 from sqlmill.run.guards import Guards, call_materialization
 from sqlmill.run.partial_builds import PartialBuilds
 from sqlmill.run.row_hooks import is_written_by
-from sqlmill.workspace.macros import AnyMacro
+from sqlmill.workspace.macros import AnyMacro, UserMacro
 
 
 class HostedGuards(Guards):
@@ -76,6 +76,10 @@ class HostedGuards(Guards):
         if built := self.scope.run.database.find(self.target):
             is_kept = self.extends or (isinstance(self.node, Seed) and self.existing and not self._is_in_place)
             self.written(built, is_new=not is_kept)
+
+    def _can_put_back(self, macro: AnyMacro) -> bool:
+        is_kept = self._extra is not None and self.node.materialized in self._extra.keeps_backups
+        return is_kept and not isinstance(macro, UserMacro)
 
     def _before_sending(self, sql: str) -> None:
         """Under --test-first, a materialization that works out its table's name for itself would publish at once."""

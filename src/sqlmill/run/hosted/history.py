@@ -76,6 +76,12 @@ class HistoryGuards(HostedGuards):
         uses_equals = is_list if self.strategy is None else self.strategy in MERGING and not is_list
         return uses_equals and bool(_MATCHES_NULLS.search(self.scope.call("equals", "a", "b")))
 
+    def _keeps_stored_rows(self) -> bool:
+        """A batch with no key and no stored rows can only add, unless the adapter overwrites whole partitions."""
+        if self.scope.batch is None or self._parts or self.node.config.get("partition_by") or not self._is_sql:
+            return False
+        return not (self.node.config.get("partitioned_by") or NewRows(self.scope).has_stored_batch())
+
     def _write(self, macro: AnyMacro) -> None:
         scope, batch = self.scope, self.scope.batch
         if batch and batch.replaces_table:

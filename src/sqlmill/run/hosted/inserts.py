@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from sqlmill.builtins.incremental_sql import find_column, key_parts
-from sqlmill.context.event_time import between
 from sqlmill.errors import DataError
 from sqlmill.run.hosted.rows import NewRows
 
@@ -35,9 +34,8 @@ def _check_positions(rows: NewRows, names: list[str]) -> None:
 
 
 def _check_strategy(rows: NewRows, strategy: str | None) -> None:
-    if batch := rows.scope.batch:
-        inside = between(rows.dialect, rows.scope.settings["event_time"], *batch.span)
-        if not rows.scope.connection.has_rows(f"select 1 as found from {rows.target} where {inside}"):
+    if rows.scope.batch:
+        if not rows.has_stored_batch():
             return
     elif strategy in _APPENDING or rows.scope.settings["unique_key"]:
         return

@@ -93,6 +93,11 @@ class NewRows:
                     "put an older one in its place. Move --event-time-end past it."
                 )
 
+    def has_stored_batch(self) -> bool:
+        assert self.scope.batch is not None
+        inside = between(self.dialect, self.scope.settings["event_time"], *self.scope.batch.span)
+        return self.scope.connection.has_rows(f"select 1 as found from {self.target} where {inside}")
+
     def lacks_stored_rows(self) -> bool:
         """Whether the source has lost rows of this batch since they were stored."""
         assert self.scope.batch is not None
