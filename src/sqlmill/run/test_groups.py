@@ -26,7 +26,8 @@ class Reading(IntEnum):
 
 def tested_by(test: GenericTest) -> str:
     """The unique_id of the node that a test is declared on."""
-    return test.attached_node or (test.parents or [""])[-1]
+    sources = [parent for parent in test.parents if parent.startswith("source.")]  # it may name a model too
+    return test.attached_node or (sources or test.parents or [""])[-1]
 
 
 class TestGroups:
