@@ -297,3 +297,44 @@ def test_state_that_a_hook_sets_up_is_there(duckdb_project):
     duckdb_project.configure("on-run-start: \"{% do graph.update({'kept': {'name': 'x'}}) %}\"")
     duckdb_project.write({"models/a.sql": "select 1 as {{ graph.get('kept').name.upper() if execute }}"})
     assert unchecked(duckdb_project) == {}
+
+
+def test_what_a_project_prints_stays_out_of_the_json(duckdb_project):
+    duckdb_project.write({"models/a.sql": "{{ print('hello') }} {{ log('there', info=true) }} select 1 as id"})
+    assert report(duckdb_project, code=0)["errors"] == []
+
+
+def test_a_sources_column_may_have_the_name_of_the_model_that_it_points_to(project):
+    add_sales(project)
+    test = "[{name: cents, data_tests: [{relationships: {to: ref('cents'), field: n}}]}]"
+    project.write({"models/sources.yml": SOURCE.replace("[{name: id}]", test), "models/cents.sql": "select 5 as n"})
+    project.run("check")
+    project.run("build")
+
+
+def test_a_node_is_listed_only_if_a_mistake_in_it_could_go_unseen(duckdb_project):
+    duckdb_project.write(
+        {
+            "models/sources.yml": SOURCE,
+            "models/wide.sql": "select *, 1 as one from {{ source('till', 'sales') }}",
+            "models/sure.sql": "select one from {{ ref('wide') }}",
+            "models/unsure.sql": "select cents from {{ ref('wide') }}",
+            "models/outside.sql": "select cents from other.sales",
+        }
+    )
+    assert unchecked(duckdb_project, "--no-introspect") == {
+        "wide": "not all columns of sales are known",
+        "unsure": "not all columns of wide are known",
+        "outside": "not all columns of other.sales are known",
+    }
+
+
+def test_without_a_connection_the_columns_of_a_models_own_table_are_unknown(duckdb_project):
+    listed = "select {% for c in adapter.get_columns_in_relation(this) %} 1 as {{ c.name }}, {% endfor %} 1 as one"
+    duckdb_project.write({"models/a.sql": listed, "models/b.sql": "select two from {{ ref('a') }}"})
+    assert unchecked(duckdb_project, "--no-introspect")["a"] == "its Jinja lists the columns of its own table"
+
+
+def test_a_repeated_column_is_not_told_again_in_children(postgres_project):
+    postgres_project.write({"models/a.sql": "select 1 as n, 2 as n", "models/b.sql": "select n from {{ ref('a') }}"})
+    assert [line.partition(":")[0] for line in errors(postgres_project)] == ["models/a.sql"]

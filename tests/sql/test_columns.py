@@ -137,3 +137,58 @@ def test_long_generated_sql(tables):
     unions = " union all ".join(["select d from v"] * 1200)
     sql = f"with c0 as ({unions}), {ctes} select {' + '.join(['d'] * 1200)} as n from c1200;"
     assert list(map(described, analysed(sql, tables()).columns)) == ["n < v.d"]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "columns", "mistakes"),
+    [
+        ("snowflake", "select b from x join y using (a)", "B", ""),
+        ("snowflake", "select b from x join y on x.a = y.a", "B", "b"),
+        ("bigquery", "select b from x join y using (a)", "b", "b"),
+        ("clickhouse", "select b from x final join y on x.a = y.a", "b", ""),
+        ("clickhouse", "select e, a from x array join a as e, [zz] as f", "e a", "zz"),
+        ("snowflake", "select x.a + 1 as n from x join y on n = y.zz", "N", "y.zz"),
+        ("snowflake", "select m + 1 as n, a as m, zz::int as zz from x", "N M ZZ", "zz"),
+        ("snowflake", "select value, zz from x, lateral flatten(input => a)", "VALUE ZZ", "zz"),
+        ("snowflake", "select s.* from x, table(split_to_table(zz, ',')) s", "SEQ INDEX VALUE", "zz"),
+        ("snowflake", "select seq4() as n, zz from table(generator(rowcount => 3))", "N ZZ", "zz"),
+        ("snowflake", "select column2, column3 from values (1, 2)", "COLUMN2 COLUMN3", "column3"),
+        ("snowflake", "select a, level as n, zz from x start with b is null connect by b = prior a", "A N ZZ", "zz"),
+        ("bigquery", "select x.* from x, y qualify row_number() over (partition by a) = 1", "a b", ""),
+        ("bigquery", "select a as n, n + 1 as m from x where m > 0 group by n", "n m", "n m"),
+        ("bigquery", "select array(select as struct a, zz) as s, (a).f from x", "s f", "zz"),
+        ("bigquery", "select *, s.f as g, zz from unnest([struct(1 as f, 2 as h)]) s", "f h g zz", "zz"),
+        ("bigquery", "select d, zz from x, unnest(generate_date_array(a, b)) d", "d zz", "zz"),
+        ("bigquery", "select *, zz from x pivot (sum(a) for b in (1, 'two', 3 as c))", "_1 two c zz", "zz"),
+        ("trino", "select k, v, n, zz from x, unnest(a) with ordinality as u(k, v, n)", "k v n zz", "zz"),
+        ("spark", "select e, zz from x lateral view explode(a) u as e", "e zz", "zz"),
+        ("redshift", "select a::varchar from x", "a", ""),
+    ],
+)
+def test_how_other_engines_bind_names(dialect, sql, columns, mistakes):
+    stored = ["A", "B"] if dialect == "snowflake" else ["a", "b"]
+    node = analysed(sql, [Relation(name, name, stored, complete=True) for name in "xy"], dialect)
+    assert [each.text for each in node.findings] == mistakes.split()
+    assert ([column.name for column in node.columns], node.complete) == (columns.split(), True)
+    assert mistakes or not (node.opaque or node.is_trusting)
+
+
+@pytest.mark.parametrize("sql", ["select * from x, unnest(a) as e", "select as value a from x", "select from x"])
+def test_columns_that_depend_on_types_or_on_a_macro_are_not_known(sql):
+    assert not analysed(sql, [Relation("x", "x", ["a"], complete=True)], "bigquery").complete
+
+
+@pytest.mark.parametrize(
+    ("sql", "is_trusting"),
+    [
+        ("select n from (select *, 1 as n from t) as s", False),
+        ("select d from v, t", True),
+        ("select v.d from v, t", False),
+        ("select id from t", True),
+        ("select * from t", True),
+        ("select d from v union all select * from t", True),
+        ("select zz from elsewhere", True),
+    ],
+)
+def test_names_that_are_taken_on_trust(sql, is_trusting, tables):
+    assert analysed(sql, tables({"t": ["id"]})).is_trusting == is_trusting

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from sqlmill.sql.analysis.lineage import column_lineage, downstream, upstream
 from sqlmill.sql.analysis.project import analyze
@@ -79,7 +80,8 @@ def test_children_see_the_new_sql_and_not_the_old_table():
     analysis = analyze("duckdb", queries, [RAW, built])
     assert (analysis["m"].findings, analysis["m"].filters) == ((), (("raw", "cents"),))
     assert [each.text for each in analysis["child"].findings] == ["cents"]
-    assert analyze("duckdb", queries, [RAW])["m"] == analysis["m"]
+    unbuilt = replace(analysis["m"], is_trusting=True, unknown_inputs=("its own table",))
+    assert analyze("duckdb", queries, [RAW])["m"] == unbuilt
 
 
 def test_columns_that_the_sql_does_not_give():

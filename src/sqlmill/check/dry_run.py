@@ -114,6 +114,8 @@ class DryRunDatabase(Database):
     def columns(self, relation: Relation) -> list[Column]:
         stored = self._reader().catalog.columns(relation) if self._real else []
         if self._is_this(relation):
+            if not self._real:
+                self.note_provisional("lists the columns of its own table")
             return stored
         known = self._built_by_now(relation)
         if known and known.complete:

@@ -171,9 +171,13 @@ class Problems:
         if failure := analysis.parse_failure:
             line = self._at(node, failure.line, failure.text, "", "").line
             return f"its SQL is not understood at line {line}"
-        if unknown := [parent for parent in node.parents if not self._is_known(parent)]:
-            return f"not all columns of {self._context.manifest.nodes[unknown[0]].name} are known"
-        return "part of its SQL is not understood" if analysis.opaque else None
+        if not (analysis.is_trusting or analysis.opaque):
+            return None
+        nodes = self._context.manifest.nodes
+        unknown = [nodes[parent].name for parent in analysis.parents if not self._is_known(parent)]
+        if unknown := unknown or list(analysis.unknown_inputs):
+            return f"not all columns of {unknown[0]} are known"
+        return "part of its SQL is not understood"
 
     def _is_never_sent(self, node: Node) -> bool:
         return isinstance(node, Code) and node.is_ephemeral and node.unique_id not in self._inlined

@@ -12,17 +12,27 @@ from sqlmill.cli.command import Call, Command, api_command
 from sqlmill.cli.flags import FULL_REFRESH, SELECTION, TEXT_OR_JSON, Flag, local
 from sqlmill.cli.wording import as_json, printable
 from sqlmill.errors import UsageError
-from sqlmill.events import Note, Output
+from sqlmill.events import Event, Listener, Note, Output
 
 if TYPE_CHECKING:
     from sqlmill.commands.session import Outcome
+
+
+def _listener(call: Call) -> Listener:
+    """What a project prints as it is parsed must not come before the JSON."""
+
+    def without_prints(event: Event) -> None:
+        if not (isinstance(event, Output) or (isinstance(event, Note) and event.name == "JinjaLogInfo")):
+            call.listener(event)
+
+    return without_prints if call.values["output"] == "json" else call.listener
 
 
 def _check(call: Call) -> Outcome:
     from sqlmill.commands.check import check
     from sqlmill.commands.session import Outcome
 
-    report = check(call.options, **call.passing("fix"))
+    report = check(call.options, fix=bool(call.values["fix"]), listener=_listener(call))
     if call.values["output"] == "json":
         call.listener(Output(as_json(report)))
     else:
@@ -39,7 +49,7 @@ def _check(call: Call) -> Outcome:
 def _lineage(call: Call) -> None:
     if not call.values["name"]:
         raise UsageError("Name a model or a column: sqlmill lineage MODEL[.COLUMN]")
-    found = api.lineage(call.values["name"], call.options, listener=call.listener)
+    found = api.lineage(call.values["name"], call.options, listener=_listener(call))
     is_json = call.values["output"] == "json"
     call.listener(Output(as_json(found) if is_json else printable(analysis_wording.lineage_trees(found))))
 

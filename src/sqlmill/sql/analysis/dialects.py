@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache
+from typing import Literal
 
 from msgspec import Struct
 from sqlglot import exp
@@ -47,6 +48,11 @@ class Rules(Struct, frozen=True):
     exact: bool = False
     implicit: frozenset[str] = _BARE_FUNCTIONS | _ELSEWHERE  # names that no table has to list
     lateral_aliases: bool = True  # a select list's aliases can be used later in it, and in WHERE
+    left_wins: Literal["never", "using", "always"] = "never"  # the joins in which a name on both sides is the left's
+    lists_all_columns: bool = False  # `as t(a, b)` names every column of the table
+    names_casts: bool = False  # `a::int` is named a
+    names_fields: bool = False  # `f(a).b` is named b
+    names_pivots: bool = False  # a pivot's columns are named after its words, and `_1` after a number
     dotted_fields: bool = True  # `a.b` can be the field b of the column a
     dotted_calls: bool = False  # `a.f()` is `f(a)`
     unnests_structs: bool = False  # `select unnest(a)` gives a column for each field of a struct
@@ -56,7 +62,7 @@ class Rules(Struct, frozen=True):
     allows_ungrouped: bool = False  # a grouped query may select any column, at least under some settings
     groups_by_key: bool = False  # grouping by a table's primary key groups by all of its columns
     longest_name: int | None = None  # in bytes; longer names are cut
-    values_names: tuple[str, int] = ("column", 1)  # the prefix and first number of VALUES' columns
+    values_names: tuple[str, int] | None = None  # the prefix and first number of VALUES' columns
     # Table functions' columns. "" is a column that is named after the table's alias or the function.
     table_functions: Mapping[str, tuple[str, ...]] = {}
 
@@ -130,6 +136,23 @@ def rules_for(name: str) -> Rules:
             checks_unused_ctes=True,
             groups_by_key=True,
             longest_name=63,
+            values_names=("column", 1),
             table_functions=functions,
         )
-    return Rules(dialect, allows_ungrouped=name in ("mysql", "sqlite"))
+    if name == "snowflake":
+        pieces = ("seq", "index", "value")
+        functions = {"split_to_table": pieces, "strtok_split_to_table": pieces, "generator": ()}
+        functions["flatten"] = ("seq", "key", "path", "index", "value", "this")
+        return Rules(dialect, left_wins="using", values_names=("column", 1), table_functions=functions)
+    if name == "bigquery":
+        return Rules(dialect, lateral_aliases=False, names_fields=True, names_pivots=True)
+    if name in ("trino", "athena"):
+        return Rules(dialect, lateral_aliases=False, lists_all_columns=True, names_fields=True)
+    if name in ("spark", "databricks"):
+        return Rules(dialect, lists_all_columns=True, names_fields=True)
+    return Rules(
+        dialect,
+        left_wins="always" if name == "clickhouse" else "never",
+        names_casts=name == "redshift",
+        allows_ungrouped=name in ("mysql", "sqlite"),
+    )

@@ -231,7 +231,7 @@ def _modified(star: exp.Expr, columns: Columns, scope: Scope) -> Shape:
         table = rules.key_of(parts[-2]) if len(parts) > 1 else None
         among = scope.tables.get(table, columns) if table else columns
         if key not in among.by_key:
-            if found := among.find(name, key, rules, scope.identities):
+            if found := scope.find_in(among, name, key):
                 fields.append(found)
                 scope.statement.use(parts[-1], found)
                 rests[:] = [hiding([rest], [key])[0] if table in (None, rest.table) else rest for rest in rests]

@@ -27,6 +27,13 @@ def default_name(node: exp.Expr, statement: Statement) -> tuple[str, bool]:
         name = _postgres_name(node, statement) if rules.folds_case else _duckdb_name(node, statement)
         if name:
             return name, True
+    inner = node
+    while rules.names_casts and isinstance(inner, exp.Cast | exp.Paren):
+        inner = inner.this
+    if isinstance(inner, exp.Column) and isinstance(inner.this, exp.Identifier):
+        return rules.name_of(inner.this), True
+    if rules.names_fields and isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
+        return rules.name_of(node.expression), True
     return node.sql(dialect=rules.dialect, comments=False, normalize_functions="lower"), False
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from sqlglot import exp
 
 from sqlmill.sql.analysis.expressions import outline, value_of
@@ -49,12 +51,22 @@ def _pivot(source: Shape, pivot: exp.Expr, scope: Scope) -> tuple[list[Field], l
         return fields, [*rests, Rest(feeds=scope.identities.combine("cells", cells).feeds)]  # named by data
     plain_values = all(isinstance(item, exp.Literal | exp.PivotAlias) for each in lists for item in each)
     plain_cells = len(cells) == 1 or all(aggregate.alias for aggregate in aggregates)
-    doubt = Doubt.NONE if rules.exact and plain_values and plain_cells else Doubt.UNNAMED
+    # Other engines differ on what a value is called, unless it has an alias or is a word.
+    is_sure = rules.exact or all(_is_named(item, scope) for each in lists for item in each)
+    doubt = Doubt.NONE if is_sure and plain_values and plain_cells else Doubt.UNNAMED
     if doubt is Doubt.UNNAMED and rules.exact:
         return fields, [*rests, Rest(feeds=scope.identities.combine("cells", cells).feeds)]
     for at, name in enumerate(names):
-        fields.append(renamed(cells[at % len(cells)], rules.name_of(name), rules.key_of(name), doubt))
+        spelling = "_" * (rules.names_pivots and name.name[:1].isdigit()) + rules.name_of(name)
+        fields.append(renamed(cells[at % len(cells)], spelling, rules.key(spelling), doubt))
     return fields, rests
+
+
+def _is_named(value: exp.Expr, scope: Scope) -> bool:
+    is_word = isinstance(value, exp.Literal) and re.fullmatch(
+        r"[A-Za-z_]\w*" if value.is_string else r"\d+", value.name, re.A
+    )
+    return scope.rules.names_pivots and bool(is_word or isinstance(value, exp.PivotAlias))
 
 
 def _unpivot(source: Shape, pivot: exp.Expr, scope: Scope) -> tuple[list[Field], list[Rest]]:

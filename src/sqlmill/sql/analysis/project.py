@@ -93,7 +93,7 @@ def _as_parent(unique_id: str, shape: Shape, identities: Identities) -> Shape:
             field.key,
             doubt=field.doubt,
         )
-        for field in shape.fields
+        for field in {field.key: field for field in shape.fields}.values()  # a repeated one is its own node's mistake
     ]
     if not shape.rests:
         return Shape(fields, identity=table)
@@ -114,14 +114,17 @@ def read_tree(
 
     `uses` gets what the name of a column means at each offset.
     """
+    return _read_statement(tree, Statement(sql, rules, identities, find_table, find_ephemeral, shape_of, uses=uses))
+
+
+def _read_statement(tree: exp.Expr | None, statement: Statement) -> tuple[Shape | None, list[Finding]]:
     if not isinstance(tree, exp.Query | exp.Values | exp.Pivot):
         return None, []
-    statement = Statement(sql, rules, identities, find_table, find_ephemeral, shape_of, uses=uses)
     try:
         shape = shape_of(tree, Scope(statement))
     except Exception:  # sqlglot builds trees of more forms than can be foreseen, and of any depth
         return None, []
-    if rules.numbers_duplicates:
+    if statement.rules.numbers_duplicates:
         shape = replace(shape, fields=number_duplicates(shape.fields))
     return shape, [statement.findings[offset] for offset in sorted(statement.findings)]
 
@@ -161,16 +164,15 @@ class Analyzer:
             found = self._find_table(name, query, read)
             if found is None and len(name) == 1 and name[0].isidentifier():
                 unknown_tables[name[0]] = None
+            if found and found.rests and names_same(name, self.names[unique_id]):
+                statement.unknown_inputs.append("its own table")
             return found
 
-        shape, findings = read_tree(
-            parsed.tree,
-            query.sql or "",
-            rules,
-            self.identities,
-            find_table,
-            lambda name: self._read(ephemerals.get(name), read),
-        )
+        def find_ephemeral(name: str) -> Shape | None:
+            return self._read(ephemerals.get(name), read)
+
+        statement = Statement(query.sql or "", rules, self.identities, find_table, find_ephemeral, shape_of)
+        shape, findings = _read_statement(parsed.tree, statement)
         if shape is None:
             built = self.relations.get(unique_id)
             names = built.columns if built else ()
@@ -179,6 +181,10 @@ class Analyzer:
         if query.provisional:
             hints = [replace(field, doubt=Doubt.HINTED) for field in shape.fields]
             shape = replace(shape, fields=hints)
+        # On the engines that the rules are exact for, what UNNEST gives is seldom a struct.
+        sure = (Doubt.NONE, Doubt.EXPANDS) if rules.exact else (Doubt.NONE,)
+        selected = tuple(field.name for field in shape.fields if field.doubt in sure)
+        selects_more = bool(shape.rests) or query.provisional or len(selected) < len(shape.fields)
         may_have_more = query.may_have_more or query.provisional
         listed = {field.key for field in shape.fields}
         added = [Field(name=name, key=rules.key(name)) for name in query.added_columns]
@@ -186,14 +192,17 @@ class Analyzer:
         self.results[unique_id] = NodeAnalysis(
             parents=tuple(dict.fromkeys([*query.parents, *sorted(read)])),
             columns=tuple(_column(field, unique_id) for field in shape.fields),
-            complete=not (shape.rests or may_have_more)
-            and all(field.doubt in (Doubt.NONE, Doubt.EXPANDS) for field in shape.fields),
+            complete=not (selects_more or may_have_more),
             row_inputs=_of_parents(shape.row_inputs, unique_id),
             opaque=parsed.failure is not None
             or NOT_UNDERSTOOD in shape.row_inputs
             or any(rest.parent is None for rest in shape.rests),
             unread=tuple(parent for parent in query.parents if parent not in read),
             unknown_tables=tuple(unknown_tables),
+            unknown_inputs=tuple(statement.unknown_inputs),
+            is_trusting=statement.is_trusting or bool(shape.rests and (query.relation_name or query.cte_name)),
+            selected=selected,
+            selects_more=selects_more,
             findings=tuple(findings),
             parse_failure=parsed.failure,
         )

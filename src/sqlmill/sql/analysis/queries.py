@@ -20,6 +20,8 @@ def shape_of(query: exp.Expr, outer: Scope) -> Shape:
     if clause := query.args.get("with_"):
         _bind_ctes(clause, scope)
     if isinstance(query, exp.Select):
+        if not (query.expressions or scope.rules.exact):  # a macro found no columns to list
+            return _not_understood(query, scope)
         return select_shape(query, scope)
     if isinstance(query, exp.SetOperation):
         shape = _set_operations(query, scope)
@@ -102,8 +104,8 @@ def _lineage(shape: Shape) -> object:
 
 def _values(node: exp.Values, scope: Scope) -> Shape:
     rows = [row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions]
-    prefix, first = scope.rules.values_names
-    doubt = Doubt.NONE if scope.rules.exact else Doubt.UNNAMED
+    prefix, first = scope.rules.values_names or ("column", 1)
+    doubt = Doubt.NONE if scope.rules.values_names else Doubt.UNNAMED
     fields = []
     for number, cells in enumerate(zip(*rows, strict=False), first):
         value = scope.identities.combine("values", [value_of(cell, scope) for cell in cells])
@@ -142,6 +144,7 @@ def _set_operation(operation: exp.SetOperation, left: Shape, right: Shape, scope
 
 
 def _compare_widths(operation: exp.SetOperation, left: Shape, right: Shape, scope: Scope) -> None:
+    scope.statement.is_trusting |= bool(left.rests or right.rests)
     if left.rests or right.rests or len(left.fields) == len(right.fields):
         return
     if all(field.doubt in (Doubt.NONE, Doubt.UNNAMED) for field in (*left.fields, *right.fields)):

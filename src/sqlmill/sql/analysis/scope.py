@@ -12,7 +12,7 @@ from sqlglot import exp
 from sqlmill.errors import closest
 from sqlmill.sql.analysis.dialects import ARGUMENT_WORDS, DATE_PARTS, Rules
 from sqlmill.sql.analysis.parsing import finding
-from sqlmill.sql.analysis.shapes import UNKNOWN, Doubt, Field, Identities, Origin, Rest, Shape, renamed
+from sqlmill.sql.analysis.shapes import NOTHING, UNKNOWN, Doubt, Field, Identities, Origin, Rest, Shape, renamed
 from sqlmill.sql.analysis.values import ColumnRef, Finding, FindingKind
 
 _ROW_FUNCTIONS = ("count", "row_to_json", "to_json", "to_jsonb")  # PostgreSQL reads `t.f` as `f(t)`
@@ -30,6 +30,8 @@ class Statement:
     shape_of: Callable[[exp.Expr, Scope], Shape]  # queries hold expressions, which hold queries
     findings: dict[int, Finding] = field(default_factory=dict)  # by offset
     uses: dict[int, frozenset[Origin]] | None = None  # if names are traced: what each one means, by offset
+    is_trusting: bool = False  # a name, or the width of a union, could not be held to a whole list of columns
+    unknown_inputs: list[str] = field(default_factory=list)  # tables and functions whose columns are not told
 
     def use(self, identifier: exp.Expr, *meant: Field | None) -> None:
         """Note the columns that a name means."""
@@ -107,6 +109,7 @@ def _is_compared(identifier: exp.Expr) -> bool:
 
 
 _UNSURE = [Doubt.EXPANDS, Doubt.UNNAMED]
+_GUESSED = (Doubt.HINTED, Doubt.UNNAMED)
 _NO_COLUMNS = Columns(Shape())
 
 
@@ -119,6 +122,7 @@ class Scope:
         self.tables: dict[str, Columns] = {}
         self.columns = _NO_COLUMNS  # those that `*` gives
         self.merged: dict[str, Field] = {}  # by USING or NATURAL
+        self.settled: set[str] = set()  # keys on both sides of a join, for which the engine takes the left
         self.aliases: dict[str, Field] = {}
         self.later_aliases: set[str] = set()
         self.aliases_compete = False  # from GROUP BY on, engines differ on whether an alias hides a column
@@ -141,6 +145,12 @@ class Scope:
 
     def table(self, key: str) -> Columns | None:
         return next((scope.tables[key] for scope in self.outwards() if key in scope.tables), None)
+
+    def find_in(self, columns: Columns, name: str, key: str) -> Field | None:
+        found, listed = columns.find(name, key, self.rules, self.identities), columns.by_key.get(key)
+        if found and (not listed or found.doubt in _GUESSED):
+            self.statement.is_trusting = True
+        return found
 
     def anything(self, label: Hashable) -> Field:
         """A value that is not understood, and so may be made from any column in reach."""
@@ -172,7 +182,7 @@ class Scope:
             for scope in self.outwards():
                 if table := scope.tables.get(keys[at]):
                     names_table = True
-                    if found := table.find(names[at + 1], keys[at + 1], self.rules, self.identities):
+                    if found := self.find_in(table, names[at + 1], keys[at + 1]):
                         self.statement.use(parts[at + 1], found)
                         return self._member(found, names[at + 2 :])
                     if not self.rules.dotted_fields and keys[at + 1] in _ROW_FUNCTIONS:
@@ -215,6 +225,7 @@ class Scope:
             found = scope._listed(identifier, key, quiet or unlisted is not None)
             if found is None and unlisted is None and key not in scope.tables:
                 unlisted, maybe_in = scope.columns.unlisted(name, key, identities), scope
+                self.statement.is_trusting |= unlisted is not None
             found = found or scope.aliases.get(key)
             if found is None:
                 continue
@@ -234,6 +245,7 @@ class Scope:
             return Field(UNKNOWN if maybe_column else frozenset(), identity, False, name, key)
         for scope in self.outwards():
             unlisted = unlisted or scope.columns.misnamed(name, key, self.rules, identities)
+        self.statement.is_trusting |= unlisted is not None
         return unlisted
 
     def _listed(self, identifier: exp.Expr, key: str, quiet: bool) -> Field | None:
@@ -242,13 +254,18 @@ class Scope:
             return None
         alias = self.aliases.get(key)
         found = self.merged.get(key) or listed[0]
+        rests = self.columns.shape.rests
+        if found.doubt in _GUESSED or (rests and any(rest.table != found.table for rest in rests)):
+            self.statement.is_trusting = True  # it may be missing, or in another table too
         if len(listed) > 1 and key not in self.merged:
             sure = [each for each in listed if each.doubt is Doubt.NONE]
+            is_settled = alias is not None or key in self.settled
             if len(sure) == 1:
                 found = sure[0]
             else:
-                found = renamed(self.identities.combine("one of", listed, UNKNOWN), found.name, key)
-            if len(sure) > 1 and not quiet and alias is None:
+                either = self.identities.combine("one of", listed, NOTHING if is_settled else UNKNOWN)
+                found = renamed(either, found.name, key)
+            if len(sure) > 1 and not (quiet or is_settled):
                 self._report_ambiguous(identifier, sure)
         if alias and self.aliases_compete:
             either = renamed(self.identities.combine("either", [found, alias]), found.name, key)

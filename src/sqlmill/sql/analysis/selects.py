@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from sqlglot import exp
@@ -28,11 +29,15 @@ _READ_ELSEWHERE = {
     *("qualify", "distinct", "order", "limit", "offset"),
 }
 _MULTIPLYING = (exp.Explode, exp.Unnest, exp.ExplodingGenerateSeries, exp.Inline)
-_RESHAPING = ("kind", "match", "connect", "pivots", "exclude")  # clauses that change the columns
+_RESHAPING = ("match", "pivots", "exclude")  # clauses that change the columns
 
 
 def select_shape(select: exp.Select, scope: Scope) -> Shape:
     args, rules = select.args, scope.rules
+    later: Counter[str] = Counter()
+    if rules.lateral_aliases and not rules.exact:  # some engines let an alias be used before it is defined, even in ON
+        later.update(rules.key_of(item.args["alias"]) for item in select.expressions if isinstance(item, exp.Alias))
+        scope.later_aliases = set(later)
     if source := args.get("from_"):
         bind_from(source.this, [*(args.get("joins") or ()), *(args.get("laterals") or ())], scope)
     if any(args.get(clause) for clause in _RESHAPING):
@@ -40,15 +45,14 @@ def select_shape(select: exp.Select, scope: Scope) -> Shape:
         scope.shapes_rows("unknown", Field(rest.feeds, rest.identity))
         return finished(Shape(rests=[rest]), scope)
     scope.windows = {rules.key_of(window.this): window for window in args.get("windows") or ()}
-    if not rules.exact:  # some engines let an alias be used before it is defined
-        later = [item.args["alias"] for item in select.expressions if isinstance(item, exp.Alias)]
-        scope.later_aliases = {rules.key_of(alias) for alias in later}
 
     fields: list[Field] = []
     rests: list[Rest] = []
     aliases = scope.aliases if rules.lateral_aliases else {}
     group = args.get("group")
     for item in select.expressions:
+        if later and isinstance(item, exp.Alias) and later[own := rules.key_of(item.args["alias"])] == 1:
+            scope.later_aliases.remove(own)  # `a + 1 as a` needs a column a
         found = _item(item, scope)
         if scope.statement.uses is not None:
             found = _with_origin(item, found, scope)
@@ -62,6 +66,8 @@ def select_shape(select: exp.Select, scope: Scope) -> Shape:
 
     if where := args.get("where"):
         scope.shapes_rows("where", value_of(where.this, scope))
+    if not rules.exact:  # from here on, the columns of a star count as aliases too
+        aliases = {field.key: field for field in fields} | aliases
     scope.aliases, scope.aliases_compete = aliases, True
     if group:
         _group(group, output, scope)
@@ -83,6 +89,9 @@ def select_shape(select: exp.Select, scope: Scope) -> Shape:
             for node in as_list(value):
                 is_tree = isinstance(node, exp.Expr)
                 scope.shapes_rows(clause, value_of(node, scope, quiet=True) if is_tree else Field())
+    if args.get("kind") not in (None, "STRUCT"):  # `as value` gives the fields of its one item, `as struct` its items
+        row = scope.identities.whole_row(output)
+        output = Shape(rests=[Rest(row.identity, feeds=row.feeds)])
     return finished(output, scope)
 
 
@@ -153,7 +162,7 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
     if multiplying and multiplying[0] is node and (rules.unnests_structs or not rules.exact):
         if alias is None or node.expressions:  # with options, it is nearly always given structs
             return Shape(rests=[Rest(value.identity, feeds=value.feeds)])
-        doubt = Doubt.EXPANDS
+        doubt = Doubt.EXPANDS if rules.unnests_structs else Doubt.NONE
     if alias:
         return Shape([renamed(value, rules.name_of(alias), rules.key_of(alias), doubt)])
     name, sure = default_name(node, scope.statement)

@@ -27,7 +27,12 @@ def _bind_joins(joined: Shape, joins: Sequence[exp.Expr], scope: Scope) -> Shape
         if not isinstance(join, exp.Join):  # LATERAL VIEW
             joined = _beside(joined, _bind(join, scope))
             continue
+        if join.kind == "ARRAY":
+            joined = _array_join(joined, join, scope)
+            continue
         right = _bind_nested(join.this, scope)
+        if scope.rules.left_wins == "always" or (scope.rules.left_wins == "using" and join.args.get("using")):
+            scope.settled |= {field.key for field in joined.fields} & {field.key for field in right.fields}
         manner = (join.method, join.side, "" if join.kind in ("INNER", "OUTER") else join.kind)
         scope.row_steps.append(manner)
         conditions = [found for key in ("on", "match_condition") if (found := join.args.get(key))]
@@ -58,6 +63,19 @@ def _bind_joins(joined: Shape, joins: Sequence[exp.Expr], scope: Scope) -> Shape
     return joined
 
 
+def _array_join(left: Shape, join: exp.Join, scope: Scope) -> Shape:
+    """ClickHouse's. An array's elements take its name, unless it has an alias."""
+    fields = []
+    for item in [join.this, *join.expressions]:
+        value = value_of(item.unalias(), scope)
+        scope.shapes_rows(("array join", join.side, item.alias), value)
+        if alias := item.args.get("alias"):
+            element = scope.identities.combine("element", [value])
+            fields.append(renamed(element, scope.rules.name_of(alias), scope.rules.key_of(alias)))
+    keys = {field.key for field in fields}
+    return Shape([*(field for field in left.fields if field.key not in keys), *fields], left.rests)
+
+
 def _beside(*shapes: Shape) -> Shape:
     fields = [field for shape in shapes for field in shape.fields]
     return Shape(fields, [rest for shape in shapes for rest in shape.rests])
@@ -78,7 +96,7 @@ def _merge(left: Shape, right: Shape, join: exp.Join, scope: Scope) -> Shape:
     for key, name in names.items():
         pair = []
         for side in sides:
-            found = side.find(name, key, rules, identities)
+            found = scope.find_in(side, name, key)
             if found is None:
                 scope.report_unknown([written[key]], side)
             pair.append(found or renamed(scope.anything(key), name, key))
@@ -120,7 +138,10 @@ def _bind_nested(node: exp.Expr, scope: Scope) -> Shape:
 
 
 def _bind(node: exp.Expr, scope: Scope) -> Shape:
-    key = _alias_key(node, scope)
+    if isinstance(node, exp.Final):
+        scope.row_steps.append("final")
+        node = node.this
+    key, alias = _alias_key(node, scope), node.args.get("alias")
     inner = node.this if isinstance(node, exp.Lateral | exp.TableFromRows) else node
     if isinstance(inner, exp.Subquery) and _holds_tables(inner):
         outside = scope.columns
@@ -141,8 +162,13 @@ def _bind(node: exp.Expr, scope: Scope) -> Shape:
         call = call.expression if isinstance(call, exp.Dot) else call
         key = key or _alias_key(call, scope) or scope.rules.key(function_name(call, scope.statement))
         known = scope.statement.find_table(call_name(call, scope.rules))
-        shape = known or _table_function(call, node, scope)
-    shape = with_column_names(shape, node.args.get("alias"), scope)
+        if struct := _struct_of(
+            call, scope.rules
+        ):  # its alias is that of a table, whose columns are the struct's fields
+            key = scope.rules.key_of(alias.columns[0]) if alias else ""
+        shape = known or _table_function(call, node, struct, scope)
+        alias = alias if known or call is not node else None  # a bare UNNEST has had its names
+    shape = with_column_names(shape, alias, scope)
     for arg, option in node.args.items():  # samples, time travel, ONLY and the like
         if option and arg not in _UNDERSTOOD:
             text = outline(option, scope.statement, whole=True) if isinstance(option, exp.Expr) else option
@@ -210,6 +236,7 @@ def _table(node: exp.Table, scope: Scope) -> Shape:
         return cte.shape
     if known := scope.statement.find_table(keys):
         return known
+    scope.statement.unknown_inputs.append(".".join(part.name for part in node.parts))
     identity = scope.identities("table", *(scope.rules.name_of(part) for part in node.parts))
     return Shape(rests=[Rest(identity)], identity=identity)
 
@@ -225,7 +252,7 @@ def with_column_names(shape: Shape, alias: exp.Expr | None, scope: Scope) -> Sha
         fields = [
             renamed(field, name, rules.key(name), Doubt.EXPANDS if expands else Doubt.NONE)
             for field, name in zip(shape.fields, names, strict=False)
-            for expands in [field.doubt is Doubt.EXPANDS]
+            for expands in [field.doubt is Doubt.EXPANDS and not rules.lists_all_columns]
         ]
         return replace(shape, fields=[*map(scope.statement.named_by, listed, fields), *shape.fields[len(names) :]])
     row = identities.whole_row(shape)
@@ -236,18 +263,32 @@ def with_column_names(shape: Shape, alias: exp.Expr | None, scope: Scope) -> Sha
         for at, name in enumerate(names)
     ]
     fields = list(map(scope.statement.named_by, listed, fields))
-    is_whole = isinstance(listed[0], exp.ColumnDef)  # a list with types defines every column
+    is_whole = rules.lists_all_columns or isinstance(listed[0], exp.ColumnDef)  # so does a list with types
     return replace(shape, fields=fields, rests=[] if is_whole else [Rest(row_identity, feeds=feeds)])
 
 
-def _table_function(call: exp.Expr, node: exp.Expr, scope: Scope) -> Shape:
+def _element_type(call: exp.Expr, rules: Rules) -> exp.DataType | None:
+    """That of UNNEST's one array, which sqlglot works out on BigQuery for literals and functions."""
+    array = call.expressions[0].type if isinstance(call, exp.Unnest) and rules.dialect.UNNEST_COLUMN_ONLY else None
+    element = array.expressions[0] if array and array.is_type("array") and array.expressions else None
+    return element if isinstance(element, exp.DataType) and not element.is_type("unknown", "null") else None
+
+
+def _struct_of(call: exp.Expr, rules: Rules) -> list[exp.Expr]:
+    """The names of the fields, if UNNEST is known to be given structs."""
+    element = _element_type(call, rules)
+    fields = element.expressions if element and element.is_type("struct") else []
+    return [field.this for field in fields] if all(isinstance(field, exp.ColumnDef) for field in fields) else []
+
+
+def _table_function(call: exp.Expr, node: exp.Expr, struct: list[exp.Expr], scope: Scope) -> Shape:
     rules, identities = scope.rules, scope.identities
     is_unnest = isinstance(call, exp.Unnest)
     function = "unnest" if is_unnest else function_name(call, scope.statement)
     names = rules.table_functions.get(function)
     arguments = call.expressions if is_unnest else list(call.iter_expressions())
     # Other functions take bare words for options and file names: `read_csv(f, header = true)`.
-    quiet = not (is_unnest or names)
+    quiet = not is_unnest and names is None
     values = [
         value_of(each.expression if quiet and isinstance(each, exp.EQ) else each, scope, quiet) for each in arguments
     ]
@@ -259,21 +300,25 @@ def _table_function(call: exp.Expr, node: exp.Expr, scope: Scope) -> Shape:
     own_name = rules.name_of(alias.this) if alias and alias.this else function
     fields: list[Field] = []
     rests: list[Rest] = []
-    if is_unnest:
-        name = own_name if len(values) == 1 else function
-        fields = [
-            renamed(identities.combine("element", [value]), name, rules.key(name), Doubt.EXPANDS) for value in values
-        ]
-    elif names:
+    if struct:
+        for member in struct:
+            value = identities.combine(("element", member.name), values)
+            fields.append(renamed(value, rules.name_of(member), rules.key_of(member)))
+    elif is_unnest:
+        name, element = own_name if len(values) == 1 else function, _element_type(call, rules)
+        doubt = Doubt.NONE if element and not element.is_type("struct") else Doubt.EXPANDS
+        fields = [renamed(identities.combine("element", [value]), name, rules.key(name), doubt) for value in values]
+    elif names is not None:
         # Some versions of DuckDB name the column after the function, even under an alias.
         doubt = Doubt.EXPANDS if rules.dotted_calls else Doubt.NONE
-        for name in names:
+        for name in map(rules.spelling, names):
             value = identities.combine(name, [result])
             fields.append(renamed(value, name or own_name, rules.key(name or own_name), doubt))
     else:
+        scope.statement.unknown_inputs.append(f"{function}()")
         rests = [Rest(result.identity, feeds=result.feeds or UNKNOWN)]
     shape = Shape(fields, rests, result.feeds, result.identity)
-    if call is not node:
+    if not struct:
         shape = with_column_names(shape, call.args.get("alias"), scope)
     if counter := call.args.get("offset") or node.args.get("ordinality"):
         name = rules.name_of(counter) if isinstance(counter, exp.Expr) else "ordinality"

@@ -80,6 +80,10 @@ class NodeAnalysis(Struct, frozen=True):
     opaque: bool = False  # its rows, or columns that are not listed, depend on something not understood
     unread: tuple[str, ...] = ()  # parents that no FROM names, though a macro or function may read them
     unknown_tables: tuple[str, ...] = ()  # tables named by one word that are neither CTEs in reach nor nodes
+    unknown_inputs: tuple[str, ...] = ()  # the tables that are not nodes, and the functions, that FROM names
+    is_trusting: bool = False  # it uses or passes on columns that could not be held to a whole list
+    selected: tuple[str, ...] = ()  # the columns that its own SQL is sure to give, without any that are added later
+    selects_more: bool = True  # its SQL may give others too
     findings: tuple[Finding, ...] = ()
     # Where sqlglot gave up, which it also does on some valid SQL. Only the engine's own parser can
     # tell that this is a mistake, so it is not among `findings`.
