@@ -10,7 +10,7 @@ def pytest_ignore_collect(collection_path, config):
         return engine in (None, "hosted-postgres", "clickhouse") or None
     if collection_path.name == "test_vendors.py":
         return engine not in RECORDERS or None
-    if collection_path.stem.startswith(("test_duckdb", "test_postgres")):
+    if collection_path.stem.startswith(("test_duckdb", "test_postgres", "test_read_only")):
         return engine is not None or None
     if collection_path.name == "test_more_cases.py":
         return config.getoption("--cases", None) is None or None

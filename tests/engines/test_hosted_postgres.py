@@ -190,6 +190,10 @@ class TestAnotherAdapter:
         assert "cannot mark b" in run("run --empty --select b", code=1)
         assert project.column("select id from analytics.b") == [1]
 
+    def test_a_command_that_only_reads_calls_no_method_that_may_write_unseen(self, project, run):
+        project.write({"models/m.sql": "{% do adapter.empty_out(this) if execute %} select 1 as id"})
+        assert "did not call adapter.empty_out()" in run("check", code=1, TOY_HAS_SIDE_DOOR="1")
+
     @pytest.mark.parametrize("command", ["review", "build --test-first"])
     def test_writes_that_no_statement_shows_are_not_risked(self, project, run, command):
         project.write({"models/m.sql": "select 1 as id"})

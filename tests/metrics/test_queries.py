@@ -86,12 +86,13 @@ def test_a_query_only_reads(shop_on_each_engine):
     for where in ("true; drop table analytics.raw_visits; select 1 where true", "nextval('analytics.counter') > 0"):
         with pytest.raises(api.SqlmillError, match="only reads"):
             api.metrics_query(["orders"], shop.options(), where=[where], explain=True)
-    # What the text does not show, the database refuses.
+    # What the text does not show, the database does.
     if shop.engine == "postgres":
         shop.query("create function analytics.bump() returns bigint language sql as $$ select nextval('analytics.counter') $$")  # fmt: skip
     else:
         shop.query("create macro analytics.bump() as nextval('analytics.counter')")
-    assert "read-only" in shop.run("metrics query orders --where 'analytics.bump() > 0'", 2).stderr
+    refusal = "nextval" if shop.engine == "postgres" else "read-only"
+    assert refusal in shop.run("metrics query orders --where 'analytics.bump() > 0'", 2).stderr
     assert shop.query("select nextval('analytics.counter'), (select count(*) from analytics.raw_visits)") == [(1, 5)]
 
 

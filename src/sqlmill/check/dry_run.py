@@ -49,7 +49,7 @@ class DryRunDatabase(Database):
         stored: Mapping[str, CatalogTable],
         connected: bool,
     ) -> None:
-        super().__init__(context.engine, context.reporter, lambda relation: False)
+        super().__init__(context.engine, context.reporter, lambda relation: False, read_only=True)
         self._context, self._inputs, self._analyzer, self._stored = context, inputs, analyzer, stored
         self._real = context.database if connected else None
         self._connection = _DryRunConnection(self)

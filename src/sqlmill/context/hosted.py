@@ -18,6 +18,7 @@ from sqlmill.context.results import AttributeDict, StoredResult
 from sqlmill.engines.hosted import HostedEngine
 from sqlmill.engines.hosted.nodes import ConfigView
 from sqlmill.engines.hosted.relation import HostedRelation
+from sqlmill.errors import TemplateError
 from sqlmill.graph.nodes import Json, Seed, Source
 from sqlmill.sql.rewriting import without_second_alias
 
@@ -103,6 +104,8 @@ class HostedAdapter:
         is_own = name in _ANSWERED_BY_CHECK and (connection is None or bool(scope.overrides.fixtures))
         if is_own and (connection is None or name != "execute"):
             return self._call_own(name, *args, **kwargs)
+        if scope.execute and name not in _ANSWERED_BY_CHECK:
+            _refuse_unseen_write(scope, self._engine, name)
         if connection is None:
             return self._unconnected(name, *args, **kwargs)
         if name == "execute" and args:
@@ -122,6 +125,13 @@ class HostedAdapter:
             method = getattr(self._own, name)
         answer = method(*map(take, args), **{key: take(value) for key, value in kwargs.items()})
         return list(map(lend, answer)) if isinstance(answer, list) else lend(answer)
+
+
+def _refuse_unseen_write(scope: MacroScope, engine: HostedEngine, method: str) -> None:
+    """A method that uses the adapter's client sends no statement that could be judged, so only its name tells."""
+    is_question = method.startswith(("get_", "list_", "is_", "describe_"))
+    if scope.run.database.read_only and not is_question and method in engine.plugin.unseen_methods:
+        raise TemplateError(f"This command only reads, so it did not call adapter.{method}(), which may write.")
 
 
 def _batch_configs(scope: MacroScope) -> Json:
@@ -157,6 +167,7 @@ class _References(References):
         scope, found = self._scope, super().__call__(*args, **kwargs)
         if isinstance(found, HostedRelation) and isinstance(source := found.node, Source) and scope.execute:
             may_write = scope.run.options.introspect and scope.workspace.invocation.command != "review"
+            may_write &= not scope.run.database.read_only
             if may_write and "plugin" in source.meta | source.config and (connection := hosted_connection(scope)):
                 connection.execute("select 1")  # the adapter connects at its first statement
                 connection.engine.plugin.load_source(found)
@@ -196,8 +207,8 @@ def _store_result(scope: MacroScope, name: str, response: Any, agate_table: Any 
 
 
 def _submit_python_job(scope: MacroScope, model: Json, compiled_code: str) -> object:
-    if (connection := hosted_connection(scope)) is None:
-        return scope.connection.execute(compiled_code)  # which `check` refuses
+    if (connection := hosted_connection(scope)) is None or scope.run.database.read_only:
+        return scope.connection.execute(compiled_code)  # which is refused
     return connection.ask("submit_python_job", model, compiled_code)
 
 

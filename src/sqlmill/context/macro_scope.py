@@ -108,6 +108,7 @@ class MacroScope(SettingsScope):
             not execute,
         )
         self.overrides, self.compiled, self.batch = overrides, compiled, batch
+        self.writes_files = execute and not run.database.read_only
         self.engine, self.dialect = run.engine, run.engine.dialect
         if overrides is not NO_OVERRIDES:
             self.values |= {name: self.lend(value) for name, value in overrides.names.items()}

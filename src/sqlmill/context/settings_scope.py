@@ -101,7 +101,7 @@ class SettingsScope:
         {"env_var", "var", "target", "flags", "modules", "log", "print", "project_name", "thread_id"}
         | {"invocation_id", "run_started_at", "invocation_args_dict", "dbt_metadata_envs"}
     )
-    allows_undefined = False
+    allows_undefined = writes_files = False
     renders_vars = False
     where_to_set_vars = "Set it under vars: in dbt_project.yml, or with --vars."
     node: Node | None = None

@@ -16,6 +16,7 @@ class Capabilities(Struct, frozen=True, kw_only=True):
     changes_rows_atomically: bool = True  # `Writer.together` makes one change of a DELETE and an INSERT
     puts_back: bool = False  # without them, `Connection.put_back` undoes a replacement whose post-hook fails
     takes_scripts: bool = True  # the driver can be given several statements at once
+    has_read_only_mode: bool = False  # which `Driver.open` turns on, and which holds a query's functions too
     subqueries_keep_order: bool = True
     casts_to_any_type: bool = True  # CAST takes every type that a column can have
     compares_text_exactly: bool = True  # by default, `=` heeds letter case, accents and trailing spaces

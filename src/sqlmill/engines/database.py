@@ -32,9 +32,9 @@ class Database:
         read_only: bool = False,
         check: Callable[[str], None] | None = None,
     ) -> None:
-        """`check` raises if the SQL must not be sent."""
+        """`check` raises if the SQL must not be sent. Under `read_only`, only what is shown to be a read is sent."""
         self.engine, self.key, self._check = engine, engine.key, check
-        self._reporter, self._is_built, self._gate, self._read_only = reporter, is_built_by_project, gate, read_only
+        self._reporter, self._is_built, self._gate, self.read_only = reporter, is_built_by_project, gate, read_only
         self._connections: dict[int, Connection] = {}
         self._schemas: dict[Key, dict[str, Relation] | None] = {}
         self._comments: dict[Key, str] = {}
@@ -47,7 +47,7 @@ class Database:
 
         return ConnectionContext(
             reporter=self._reporter,
-            read_only=self._read_only,
+            read_only=self.read_only,
             gate=self._gate,
             check=self._check or (lambda sql: None),
             is_built_by_project=self._is_built,

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import Struct
 
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
+
+if TYPE_CHECKING:
+    from sqlmill.sql.reading import Read
 
 Row = tuple[Any, ...]
 
@@ -72,6 +75,10 @@ class Driver(ABC):
     @abstractmethod
     def send(self, sql: str, limit: int | None, config: Json) -> Response:
         """Run SQL, and fetch up to `limit` rows (None: all). `config` is that of the node which it is for."""
+
+    def read(self, sql: str, parts: Sequence[Read], limit: int | None, config: Json) -> Response:
+        """As `send`, under `read_only`. With `has_read_only_mode` it gets one statement, and must run no second."""
+        return self.send(sql, limit, config)
 
     @abstractmethod
     def interrupt(self) -> None:

@@ -73,7 +73,8 @@ class Executor:
 
     def _execute(self, sql: str, limit: int | None, send: Send | None) -> Response:
         self.context.check(sql)
-        if self.capabilities.takes_scripts or send:
+        is_held = self.context.read_only and self.capabilities.has_read_only_mode
+        if (self.capabilities.takes_scripts and not is_held) or send:
             return self._dispatch(sql, limit, send)
         response = Response()
         for start, statement in split_statements(sql, self.engine.dialect.name):
@@ -93,6 +94,8 @@ class Executor:
             raise DatabaseError("The run was cancelled.")
         if self.sent is not None:
             self.sent.append(sql)
+        if self.context.read_only:
+            send = self._only_reading(sql, limit, send)
         text, start = self._commented(sql)
         started, outcome = time.perf_counter(), "failed"
         try:
@@ -106,6 +109,23 @@ class Executor:
             raise
         finally:
             self.reporter.emit(Statement(text, self.node, time.perf_counter() - started, outcome))
+
+    @property
+    def trusts_functions(self) -> bool:
+        """Whether a read may call a function of which nothing is known."""
+        return self.capabilities.has_read_only_mode
+
+    def _only_reading(self, sql: str, limit: int | None, send: Send | None) -> Send:
+        """How to send SQL that is shown to be a read. Anything else is refused."""
+        from sqlmill.sql.reading import WriteRefused, reads_in
+
+        try:
+            parts = reads_in(sql, self.engine.dialect.name, self.trusts_functions)
+        except WriteRefused as refusal:
+            error = self.driver.syntax_error(sql) or refusal  # a misspelt SELECT is no write
+            error.sql = sql
+            raise error from None
+        return send or (lambda text: self.driver.read(text, parts, limit, self.config))
 
     def _commented(self, sql: str) -> tuple[str, int]:
         """A statement with its comment, and where in that it starts."""

@@ -24,6 +24,8 @@ from sqlmill.jinja.walker import Walk
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _ATOMS = frozenset({"string", "name", "integer"})
 _ENDS_OF_ITEM = frozenset({"comma", "colon", "rparen", "rbracket", "rbrace"})
+# agate's. They take any path, even that of the database.
+_SAVING = frozenset({"to_csv", "to_json", "bar_chart", "column_chart", "line_chart", "scatterplot"})
 _CURLY_QUOTES = re.compile("[‘’“”]")
 
 
@@ -31,6 +33,7 @@ class Names(Protocol):
     """Where a template finds the names that it does not set itself."""
 
     allows_undefined: bool
+    writes_files: bool  # otherwise the methods that save a query's result do nothing
 
     def lookup(self, name: str) -> object:
         """The value, or Jinja's `missing`."""
@@ -99,6 +102,11 @@ def _has_no_marks(kind: type) -> bool:
     return kind is BuiltinFunctionType or (kind.__module__.startswith("sqlmill.") and kind is not ParseUndefined)
 
 
+def _is_held_back(method: MethodType, context: Context) -> bool:
+    writes_files = isinstance(context, _Context) and context.names.writes_files
+    return method.__module__.startswith("agate.") and not writes_files
+
+
 class _Sandbox(SandboxedEnvironment):
     def __init__(self, undefined: type[jinja2.Undefined]) -> None:
         # Constant folding costs more than it saves in templates that run once or twice.
@@ -110,6 +118,8 @@ class _Sandbox(SandboxedEnvironment):
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         kind: type = type(function)
+        if kind is MethodType and function.__name__ in _SAVING and _is_held_back(function, context):
+            return None
         if _has_no_marks(kind) or (kind in (FunctionType, MethodType) and not function.__dict__):
             kwargs.pop("_loop_vars", None)
             return function(*args, **kwargs)

@@ -14,7 +14,7 @@ Name = tuple[str, ...]
 Fold = Callable[[str, bool], str]  # a name, and whether it is quoted, to the name as the engine compares it
 Kind = Literal["read", "begin", "commit", "rollback", "savepoint", "setting", "write", "unknown"]
 
-_KINDS: dict[str, Kind] = {
+KINDS: dict[str, Kind] = {
     **dict.fromkeys(("select", "with", "(", "values", "from", "table", "pivot", "unpivot"), "read"),
     **dict.fromkeys(("describe", "desc", "show", "summarize"), "read"),
     **dict.fromkeys(("set", "reset", "use", "load", "declare"), "setting"),
@@ -65,7 +65,7 @@ class _Reader:
         if verb == "explain":  # with `analyze`, it runs the statement
             return Statement(text, "unknown" if {*words} & {*_VERBS, "execute"} - {"analyze"} else "read")
         inner_targets = tuple(self._inner_targets())
-        if kind := _KINDS.get(verb):
+        if kind := KINDS.get(verb):
             if kind == "rollback" and "to" in words:
                 kind = "savepoint"
             is_block = kind == "begin" and len(words) > 2 and not {"transaction", "isolation"} & {*words}

@@ -157,6 +157,7 @@ class DuckDB(Engine):
     dialect, ddl, relation, column = DuckDBDialect(), DuckDBDdl, DuckDBRelation, DuckDBColumn
     capabilities = Capabilities(
         combines_tests=True,
+        has_read_only_mode=True,
         has_grants=False,
         runs_python=True,
         materializations=(*MATERIALIZATIONS, "external", "table_function"),

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -16,6 +17,9 @@ from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
 from sqlmill.project.profile import ADAPTER_ADVICE
+
+if TYPE_CHECKING:
+    from sqlmill.sql.reading import Read
 
 _LOCK_HOLDER = re.compile(r"Conflicting lock is held in (.+?\(PID \d+\))")
 _EXCERPT = re.compile(r"\n+LINE (\d+): (.*)\n( *)\^+\s*$")
@@ -114,6 +118,11 @@ class DuckDBDriver(Driver):
         if response.columns == ["Count"] and len(response.rows) == 1 and isinstance(count := response.rows[0][0], int):
             response.message, response.rows_affected = f"OK {count}", count
         return response
+
+    def read(self, sql: str, parts: Sequence[Read], limit: int | None, config: Json) -> Response:
+        if len(self.cursor.extract_statements(sql)) > len(parts):
+            raise DatabaseError("This command only reads, and cannot tell where each of these statements ends.")
+        return self.send(sql, limit, config)
 
     def _send_watching_transactions(self, sql: str) -> None:
         for statement in self.cursor.extract_statements(sql):

@@ -60,7 +60,7 @@ class HostedConnection(Connection):
         super().__init__(engine, context)
         self.before_sending: Callable[[str], None] | None = None  # a guard, which may raise
         self.checks: Checks | None = resolve_name(engine.checks_class)(self) if engine.checks_class else None
-        self.has_savepoint = False
+        self.has_savepoint = self._is_requesting = False
         listen(self._hear)
         with calling_adapter():
             adapter = new_adapter(engine.plugin.adapter_class, engine.plugin.config(engine.project.settings), self)
@@ -91,10 +91,19 @@ class HostedConnection(Connection):
 
     def request(self, method: str, /, *args: object) -> Any:
         """As `ask`, for sqlmill itself. A transaction that the adapter begins for this ends with the answer."""
-        was_open, answer = self.driver.in_transaction, self.ask(method, *args)
+        was_open, was_requesting, self._is_requesting = self.driver.in_transaction, self._is_requesting, True
+        try:
+            answer = self.ask(method, *args)
+        finally:
+            self._is_requesting = was_requesting
         if not was_open:
             self.driver.end_request()
         return answer
+
+    @property
+    def trusts_functions(self) -> bool:
+        """An adapter reads the catalog with its database's own functions."""
+        return self._is_requesting
 
     def find(self, database: str | None, schema: str | None, identifier: str | None) -> object:
         """`adapter.get_relation`, without a search of the whole schema."""

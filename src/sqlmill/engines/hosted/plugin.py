@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cached_property
 from types import CodeType, SimpleNamespace
 from typing import Any
 
@@ -26,6 +27,7 @@ from sqlmill.engines.hosted.project import Project
 from sqlmill.engines.relation import PARTS, Policy, Relation
 from sqlmill.errors import closest
 from sqlmill.graph.nodes import Json
+from sqlmill.graph.walking import reachable
 from sqlmill.project.profile import ADAPTER_KEY, Target
 from sqlmill.sql.scripts import dialect_among
 
@@ -87,6 +89,13 @@ class Plugin:
             letter_case="CASE_INSENSITIVE" if extra and extra.ignores_case else letter_case,
             side_door=_side_door(self.adapter_class),
         )
+
+    @cached_property
+    def unseen_methods(self) -> set[str]:
+        """The adapter's methods that may reach the warehouse without a statement, directly or through others."""
+        methods = list(_own_methods(self.adapter_class))
+        first = {"submit_python_job", *_side_doors(self.adapter_class)}
+        return set(reachable(first, lambda called: [name for name, used in methods if called in used]))
 
     def config(self, settings: Json) -> SimpleNamespace:
         """What an adapter is made from. `settings` are the project's."""
@@ -201,9 +210,13 @@ def _own_methods(kind: type) -> Iterator[tuple[str, set[str]]]:
                 yield name, set(_names_in(unwrap(function).__code__))
 
 
-def _side_door(adapter: Any) -> str | None:
-    """A method of the adapter that uses its client, itself or by a method that it adds to the connection manager."""
+def _side_doors(adapter: Any) -> set[str]:
+    """The adapter's methods that use its client, themselves or by a method that it adds to the connection manager."""
     added = _own_methods(adapter.ConnectionManager)
     doors = {name for name, used in added if any(map(_CLIENT.match, used)) and not hasattr(SQLConnectionManager, name)}
-    found = (name for name, used in _own_methods(adapter) if used & doors or any(map(_CLIENT.match, used)))
-    return min(set(found).difference(_NOT_IN_BUILDS), key=lambda name: (name.startswith("_"), name), default=None)
+    return {name for name, used in _own_methods(adapter) if used & doors or any(map(_CLIENT.match, used))}
+
+
+def _side_door(adapter: Any) -> str | None:
+    found = _side_doors(adapter).difference(_NOT_IN_BUILDS)
+    return min(found, key=lambda name: (name.startswith("_"), name), default=None)

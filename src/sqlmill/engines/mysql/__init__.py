@@ -45,6 +45,7 @@ class MySQL(Engine):
     capabilities = Capabilities(
         has_transactions=False,
         puts_back=True,
+        has_read_only_mode=True,
         subqueries_keep_order=False,
         casts_to_any_type=False,
         compares_text_exactly=False,

@@ -36,7 +36,7 @@ class MySQLDriver(Driver):
             user=profile.username,
             password=profile.password.encode(),
             autocommit=True,
-            client_flag=CLIENT.MULTI_STATEMENTS,
+            client_flag=0 if self.read_only else CLIENT.MULTI_STATEMENTS,
         )
 
     def open(self) -> None:

@@ -142,6 +142,7 @@ class Postgres(Engine):
     capabilities = Capabilities(
         overloads_functions=True,
         combines_tests=True,
+        has_read_only_mode=True,
         combines_tests_of_tables=True,
         renames_with_indexes=True,
         merges_batches=True,

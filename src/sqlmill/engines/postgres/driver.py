@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -14,6 +17,9 @@ from sqlmill.engines.postgres import Postgres, PostgresProfile
 from sqlmill.engines.postgres.checks import lock_key
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
+
+if TYPE_CHECKING:
+    from sqlmill.sql.reading import Read
 
 LIBPQ_KEYS = (
     *("host", "port", "user", "password", "connect_timeout", "keepalives_idle", "application_name"),
@@ -68,7 +74,9 @@ class PostgresDriver(Driver):
     def send(self, sql: str, limit: int | None, config: Json) -> Response:
         prefix, self.queued, cursor = self.queued, "", self.cursor
         try:
-            cursor.execute((prefix + sql).encode())
+            # In a pipeline, the server refuses a second statement.
+            with self._connection.pipeline() if self.read_only else nullcontext():
+                cursor.execute((prefix + sql).encode())
             while cursor.nextset():
                 pass
             response = Response.fetched(cursor, limit)
@@ -79,6 +87,31 @@ class PostgresDriver(Driver):
             raise _translate(error, len(prefix)) from None
         finally:
             self.in_transaction = self._connection.pgconn.transaction_status != TransactionStatus.IDLE
+
+    def read(self, sql: str, parts: Sequence[Read], limit: int | None, config: Json) -> Response:
+        """A query has a transaction of its own, which is rolled back. So it cannot lift the mode for the next one."""
+        from sqlmill.engines.postgres.effects import refuse_effects
+
+        self.queued = ""
+        if not any(part.kind in ("read", "setting") for part in parts):
+            self.in_transaction = False
+            return Response()
+        if parts[0].kind == "setting":
+            return self.send(sql, limit, config)
+        refuse_effects(parts[0].calls, self._volatile_functions)
+        self._connection.execute("begin read only")
+        try:
+            return self.send(sql, limit, config)
+        finally:
+            self.in_transaction = False
+            if not self.is_broken:
+                self._connection.execute("rollback")
+
+    @cached_property
+    def _volatile_functions(self) -> list[Row]:
+        from sqlmill.engines.postgres.effects import VOLATILE
+
+        return self._connection.execute(VOLATILE).fetchall()
 
     def translate(self, error: Exception, sql: str) -> DriverError:
         return _translate(error) if isinstance(error, psycopg.Error) else super().translate(error, sql)
