@@ -43,7 +43,15 @@ class ProjectAnalysis(Struct):
 def analyze_project(
     context: RunContext, unique_ids: Iterable[str], connect: bool = True, keep_sql: bool = False
 ) -> ProjectAnalysis:
-    """Work out these nodes and their ancestors. `keep_sql` also does what `compile` does with their SQL.
+    """Work out these nodes and their ancestors. `keep_sql` also does what `compile` does with their SQL."""
+    analysing = start_analysing(context, unique_ids, connect, keep_sql)
+    for query in analysing.analyzer.parents_first():
+        analysing.add(query.unique_id)
+    return analysing.found
+
+
+def start_analysing(context: RunContext, unique_ids: Iterable[str], connect: bool, keep_sql: bool = False) -> Analysing:
+    """Ready for these nodes and their ancestors, with none of them compiled yet.
 
     If the database cannot be reached, a warning says so, and YAML stands in for it.
     """
@@ -56,10 +64,7 @@ def analyze_project(
             connect = False
             text = f"The database cannot be reached, so sources have only their YAML columns. {error.message}"
             context.reporter.warn("DatabaseUnreachable", text)
-    analysing = Analysing(context, nodes, stored, connect, keep_sql)
-    for query in analysing.analyzer.parents_first():
-        analysing.add(query.unique_id)
-    return analysing.found
+    return Analysing(context, nodes, stored, connect, keep_sql)
 
 
 class Analysing:

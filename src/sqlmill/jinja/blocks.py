@@ -34,6 +34,11 @@ class Block(NamedTuple):
         return body.rstrip() if self.closing.startswith("{%-") else body
 
 
+def find_tags(source: str) -> Iterator[re.Match[str]]:
+    """Each expression, comment, raw block and statement. Only a statement has the groups `tag` and `rest`."""
+    return _TOKEN.finditer(source)
+
+
 def _with_trimmed_space(source: str, opening: re.Match[str], closing: re.Match[str]) -> str:
     """A block's text as dbt records it, with the white space around it that its tags trim."""
     start, end = opening.start(), closing.end()

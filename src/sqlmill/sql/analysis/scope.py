@@ -85,7 +85,8 @@ class Columns:
         rests = [rest for rest in self.shape.rests if key not in rest.hidden]
         found = [identities.from_rest(rest, name, key) for rest in rests]
         if len(found) > 1:
-            return Field(UNKNOWN, identities.combine("one of", found).identity, False, name, key)
+            origins = frozenset(origin for each in found for origin in each.origins)
+            return Field(UNKNOWN, identities.combine("one of", found).identity, False, name, key, origins=origins)
         return found[0] if found else None
 
     def misnamed(self, name: str, key: str, rules: Rules, identities: Identities) -> Field | None:
