@@ -49,7 +49,7 @@ def lineage(name: str, options: Options | None = None, *, listener: Listener | N
     """`name` is a model, seed or snapshot, or SOURCE.TABLE, and may end with .COLUMN. Or it is a metric."""
     with reading_session("lineage", options, listener) as session:
         nodes = session.manifest.nodes
-        node, column = _find(session.manifest, name)
+        node, column = find_named(session.manifest, name)
         children = {
             key: [child for child in found if nodes[child].resource_type not in _LEFT_OUT]
             for key, found in session.manifest.children().items()
@@ -63,7 +63,7 @@ def lineage(name: str, options: Options | None = None, *, listener: Listener | N
         return _of_column(session.context, node, column, downstream)
 
 
-def _find(manifest: Manifest, text: str) -> tuple[Node, str | None]:
+def find_named(manifest: Manifest, text: str) -> tuple[Node, str | None]:
     """The longest name that fits wins, since a column's name may hold dots too."""
     kinds = ("model", "seed", "snapshot", "source", "exposure")
     named: dict[str, list[Node]] = {}
