@@ -48,10 +48,10 @@ SCENARIOS = {
 }
 
 
-def measure(tool, command, scenario, server):
+def measure(tool, command, scenario, server, scratch):
     """Seconds, peak megabytes and the nodes' ids, in a new project with an empty database and cache."""
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = Path(tempfile.mkdtemp(dir=scratch))
         output = stack.enter_context(server.new_database()).output if server else {"path": "bench.duckdb"}
         output = output | {"adapter": "dbt"} if scenario.hosted else output
         write_project(folder, scenario.models, scenario.seed_rows, {"type": scenario.engine, "schema": "b", **output})
@@ -85,7 +85,9 @@ def main():
         server = PostgresServer() if scenario.engine == "postgres" else None
         sides = [(options.dbt, scenario.dbt_command or scenario.command), (options.sqlmill, scenario.command)]
         try:
-            runs = [[measure(*side, scenario, server) for _ in range(options.runs)] for side in sides if side[0]]
+            # The folders go only at the end, since ext4 makes files several times slower just after many were deleted.
+            with tempfile.TemporaryDirectory() as scratch:
+                runs = [[measure(*s, scenario, server, scratch) for _ in range(options.runs)] for s in sides if s[0]]
         finally:
             if server:
                 server.remove()

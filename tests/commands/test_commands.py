@@ -220,3 +220,11 @@ def test_a_run_from_another_folder_makes_no_second_database(duckdb_project):
     (project.root / "shop/dev.duckdb").touch()
     assert "second database" in project.run("build --project-dir shop", code=2).output
     assert not (project.root / "dev.duckdb").exists()
+
+
+def test_a_compiled_file_holds_only_the_latest_sql(duckdb_project):
+    compiled = duckdb_project.root / "target/compiled/trial/models/m.sql"
+    for sql in ("select 100 as id", "select 1", "select 1", "select 2", "select 20"):
+        duckdb_project.write({"models/m.sql": sql})
+        duckdb_project.run("compile")
+        assert compiled.read_text() == sql

@@ -19,13 +19,17 @@ def write_node_file(settings: Settings, node: Built, folder: str, sql: str, batc
     path = f"{settings.target_path}/{folder}/{node.package_name}/{inside.replace('../', '')}"
     full = os.path.join(settings.project.root, path)
     content = settings.reporter.mask(sql, in_code=True).encode()
-    flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+    flags = os.O_RDWR | os.O_CREAT
     try:
         descriptor = os.open(full, flags, 0o666)
     except FileNotFoundError:
         os.makedirs(os.path.dirname(full), exist_ok=True)
         descriptor = os.open(full, flags, 0o666)
     try:  # a file object costs three more system calls, thousands of times over
+        if stored := os.read(descriptor, len(content) + 1):
+            if stored == content:  # reading costs a sixth of writing it again
+                return path
+            os.ftruncate(descriptor, os.lseek(descriptor, 0, os.SEEK_SET))
         while content:
             content = content[os.write(descriptor, content) :]
     finally:

@@ -82,11 +82,14 @@ class Manifest(Struct, eq=False):
     def with_nodes(self, nodes: Iterable[Node]) -> Manifest:
         """A copy in which these stand in place of the nodes that have their ids."""
         changed = {node.unique_id: node for node in nodes}
-        by_name = {
-            key: [changed[n.unique_id] if n.unique_id in changed and n is self.nodes[n.unique_id] else n for n in same]
-            for key, same in (self.by_name.items() if changed else ())
-        }
-        return replace(self, nodes=self.nodes | changed, by_name=by_name) if changed else self
+        if not changed:
+            return self
+        by_name = dict(self.by_name)
+        for unique_id, node in changed.items():
+            old = self.nodes.get(unique_id)
+            if old is not None and (key := _lookup_key(old)) in by_name:
+                by_name[key] = [node if each is old else each for each in by_name[key]]
+        return replace(self, nodes=self.nodes | changed, by_name=by_name)
 
     def add(self, node: Node) -> None:
         if node.config.get("enabled", True):

@@ -68,9 +68,9 @@ class DuckDBSignals(Signals):
             if self._listed is None:
                 self._listed, self._stale = self._list(""), set()
             elif identifier in self._stale:
-                found = self._list(f" where lower(name) = {self.engine.dialect.text(identifier)}")
-                self._listed[identifier] = found.get(identifier, [])
-                self._stale.remove(identifier)
+                found = self._list(f" where lower(name) in ({', '.join(map(self.engine.dialect.text, self._stale))})")
+                self._listed |= {name: found.get(name, []) for name in self._stale}
+                self._stale = set()
             return self._listed.get(identifier, [])
 
     def _list(self, where: str) -> dict[str, list[_Listed]]:
