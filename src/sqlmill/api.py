@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from sqlmill.commands.metrics import metrics_query as metrics_query
     from sqlmill.commands.operation import run_operation as run_operation
     from sqlmill.commands.prune import prune as prune
+    from sqlmill.commands.rename import rename as rename
     from sqlmill.commands.retry import retry as retry
     from sqlmill.commands.review import review as review
     from sqlmill.commands.session import Outcome as Outcome
@@ -47,6 +48,7 @@ else:
         "commands.lineage": ("lineage",),
         "commands.metrics": ("metrics_list", "metrics_query"),
         "commands.prune": ("prune",),
+        "commands.rename": ("rename",),
         "commands.retry": ("retry",),
         "commands.review": ("review",),
         "commands.clean": ("clean",),

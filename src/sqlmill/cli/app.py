@@ -12,7 +12,14 @@ from typing import Any
 
 import click
 
-from sqlmill.cli import analysis_commands, core_commands, metrics_commands, production_commands, review_commands
+from sqlmill.cli import (
+    analysis_commands,
+    core_commands,
+    metrics_commands,
+    production_commands,
+    rename_commands,
+    review_commands,
+)
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import COMMON, spread_words
 from sqlmill.cli.masking import Masked, command_line
@@ -28,6 +35,7 @@ from sqlmill.version import DBT_VERSION, __version__
 COMMANDS: dict[str, Command] = {
     **core_commands.COMMANDS,
     **analysis_commands.COMMANDS,
+    **rename_commands.COMMANDS,
     **review_commands.COMMANDS,
     **metrics_commands.COMMANDS,
     **production_commands.COMMANDS,

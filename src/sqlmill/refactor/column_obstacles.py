@@ -1,0 +1,143 @@
+"""Uses of a column that a rename can neither change nor compare: in hooks, in Python, in SQL that is not rendered."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from sqlmill.graph.nodes import Code, GenericTest, Model, Node, Snapshot, UnitTest
+from sqlmill.metrics.definitions import filters_of
+from sqlmill.project.config_keys import HOOKS, KEYS
+from sqlmill.refactor.flow import UNKNOWN, Flow, NodeSites, Site
+from sqlmill.refactor.model_uses import calls_in
+from sqlmill.refactor.plan import descendants, foreign_keys, readers_by_name
+from sqlmill.refactor.reader import Reader
+from sqlmill.refactor.renamed import Intent
+from sqlmill.refactor.texts import word_pattern
+from sqlmill.refactor.values import Obstacle, Place
+
+_FREE_CONFIGS = ("sql_header", "fail_calc", "partitions", "options", "properties", "tblproperties")
+_TAG = re.compile(r"\{[{%].*?[%}]\}", re.S)
+
+
+class ColumnObstacles:
+    def __init__(self, reader: Reader, flow: Flow, intent: Intent, aliased: set[Site]) -> None:
+        self._reader, self._flow, self._intent, self._aliased = reader, flow, intent, aliased
+        self._texts, self._manifest, self._old = reader.texts, reader.context.manifest, intent.old
+        self._has_name = word_pattern(intent.old).search
+
+    def __iter__(self) -> Iterator[Obstacle]:
+        for sites in self._flow.nodes.values():
+            yield from self._in_sql(sites)
+            yield from self._in_configs(sites.node)
+        holders = [self._reader.nodes[key] for key in self._intent.holders]
+        for node, table in readers_by_name(self._reader, holders):
+            if table.unique_id not in node.parents:
+                yield self._about(node, f"It reads the table of '{table.name}' without a ref, so it is not followed.")
+        for node in descendants(self._reader, self._intent.holders):
+            yield from self._in_other_yaml(node)
+        yield from self._in_unrendered()
+
+    def _about(self, at: Site | Node, reason: str, node: Node | None = None) -> Obstacle:
+        place = at if isinstance(at, Place | Node) else node
+        assert place is not None
+        return self._texts.obstacle(place, reason, self._old)
+
+    def _text_of(self, node: Code) -> str:
+        """All that it was given, but for the column that a test is declared on."""
+        given = node.test_metadata["kwargs"] if isinstance(node, GenericTest) else {}
+        arguments = [value for key, value in given.items() if key != "column_name"]
+        return f"{self._manifest.text_of(node)} {arguments} {node.config.get('where')}"
+
+    def _in_sql(self, sites: NodeSites) -> Iterator[Obstacle]:
+        node, old, is_table = sites.node, self._old, isinstance(sites.node, Model | Snapshot)
+        if sites.reading.failure:
+            if is_table or self._has_name(self._text_of(node)):
+                yield self._about(node, f"'{old}' cannot be followed through '{node.name}'. {sites.reading.failure}")
+            return
+        if not all(names.is_understood for names in sites.names):
+            yield self._about(node, f"The SQL of '{node.name}' is not fully understood.")
+            return
+        for place in sites.reading.unreached:
+            yield self._about(place, f"This '{old}' does not reach the compiled SQL, so its meaning is not known.")
+        for site, meant in sites.refers.items():
+            if UNKNOWN in meant and site not in self._aliased:
+                what = f"whether '{node.name}' passes '{old}' on" if isinstance(site, str) else f"which '{old}' this is"
+                yield self._about(site, f"It is not clear {what}.", node)
+        for site in sites.torn(self._flow.sites):
+            reason = (
+                f"This also stands for another '{old}', by USING, a union by name or an alias, which is not renamed."
+            )
+            yield self._about(site, reason, node)
+        if node.unique_id in self._intent.holders:
+            yield from self._of_other_columns(sites)
+
+    def _of_other_columns(self, sites: NodeSites) -> Iterator[Obstacle]:
+        """The table may have a column of the new name that its SQL does not show."""
+        node, key, new = sites.node, self._reader.rules.key, self._intent.new
+        has_unlisted = any(names.shape and names.shape.rests for names in sites.names)
+        if stored := self._reader.analysing.found.stored.get(node.unique_id):
+            present = {key(name) for name, _, _ in stored.columns}
+            if (has_unlisted or node.keeps_history) and {key(new), key(self._old)} <= present:
+                yield self._about(node, f"The table of '{node.name}' has a column '{new}' already.")
+        elif has_unlisted:
+            yield self._about(
+                node, f"Not all columns of '{node.name}' are known, so one may be '{new}'. Build it first."
+            )
+
+    def _in_configs(self, node: Code) -> Iterator[Obstacle]:
+        is_holder = node.unique_id in self._intent.holders
+        for hook in (each["sql"] for each in node.hooks):
+            text = "\n".join([hook, *self._reader.workspace.macros_reached_by(hook, node.package_name).values()])
+            if self._has_name(text) and (is_holder or "ref(" in text):
+                yield self._about(node, f"A hook of '{node.name}' names '{self._old}'.")
+        for key, value in node.config.items():
+            is_free = key in _FREE_CONFIGS or (key not in KEYS and key not in HOOKS)
+            if (
+                is_free
+                and (is_holder or key == "fail_calc")
+                and value
+                and self._has_name(str(value).replace("count(*)", ""))
+            ):
+                yield self._about(node, f"The config {key} of '{node.name}' names '{self._old}'.")
+
+    def _in_other_yaml(self, node: Node) -> Iterator[Obstacle]:
+        old = self._old
+        if any(self._has_name(_TAG.sub(" ", text)) for text in filters_of(node)):
+            yield self._about(node, f"A filter of '{node.name}' names '{old}' itself, and not a dimension.")
+        if (
+            isinstance(node, UnitTest)
+            and node.parents[0] in self._flow.nodes
+            and self._has_name(str(node.overrides or ""))
+        ):
+            yield self._about(node, f"An override of '{node.name}' names '{old}'.")
+        if any(self._has_name(str(each["expression"] or "")) for each in foreign_keys(node)):
+            yield self._about(node, f"A foreign key's expression names '{old}'. Use `to` and `to_columns`.")
+
+    def _in_unrendered(self) -> Iterator[Obstacle]:
+        """Disabled nodes, refs in branches that are not taken, and macros."""
+        manifest, holders = self._manifest, self._intent.holders
+        disabled = [node for same in manifest.disabled.values() for node in same]
+        names = {self._reader.nodes[key].name for key in holders}
+
+        def read_in(text: str, package: str) -> list[Node]:
+            calls = calls_in(manifest, text, package) if any(name in text for name in names) else ()
+            return [call.node for call in calls if call.node.unique_id in holders]
+
+        for node in (*manifest.nodes.values(), *disabled):
+            if isinstance(node, Code):
+                is_enabled = node.config.get("enabled", True)
+                text = str(node.test_metadata["kwargs"]) if isinstance(node, GenericTest) else node.raw_code
+                for table in read_in(re.sub(r"\{#.*?#\}", "", text, flags=re.S), node.package_name):
+                    is_followed = is_enabled and table.unique_id in node.parents
+                    if not is_followed and self._has_name(
+                        self._text_of(node) if isinstance(node, GenericTest) else text
+                    ):
+                        when = "under other settings" if is_enabled else "when it is enabled"
+                        yield self._about(node, f"'{node.name}' reads '{table.name}' {when}, and names '{self._old}'.")
+        used = manifest.macros_reached(key for each in self._flow.nodes.values() for key in each.node.depends_on.macros)
+        for key, macro in self._reader.workspace.macros.by_id.items():
+            body = macro.block.body
+            if key not in used and (tables := read_in(body, macro.node.package_name)) and self._has_name(body):
+                reason = f"The macro '{macro.node.name}' reads '{tables[0].name}', and names '{self._old}'."
+                yield Obstacle(macro.shown_path, macro.block.line, reason)
