@@ -244,7 +244,7 @@ class Matcher:
         relative = PurePath(os.path.relpath(value, root) if os.path.isabs(value) else os.path.normpath(value))
         if not relative.parts:
             return list(self._index("path"))
-        if (root / relative).exists():
+        if (root / relative).exists() or relative.as_posix() in self._index("path"):  # it may not be saved yet
             return [relative.as_posix()]
         try:
             return [path.relative_to(root).as_posix() for path in root.glob(str(relative))]
