@@ -18,6 +18,8 @@ def test_every_mention_follows(project):
             """,
         "selectors.yml": f"""
             selectors:
+              - {{name: folder, definition: 'path:models/shop'}}
+              - {{name: file, definition: 'models/shop/{N}.sql'}}
               - name: orders
                 definition: {{union: ['+{N}+', 'tag:orders', {{method: fqn, value: {N}}}, {{method: tag, value: orders}}]}}
             """,

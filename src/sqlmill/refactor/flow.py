@@ -47,17 +47,16 @@ class NodeSites:
 
     def _add(self, rendering: Rendering, names: Names, name: str, key: str) -> None:
         unique_id, named = self.node.unique_id, list(names.columns_named(key))
-        sites: dict[int, Site] = {
-            start_of(each): rendering.located.ends.get(end_of(each)) or Made(unique_id, rendering.sql, start_of(each))
-            for each, _ in named
-        }
+        places = {start_of(each): rendering.located.ends.get(end_of(each)) for each, _ in named}
+
+        def site_at(start: int) -> Site:
+            return places.get(start) or Made(unique_id, rendering.sql, start)
 
         def as_sites(origins: frozenset[Origin]) -> set[Site]:
-            found = {sites.get(each, UNKNOWN) if isinstance(each, int) else each.unique_id for each in origins}
-            return found or {UNKNOWN}
+            return {site_at(each) if isinstance(each, int) else each.unique_id for each in origins} or {UNKNOWN}
 
         for identifier, meant in named:
-            site, parent = sites[start_of(identifier)], identifier.parent
+            site, parent = site_at(start_of(identifier)), identifier.parent
             self.refers.setdefault(site, set()).update(set() if meant is None else as_sites(meant) - {site})
             if identifier.quoted:
                 self.quoted.add(site)

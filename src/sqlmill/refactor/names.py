@@ -69,6 +69,8 @@ class Names:
                     yield identifier, meant
                 elif not self._names_something_else(identifier):
                     yield identifier, frozenset()
+                elif identifier.arg_key == "this" and isinstance(column := identifier.parent, exp.Column):
+                    yield identifier, frozenset({start_of(column.parts[0])})  # a field, which its struct names
 
     def _names_something_else(self, identifier: exp.Expr) -> bool:
         parent = identifier.parent

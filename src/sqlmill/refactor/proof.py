@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
@@ -114,14 +114,16 @@ class _Proof:
 
         def selected(workspace: Workspace, name: str) -> set[str]:
             selection = Selection(selector=name, project_dir=workspace.project.root)
-            return select_nodes(workspace.manifest, selection, ("model", "seed", "snapshot"), no_state)
+            try:
+                return select_nodes(workspace.manifest, selection, ("model", "seed", "snapshot"), no_state)
+            except UsageError:
+                return set()
 
         for number, name in enumerate(self._before.manifest.selectors if self._intent.models else ()):
-            with suppress(UsageError):
-                expected = {self._successors[key].unique_id for key in selected(self._before, name)}
-                if expected != selected(self._after, name):
-                    line = yaml_line(self._reader.texts.read(SELECTORS_FILE), ["selectors", number])
-                    yield Obstacle(SELECTORS_FILE, line, f"The selector '{name}' would select other nodes.")
+            expected = {self._successors[key].unique_id for key in selected(self._before, name)}
+            if expected != selected(self._after, name):
+                line = yaml_line(self._reader.texts.read(SELECTORS_FILE), ["selectors", number])
+                yield Obstacle(SELECTORS_FILE, line, f"The selector '{name}' would select other nodes.")
 
     def _is_edited(self, node: Code) -> bool:
         """A YAML anchor may carry an edit to a node that the rename does not concern."""
