@@ -1,8 +1,8 @@
 // Small parts that every page is made of.
 
-const TONE_ICONS = { good: "check", warn: "alert", bad: "cross", none: "ring" };
+const TONE_ICONS = { good: "check", warn: "alert", bad: "cross", none: "ring", older: "snapshot" };
 
-/** `tone` is good, warn, bad or none. Each has its own shape, so that colour is never the only sign. */
+/** `tone` is good, warn, bad, older or none. Each has its own shape, so that colour is never the only sign. */
 function badge(tone, text, attributes = {}) {
   return el(
     `${attributes.href ? "a" : "span"}.badge.tone-${tone}`,
