@@ -11,7 +11,7 @@ from sqlmill.context.calls import Calls
 from sqlmill.context.functions import local_md5
 from sqlmill.context.generic_tests import KWARGS_NAME, plain_ref
 from sqlmill.errors import SqlmillError, closest
-from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Ref, Source, Version
+from sqlmill.graph.nodes import DependsOn, GenericTest, Json, Node, Ref, Source, Version
 from sqlmill.jinja.environment import has_jinja
 from sqlmill.parse.configs import near_miss, renaming
 from sqlmill.parse.parse_context import Layer, ParseContext
@@ -71,6 +71,13 @@ def _names(test: str, namespace: str | None, subject: Subject, arguments: Json) 
     head = f"{f'{namespace}_' if namespace else ''}{'source_' if subject.source else ''}{test}_{subject.label}"
     full = f"{head}_{'__'.join(map(_as_name, map(str, words)))}"
     return full, full if len(full) < 64 else f"{head[:30]}_{local_md5(full)}"
+
+
+def has_custom_name(test: GenericTest, tested: Node) -> bool:
+    source = tested if isinstance(tested, Source) and tested.resource_type == "source" else None
+    subject, metadata = Subject("", tested.name, source, getattr(tested, "version", None)), test.test_metadata
+    arguments = {key: value for key, value in metadata["kwargs"].items() if key != "model"}
+    return test.name != _names(metadata["name"], metadata["namespace"], subject, arguments)[0]
 
 
 def _as_texts(value: object) -> object:

@@ -23,7 +23,7 @@ ANY_VAR = "*"
 _TAG = re.compile(r"\{[{%](?:[^}%]++|[}%](?!\}))*+[}%]\}")
 
 
-def _inputs_in(text: str) -> set[Input]:
+def inputs_in(text: str) -> set[Input]:
     inputs = set()
     for found in _INPUT.finditer(text):
         kind = "env_var" if text.endswith("env_", 0, found.start()) else "var"
@@ -64,14 +64,14 @@ class Inputs:
         key = digest("calls", node.package_name, text)
         if (named := self._renders.get(key)) is None:
             self._renders.put(key, named := self._calls(text, node.package_name))
-        return named, _inputs_in(f"{text} {node.unrendered_config}")
+        return named, inputs_in(f"{text} {node.unrendered_config}")
 
     def _record(self, node: Code) -> None:
         macros, used = self.workspace.manifest.macros, node.depends_on.macros
         if isinstance(node, GenericTest):
             if len(used) == 1 and used[0] not in macros and not node.unrendered_config:
                 return
-            inputs = _inputs_in(f"{node.test_metadata['kwargs']} {node.unrendered_config}")
+            inputs = inputs_in(f"{node.test_metadata['kwargs']} {node.unrendered_config}")
         else:
             if custom := self._custom_materialization(node.materialized):
                 used.append(custom)
@@ -90,14 +90,14 @@ class Inputs:
     def _inputs_of(self, unique_id: str) -> frozenset[Input]:
         if unique_id not in self._of_macro:
             texts = self.workspace.manifest.macros_reached([unique_id]).values()
-            self._of_macro[unique_id] = frozenset(each for text in texts for each in _inputs_in(text))
+            self._of_macro[unique_id] = frozenset(each for text in texts for each in inputs_in(text))
         return self._of_macro[unique_id]
 
     def _find_value(self, package: str, kind: str, name: str) -> tuple[str, set[Input]]:
         """An input's value, and the others that it reads."""
         holder = self.workspace.vars_for(package) if kind == "var" else self.workspace.environment
         value = str(holder.get(name))
-        return value, _inputs_in(value)
+        return value, inputs_in(value)
 
     def _digest(self, package: str, inputs: frozenset[Input]) -> str:
         if (package, inputs) not in self._digests:

@@ -14,7 +14,7 @@ from sqlmill.graph.nodes import Source
 from sqlmill.graph.results import Result
 
 
-def _limits(source: Source) -> dict[str, timedelta]:
+def age_limits(source: Source) -> dict[str, timedelta]:
     """The ages beyond which a source has each status, the worse status first."""
     rules = {status: source.freshness[f"{status}_after"] for status in ("error", "warn")} if source.freshness else {}
     return {
@@ -25,7 +25,7 @@ def _limits(source: Source) -> dict[str, timedelta]:
 
 
 def has_freshness(source: Source) -> bool:
-    return bool(_limits(source))
+    return bool(age_limits(source))
 
 
 def check_freshness(context: RunContext, source: Source) -> Result:
@@ -48,7 +48,7 @@ def check_freshness(context: RunContext, source: Source) -> Result:
     except ValueError:
         raise SqlmillError(f"The load time must be a timestamp, and is '{latest}'.") from None
     age = checked - latest
-    status = next((status for status, limit in _limits(source).items() if age > limit), "pass")
+    status = next((status for status, limit in age_limits(source).items() if age > limit), "pass")
     rule = rules.get(f"{status}_after")
     broken = f" {status}_after is {rule['count']} {rule['period']}{'s' * (rule['count'] != 1)}." if rule else ""
     newest = f"The newest row is {age.total_seconds() / 3600:,.1f} hours old, from {latest:%Y-%m-%d %H:%M:%S} UTC."
