@@ -140,10 +140,20 @@ def test_old_runs_go_and_each_nodes_latest_result_stays(shop, monkeypatch):
     assert [run.invocation_id for run in history.runs()] == ["4", "5", "6"]
     assert history.timings() == {"model.trial.a": 6, "model.trial.b": 7}
     assert len(files(shop)) == 6
-    monkeypatch.setattr(store, "MOST_BYTES", files(shop)[0].stat().st_size * 2.5)
+    size = files(shop)[0].stat().st_size
+    monkeypatch.setattr(store, "MOST_BYTES", size * 3.5)
     record(shop, document(7, a=7))
     assert [run.invocation_id for run in history.runs()] == ["6", "7"]
+    assert History(shop.root / "target", "prod").timings() == {"model.trial.a": 1}
+    monkeypatch.setattr(store, "MOST_BYTES", size * 2.5)
+    record(shop, document(8, a=8))
     assert len(files(shop)) == 3
+
+
+def test_a_run_that_comes_in_late_replaces_no_later_result(shop):
+    record(shop, document(5, a=5), document(1, "run", a=1, b=1))
+    history = History(shop.root / "target", "dev")
+    assert (history.latest().command, history.timings()) == ("build", {"model.trial.a": 5, "model.trial.b": 1})
 
 
 def test_runs_at_once_are_all_kept(tmp_path):
@@ -184,5 +194,5 @@ def test_no_secret_or_row_is_kept(shop):
 def test_the_site_takes_in_a_run_that_dbt_made(shop):
     shop.write({"target/run_results.json": json.dumps(document(1, a={"status": "error"}))})
     shop.run("docs generate --empty-catalog")
-    assert site(shop)["index"]["run"]["at"] == "2025-01-02T00:00:00Z"
+    assert site(shop)["index"]["runs"][0]["at"] == "2025-01-02T00:00:00Z"
     assert [run.statuses for run in api.history(shop.options()).runs] == [{"error": 1}]

@@ -7,7 +7,9 @@ import re
 
 import pytest
 
-from sqlmill.history.runs import run_in
+from sqlmill.history.findings import Report
+from sqlmill.history.runs import CHECK, run_in
+from sqlmill.history.status import Status
 from sqlmill.site.write import write_site
 
 
@@ -19,7 +21,7 @@ class Artifacts:
         self.manifest = {"metadata": {"project_name": "shop", "adapter_type": "duckdb"}, "docs": {}}
         self.catalog = {"nodes": {}, "sources": {}}
         self.run_results = {"metadata": {"generated_at": "2025-03-01T10:00:00Z"}, "results": []}
-        self.sources = {"results": []}
+        self.sources = self.run_results | {"results": []}
         self.column_lineage = {}
         self.row_counts = {}
         self.nodes = {}
@@ -81,9 +83,12 @@ class Artifacts:
         }
 
     def write(self, **options):
-        names = ("manifest", "catalog", "sources", "column_lineage", "row_counts")
-        latest = run_in(self.run_results or {})
-        return write_site(self.folder, latest=latest, **{name: getattr(self, name) for name in names}, **options)
+        names = ("manifest", "catalog", "column_lineage", "row_counts")
+        runs, checks = ([*filter(None, [run])] for run in (run_in(self.run_results), run_in(self.sources, CHECK)))
+        latest = {key: result for run in runs + checks for key, result in run.results.items()}
+        report = Report("dev", runs=[], slowest=[], dearest=[], critical_path=[], slower=[], flapping=[], views=[])
+        status = Status(report, runs, checks, latest, older={}, critical_paths={0: []} if runs else {})
+        return write_site(self.folder, status=status, **{name: getattr(self, name) for name in names}, **options)
 
     def published(self):
         """Every data block of the page, unpacked."""
@@ -172,3 +177,14 @@ def visit(browser):
     yield open_site
     page.close()
     assert complaints == []
+
+
+@pytest.fixture
+def site_of(visit):
+    """Generates a real project's site, and opens it."""
+
+    def open_site(project, route="", flags=""):
+        project.run(f"docs generate {flags}")
+        return visit(project.root / "target/index.html", route)
+
+    return open_site

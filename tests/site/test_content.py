@@ -80,6 +80,11 @@ def test_a_hidden_node_keeps_only_its_place_in_the_graph(shop, place):
         assert text not in published
 
 
+def test_the_test_of_a_disabled_node_is_left_out(shop):
+    shop.nodes["unique_orders_id"]["config"]["enabled"] = False
+    assert "unique_orders_id" not in json.dumps(shop.published())
+
+
 def test_built_in_macros_and_hooks_are_left_out(empty):
     for package in ("dbt", "dbt_duckdb", "dbt_utils"):
         empty.add("macro", "star", package=package)
@@ -90,7 +95,7 @@ def test_built_in_macros_and_hooks_are_left_out(empty):
 def test_results_of_a_command_that_runs_nothing_are_not_a_last_run(shop):
     shop.run_results["args"] = {"which": "compile"}
     index = shop.published()["index"]
-    assert index["run"] is None
+    assert index["runs"] == []
     assert [node["id"] for node in index["nodes"] if "outcome" in node] == ["source.shop.payments"]
 
 

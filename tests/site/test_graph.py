@@ -62,6 +62,16 @@ def test_clicking_a_column_lights_its_path_and_the_link_keeps_it(shop, visit):
         page.reload()
 
 
+def test_a_new_selector_puts_out_a_lit_column(shop, visit):
+    for number in range(35):
+        shop.add("model", f"m{number}", folder="many")
+    page = visit(shop, "lineage?node=model.shop.orders&column=paid")
+    expect(page.locator(".edge.lit")).to_have_count(3)
+    page.get_by_label("Select", exact=True).fill("models/many")
+    expect(page.locator(".box:not(.faded)")).to_have_count(35)
+    assert "column" not in page.url
+
+
 def test_a_column_that_only_filters_is_told_apart_and_gaps_are_admitted(shop, visit):
     shop.add("model", "opaque", ["orders"])
     page = visit(shop, "model/model.shop.orders")

@@ -65,6 +65,8 @@ def test_every_kind_of_page_says_its_piece_and_fits_a_phone(shop, visit):
         "list/model": ["stg_payments", "One row for each order."],
         "list/test": ["1 failed", "1 passed"],
         "lineage": ["Snapshot"],
+        "runs": ["1 failed", "Failed in this run"],
+        "coverage": ["Nodes tested", "models/staging"],
         "model/model.shop.renamed": ["There is no such page"],
         "model/%E0%A4": ["There is no such page"],
     }
@@ -78,7 +80,6 @@ def test_every_kind_of_page_says_its_piece_and_fits_a_phone(shop, visit):
 
 
 def test_a_project_with_nothing_in_it_has_a_site(empty, visit):
-    empty.run_results = empty.sources = None
     expect(visit(empty).locator("main")).to_contain_text("Not run")
     expect(visit(empty, "lineage").locator(".notice")).to_contain_text("Nothing matches")
 
@@ -110,6 +111,38 @@ def test_search_puts_the_best_match_first(shop, visit):
         expect(page.locator(".result-name").first).to_have_text(first)
     page.get_by_role("combobox").fill("(*")
     expect(page.get_by_role("status")).to_have_text("Nothing matches")
+
+
+def test_search_says_how_many_it_shows_and_leads_to_the_rest(empty, visit):
+    for number in range(130):
+        empty.add("model", f"m{number}")
+    page = visit(empty)
+    page.keyboard.press("/")
+    page.keyboard.type("m")
+    status = page.get_by_role("status")
+    expect(status).to_have_text("40 of 130 results")
+    page.get_by_role("button", name="Show more").click()
+    expect(status).to_have_text("80 of 130 results")
+    page.locator(".result").last.scroll_into_view_if_needed()
+    expect(status).to_have_text("120 of 130 results")
+    for _ in range(80):
+        page.keyboard.press("ArrowDown")
+    expect(status).to_have_text("130 results")
+    expect(page.get_by_role("button", name="Show more")).to_be_hidden()
+    name = page.locator(".result-name").nth(120).text_content()
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text(name)
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_a_search_result_shows_its_whole_name_and_the_match(empty, visit, width):
+    empty.add("model", "long_" * 14, columns={"wide_" * 9: "Some words. " * 30 + "The needle is here. And more."})
+    page = visit(empty)
+    page.set_viewport_size({"width": width, "height": 740})
+    page.keyboard.press("/")
+    page.keyboard.type("needle")
+    expect(page.locator(".result mark")).to_be_in_viewport(ratio=1)
+    assert page.locator(".result-name").evaluate("name => name.scrollWidth <= name.clientWidth")
 
 
 def test_a_long_list_is_filtered_and_extended(empty, visit):

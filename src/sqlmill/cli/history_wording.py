@@ -63,7 +63,8 @@ def as_text(report: Report) -> str:
 
 def _run(run: RunSummary) -> tuple[object, ...]:
     command = " ".join([run.command, *(f"--{flag.replace('_', '-')}" for flag in run.flags)])
-    results = ", ".join(f"{count:,} {status}" for status, count in sorted(run.statuses.items()))
+    counts = [f"{count:,} {status}" for status, count in sorted(run.statuses.items())]
+    results = ", ".join([*counts, *["stopped early"] * run.stopped])
     billed = None if run.bytes_billed is None else size(run.bytes_billed)
     return f"{run.started_at:%Y-%m-%d %H:%M:%S}", command, run.seconds, billed, results
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from sqlmill.artifacts.writing import sources_document
+from sqlmill.artifacts.writing import run_results_document, sources_document
 from sqlmill.commands.compiling import COMPILED_TYPES
 from sqlmill.commands.journal import LastRun, recorded_session
 from sqlmill.commands.resuming import select_unfinished, without_appending_twice
@@ -142,4 +142,6 @@ def source_freshness(
         results = execution.run(with_hooks=workspace.flag("source_freshness_run_project_hooks", True))
         document = sources_document(results, session.header("sources/v3"), session.elapsed)
         session.write(workspace.project.root / output if output else "sources.json", document)
+        hooks = run_results_document([each for each in results if each.node.unique_id not in sources], {}, 0, {})
+        session.record_artifact(document | {"results": document["results"] + hooks["results"]}, "freshness")
         return session.outcome(results, execution.was_interrupted)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -16,10 +16,11 @@ from sqlmill.artifacts.writing import encode
 from sqlmill.commands.check import reading_session
 from sqlmill.commands.compiling import COMPILED_TYPES
 from sqlmill.commands.deps import open_without_database
+from sqlmill.commands.journal import is_going_on, record_if_stopped
 from sqlmill.commands.session import Outcome, Session, masking_errors, new_invocation
 from sqlmill.errors import UsageError
 from sqlmill.events import Listener, Note, Output
-from sqlmill.graph.nodes import Built, Json, Model, Node, Seed, Snapshot
+from sqlmill.graph.nodes import Built, GenericTest, Json, Model, Node, Seed, Snapshot
 from sqlmill.graph.results import Result
 from sqlmill.project.options import Options
 from sqlmill.wording import listed
@@ -39,6 +40,8 @@ def docs_generate(
     """Write catalog.json and the site."""
     from sqlmill.check.analysis import analyze_project
     from sqlmill.check.stored import row_counts, stored_tables
+    from sqlmill.history.status import status_of
+    from sqlmill.site.assets import package_assets
     from sqlmill.site.properties import public_manifest
     from sqlmill.site.write import write_site
 
@@ -53,18 +56,21 @@ def docs_generate(
         session.write("catalog.json", catalog)
         found = analyze_project(context, selected, keep_sql=True) if compile else None
         target, project = context.workspace.target_dir, context.workspace.project
-        _record_last_run(session)
+        _record_other_runs(session)
         page = write_site(
             target,
             manifest=public_manifest(_published(session, session.manifest_document()), context.workspace.packages),
             catalog=_published(session, catalog),
-            latest=session.history.latest(),
-            sources=read_artifact(target / "sources.json"),
+            status=status_of(context),
             column_lineage=_published(session, _lineage(session, found)) if found else {},
             row_counts=counts,
             read_rows={key for key, uncertainty in found.uncertainty.items() if uncertainty.read_rows} if found else (),
             group_bys=_published(session, _group_bys(session)),
+            named_tests=_named_tests(session.manifest.nodes),
             assets={name: project.root / name for name in project.paths("asset-paths")},
+            of_packages={
+                name: package_assets(each) for name, each in context.workspace.packages.items() if name != project.name
+            },
             static=static,
         )
         errors = [*failures, *dict.fromkeys(map(str, found.errors.values() if found else ()))]
@@ -79,13 +85,34 @@ def docs_generate(
         return Outcome(not errors, manifest=session.manifest)
 
 
-def _record_last_run(session: Session) -> None:
-    """dbt may have written run_results.json, or a job may have brought it from another machine."""
-    with suppress(UsageError):  # a damaged one only leaves the site with less to show
-        document = read_artifact(session.workspace.target_dir / "run_results.json") or {}
-        named = arguments.get("target") if isinstance(arguments := document.get("args"), dict) else None
-        if named in (None, session.workspace.engine.target.name):
-            session.record(document)
+def _record_other_runs(session: Session) -> None:
+    """Those that dbt made, that a job brought from another machine, or that were killed."""
+    from sqlmill.history.runs import CHECK, run_in
+
+    folder = session.workspace.target_dir
+    for name, command in (("run_results.json", "run"), ("sources.json", CHECK)):
+        with suppress(UsageError):  # a damaged one only leaves the site with less to show
+            document = read_artifact(folder / name) or {}
+            if (run := run_in(document, command)) and not session.history.has(run):
+                session.record(run, _target_of(session, document["args"]) if "args" in document else None)
+    if not is_going_on(folder):
+        record_if_stopped(session)
+
+
+def _target_of(session: Session, arguments: Json) -> str | None:
+    """A run that names no target ran on the profile's default. None stands for the session's own."""
+    if (named := arguments.get("target")) or not session.options.target:
+        return named and str(named)
+    invocation = new_invocation("docs generate", replace(session.options, target=None), None)
+    return open_without_database(invocation).target_fields.get("name")
+
+
+def _named_tests(nodes: Mapping[str, Node]) -> set[str]:
+    from sqlmill.parse.generic_tests import has_custom_name
+    from sqlmill.run.test_groups import tested_by
+
+    tests = (node for node in nodes.values() if isinstance(node, GenericTest) and tested_by(node) in nodes)
+    return {test.unique_id for test in tests if has_custom_name(test, nodes[tested_by(test)])}
 
 
 def _compiled(node: Node, found: ProjectAnalysis) -> Result:

@@ -47,6 +47,7 @@ class LastRun(Struct, omit_defaults=True):
     statuses: dict[str, str] = {}  # by unique_id. Empty until the nodes are selected.
     succeeded: bool = False  # it reached its end with nothing failed, hooks included
     has_bad_flags: bool = False
+    done_before: set[str] = set()  # what the runs that it retries had finished
 
     @property
     def command(self) -> str:
@@ -115,6 +116,7 @@ class Journal:
             encode((settings or invocation).arguments | self._start.args, invocation.reporter.secrets, "args")
         )
         start = replace(self._start, args=args, started_at=invocation.started_at, invocation_id=invocation.id)
+        start.done_before = start.statuses.keys() - start.unfinished
         write_atomically(folder / FILE, msgspec.json.encode(start) + b"\n")
         self._descriptor = os.open(folder / FILE, os.O_WRONLY | os.O_APPEND)
         with suppress(OSError, AttributeError):  # not every system or file system has locks
@@ -163,13 +165,31 @@ def recorded_session(
     try:
         with session_of(invocation, on_settings=journal.begin) as session:
             refuse_second_database_file(session.workspace)
-            yield session, journal
+            try:
+                yield session, journal
+            except BaseException:
+                if session.workspace.flag("write_json", True):
+                    record_if_stopped(session)
+                raise
     except BaseException:
         with suppress(SqlmillError, OSError):  # the first error is the one to report
             journal.begin()
         raise
     finally:
         journal.close()
+
+
+def record_if_stopped(session: Session) -> None:
+    """Add the journal's run to the history if it never reached some node. Such a run writes no run_results.json."""
+    from sqlmill.history.runs import COMMANDS, NodeRun, Run
+
+    with suppress(UsageError):  # a damaged journal is for `retry` to report
+        last = read_journal(session.workspace.target_dir)
+        if last and (at := last.started_at) and last.command in COMMANDS and PENDING in last.statuses.values():
+            statuses = last.statuses | dict.fromkeys(last.stored, "error")
+            ran = {key for key, status in statuses.items() if status not in (PENDING, "gone")} - last.done_before
+            results = {key: NodeRun(statuses[key], at) for key in ran}
+            session.record(Run(last.invocation_id, last.command, at, 0.0, [], results, stopped=True), last.target)
 
 
 def record_bad_flags(command: str, options: Options) -> None:

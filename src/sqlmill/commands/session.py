@@ -39,6 +39,7 @@ from sqlmill.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from sqlmill.graph.state import PreviousState
+    from sqlmill.history.runs import Run
     from sqlmill.history.store import History
     from sqlmill.run.deferral import DeferredRelations
 
@@ -303,8 +304,8 @@ class Session:
         header, given = self.header("run-results/v6"), self.workspace.arguments | (arguments or {})
         document = writing.run_results_document(results, header, self.elapsed, given)
         self.write("run_results.json", document)
-        if self.workspace.flag("write_json", True) and self.workspace.invocation.command not in ("compile", "show"):
-            self.record(document)
+        if self.workspace.invocation.command not in ("compile", "show"):
+            self.record_artifact(document)
         return self.outcome(results, interrupted)
 
     @cached_property
@@ -313,12 +314,23 @@ class Session:
 
         return History(self.workspace.target_dir, self.workspace.engine.target.name)
 
-    def record(self, run_results: Json) -> None:
-        """Add a run to the target's history."""
+    def record_artifact(self, document: Json, command: str = "run") -> None:
         from sqlmill.history.runs import run_in
 
-        if run := run_in(run_results):
-            self.history.add(run, self.manifest.nodes)
+        if self.workspace.flag("write_json", True) and (run := run_in(document, command)):
+            self.record(run)
+
+    def record(self, run: Run, target: str | None = None) -> None:
+        """Add a run or a freshness check to the history of the session's target, or of another."""
+        from sqlmill.history.code import CodeDigests
+        from sqlmill.history.runs import CHECK
+        from sqlmill.history.store import History
+
+        own = self.workspace.engine.target.name
+        if target in (None, own):  # on another target, the project may parse to other code
+            run = CodeDigests(self.workspace).added_to(run)
+        history = History(self.workspace.target_dir, target or own, checks=run.command == CHECK)
+        history.add(run, self.manifest.nodes.keys() | self.manifest.disabled.keys())
 
     def outcome(self, results: list[Result], interrupted: bool = False) -> Outcome:
         success = not interrupted and not any(result.failed or result.status == "skipped" for result in results)

@@ -36,6 +36,7 @@ class RunSummary(Struct):
     seconds: float
     statuses: dict[str, int]
     bytes_billed: int | None
+    stopped: bool
 
 
 class NodeTime(Struct):
@@ -139,6 +140,7 @@ def _summary(run: Run) -> RunSummary:
         run.seconds,
         statuses,
         sum(billed) if billed else None,
+        run.stopped,
     )
 
 

@@ -10,7 +10,9 @@ from msgspec import Struct
 from sqlmill.graph.nodes import Json
 
 COMMANDS = ("build", "run", "test", "seed", "snapshot", "retry", "clone")  # `compile` succeeds without running
+CHECK = "freshness"
 _FLAGS = ("empty", "sample", "full_refresh")
+_THOUSAND_YEARS = 1000 * 365 * 86400
 
 
 class NodeRun(Struct, omit_defaults=True, gc=False):
@@ -24,6 +26,15 @@ class NodeRun(Struct, omit_defaults=True, gc=False):
     rows: int | None = None  # those that it wrote
     bytes_billed: int | None = None
     failures: int | None = None
+    age: float | None = None  # of a source's newest row, in seconds
+    code: str | None = None  # its digest at the time
+    built_at: datetime | None = None  # only in a latest result that built nothing: `last_built` of the one before
+
+    @property
+    def last_built(self) -> datetime | None:
+        """When its last build began. Under --test-first, a build ends only after its own tests."""
+        is_build = self.status in ("success", "partial success")
+        return (self.started_at or self.finished_at) if is_build else self.built_at
 
 
 class Run(Struct, omit_defaults=True):
@@ -33,6 +44,7 @@ class Run(Struct, omit_defaults=True):
     seconds: float
     flags: list[str] = []  # those that make its times unlike a usual run's: empty, sample and full_refresh
     results: dict[str, NodeRun] = {}  # by unique_id
+    stopped: bool = False  # an error or a kill ended it early, and `results` has only the nodes that it finished
 
     @property
     def started_at(self) -> datetime:
@@ -52,6 +64,7 @@ class _Result(Struct, gc=False):
     failures: int | None = None
     timing: list[_Timing] = []
     adapter_response: Json = {}
+    max_loaded_at_time_ago_in_s: float | None = None
 
 
 class _Metadata(Struct):
@@ -66,13 +79,16 @@ class _RunResults(Struct):
     elapsed_time: float = 0.0
 
 
-def run_in(run_results: Json) -> Run | None:
-    """The run that a run_results.json describes, be it dbt's or ours. None: it is damaged, or nothing was run."""
+def run_in(artifact: Json, command: str = "run") -> Run | None:
+    """The run that a run_results.json or sources.json describes, be it dbt's or ours.
+
+    `command` stands in if it names none. None: it is damaged, or nothing was run.
+    """
     try:
-        given = msgspec.convert(run_results, _RunResults, from_attributes=True)
+        given = msgspec.convert(artifact, _RunResults, from_attributes=True)
     except msgspec.ValidationError:
         return None
-    if (command := given.args.get("which", "run")) not in COMMANDS or not given.results:
+    if (command := given.args.get("which", command)) not in (*COMMANDS, CHECK) or not given.results:
         return None
     end, flags = given.metadata.generated_at.astimezone(UTC), [flag for flag in _FLAGS if given.args.get(flag)]
     results = {result.unique_id: _node_run(result, end) for result in given.results}
@@ -91,7 +107,13 @@ def _node_run(result: _Result, end: datetime) -> NodeRun:
         None if is_test else _count(response.get("rows_affected")),
         _count(response.get("bytes_billed")),
         result.failures,
+        _age(result.max_loaded_at_time_ago_in_s),
     )
+
+
+def _age(seconds: float | None) -> float | None:
+    """More than two digits would give back the newest row's timestamp. dbt dates an empty source to the year 1."""
+    return None if seconds is None or seconds > _THOUSAND_YEARS else float(f"{seconds:.2g}")
 
 
 def _count(value: object) -> int | None:

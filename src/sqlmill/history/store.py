@@ -19,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sqlmill.files import write_atomically
-from sqlmill.history.runs import Run
+from sqlmill.history.runs import NodeRun, Run
 
 MOST_RUNS = 100  # of one target
 MOST_BYTES = 20_000_000  # of all runs
@@ -33,11 +33,12 @@ class _Latest(Struct):
 
 
 class History:
-    """The runs on one target."""
+    """The runs on one target, or its freshness `checks`. Those are kept apart, so as to push out no run."""
 
-    def __init__(self, target_dir: Path, target: str) -> None:
+    def __init__(self, target_dir: Path, target: str, checks: bool = False) -> None:
         self._folder = target_dir / "history"
-        self._suffix = f"-{_digest(target)}{_ENDING}"  # a target's name can be any text, even a secret
+        # A target's name can be any text, even a secret.
+        self._suffix = f"-{_digest(target, *['checks'] * checks)}{_ENDING}"
 
     def runs(self) -> list[Run]:
         """Oldest first."""
@@ -53,13 +54,17 @@ class History:
         results = latest.results if (latest := self.latest()) else {}
         return {key: each.seconds for key, each in results.items() if each.status != "skipped" and each.seconds}
 
+    def has(self, run: Run) -> bool:
+        """Whether it is kept, for this target or another."""
+        return any(name.startswith(_stem(run)) for name in self._sizes())
+
     def add(self, run: Run, nodes: Container[str]) -> None:
         """Keep a run, unless some target has it already. `nodes` are those of the project, which outlast their runs."""
-        stem, sizes = f"{run.finished_at:%Y%m%dT%H%M%S%f}-{_digest(run.invocation_id)}", self._sizes()
-        if any(name.startswith(stem) for name in sizes):
+        if self.has(run):
             return
+        sizes = self._sizes()
         with suppress(OSError):
-            latest = _with(self._latest(self._own(sizes)), name := stem + self._suffix, run)
+            latest = _with(self._latest(self._own(sizes)), name := _stem(run) + self._suffix, run)
             size = self._write(name, run)
             latest.run.results = {key: each for key, each in latest.run.results.items() if key in nodes}
             self._write(f"latest{self._suffix}", latest)
@@ -73,9 +78,13 @@ class History:
         return latest and _Latest(latest.run, latest.files & set(names))
 
     def _prune(self, earlier: dict[str, int], room: int) -> None:
-        """Delete the oldest of the earlier runs, and the latest results of a target that has no run left."""
+        """Delete the oldest of the earlier runs, and the latest results of a target that has no run left.
+
+        Each target's newest run goes last, so that work on one target does not erase another's results.
+        """
+        newest = set({name[-len(self._suffix) :]: name for name in sorted(earlier)}.values())
         surplus, kept, emptied = set(self._own(earlier)[: 1 - MOST_RUNS]), {self._suffix}, set()
-        for name in sorted(earlier, reverse=True):
+        for name in sorted(earlier, key=lambda name: (name in newest, name), reverse=True):
             room -= 0 if name in surplus else earlier[name]
             if name in surplus or room < 0:
                 (self._folder / name).unlink(missing_ok=True)
@@ -110,15 +119,26 @@ class History:
 
 
 def _with(latest: _Latest | None, name: str, run: Run) -> _Latest:
-    results, files = (latest.run.results, latest.files) if latest else ({}, set())
-    # A reused node keeps the time that it takes to build.
-    reused = {
-        key: replace(each, seconds=results[key].seconds)
-        for key, each in run.results.items()
-        if each.status == "reused" and key in results
-    }
-    return _Latest(replace(run, results=results | run.results | reused), files | {name})
+    """A run that another tool made may come in after a later one."""
+    last, files = (latest.run, latest.files) if latest else (replace(run, results={}), set())
+    results = dict(last.results)
+    for key, result in run.results.items():
+        results[key] = _later_of(results[key], result) if key in results else result
+    return _Latest(replace(last if last.finished_at > run.finished_at else run, results=results), files | {name})
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+def _later_of(known: NodeRun, new: NodeRun) -> NodeRun:
+    earlier, later = (new, known) if known.finished_at > new.finished_at else (known, new)
+    if later.status == "reused":  # it keeps the time that it takes to build
+        later = replace(later, seconds=earlier.seconds)
+    if earlier.last_built and not (later.last_built and later.last_built >= earlier.last_built):
+        later = replace(later, built_at=earlier.last_built)
+    return later
+
+
+def _stem(run: Run) -> str:
+    return f"{run.finished_at:%Y%m%dT%H%M%S%f}-{_digest(run.invocation_id)}"
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:8]

@@ -7,12 +7,14 @@ import mimetypes
 import posixpath
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
 
 from sqlmill.errors import ProjectError
+from sqlmill.project.project import Project
 
 # The site shares its folder with artifacts that must stay private, so it lists its own files.
 LISTING = "site_files.json"
@@ -33,6 +35,46 @@ def find_assets(assets: Mapping[str, Path]) -> dict[str, Path]:
     return found
 
 
+def package_assets(package: Project) -> dict[str, Path]:
+    """A package is someone else's, so a wrong asset path stops nothing, and no file outside it is taken."""
+    found: dict[str, Path] = {}
+    with suppress(ProjectError):
+        for name in package.paths("asset-paths"):
+            with suppress(ProjectError):
+                found |= find_assets({name: package.root / name})
+    return {name: file for name, file in found.items() if file.resolve().is_relative_to(package.root.resolve())}
+
+
+class Assets:
+    """The files to publish: all of the root project's, and those of packages that a description names."""
+
+    def __init__(self, own: Mapping[str, Path], of_packages: Mapping[str, Mapping[str, Path]]) -> None:
+        self.files, self._of_packages = dict(own), of_packages
+
+    def address_of(self, written: str, package: str) -> str:
+        """Packages' files go in folders of their own, since two may have the same path.
+
+        A docs block may be another package's, so after a description's own package all others are tried.
+        """
+        name = _named_by(written)
+        holders = [each for each, files in self._of_packages.items() if name in files]
+        if not holders or (name in self.files and package not in holders):
+            return written
+        holder = package if package in holders else holders[0]
+        published = f"package_assets/{holder}/{name}"
+        self.files[published] = self._of_packages[holder][name]
+        return urlsplit(written)._replace(path=quote(published)).geturl()
+
+
+def _named_by(address: str) -> str:
+    """The published path that an address stands for. Empty if it leads to another site."""
+    with suppress(ValueError):
+        url = urlsplit(address)
+        if not (url.scheme or url.netloc):
+            return posixpath.normpath(unquote(url.path)).lstrip("/")
+    return ""
+
+
 def copy_assets(folder: Path, files: Mapping[str, Path]) -> None:
     for name, file in files.items():
         copy = folder / name
@@ -45,9 +87,7 @@ def embed_images(addresses: Iterable[str], files: Mapping[str, Path]) -> dict[st
     """A data URL for each of the image addresses that names an asset."""
     embedded = {}
     for address in sorted(addresses):
-        url = urlsplit(address)
-        file = None if url.netloc else files.get(posixpath.normpath(unquote(url.path)).lstrip("/"))
-        if file:
+        if file := files.get(_named_by(address)):
             content = base64.b64encode(file.read_bytes()).decode()
             embedded[address] = f"data:{media_type(file)};base64,{content}"
     return embedded

@@ -1,7 +1,7 @@
 """From dbt's artifacts to the data that the site's scripts read.
 
-`index` holds what navigation, search and the graph need, and is read at once. `lineage` and the
-`details-N` blocks are unpacked when a page needs them. Fields are picked one by one, never copied
+`index` holds what navigation, search and the graph need, and is read at once. `lineage`, `coverage` and the
+`details-N` and `run-N` blocks are unpacked when a page needs them. Fields are picked one by one, never copied
 wholesale: a hook or an unknown config may hold a rendered credential.
 """
 
@@ -11,12 +11,13 @@ import re
 from collections.abc import Collection, Mapping
 
 from sqlmill.graph.nodes import Json
-from sqlmill.history.runs import Run
-from sqlmill.site import outcomes
+from sqlmill.history.status import Status
 from sqlmill.site.columns import Column, join_columns, parents_of, respell
 from sqlmill.site.compiled import CompiledSql, code_of
-from sqlmill.site.markdown import Markdown
+from sqlmill.site.coverage import coverage_block
+from sqlmill.site.markdown import Markdown, Rendered
 from sqlmill.site.metrics import metric_details
+from sqlmill.site.outcomes import Outcomes
 from sqlmill.site.properties import SITE_SECTIONS
 from sqlmill.site.source_code import SETTINGS, public_code
 from sqlmill.wording import plural
@@ -31,50 +32,55 @@ class Content:
         self,
         manifest: Json,
         catalog: Json,
-        latest: Run | None,
-        sources: Json | None,
+        status: Status,
         lineage: Json,
         row_counts: Mapping[str, tuple[int, bool]],
         read_rows: Collection[str],
         group_bys: Mapping[str, list[Json]],
+        named_tests: Collection[str],
         markdown: Markdown,
     ) -> None:
-        self.manifest, self.lineage, self.markdown = manifest, lineage, markdown
+        self.manifest, self.markdown = manifest, markdown
         self.nodes = _documented_nodes(manifest)
+        # A test's query has columns too, but they are no relation's.
+        self.lineage = {key: lineage[key] for key, node in self.nodes.items() if key in lineage and not _is_test(node)}
         self.hidden = _hidden(self.nodes)
         self.tables = catalog.get("nodes", {}) | catalog.get("sources", {})
-        self.columns = join_columns(self.nodes, self.tables, lineage, self.hidden)
+        self.columns = join_columns(self.nodes, self.tables, self.lineage, self.hidden)
         names = [name for columns in self.columns.values() for name in columns.by_name]
         self.compiled = CompiledSql(manifest, read_rows, self.hidden, names)
-        self.row_counts, self.group_bys = row_counts, group_bys
-        self.run, ran = outcomes.last_run(latest)
-        self.outcomes = ran | outcomes.freshness(sources)
+        self.row_counts, self.group_bys, self.named_tests = row_counts, group_bys, named_tests
+        self.unnamed = _unnamed(manifest, self.nodes, self.hidden, status.latest)
+        ids = {key: key for key in self.nodes} | {key: entry["id"] for key, entry in self.unnamed.items()}
+        self.outcomes = Outcomes(status, ids)
 
     def blocks(self) -> Json:
         blocks: Json = {"lineage": self._column_lineage()}
-        entries = []
+        entries: list[Json] = []
         for position, (unique_id, node) in enumerate(self.nodes.items()):
-            entry = self._graph_entry(node)
             if unique_id not in self.hidden:
                 block = position // _NODES_PER_BLOCK
-                entry |= self._listing(node) | {"block": block}
+                entries.append(self._graph_entry(node) | self._listing(node) | {"block": block})
                 blocks.setdefault(f"details-{block}", {})[unique_id] = self._details(node)
-            elif _is_test(node) or node["resource_type"] == "macro":
-                continue
-            entries.append(entry)
+            elif not (_is_test(node) or node["resource_type"] == "macro"):
+                entries.append(self._graph_entry(node))
+        entries += [entry | _present(outcome=self.outcomes.latest(key, False)) for key, entry in self.unnamed.items()]
         metadata = self.manifest["metadata"]
+        blocks |= self.outcomes.timelines({entry["id"]: place for place, entry in enumerate(entries)})
+        blocks["coverage"] = coverage_block(self.nodes, self.columns, metadata.get("project_name"), self.hidden)
         blocks["index"] = {
             "project": metadata.get("project_name") or "project",
             "adapter": metadata.get("adapter_type"),
             "generatedAt": metadata.get("generated_at"),
-            "run": self.run,
+            **self.outcomes.summary(),
             "overviews": self._overviews(),
             "nodes": entries,
         }
         return blocks
 
     def _graph_entry(self, node: Json) -> Json:
-        """All that is published of a hidden node: enough to draw it and to select it."""
+        """All that is published of a hidden node: enough to draw it, to select it and to see that it failed."""
+        is_hidden = node["unique_id"] in self.hidden
         config, color = node.get("config") or {}, _docs_setting(node, "node_color")
         return _present(
             id=node["unique_id"],
@@ -83,15 +89,18 @@ class Content:
             label=_label(node),
             package=node["package_name"],
             path=node.get("original_file_path", "").replace("\\", "/"),
-            fqn=None if _is_test(node) else node.get("fqn"),
+            properties=(node.get("patch_path") or "").partition("://")[2].replace("\\", "/"),
+            fqn=node.get("fqn"),
+            version=node.get("version"),
             tags=node.get("tags"),
             source=node.get("source_name"),
             materialized=config.get("materialized") if node["resource_type"] == "model" else None,
-            group=node.get("group") or config.get("group"),
+            group=config.get("group") or (None if _is_test(node) else node.get("group")),
             access=node.get("access"),
             parents=[parent for parent in parents_of(node) if parent in self.nodes],
             color=color if isinstance(color, str) and _COLOR.fullmatch(color) else None,
-            hidden=node["unique_id"] in self.hidden or None,
+            hidden=is_hidden or None,
+            outcome=self.outcomes.latest(node["unique_id"], with_counts=not is_hidden),
         )
 
     def _listing(self, node: Json) -> Json:
@@ -99,9 +108,8 @@ class Content:
         rows, is_exact = self.row_counts.get(unique_id, (None, True))
         columns = self.columns[unique_id].by_name.values()
         return _present(
-            text=self.markdown.render(node.get("description")).text,
-            columns=[(column.name, self.markdown.render(column.description).text) for column in columns],
-            outcome=self.outcomes.get(unique_id),
+            text=self._described(node).text,
+            columns=[(column.name, self._described_column(node, column).text) for column in columns],
             rows=rows,
             approximate=not is_exact or None,
             macros=(node.get("depends_on") or {}).get("macros"),
@@ -110,15 +118,22 @@ class Content:
         )
 
     def _test(self, node: Json) -> Json:
-        subject, column = node.get("attached_node"), node.get("column_name")
+        subject, column = _subject_of(node), node.get("column_name")
         generic = (node.get("test_metadata") or {}).get("name")
-        if generic and not subject:
-            # dbt attaches no node to a test on a source; the source under test is its last one.
-            subject = next((p for p in reversed(parents_of(node)) if p.startswith("source.")), None)
         if column and subject in self.columns:
             column = self.columns[subject].spelling(column)
         kind = generic or ("unit" if node["resource_type"] == "unit_test" else "singular")
-        return _present(kind=kind, generic=bool(generic) or None, subject=subject, column=column)
+        is_named = not generic or node["unique_id"] in self.named_tests
+        return _present(
+            kind=kind, generic=bool(generic) or None, named=is_named or None, subject=subject, column=column
+        )
+
+    def _described(self, node: Json, text: str | None = None) -> Rendered:
+        return self.markdown.render(node.get("description") if text is None else text, node["package_name"])
+
+    def _described_column(self, node: Json, column: Column) -> Rendered:
+        author = self.nodes[column.inherited_from[0]] if column.inherited_from else node
+        return self._described(author, column.description)
 
     def _details(self, node: Json) -> Json:
         unique_id, config = node["unique_id"], node.get("config") or {}
@@ -128,11 +143,12 @@ class Content:
         is_queried = node["resource_type"] in ("metric", "saved_query")
         return _present(
             **(metric_details(node, self.nodes, self.group_bys.get(unique_id)) if is_queried else {}),
-            description=self.markdown.render(node.get("description")).html,
-            sourceDescription=self.markdown.render(node.get("source_description")).html,
+            description=self._described(node).html,
+            sourceDescription=self._described(node, node.get("source_description") or "").html,
+            trend=self.outcomes.trend(unique_id),
             relation=node.get("relation_name") if is_stored else None,
             built=unique_id in self.tables or None,
-            columns=[self._column(column) for column in self.columns[unique_id].by_name.values()],
+            columns=[self._column(node, column) for column in self.columns[unique_id].by_name.values()],
             code=public_code(code_of(node)),
             language=node.get("language"),
             compiled=compiled,
@@ -143,7 +159,7 @@ class Content:
                 {
                     "name": argument["name"],
                     "type": argument.get("type"),
-                    "description": self.markdown.render(argument.get("description")).html,
+                    "description": self._described(node, argument.get("description") or "").html,
                 }
                 for argument in node.get("arguments") or ()
             ],
@@ -158,11 +174,11 @@ class Content:
             url=node.get("url"),
         )
 
-    def _column(self, column: Column) -> Json:
+    def _column(self, node: Json, column: Column) -> Json:
         return _present(
             name=column.name,
             type=column.type,
-            description=self.markdown.render(column.description).html,
+            description=self._described_column(node, column).html,
             inheritedFrom=column.inherited_from,
             missing=column.missing or None,
             tags=column.declared.get("tags"),
@@ -191,13 +207,13 @@ class Content:
         for package in sorted({node["package_name"] for node in self.nodes.values()} | {project or ""}):
             named, own = f"__{package}__", (package, "__overview__")
             choices = [own, (project, named)] if package == project else [(project, named), (package, named), own]
-            if text := next((texts[choice] for choice in choices if choice in texts), None):
-                overviews[package] = self.markdown.render(text).html
+            if (choice := next((each for each in choices if each in texts), None)) and texts[choice]:
+                overviews[package] = self.markdown.render(texts[choice], choice[0]).html
         return overviews
 
 
 def _documented_nodes(manifest: Json) -> dict[str, Json]:
-    """Everything but hooks and the macros that come with the tool."""
+    """Everything but hooks, the tests of disabled nodes, and the macros that come with the tool."""
     metadata = manifest["metadata"]
     built_in = {"dbt", f"dbt_{metadata.get('adapter_type')}"} - {metadata.get("project_name")}
     return {
@@ -205,6 +221,7 @@ def _documented_nodes(manifest: Json) -> dict[str, Json]:
         for section in SITE_SECTIONS
         for unique_id, node in sorted((manifest.get(section) or {}).items())
         if node["resource_type"] != "operation" and not (section == "macros" and node["package_name"] in built_in)
+        if (node.get("config") or {}).get("enabled") is not False
     }
 
 
@@ -212,10 +229,29 @@ def _hidden(nodes: Mapping[str, Json]) -> set[str]:
     """Nodes with `docs: {show: false}`, and their tests, which would describe them."""
     hidden = {unique_id for unique_id, node in nodes.items() if _docs_setting(node, "show") is False}
     for unique_id, node in nodes.items():
-        subjects = [node["attached_node"]] if node.get("attached_node") else parents_of(node)
+        subjects = [subject] if (subject := _subject_of(node)) else parents_of(node)
         if _is_test(node) and subjects and hidden.issuperset(subjects):
             hidden.add(unique_id)
     return hidden
+
+
+def _unnamed(manifest: Json, nodes: Mapping[str, Json], hidden: set[str], ran: Collection[str]) -> dict[str, Json]:
+    """Entries for what is published only so that its failure shows: hidden tests, and the hooks that have run."""
+    entries = {}
+    for number, key in enumerate(key for key, node in nodes.items() if key in hidden and _is_test(node)):
+        test = _present(kind="hidden", named=True, subject=_subject_of(nodes[key]))
+        entry = {"id": f"test.{number}", "type": nodes[key]["resource_type"], "name": "hidden test", "test": test}
+        entries[key] = entry | {"parents": parents_of(nodes[key]), "hidden": True}
+    for key, node in manifest.get("nodes", {}).items():
+        if node["resource_type"] == "operation" and key in ran:
+            entries[key] = {"id": key, "type": "operation", "name": node["name"], "hidden": True}
+    return entries
+
+
+def _subject_of(test: Json) -> str | None:
+    """dbt attaches no node to a generic test on a source; the source under test is its last one."""
+    sources = [parent for parent in parents_of(test) if parent.startswith("source.") and test.get("test_metadata")]
+    return test.get("attached_node") or next(reversed(sources), None)
 
 
 def _docs_setting(node: Json, key: str) -> object:

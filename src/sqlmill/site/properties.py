@@ -22,11 +22,11 @@ SITE_SECTIONS = (*NODE_SECTIONS, "macros")
 _NAMES = (
     *("unique_id", "resource_type", "name", "package_name", "original_file_path", "fqn", "source_name", "version"),
     *("latest_version", "alias", "relation_name", "depends_on", "attached_node", "column_name", "test_metadata"),
-    *("group", "access", "docs", "type", "maturity", "language", "deprecation_date"),
+    *("patch_path", "group", "access", "docs", "type", "maturity", "language", "deprecation_date"),
     *("raw_code", "macro_sql", "compiled_code", "extra_ctes"),
 )
 _TEXTS = ("description", "source_description", "label", "tags", "meta", "owner", "url", "loader", "loaded_at_field")
-_CONFIG_NAMES = ("materialized", "group", "docs", "severity", "contract")
+_CONFIG_NAMES = ("materialized", "group", "docs", "severity", "contract", "enabled")
 _COLUMN_NAMES = ("name", "data_type", "constraints", "type")
 _DEFINITIONS = ("type_params", "filter", "query_params", "defaults", "primary_entity")
 _ELEMENTS = {"entities": "entity", "dimensions": "dimension", "measures": "measure"}

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from sqlmill.graph.nodes import Json
-from sqlmill.history.runs import Run
-from sqlmill.site.assets import copy_assets, embed_images, find_assets, replace_listing
+from sqlmill.history.status import Status
+from sqlmill.site.assets import Assets, copy_assets, embed_images, find_assets, replace_listing
 from sqlmill.site.content import Content
 from sqlmill.site.markdown import Markdown
 from sqlmill.site.page import SHARED, WEB, assemble_page
@@ -19,17 +19,23 @@ _PARTS = SHARED + [
         "pages.css",
         "node-page.css",
         "lineage-page.css",
+        "charts.css",
         "project.js",
         "routes.js",
         "pieces.js",
+        "charts.js",
         "selector.js",
         "trace.js",
         "search.js",
         "sidebar.js",
+        "timeline.js",
+        "runs-page.js",
+        "coverage-page.js",
         "overview-page.js",
         "list-page.js",
         "columns.js",
         "metric-page.js",
+        "trends.js",
         "node-page.js",
         "lineage-page.js",
         "app.js",
@@ -42,26 +48,27 @@ def write_site(
     *,
     manifest: Json,
     catalog: Json,
-    latest: Run | None,
-    sources: Json | None,
+    status: Status,
     column_lineage: Json,
     row_counts: Mapping[str, tuple[int, bool]] = {},
     read_rows: Collection[str] = (),
     group_bys: Mapping[str, list[Json]] = {},
+    named_tests: Collection[str] = (),
     assets: Mapping[str, Path] = {},
+    of_packages: Mapping[str, Mapping[str, Path]] = {},
     static: bool = False,
 ) -> Path:
     """Write `index.html` and copies of the assets to `folder`, and return the page's path.
 
-    `latest` is the last run, with every node's latest result.
     `row_counts` holds each table's rows and whether that is exact. `read_rows` are the nodes whose Jinja queried.
-    `group_bys` holds what each metric can be grouped by.
+    `group_bys` holds what each metric can be grouped by. `named_tests` are the generic tests with a name of their own.
+    `assets` are the root project's folders, and `of_packages` each package's files.
     With `static`, also write and return `static_index.html`, which holds the assets' images too.
     """
-    files = find_assets(assets)
-    markdown = Markdown()
+    published = Assets(find_assets(assets), of_packages)
+    markdown, files = Markdown(published), published.files
     content = Content(
-        manifest, catalog, latest, sources, column_lineage, row_counts, read_rows, group_bys, markdown
+        manifest, catalog, status, column_lineage, row_counts, read_rows, group_bys, named_tests, markdown
     ).blocks()
     images_by_page: dict[str, dict[str, str]] = {"index.html": {}}
     if static:

@@ -13,6 +13,8 @@ function setMenu(isOpen) {
 function pageFor({ path: [first, second], query }) {
   if (!first || first === "overview") return overviewPage(second);
   if (first === "lineage") return lineagePage(query);
+  if (first === "runs") return runsPage(query);
+  if (first === "coverage") return coveragePage(query);
   if (first === "list") return listPage(second, query);
   if (first === "source_list") return listPage("source", { filter: second }); // dbt's address for a source's tables
   const node = nodesById.get(second);

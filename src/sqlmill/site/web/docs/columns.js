@@ -63,7 +63,10 @@ function columnRow(column, tests = [], toggle) {
     ...Object.entries(column.meta ?? {}).map(([key, value]) => `${key}: ${settingText(value)}`),
   ];
   const testBadge = (test) =>
-    badge(statusOf(test).tone, test.test.kind, { href: nodeAddress(test), title: statusOf(test).word });
+    badge(statusOf(test).tone, test.test.named ? test.label : test.test.kind, {
+      href: nodeAddress(test),
+      title: statusOf(test).word,
+    });
   return el(
     "tr.column",
     el(

@@ -15,7 +15,7 @@ async function lineagePage(query) {
   const field = (name, label, placeholder) => {
     function oninput() {
       clearTimeout(typing);
-      typing = setTimeout(() => graph.element.isConnected && redraw(), 150);
+      typing = setTimeout(() => graph.element.isConnected && reselect(), 150);
     }
     return el("input.field.mono", {
       value: query[name],
@@ -31,6 +31,13 @@ async function lineagePage(query) {
 
   const save = () =>
     remember({ select: select.value, exclude: exclude.value, node: state.node?.id, column: state.column });
+
+  /** A lit column would fade or drop whatever is off its path, so a new selector puts it out. */
+  function reselect() {
+    state.column = undefined;
+    showPanel();
+    redraw();
+  }
 
   function redraw() {
     save();
@@ -61,8 +68,8 @@ async function lineagePage(query) {
 
   function narrowTo(node, depth) {
     select.value = lineageSelector(node, depth);
-    if (node !== state.node) pickNode(node.id);
-    redraw();
+    state.node = node;
+    reselect();
   }
 
   function drawAll() {

@@ -16,7 +16,7 @@ function listPage(kind, query) {
   function update() {
     const words = searchWords(filter.value);
     const textOf = (node) =>
-      [node.label, node.path, node.tags, node.materialized, node.text, statusOf(node).word]
+      [node.label, node.test && testKind(node), node.path, node.tags, node.materialized, node.text, statusOf(node).word]
         .join(" ")
         .toLowerCase();
     const kept = nodes.filter((node) => words.every((word) => textOf(node).includes(word)));
@@ -38,6 +38,7 @@ function nodeTable(nodes) {
     ["Type", "td.muted.kind", (node) => node.materialized ?? node.variety],
     ["Rows", "td.number.rows", rowCount],
     ["Used by", "td.number.uses", (node) => (usesOf(node) ? formatNumber(usesOf(node)) : null)],
+    ["Time", "td.number.muted.duration", (node) => node.kind !== "source" && durationOf(node)],
     ["Status", "td", (node) => node.outcome && statusBadge(node)],
     ["Tests", "td.tests", (node) => node.tests.length > 0 && tally(node.tests)],
   ].filter(([, , valueOf]) => nodes.some(valueOf));

@@ -15,6 +15,7 @@ async function nodePage(node, query) {
     (details.description || details.sourceDescription) &&
       el("div.description", prose(details.description ?? details.sourceDescription)),
     facts(nodeFacts(node, details)),
+    node.outcome?.older && olderNotice(node),
     details.definition && definitionSection(details.definition),
     details.command && commandSection(details.command),
     isMetric
@@ -29,6 +30,7 @@ async function nodePage(node, query) {
       ),
     node.tests.length > 0 &&
       section("Tests", { count: node.tests.length }, testTable(node.tests, { withSubject: false })),
+    details.trend && trendSection(node, details.trend),
     (details.code || details.compiled) && codeSection(node, details, query.code),
     el(
       "div.relatives",
@@ -61,7 +63,7 @@ function nodeHeader(node, { relation, url }) {
       {
         href: node.test
           ? address(["list", "test"], { filter: tag })
-          : lineageAddress({ select: `tag:${tag}` }),
+          : lineageAddress({ select: `tag:${literal(tag)}` }),
       },
       `#${tag}`,
     );
@@ -129,7 +131,7 @@ function nodeFacts(node, details) {
       ],
     node.test && [
       "Kind",
-      node.test.generic ? "Generic" : capitalised(node.test.kind),
+      node.test.generic ? el("code", node.test.kind) : capitalised(node.test.kind),
       details.severity && `Severity: ${details.severity}`,
     ],
     isStored && node.rows != null && ["Rows", rowCount(node), node.approximate && "The database's estimate"],
@@ -154,6 +156,10 @@ function nodeFacts(node, details) {
       ],
     node.tests.length > 0 && ["Tests", tally(node.tests)],
   ];
+}
+
+function olderNotice(node) {
+  return el("p.older-notice", icon("snapshot"), `This result is older. ${olderNote(node)}.`);
 }
 
 /** Two steps each way where that stays readable, and otherwise one. */

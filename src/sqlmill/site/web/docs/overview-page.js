@@ -1,8 +1,8 @@
-// The front page: what the project holds, how its last run went, and its own introduction.
+// The front page: what the project holds, how it is doing, and its own introduction.
 
 const MAX_OVERVIEW_GRAPH = 60;
 
-function overviewPage(name = project.project) {
+async function overviewPage(name = project.project) {
   const introduction =
     Object.hasOwn(project.overviews, name) && el("div.description", prose(project.overviews[name]));
   if (name !== project.project) {
@@ -13,26 +13,35 @@ function overviewPage(name = project.project) {
       }
     );
   }
-  const trouble = byUrgency(documented.filter(needsAttention));
+  const trouble = byUrgency(project.nodes.filter(needsAttention));
+  const older = documented.filter((node) => statusOf(node).tone === "older");
+  const coverage = (await readData("coverage")).total;
   const packages = Object.keys(project.overviews).filter((other) => other !== name);
   const content = el(
     "article.page",
     el("h1", name),
     el(
       "p.subtitle",
-      [project.adapter, project.generatedAt && `generated ${formatTime(project.generatedAt)}`]
-        .filter(Boolean)
-        .join(" · "),
+      dotted(
+        project.adapter,
+        `target ${project.target}`,
+        project.generatedAt && `generated ${formatTime(project.generatedAt)}`,
+      ),
     ),
+    verdict(trouble, older),
+    el("div.health", healthFacts()),
+    trouble.length > 0 &&
+      section("Needs attention", { count: trouble.length }, table([], trouble, troubleRow, 6)),
     introduction,
     el("div.tiles", kindsInUse.map(kindTile)),
-    healthFacts(),
-    trouble.length > 0 &&
-      section(
-        "Needs attention",
-        { count: trouble.length },
-        table(["Name", "Result"], trouble, troubleRow, 8),
-      ),
+    el(
+      "div.side-by-side",
+      project.runs.length > 1 && section("Runs", { action: pageButton("runs", "All runs") }, runsChart()),
+      coverage[0][1] > 0 &&
+        section("Coverage", { action: pageButton("coverage", "What is missing") }, coverageFacts(coverage)),
+    ),
+    older.length > 0 &&
+      section("Older results", { count: older.length }, table([], older, troubleRow, 6)),
     graphNodes.length > 0 &&
       graphNodes.length <= MAX_OVERVIEW_GRAPH &&
       section("Lineage", { action: exploreButton() }, embeddedGraph(graphOf(graphNodes))),
@@ -64,44 +73,58 @@ function kindTile(kind) {
   );
 }
 
+const pageButton = (page, label) => el("a.button", { href: address([page]) }, label);
+
+/** The worst that is true of the project, by every node's latest result. */
+function headline(trouble, older) {
+  const run = project.runs.at(-1);
+  const counts = groupBy(trouble, (node) => statusOf(node).tone);
+  const [failures, warnings] = ["bad", "warn"].map((tone) => counts.get(tone)?.length ?? 0);
+  const skipped = project.nodes.filter((node) => node.outcome?.status === "skipped").length;
+  const found = [
+    ["bad", run?.stopped && `The last ${run.command} stopped early`],
+    ["bad", failures && plural(failures, "failure")],
+    ["warn", warnings && plural(warnings, "warning")],
+    ["warn", skipped && `${formatNumber(skipped)} skipped`],
+    ["older", older.length && plural(older.length, "older result")],
+  ].filter(([, text]) => text);
+  if (found.length) return [found[0][0], joined(found.map(([, text]) => el("span.phrase", text)))];
+  return project.nodes.some((node) => node.outcome) ? ["good", "Nothing has failed"] : ["none", "Not run"];
+}
+
+function verdict(trouble, older) {
+  const [tone, text] = headline(trouble, older);
+  const run = project.runs.at(-1);
+  const note = run
+    ? dotted(["Last run: ", el("code", runTitle(run))], formatTime(run.at), runDuration(run))
+    : "No run on this target has been recorded.";
+  return el(
+    `div.verdict.card.tone-${tone}`,
+    el("span.verdict-icon", icon(TONE_ICONS[tone])),
+    el("div", el("strong", text), el("p.muted", note)),
+    run && pageButton("runs", "Timeline"),
+  );
+}
+
+/** Hidden nodes count too. */
 function healthFacts() {
-  const [models = [], tests = [], sources = []] = ["model", "test", "source"].map((kind) =>
-    nodesByKind.get(kind),
-  );
-  const built = documented.filter(
-    (node) => node.outcome && ["model", "seed", "snapshot"].includes(node.kind),
-  );
+  const ofKinds = (...kinds) => project.nodes.filter((node) => kinds.includes(node.kind));
+  const built = ofKinds("model", "seed", "snapshot").filter((node) => node.materialized !== "ephemeral");
+  const [tests, sources, hooks] = ["test", "source", "operation"].map((kind) => ofKinds(kind));
   const checked = sources.filter((source) => source.outcome);
-  const share = (test) => `${Math.floor((100 * models.filter(test).length) / models.length)}%`;
-  const { run } = project;
   return facts([
-    [
-      "Last run",
-      built.length ? tally(built) : badge("none", run ? "Nothing built" : "Not run"),
-      run?.at && [formatTime(run.at), run.seconds ? ` · ${formatDuration(run.seconds)}` : ""],
-    ],
-    tests.length > 0 && [
-      "Tests",
-      tally(tests),
-      models.length > 0 && `${share((model) => model.tests.length)} of models have tests`,
-    ],
+    built.length > 0 && ["Models, seeds and snapshots", tally(built)],
+    tests.length > 0 && ["Tests", tally(tests)],
     checked.length > 0 && [
       "Source freshness",
       tally(checked),
-      `${formatNumber(checked.length)} of ${plural(sources.length, "source")} checked`,
+      checked.length < sources.length && `${formatNumber(checked.length)} of ${plural(sources.length, "source")} checked`,
     ],
-    models.length > 0 && ["Described", share((model) => model.text), "of models"],
+    hooks.some(needsAttention) && ["Hooks", tally(hooks)],
   ]);
 }
 
-function troubleRow(node) {
-  const subject = nodesById.get(node.test?.subject);
-  return el(
-    "tr",
-    el("td.wide", nodeLink(node, subject ? `${subject.label}: ${testTitle(node)}` : node.label)),
-    resultCell(node),
-  );
-}
+const troubleRow = (node) => el("tr", el("td.name", fullLink(node)), resultCell(node));
 
 const mostUsedModels = () =>
   nodesByKind

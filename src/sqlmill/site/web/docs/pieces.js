@@ -22,30 +22,59 @@ function columnLink([id, column]) {
 }
 
 const joined = (items, separator = ", ") => items.flatMap((item, i) => (i ? [separator, item] : [item]));
+/** Phrases in one line, which wraps only between them. */
+const dotted = (...phrases) => joined(phrases.filter(Boolean).map((phrase) => el("span.phrase", phrase)), " · ");
 const summaryOf = (node) => node.text?.split("\n", 1)[0] ?? "";
 const rowCount = (node) =>
   node.rows == null ? null : `${node.approximate ? "≈ " : ""}${formatNumber(node.rows)}`;
 
 function statusBadge(node) {
   const { tone, word } = statusOf(node);
-  return badge(tone, word);
+  return badge(tone, word, { title: olderNote(node) });
 }
 
-/** One badge for each result among the nodes, the worst first: "1 failed", "12 passed". */
+function olderNote({ outcome, test }) {
+  if (!outcome?.older) return null;
+  const { reason, cause } = outcome.older;
+  const other = nodesById.get(cause)?.label;
+  if (reason === "expired") return "Checked longer ago than its limit";
+  if (reason === "rebuilt") return `${other ?? "What it reads"} was rebuilt since`;
+  if (other) return `${other} was edited, and not built since`;
+  return test ? "It, or what it tests, was edited since" : "Its code was edited since";
+}
+
+function countText({ word, count }) {
+  if (count == null) return word;
+  return word === "Error" ? plural(count, "error") : `${formatNumber(count)} ${word.toLowerCase()}`;
+}
+
+const countBadge = (result) => badge(result.tone, countText(result));
+
+/** One badge for each result among the nodes, the worst first: "1 failed", "2 older", "12 passed". */
 function tally(nodes) {
-  const groups = groupBy(byUrgency(nodes), (node) => statusOf(node).word);
+  function wordOf(node) {
+    const { tone, word } = statusOf(node);
+    return tone === "older" ? "Older" : node.outcome ? resultOf(node.outcome.status, node).word : word;
+  }
+  const groups = [...groupBy(byUrgency(nodes), wordOf)];
   return el(
     "span.badges",
-    [...groups].map(([word, group]) =>
-      badge(statusOf(group[0]).tone, `${formatNumber(group.length)} ${word.toLowerCase()}`),
-    ),
+    groups.map(([word, group]) => countBadge({ tone: statusOf(group[0]).tone, word, count: group.length })),
   );
 }
 
-/** A generic test's generated name is hard to read, so it goes by what it checks. */
-function testTitle({ test, label }) {
-  if (!test.generic) return label;
-  return test.column ? `${test.kind} on ${test.column}` : test.kind;
+const testKind = ({ test }) => (test.column ? `${test.kind} on ${test.column}` : test.kind);
+
+/** A generated name is hard to read, so a test that has one goes by what it checks. */
+const testTitle = (test) => (test.test.named ? test.label : testKind(test));
+
+/** A link that says enough away from the page of what a test checks. */
+function fullLink(node) {
+  const subject = nodesById.get(node.test?.subject);
+  return [
+    nodeLink(node, subject ? `${subject.label}: ${testTitle(node)}` : node.label),
+    node.hidden && !node.test && el("span.chip.aside", node.kind === "operation" ? "hook" : "hidden"),
+  ];
 }
 
 function outcomeNote({ outcome, type }) {
@@ -56,8 +85,8 @@ function outcomeNote({ outcome, type }) {
 const durationOf = ({ outcome }) => (outcome?.seconds ? formatDuration(outcome.seconds) : null);
 
 function resultCell(node) {
-  const note = outcomeNote(node);
-  return el("td", el("span.badges", statusBadge(node), note && el("span.muted.small", note)));
+  const note = [outcomeNote(node), olderNote(node)].filter(Boolean).join(" · ") || null;
+  return el("td.outcome", el("span.badges", statusBadge(node), note && el("span.muted.small", note)));
 }
 
 function testTable(tests, { withSubject }) {
@@ -70,7 +99,7 @@ function testTable(tests, { withSubject }) {
         el(
           "td.wide",
           nodeLink(test, testTitle(test)),
-          !test.test.generic && el("span.chip.aside", test.test.kind),
+          test.test.named && !test.hidden && el("span.chip.aside", testKind(test)),
         ),
         withSubject &&
           el(

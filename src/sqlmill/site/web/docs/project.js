@@ -13,6 +13,7 @@ const TYPES = {
   analysis: { one: "Analysis", many: "Analyses", icon: "analysis", color: "var(--muted)" },
   test: { one: "Test", many: "Tests", icon: "test", color: "var(--muted)" },
   macro: { one: "Macro", many: "Macros", icon: "macro", color: "var(--muted)" },
+  operation: { one: "Hook", many: "Hooks", icon: "macro", color: "var(--muted)" },
 };
 
 const project = await readData("index");
@@ -27,12 +28,14 @@ for (const node of project.nodes) {
   node.macros = known(node.macros);
   node.tags ??= [];
   node.columns ??= [];
+  node.readers = []; // its children, and the tests that read it
   node.children = [];
   node.tests = [];
   node.callers = [];
 }
 for (const node of project.nodes) {
   for (const macro of node.macros) macro.callers.push(node);
+  for (const parent of node.parents) parent.readers.push(node);
   if (!node.test) for (const parent of node.parents) parent.children.push(node);
   else for (const subject of subjectsOf(node)) subject.tests.push(node);
 }
@@ -54,7 +57,7 @@ async function detailsOf(node) {
   return (await readData(`details-${node.block}`))[node.id];
 }
 
-/** The nodes, and all that are at most `depth` steps from them through "parents" or "children". */
+/** The nodes, and all that are at most `depth` steps from them through "parents", "children" or "readers". */
 function reach(nodes, direction, depth = Infinity) {
   const found = new Set(nodes);
   for (let edge = [...found]; edge.length && depth-- > 0;) {
@@ -77,16 +80,23 @@ const STATUSES = {
 };
 const FRESHNESS = { pass: ["good", "Fresh"], warn: ["warn", "Late"], error: ["bad", "Stale"] };
 
-function statusOf(node) {
-  const isSource = node.kind === "source";
-  const status = node.outcome?.status;
-  if (!status) return { tone: "none", word: isSource ? "Not checked" : "Not run" };
-  const [tone, word] = (isSource && FRESHNESS[status]) ||
-    STATUSES[node.test && status === "success" ? "pass" : status] || ["none", status];
-  return { tone, word };
+/** {tone, word} for one of dbt's statuses. What it means depends on the kind of node. */
+function resultOf(status, node = {}) {
+  const isPass = node.test && status === "success";
+  const meaning = node.kind === "source" ? FRESHNESS[status] : STATUSES[isPass ? "pass" : status];
+  const [tone, word] = meaning ?? STATUSES[status] ?? ["none", status];
+  return { tone, word: node.kind === "operation" && tone === "good" ? "Ran" : word };
 }
 
-const TONES_BY_URGENCY = ["bad", "warn", "good", "none"];
+/** A good result that is older no longer looks good. A bad one stands until a later run clears it. */
+function statusOf(node) {
+  if (!node.outcome) return { tone: "none", word: node.kind === "source" ? "Not checked" : "Not run" };
+  const { tone, word } = resultOf(node.outcome.status, node);
+  if (!node.outcome.older) return { tone, word };
+  return { tone: tone === "good" ? "older" : tone, word: `${word}, older` };
+}
+
+const TONES_BY_URGENCY = ["bad", "warn", "older", "good", "none"];
 const urgency = (node) => TONES_BY_URGENCY.indexOf(statusOf(node).tone);
 const byUrgency = (nodes) => nodes.toSorted((a, b) => urgency(a) - urgency(b));
 const needsAttention = (node) => ["bad", "warn"].includes(statusOf(node).tone);

@@ -1,6 +1,7 @@
 // Search over names, columns, tags, paths and descriptions, in a dialog that works by keyboard alone.
 
-const MAX_RESULTS = 40;
+const RESULTS_AT_ONCE = 40;
+const EXCERPT_LENGTH = 110;
 let searchEntries;
 
 function buildSearchEntries() {
@@ -9,7 +10,7 @@ function buildSearchEntries() {
     // What people look for most often goes first among equal matches.
     const weight =
       (node.test ? 0.3 : node.kind === "macro" ? 0.7 : 1) * (node.package === project.project ? 1 : 0.8);
-    const rest = `${node.name} ${node.tags.join(" ")} ${node.path} ${node.text ?? ""}`.toLowerCase();
+    const rest = `${node.name} ${node.test ? testKind(node) : ""} ${node.tags.join(" ")} ${node.path} ${node.text ?? ""}`.toLowerCase();
     const columns = node.columns.map(([column, text]) => ({
       node,
       column,
@@ -61,10 +62,19 @@ function markWords(text, words) {
   return text.split(pattern).map((part, i) => (i % 2 ? el("mark", part) : part));
 }
 
+/** The words around the first match, or else the start of the text. */
+function excerpt(text, words) {
+  const placeIn = (line) => Math.min(...words.map((word) => line.toLowerCase().indexOf(word)).filter((at) => at >= 0));
+  const lines = text.split("\n");
+  const line = lines.find((each) => placeIn(each) < Infinity) ?? lines[0];
+  const at = placeIn(line);
+  const start = at > EXCERPT_LENGTH / 2 && at < Infinity ? line.lastIndexOf(" ", at - EXCERPT_LENGTH / 4) + 1 : 0;
+  const end = start + EXCERPT_LENGTH;
+  return `${start ? "…" : ""}${line.slice(start, end)}${end < line.length ? "…" : ""}`;
+}
+
 function searchResult({ node, column, text = "" }, words, position) {
-  const line =
-    text.split("\n").find((line) => words.some((word) => line.toLowerCase().includes(word))) ??
-    text.split("\n", 1)[0];
+  const line = excerpt(text, words);
   return el(
     "a.result",
     { href: nodeAddress(node, { column }), role: "option", id: `result-${position}`, tabindex: -1 },
@@ -73,12 +83,12 @@ function searchResult({ node, column, text = "" }, words, position) {
       "span.result-text",
       el(
         "span.result-name",
-        column && el("span.muted", `${node.label}.`),
+        column && el("span.muted", `${node.label}.`, el("wbr")),
         markWords(column ?? node.label, words),
       ),
-      el("span.muted.small", markWords(line || node.path, words)),
+      el("span.result-line.muted.small", markWords(line || node.path, words)),
     ),
-    el("span.muted.small", column ? "Column" : TYPES[node.kind].one),
+    el("span.result-kind.muted.small", column ? "Column" : TYPES[node.kind].one),
   );
 }
 
@@ -99,9 +109,11 @@ function searchDialog() {
     id: "results",
     role: "listbox",
     "aria-label": "Results",
-    onclick: () => dialog.close(),
+    onclick: (event) => event.target.closest("a") && dialog.close(),
+    onscroll: () => list.scrollTop > list.scrollHeight - 2 * list.clientHeight && extend(),
   });
   const total = el("span", { role: "status" });
+  const more = el("button.link", { type: "button", onclick: showMore }, "Show more");
   const dialog = el(
     "dialog.search",
     { "aria-label": "Search", onclick: (event) => event.target === dialog && dialog.close() },
@@ -114,7 +126,7 @@ function searchDialog() {
     list,
     el(
       "footer",
-      total,
+      el("span.total", total, more),
       el(
         "span.keys",
         el("kbd", "↑"),
@@ -127,11 +139,12 @@ function searchDialog() {
       ),
     ),
   );
-  let active = 0;
+  let [active, words, found] = [0, [], []];
 
   function activate(position) {
     const options = list.children;
     if (!options.length) return;
+    if (position === options.length) extend();
     options[active]?.removeAttribute("aria-selected");
     active = (position + options.length) % options.length;
     options[active].setAttribute("aria-selected", "true");
@@ -139,20 +152,26 @@ function searchDialog() {
     input.setAttribute("aria-activedescendant", options[active].id);
   }
 
+  function extend() {
+    const from = list.children.length;
+    list.append(...found.slice(from, from + RESULTS_AT_ONCE).map((entry, i) => searchResult(entry, words, from + i)));
+    more.hidden = list.children.length === found.length;
+    const count = `${more.hidden ? "" : `${formatNumber(list.children.length)} of `}${plural(found.length, "result")}`;
+    total.textContent = !words.length ? "Type to search" : found.length ? count : "Nothing matches";
+  }
+
+  function showMore() {
+    activate(list.children.length);
+    input.focus();
+  }
+
   function update() {
-    const words = searchWords(input.value);
-    const found = words.length
+    words = searchWords(input.value);
+    found = words.length
       ? search(words)
       : (nodesByKind.get("model") ?? []).slice(0, 6).map((node) => ({ node, text: node.text }));
-    setChildren(
-      list,
-      found.slice(0, MAX_RESULTS).map((entry, position) => searchResult(entry, words, position)),
-    );
-    total.textContent = words.length
-      ? found.length
-        ? plural(found.length, "result")
-        : "Nothing matches"
-      : "Type to search";
+    setChildren(list);
+    extend();
     activate(0);
   }
 

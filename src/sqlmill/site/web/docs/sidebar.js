@@ -45,6 +45,8 @@ function sidebar() {
     { id: "sidebar", "aria-label": "Project" },
     row(address(["overview"]), icon("home"), "Overview"),
     row(lineageAddress(), icon("graph"), "Lineage"),
+    row(address(["runs"]), icon("snapshot"), "Runs"),
+    row(address(["coverage"]), icon("metric"), "Coverage"),
     nodesByKind.has("test") &&
       row(
         address(["list", "test"]),
