@@ -2,8 +2,8 @@
 
     python benchmarks/site_search.py [--models 2000] [--history 20] [--page PATH/TO/index.html]
 
-The synthetic project is built once, and that run is entered in its history --history times, so that the page holds as many
-timelines and results as after that many builds. A figure is the median of --runs, each in a new browser context.
+The synthetic project is built once, and that run is entered in its history --history times, so that the page
+is as large as after that many builds. A figure is the median of --runs, each in a new browser context.
 """
 
 import argparse
