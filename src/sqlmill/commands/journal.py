@@ -168,7 +168,8 @@ def recorded_session(
             try:
                 yield session, journal
             except BaseException:
-                if session.workspace.flag("write_json", True):
+                # Another run may have begun its own journal since.
+                if session.workspace.flag("write_json", True) and not is_going_on(session.workspace.target_dir):
                     record_if_stopped(session)
                 raise
     except BaseException:
