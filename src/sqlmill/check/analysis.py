@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from msgspec import Struct
@@ -20,7 +20,7 @@ from sqlmill.graph.nodes import Code, GenericTest, Node
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.hooks import hooks_of
 from sqlmill.sql.analysis.project import Analyzer
-from sqlmill.sql.analysis.values import NodeAnalysis
+from sqlmill.sql.analysis.values import NodeAnalysis, Query, Relation
 
 
 class ProjectAnalysis(Struct):
@@ -71,12 +71,18 @@ class Analysing:
     """`analyze_project`, a node at a time, for a caller that chooses the order or has a node that changed."""
 
     def __init__(
-        self, context: RunContext, nodes: list[Node], stored: dict[str, CatalogTable], connect: bool, keep_sql: bool
+        self,
+        context: RunContext,
+        nodes: list[Node],
+        stored: dict[str, CatalogTable],
+        connect: bool,
+        keep_sql: bool,
+        new_analyzer: Callable[[str, list[Query], list[Relation]], Analyzer] = Analyzer,
     ) -> None:
         inputs = Inputs(context, stored, connect)
         self._code = {node.unique_id: node for node in nodes if isinstance(node, Code)}
         queries = [inputs.query(node, None) for node in self._code.values()]
-        self.analyzer = Analyzer(context.engine.dialect.name, queries, inputs.relations(nodes))
+        self.analyzer = new_analyzer(context.engine.dialect.name, queries, inputs.relations(nodes))
         self.found = ProjectAnalysis(self.analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
         self.database = DryRunDatabase(context, inputs, self.analyzer, stored, connect)
         self._parser, self._keep_sql = context.database.connection() if connect else None, keep_sql

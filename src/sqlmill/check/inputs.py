@@ -32,6 +32,7 @@ class Inputs:
         self._context, self._stored, self._connected = context, stored, connected
         self.seed_errors: dict[str, SqlmillError] = {}
         self._seeds: dict[str, list[str] | None] = {}
+        self._seed_types: dict[tuple[str, str], str] = {}
         self._hook_text = cache(self._text_if_reshaping)
 
     @cached_property
@@ -91,11 +92,16 @@ class Inputs:
             try:
                 with open_seed(self._context, seed) as read:
                     names = [column.name for column in read.columns]
+                    self._seed_types |= {(seed.unique_id, c.name.lower()): c.declared or c.kind for c in read.columns}
             except SqlmillError as error:
                 self.seed_errors[seed.unique_id] = error
             else:
                 self._seeds[seed.unique_id] = [self._seed_column(name, seed.config["quote_columns"]) for name in names]
         return self._seeds[seed.unique_id]
+
+    def seed_type(self, unique_id: str, column: str) -> str:
+        """Empty for a column of anything but a seed."""
+        return self._seed_types.get((unique_id, column.lower()), "")
 
     def _seed_column(self, header: str, quote: bool | None) -> str:
         engine = self._context.engine

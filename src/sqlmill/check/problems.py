@@ -27,6 +27,7 @@ from sqlmill.sql.analysis.values import Finding
 _MOST_CHOICES = 8
 _ITEM = re.compile(r"(?!select|from|where|group|order|join|with)[\w.]+(?:\(.*\))?(?: +as +\w+)?,? *$", re.I | re.M)
 _CTE_NAME = re.compile(r'(\w+)"?\s*(?:\([^()]*\)\s*)?\bas\s*(?:(?:not\s+)?materialized\s*)?\(', re.IGNORECASE)
+YamlFiles = dict[Path, tuple[str, Any]]  # the text of each, and what it holds
 
 
 class Problem(Struct, frozen=True, order=True):
@@ -41,9 +42,10 @@ class Problem(Struct, frozen=True, order=True):
 
 
 class Problems:
-    def __init__(self, context: RunContext, analyzed: ProjectAnalysis) -> None:
+    def __init__(self, context: RunContext, analyzed: ProjectAnalysis, yaml_files: YamlFiles | None = None) -> None:
+        """`yaml_files` are those of an earlier one, if no properties file has changed since."""
         self._context, self._analyzed = context, analyzed
-        self._yaml: dict[Path, tuple[str, Any]] = {}
+        self.yaml_files = {} if yaml_files is None else yaml_files
 
     def errors(self, node: Node) -> Iterator[Problem]:
         """What would make the node fail."""
@@ -168,9 +170,8 @@ class Problems:
             return f"it is written in {node.language.title()}"
         if reason := uncertainty.unknown or uncertainty.provisional:
             return f"its Jinja {reason}"
-        if failure := analysis.parse_failure:
-            line = self._at(node, failure.line, failure.text, "", "").line
-            return f"its SQL is not understood at line {line}"
+        if problem := self.not_understood(node):
+            return f"its SQL is not understood at line {problem.line}"
         if not (analysis.is_trusting or analysis.opaque):
             return None
         nodes = self._context.manifest.nodes
@@ -178,6 +179,15 @@ class Problems:
         if unknown := unknown or list(analysis.unknown_inputs):
             return f"not all columns of {unknown[0]} are known"
         return "part of its SQL is not understood"
+
+    def not_understood(self, node: Node) -> Problem | None:
+        """Where reading the node's SQL failed. Only the database could tell whether that is a mistake."""
+        failure = self._analyzed.analysis[node.unique_id].parse_failure
+        if not (failure and isinstance(node, Code) and self._analyzed.is_sure(node.unique_id)):
+            return None
+        near = f" near '{failure.text}'" if failure.text else ""
+        message = f"The SQL is not understood{near}, so it is not fully checked."
+        return self._at(node, failure.line, failure.text, message, "not understood")
 
     def _is_never_sent(self, node: Node) -> bool:
         return isinstance(node, Code) and node.is_ephemeral and node.unique_id not in self._inlined
@@ -251,10 +261,10 @@ class Problems:
         project = self._context.workspace.project
         name = (node.patch_path or node.original_file_path).rpartition("://")[2]
         file, shown = project.root / name, project.shown(name)
-        if file not in self._yaml:
+        if file not in self.yaml_files:
             text = project.files.read_text(file, shown)
-            self._yaml[file] = text, load_yaml(text, shown)
-        text, holder = self._yaml[file]
+            self.yaml_files[file] = text, load_yaml(text, shown)
+        text, holder = self.yaml_files[file]
         steps = [(f"{node.resource_type}s", node.name)]
         if isinstance(node, Source):
             steps = [("sources", node.source_name), ("tables", node.name)]

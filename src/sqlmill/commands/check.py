@@ -19,7 +19,7 @@ from sqlmill.workspace.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from sqlmill.check.analysis import ProjectAnalysis
-    from sqlmill.check.problems import Problem
+    from sqlmill.check.problems import Problem, YamlFiles
     from sqlmill.context.run_context import RunContext
     from sqlmill.graph.nodes import Node
 
@@ -120,10 +120,10 @@ def _check_sql(session: Session, report: CheckReport) -> None:
 class Checking:
     """What `check` says of nodes that have been analysed."""
 
-    def __init__(self, context: RunContext, analyzed: ProjectAnalysis) -> None:
+    def __init__(self, context: RunContext, analyzed: ProjectAnalysis, yaml_files: YamlFiles | None = None) -> None:
         from sqlmill.check.problems import Problems
 
-        self._context, self._analyzed, self.problems = context, analyzed, Problems(context, analyzed)
+        self._context, self._analyzed, self.problems = context, analyzed, Problems(context, analyzed, yaml_files)
         self._stopped = {unique_id for slip in context.workspace.diagnostics for unique_id in slip.stops}
 
     def _warnings(self, report: CheckReport) -> list[Problem]:

@@ -72,7 +72,7 @@ def show(
             nodes = [n for n in nodes if n.resource_type != "test" or _is_named(session, n)] or nodes
         else:
             raise UsageError("Say what to show, with --select or --inline.")
-        results = [_preview(session, node, None if limit < 0 else limit, cte) for node in nodes]
+        results = [preview_of(session, node, None if limit < 0 else limit, cte) for node in nodes]
         outcome = session.conclude(results)
         for result in results:
             if result.error:
@@ -81,7 +81,7 @@ def show(
         return outcome
 
 
-def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -> Result:
+def preview_of(session: Session, node: Node, limit: int | None, cte: str | None, write_files: bool = True) -> Result:
     context = session.context
 
     def rows() -> Rows:
@@ -92,7 +92,7 @@ def _preview(session: Session, node: Node, limit: int | None, cte: str | None) -
         if node.language != "sql":
             raise UsageError("Only SQL can be shown, and this is a Python model.")
         scope = scope_for(context, follow_relations(context, node))
-        sql = Compiler(context, write_files=node.resource_type != "sql_operation").compile(node, scope).sql
+        sql = Compiler(context, write_files and node.resource_type != "sql_operation").compile(node, scope).sql
         if cte:
             from sqlmill.sql.analysis.ctes import select_cte
 

@@ -212,12 +212,15 @@ class Analyzer:
             shape = replace(shape, rests=[Rest()])
         self.shapes[unique_id] = _as_parent(unique_id, shape, self.identities)
 
+    def table_for(self, name: Name, query: Query) -> Shape | None:
+        return self._find_table(name, query, set())
+
     def _find_table(self, name: Name, query: Query, read: set[str]) -> Shape | None:
         """Parents come first, because a source and a model can name the same table."""
         for parent in query.parents:
             if parent in self.shapes and names_same(name, self.names[parent]):
                 return self._read(parent, read)
-        if names_same(name, self.names[query.unique_id]):
+        if names_same(name, self.names.get(query.unique_id, ())):
             built = self.relations.get(query.unique_id) or Relation(query.unique_id, None)
             return relation_shape(built, self.rules, self.identities)
         return self._read(self.outside.get(name), read)
