@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from sqlmill.commands.review import review as review
     from sqlmill.commands.session import Outcome as Outcome
     from sqlmill.errors import SqlmillError as SqlmillError
+    from sqlmill.lsp.starting import lsp as lsp
     from sqlmill.project.options import Options as Options
 else:
     # Loaded on first use, so that one command does not wait for the imports of the others.
@@ -60,6 +61,7 @@ else:
         "commands.operation": ("run_operation",),
         "commands.session": ("Outcome",),
         "errors": ("SqlmillError",),
+        "lsp.starting": ("lsp",),
         "project.options": ("Options",),
     }
     __all__ = sorted(name for names in _EXPORTS.values() for name in names)

@@ -15,6 +15,7 @@ import click
 from sqlmill.cli import (
     analysis_commands,
     core_commands,
+    lsp_commands,
     metrics_commands,
     production_commands,
     rename_commands,
@@ -39,6 +40,7 @@ COMMANDS: dict[str, Command] = {
     **review_commands.COMMANDS,
     **metrics_commands.COMMANDS,
     **production_commands.COMMANDS,
+    **lsp_commands.COMMANDS,
 }
 _PLACES = ("--project-dir", "--target-path")
 

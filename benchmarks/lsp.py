@@ -1,0 +1,125 @@
+"""Times `sqlmill lsp` as an editor meets it, over its standard streams, and prints a Markdown table. For Linux.
+
+    python benchmarks/lsp.py [--models N | --project FOLDER] [--edits N] [FLAGS FOR SQLMILL]
+
+The project is synthetic, unless --project names one. Its files are not changed. The server starts with no cache.
+Ten models are edited, from those with the fewest ancestors to those with the most. The last of these is opened first.
+Each edit is one key: a column, a comment and a ref() are typed, and deleted again.
+Every fifth key also asks for completions, at once. After every hundred there is a pause, and memory is read.
+"""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from itertools import cycle, islice
+from pathlib import Path
+
+from lsp_client import Client
+from synthetic import write_project
+
+FILES, BETWEEN_KEYS = 10, 0.03
+
+
+def chosen_files(root, flags, scratch):
+    """The models to edit, each as its path and name, and a properties file and a macro file if there are any."""
+    command = [sys.executable, "-m", "sqlmill", "parse", "-q", "--no-partial-parse", "--log-level-file", "none"]
+    subprocess.run([*command, "--target-path", scratch / "target", *flags], cwd=root, check=True)
+    manifest = json.loads((scratch / "target/manifest.json").read_text())
+    name, parents = manifest["metadata"]["project_name"], manifest["parent_map"]
+
+    @cache
+    def ancestors(key):
+        return frozenset(parents[key]).union(*map(ancestors, parents[key]))
+
+    own = [node for node in manifest["nodes"].values() if node["unique_id"].startswith(f"model.{name}.")]
+    models = [node for node in own if node["language"] == "sql" and re.search(r"(?i)\bselect\s", node["raw_code"])]
+    models.sort(key=lambda node: (len(ancestors(node["unique_id"])), node["unique_id"]))
+    chosen = [models[(2 * number + 1) * len(models) // (2 * FILES)] for number in reversed(range(FILES))]
+    others = {
+        "a properties file": [node["patch_path"].partition("://")[2] for node in chosen if node["patch_path"]],
+        "a macro": [each["original_file_path"] for each in manifest["macros"].values() if each["package_name"] == name],
+    }
+    print(f"{len(own):,} models. The first to be opened has {len(ancestors(chosen[0]['unique_id']))} ancestors.\n")
+    paths = [node["original_file_path"] for node in chosen]
+    return paths, models[0]["name"], {kind: found[0] for kind, found in others.items() if found}
+
+
+def keys(root, paths, other_model):
+    """After each key: the file, its text and the cursor."""
+    for path in cycle(paths):
+        text = (root / path).read_text("utf-8-sig")
+        at = list(re.finditer(r"(?i)\bselect\s+(distinct\s+)?", text))[-1].end()
+        for typed in ("1 + 1 as typed_here, ", "-- a remark\n", f"-- {{{{ ref('{other_model}') }}}}\n"):
+            for length in [*range(1, len(typed) + 1), *range(len(typed) - 1, 0, -4), 0]:
+                yield path, text[:at] + typed[:length] + text[at:], at + length
+
+
+def megabytes(client):
+    return int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{client.process.pid}/status").read_text())[1]) / 1024
+
+
+def spread(seconds):
+    times = sorted(1000 * each for each in seconds)
+    at_95 = times[int(0.95 * (len(times) - 1))]
+    return f"{at_95:.0f} ms at the 95th percentile; median {statistics.median(times):.0f}, longest {times[-1]:.0f}"
+
+
+def measure(root, flags, edits, scratch):
+    paths, other_model, others = chosen_files(root, flags, scratch)
+    env = os.environ | {"XDG_CACHE_HOME": str(scratch / "cache"), "PYTHONDONTWRITEBYTECODE": ""}
+    started = time.perf_counter()
+    client = Client(root, flags, env)
+    client.write(paths[0], (root / paths[0]).read_text("utf-8-sig"))
+    client.next_diagnostics(paths[0])
+    yield "First diagnostics, with no cache", f"{time.perf_counter() - started:.2f} s"
+    client.command("waitForCheck", paths[0])
+    yield "The whole project checked", f"{time.perf_counter() - started:.2f} s"
+    diagnosing, completing, memory = [], [], []
+    for number, (path, text, cursor) in enumerate(islice(keys(root, paths, other_model), edits), 1):
+        started = time.perf_counter()
+        client.write(path, text)
+        if number % 5 == 0:
+            client.ask("completion", path, cursor)
+            completing.append(time.perf_counter() - started)
+        client.next_diagnostics(path)
+        diagnosing.append(time.perf_counter() - started)
+        time.sleep(BETWEEN_KEYS)
+        if number % 100 == 0:
+            client.command("waitForCheck", path)
+            memory.append(megabytes(client))
+    yield "Diagnostics after an edit of SQL", spread(diagnosing)
+    yield "Completion", spread(completing)
+    yield "Memory after each 100 edits", ", ".join(f"{each:.0f}" for each in memory) + " MB"
+    for kind, path in others.items():
+        client.write(path, text := (root / path).read_text("utf-8-sig"))
+        client.command("waitForCheck", path)
+        started = time.perf_counter()
+        client.write(path, "\n" + text)
+        client.next_diagnostics(path)
+        yield f"Diagnostics after an edit of {kind}", f"{time.perf_counter() - started:.2f} s"
+    client.end()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--models", type=int, default=2000)
+    parser.add_argument("--project", type=Path)
+    parser.add_argument("--edits", type=int, default=1000)
+    options, flags = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        root = (options.project or Path(scratch, "project")).absolute()
+        if not options.project:
+            write_project(root, options.models, 100, {"type": "duckdb", "path": "bench.duckdb"})
+        rows = list(measure(root, flags, options.edits, Path(scratch)))
+    print("| What | Result |\n|---|---|", *(f"| {what} | {result} |" for what, result in rows), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,322 @@
+"""A project that is open in the editor: when it is parsed, and in what order it is checked.
+
+The event loop does all analysis, in short turns with requests between them. Whole parses run in a thread, and each
+makes a new `LiveCheck`, so the two share nothing that changes.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import logging
+import os
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from sqlmill.commands.check import as_problem
+from sqlmill.commands.editing import editing_session
+from sqlmill.engines.catalog import CatalogTable
+from sqlmill.errors import SqlmillError
+from sqlmill.files import FileSource
+from sqlmill.lsp.disk import Stamps, is_read, stamps_of
+from sqlmill.lsp.live_check import Found, LiveCheck
+from sqlmill.parse.parser import Parser
+from sqlmill.project.options import Options
+from sqlmill.project.project import PROJECT_FILE
+from sqlmill.sql.analysis.remembering import Remembered
+from sqlmill.workspace.diagnostics import Diagnostic
+
+# In seconds.
+_TURN, _BETWEEN_TURNS = 0.008, 0.002
+_TYPING_PAUSE = 0.5  # before a parse that only confirms what is already shown
+_SHORT_PAUSE = 0.1  # before one that the user is waiting for
+_BETWEEN_LOOKS, _IDLE = 1.0, 3.0
+_MOST_UNCOLLECTED = 2  # old parses. Collecting them stops every thread, so it waits for a pause if it can.
+_log = logging.getLogger(__name__)
+
+Stored = dict[str, tuple[str | None, CatalogTable]]  # by unique_id: the relation that was read, and what it holds
+
+
+class Project:
+    def __init__(
+        self,
+        root: Path,
+        options: Options,
+        publish: Callable[[Project, str, list[Found]], None],
+        tell: Callable[[str], None],
+    ) -> None:
+        """`publish` is given a path and all of its problems. `tell` is given what keeps the project from loading."""
+        self.root, self.options = root, replace(options, project_dir=root)
+        self.sets_folder = not options.project_dir  # whether a command would be run from the project's folder
+        self._publish, self._tell = publish, tell
+        self.live: LiveCheck | None = None
+        self._failure: Found | None = None  # a mistake in the settings. `live` is then from before it.
+        self._texts: dict[Path, str] = {}  # of the open files, with the last edited at the end
+        self._known: dict[Path, str] = {}  # those that `live` was given
+        self._as_saved: set[Path] = set()  # those that have not been edited
+        self._edited: dict[Path, None] = {}
+        self._outdated: set[Path] = set()  # only the next whole parse takes up their text
+        self._owed: set[str] = set()  # the editor gets these even if their problems are the same
+        self._published: dict[str, list[Found]] = {}
+        self._stored: Stored = {}
+        self._memory: dict[str, Remembered] = {}
+        self._stamps: Stamps = {}
+        self._uncollected, self._last_edit = 0, 0.0
+        self._parse_due: float | None = 0
+        self._parsing, self._checking = _task(self._parse()), _task(self._check())
+        self._watching = _task(self._watch())
+
+    def files(self) -> FileSource:
+        return FileSource(self._texts)
+
+    def shown(self, path: Path) -> str:
+        """A file's path as messages show it. A package may be a link to the folder that the editor has open."""
+        packages = self.live.context.workspace.packages.values() if self.live else ()
+        for project in packages:
+            for folder in (project.root, project.root.resolve()) if project.shown_root else ():
+                if path.is_relative_to(folder) and not self.root.is_relative_to(folder):
+                    return project.shown(path.relative_to(folder).as_posix())
+        return Path(os.path.relpath(path, self.root)).as_posix()
+
+    def open(self, path: Path, text: str) -> None:
+        self.edit(path, text)
+        if _is_on_disk(path, text):
+            self._as_saved.add(path)
+            self._edited.pop(path, None)
+
+    def edit(self, path: Path, text: str) -> None:
+        self._texts.pop(path, None)
+        self._texts[path], self._last_edit = text, time.monotonic()
+        self._as_saved.discard(path)
+        self._owed.add(self.shown(path))
+        if is_read(path):
+            self._edited[path] = None
+        self._check_again()
+
+    def close(self, path: Path) -> None:
+        self._edited.pop(path, None)
+        self._outdated.discard(path)
+        self._texts.pop(path, None)
+        known = self._known.pop(path, None)
+        if not self._parsing.done() or (known is not None and not _is_on_disk(path, known)):
+            self._parse_in(_SHORT_PAUSE)
+
+    def note_garbage(self) -> None:
+        """Another parse of the project is made and dropped."""
+        self._uncollected += 1
+
+    def set_stored(self, stored: Stored) -> None:
+        self._stored = stored
+        self._parse_in(0)
+
+    async def current(self, path: Path | None = None) -> LiveCheck | None:
+        """With every edit of a node's SQL, and of the file at `path`. Other edits may be waiting for a parse."""
+        while self.live is None and not self._parsing.done():
+            await asyncio.wait([self._parsing], timeout=_SHORT_PAUSE)
+        self._take_edits()
+        if path in self._outdated:
+            await self._finish_parsing()
+        return None if path in self._outdated else self.live
+
+    async def _finish_parsing(self) -> None:
+        while not self._parsing.done():
+            self._parse_due = self._parse_due and 0
+            await asyncio.wait([self._parsing])
+            self._take_edits()
+
+    async def parsed(self) -> LiveCheck:
+        """With every edit, and every change on disk. Raises what keeps the project from loading."""
+        await self._look_at_disk()
+        self._take_edits()
+        await self._finish_parsing()
+        if self._failure or not self.live:
+            raise SqlmillError(str(self._failure.problem) if self._failure else "The project could not be loaded.")
+        return self.live
+
+    async def checked(self) -> LiveCheck:
+        """Once all of the project's problems have been published."""
+        while True:
+            live = await self.parsed()
+            if self._checking.done():
+                return live
+            await asyncio.wait([self._checking])
+
+    def _take_edits(self) -> None:
+        if not (live := self.live):
+            if self._edited and self._failure:
+                self._parse_in(_SHORT_PAUSE)
+            return
+        while self._edited:
+            path = self._edited.popitem()[0]
+            if live.one_file.takes(shown := self.shown(path)):
+                self._known[path] = self._texts[path]
+                if not live.edit(shown, FileSource(self._known)):
+                    self._parse_in(_TYPING_PAUSE)
+            else:
+                self._outdated.add(path)
+                self._parse_in(_SHORT_PAUSE)
+
+    def _parse_in(self, seconds: float) -> None:
+        self._parse_due = time.monotonic() + seconds
+        if self._parsing.done():
+            self._parsing = _task(self._parse())
+
+    async def _parse(self) -> None:
+        while self._parse_due is not None:
+            if (wait := self._parse_due - time.monotonic()) > 0:
+                await asyncio.sleep(min(wait, _SHORT_PAUSE))
+                continue
+            if self._uncollected >= _MOST_UNCOLLECTED:
+                self._collect()
+            self._parse_due, texts, started = None, dict(self._texts), time.time_ns()
+            try:
+                live = await asyncio.to_thread(self._load, texts)
+            except SqlmillError as error:
+                self._fail(error)
+            except Exception as fault:
+                _log.exception("The project could not be loaded.")
+                self._fail(
+                    SqlmillError(f"This is a fault in sqlmill: {type(fault).__name__}. The server's log has more.")
+                )
+            else:
+                self._uncollected += self.live is not None
+                self.live, self._failure, self._known, self._outdated = live, None, texts, set()
+                since = (path for path, text in self._texts.items() if texts.get(path) != text)
+                self._edited = dict.fromkeys(path for path in since if is_read(path) and path not in self._as_saved)
+                live.changed = dict.fromkeys(self._published) | live.changed
+            self._check_again()
+            await self._note_stamps(started)
+
+    def _load(self, texts: dict[Path, str]) -> LiveCheck:
+        parsers: list[Parser] = []
+
+        def keep(parser: Parser) -> None:
+            parser.keep_patches()
+            parsers.append(parser)
+
+        with self.options.process.parsing(), editing_session(self.options, FileSource(texts), keep) as session:
+            nodes = session.manifest.nodes
+            stored = {
+                key: table
+                for key, (name, table) in self._stored.items()
+                if getattr(nodes.get(key), "relation_name", None) == name
+            }
+            live = LiveCheck(session.context, parsers[0], stored, self._memory)
+        for key in self._memory.keys() - nodes.keys():
+            self._memory.pop(key, None)
+        # So that the next completion does not wait for these.
+        if self.live and texts and (node := live.code_in(self.shown(next(reversed(texts))))):
+            live.analyse(node.parents)
+        return live
+
+    def _fail(self, error: SqlmillError) -> None:
+        diagnostic = Diagnostic.of("error", "MainEncounteredError", error.at(PROJECT_FILE))
+        before, self._failure = self._failure, Found(as_problem(diagnostic), "error", diagnostic)
+        if self.live is None:
+            self._edited.clear()
+            if before != self._failure:
+                self._tell(str(error))
+        for found in filter(None, (before, self._failure)):
+            self._send(found.problem.path)
+
+    def _collect(self) -> None:
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        self._uncollected = 0
+
+    def _check_again(self) -> None:
+        self._checking.cancel()
+        self._checking = _task(self._check())
+
+    async def _check(self) -> None:
+        await asyncio.sleep(_BETWEEN_TURNS)  # a request for completions often comes right behind an edit
+        self._take_edits()
+        while live := self.live:
+            turn_ends = time.monotonic() + _TURN
+            for _ in self._steps(live):
+                if time.monotonic() > turn_ends:
+                    await asyncio.sleep(_BETWEEN_TURNS)
+                    turn_ends = time.monotonic() + _TURN
+            if not live.is_semantic_stale:
+                return
+            await asyncio.sleep(_TYPING_PAUSE)
+            live.set_semantic_report(await asyncio.to_thread(live.semantic_report))
+            live.is_semantic_stale = False
+
+    def _steps(self, live: LiveCheck) -> Iterator[None]:
+        """The open files come first, and the rest in the order in which changes reached them."""
+        opened, outdated = [self.shown(path) for path in reversed(self._texts)], set(map(self.shown, self._outdated))
+        paths = opened or list(live.changed)
+        while paths:
+            for path in paths:
+                if path in opened and len(live.nodes_in(path)) > 1 and live.found_by_parsing(path):
+                    self._send(path, outdated)  # its nodes may be the whole project
+                yield from live.checking(path)
+                self._send(path, outdated)
+                yield
+            paths = [path for path in opened if path in live.changed] or list(live.changed)
+
+    def _send(self, path: str, outdated: set[str] | None = None) -> None:
+        if outdated and path in outdated:
+            return
+        found = self.live.found_in(path) if self.live else []
+        if self._failure and self._failure.problem.path == path:
+            found = [self._failure]
+        if path in self._owed or found != self._published.get(path, []):
+            self._owed.discard(path)
+            self._published.pop(path, None)
+            self._published |= {path: found} if found else {}
+            self._publish(self, path, found)
+
+    async def _watch(self) -> None:
+        while True:
+            started = time.monotonic()
+            await self._look_at_disk()
+            now = time.monotonic()
+            if self._uncollected and self._checking.done() and self._parsing.done() and now > self._last_edit + _IDLE:
+                self._collect()
+            await asyncio.sleep(max(_BETWEEN_LOOKS, min(10.0, 20 * (now - started))))
+
+    async def _new_stamps(self) -> Stamps:
+        return await asyncio.to_thread(
+            stamps_of, self.root, self.options, self.live.context.workspace if self.live else None
+        )
+
+    async def _note_stamps(self, parsed_from: int) -> None:
+        """After a parse. It may have missed what changed while it ran."""
+        stamps, now = await self._new_stamps(), time.time_ns()
+        self._take_stamps(stamps, [path for path, stamp in stamps.items() if parsed_from <= stamp[0] <= now])
+
+    async def _look_at_disk(self) -> None:
+        if self._parsing.done():
+            before, stamps = self._stamps, await self._new_stamps()
+            if before is self._stamps:
+                self._take_stamps(stamps, [path for path in before | stamps if before.get(path) != stamps.get(path)])
+
+    def _take_stamps(self, stamps: Stamps, changed: list[str]) -> None:
+        self._stamps = stamps
+        # The editor's text stands over a file's, but for these two, which are read from disk.
+        covered = {str(path) for path in self._known if path.name not in ("profiles.yml", ".env")}
+        if not covered.issuperset(changed):
+            self._parse_in(0)
+
+
+def _is_on_disk(path: Path, text: str) -> bool:
+    try:
+        return FileSource({path: text}).read_text(path, "") == FileSource().read_text(path, "")
+    except SqlmillError:
+        return False
+
+
+def _task(work: Coroutine[object, object, None]) -> asyncio.Task[None]:
+    def log_fault(done: asyncio.Task[None]) -> None:
+        if not done.cancelled() and (fault := done.exception()):
+            _log.error("This is a fault in sqlmill.", exc_info=fault)
+
+    task = asyncio.create_task(work)
+    task.add_done_callback(log_fault)
+    return task

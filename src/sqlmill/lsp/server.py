@@ -1,0 +1,115 @@
+"""The protocol's methods, and the process that serves them on its standard streams."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import os
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from sqlmill.commands.recursion import deep_recursion
+from sqlmill.errors import SqlmillError
+from sqlmill.lsp import actions
+from sqlmill.lsp.completion import MOST_OFFERED, offers_at
+from sqlmill.lsp.editor import Editor
+from sqlmill.project.options import Options
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def did_open(ls: Editor, params: types.DidOpenTextDocumentParams) -> None:
+    if found := ls.locate(params.text_document.uri):
+        ls.note_open(found[1], params.text_document.uri)
+        found[0].open(found[1], params.text_document.text)
+
+
+def did_change(ls: Editor, params: types.DidChangeTextDocumentParams) -> None:
+    if found := ls.locate(uri := params.text_document.uri):
+        ls.note_open(found[1], uri)
+        found[0].edit(found[1], ls.workspace.get_text_document(uri).source)
+
+
+def did_close(ls: Editor, params: types.DidCloseTextDocumentParams) -> None:
+    if found := ls.locate(params.text_document.uri):
+        ls.note_open(found[1], None)
+        found[0].close(found[1])
+
+
+async def completion(ls: Editor, params: types.CompletionParams) -> types.CompletionList | None:
+    located = ls.locate(uri := params.text_document.uri)
+    if not (located and (live := await located[0].current()) and (document := ls.document(uri))):
+        return None
+    text, mask = document.text, live.context.reporter.mask
+    start, offers = offers_at(live, document.shown, text.text, offset := text.offset(params.position))
+    typed = text.range(start, offset)
+    items = [
+        types.CompletionItem(
+            each.label,
+            kind=each.kind,
+            detail=mask(each.detail) or None,
+            documentation=types.MarkupContent(types.MarkupKind.Markdown, mask(each.description))
+            if each.description
+            else None,
+            sort_text=f"{number:03}",
+            text_edit=types.TextEdit(typed, each.text or each.label),
+        )
+        for number, each in enumerate(offers[:MOST_OFFERED])
+    ]
+    return types.CompletionList(len(offers) > MOST_OFFERED, items)
+
+
+class _RefusalError(JsonRpcException):
+    pass
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """pygls would log a traceback for each refusal."""
+    return not (record.exc_info and isinstance(record.exc_info[1], _RefusalError))
+
+
+def _refusing(handler: Callable[P, Awaitable[R]]) -> Callable[P, Awaitable[R]]:
+    """The editor shows a mistake of the user's as its message."""
+
+    @wraps(handler)
+    async def handle(*arguments: P.args, **named: P.kwargs) -> R:
+        try:
+            return await handler(*arguments, **named)
+        except SqlmillError as error:
+            raise _RefusalError(str(error), types.LSPErrorCodes.RequestFailed) from None
+
+    return handle
+
+
+def _register(editor: Editor) -> None:
+    feature, command = editor.feature, editor.command
+    feature(types.TEXT_DOCUMENT_DID_OPEN)(did_open)
+    feature(types.TEXT_DOCUMENT_DID_CHANGE)(did_change)
+    feature(types.TEXT_DOCUMENT_DID_CLOSE)(did_close)
+    feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions([".", "'", '"', "+"]))(_refusing(completion))
+    kinds = types.CodeActionOptions([actions.QUICK_FIX, actions.REWRITE, actions.SHOWING])
+    feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_refusing(actions.code_actions))
+    command("sqlmill.showCompiled")(_refusing(actions.show_compiled))
+    command("sqlmill.preview")(_refusing(actions.preview))
+    command("sqlmill.previewCte")(_refusing(actions.preview_cte))
+    command("sqlmill.readDatabase")(_refusing(actions.read_database))
+    command("sqlmill.waitForCheck")(_refusing(actions.wait_for_check))
+
+
+def serve(options: Options) -> None:
+    with ExitStack() as cleanup, deep_recursion():
+        # What a macro or a driver prints must not end up among the messages.
+        messages = cleanup.enter_context(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        sys.setswitchinterval(0.001)  # so that a parse in another thread delays a request little
+        gc.set_threshold(20_000, 10, 10)  # a command's rare collections would let garbage pile up for hours
+        logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_fault)
+        _register(editor := Editor(options, cleanup))
+        editor.start_io(stdout=messages)
