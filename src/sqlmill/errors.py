@@ -73,6 +73,23 @@ class DatabaseError(SqlmillError):
     offset: int | None = None  # where in `sql` the database found the fault
 
 
+class Cancelled(SqlmillError):
+    """The run was stopped, by Ctrl-C or --fail-fast, while this was under way. Nothing need be wrong with it."""
+
+
+class WriteError(SqlmillError, OSError):
+    """The system refused to write a file."""
+
+    @classmethod
+    def of(cls, error: OSError, path: object) -> Self:
+        reason = error.strerror or str(error)
+        if isinstance(error, IsADirectoryError):
+            reason = "It is a folder, and a file's name is needed"
+        elif isinstance(error, NotADirectoryError | FileExistsError):
+            reason = "A file is in the place of one of its folders"
+        return cls(f"It cannot be written: {reason}.", str(path))
+
+
 def counted(count: int, word: str) -> str:
     return f"{count:,} {word}{'s' * (count != 1)}"
 

@@ -11,12 +11,14 @@ from msgspec import Struct
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Node
 from sqlmill.graph.results import Result
+from sqlmill.project.options import Options
 from sqlmill.secrets import Secrets, is_distinctive
 
 Level = Literal["debug", "info", "warn", "error"]
 LEVELS = ("debug", "info", "warn", "error", "none")
 # The names of the notes that stand before and after the storing of rows that a second run would add again.
 COMMITTING, COMMITTED, REFUSED = "NodeCommitting", "NodeCommitted", "NodeRefused"
+INTERRUPTED = "MainKeyboardInterrupt"
 
 
 class Note(Struct):
@@ -32,6 +34,7 @@ class CommandStarted(Note, kw_only=True):
     """A command's first event."""
 
     invocation_id: str
+    options: Options
     secrets: Secrets  # for a listener that prints nodes or rows. It is filled as the project loads.
 
 
@@ -82,6 +85,7 @@ class NodeShown(Struct):
 class RunFinished(Struct):
     results: list[Result]
     seconds: float
+    interrupted: bool = False
 
 
 Event = Note | Output | Statement | RunStarted | NodeStarted | NodeProgress | NodeFinished | NodeShown | RunFinished

@@ -6,12 +6,13 @@ import codecs
 import io
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from sqlmill.errors import ProjectError
+from sqlmill.errors import ProjectError, WriteError
 
 if TYPE_CHECKING:
     import yaml
@@ -140,16 +141,33 @@ class FileSource:
         return ["/".join((*folders, name)) for folders in sorted(found) for name in sorted(found[folders])]
 
 
+@contextmanager
+def writing(path: Path | str) -> Iterator[None]:
+    """Name the file in an error. The system names none for a full disk, and otherwise perhaps a temporary one."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError.of(error, path) from None
+
+
 def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
     """A reader, or the run after a kill, finds the whole old file or the whole new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
-    try:
-        with temporary.open("wb") as file:
+
+    def write(place: Path) -> None:
+        with place.open("wb") as file:
             file.writelines([content] if isinstance(content, bytes) else content)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+
+    with writing(path):
+        if path.exists() and not path.is_file():  # a device or a pipe, such as /dev/null, must not be replaced
+            write(path)
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+        try:
+            write(temporary)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def load_yaml(text: str, shown_as: str, repeats: list[Repeat] | None = None) -> Any:

@@ -195,7 +195,7 @@ def start_slow():
 def test_an_interrupted_review_clears_up(repo, start_slow, stop, as_query):
     process = start_slow(repo, as_query)
     process.send_signal(stop)
-    assert "Error: Interrupted" in process.communicate(timeout=30)[0] and process.returncode == 2
+    assert "Interrupted." in process.communicate(timeout=30)[0] and process.returncode == 2
     assert repo.scratch_schemas() == []
 
 

@@ -13,9 +13,13 @@ def main() -> NoReturn:
     _use_utf8()
     # A command makes few cycles, so frequent collections only cost time. Much rarer ones cost memory.
     gc.set_threshold(20_000, 50, 100)
-    from sqlmill.cli.app import run
+    try:
+        from sqlmill.cli.app import run
 
-    status = run(sys.argv[1:])
+        status = run(sys.argv[1:])
+    except KeyboardInterrupt:  # before the command has begun, or as it ends
+        print("Interrupted.", file=sys.stderr)
+        status = 2
     gc.freeze()  # spares a last collection of the whole manifest at exit
     sys.exit(status)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -25,10 +26,11 @@ from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import COMMON, spread_words
 from sqlmill.cli.masking import Masked, command_line
 from sqlmill.cli.process import OwnProcess
+from sqlmill.cli.suggestions import Suggesting
 from sqlmill.cli.terminal import Terminal
 from sqlmill.errors import SqlmillError, UsageError, suggest
-from sqlmill.events import Listener, Note
-from sqlmill.files import read_text
+from sqlmill.events import INTERRUPTED, Listener, Note
+from sqlmill.files import read_text, writing
 from sqlmill.project.options import Options
 from sqlmill.secrets import SECRET_PREFIX
 from sqlmill.version import DBT_VERSION, __version__
@@ -62,7 +64,7 @@ def run(args: Sequence[str]) -> int:
             _record_bad_flags(name, rest)
             raise
         with _output(values) as listener:
-            return _call(name, values, Masked(listener), args)
+            return _call(name, values, Masked(Suggesting(listener)), args)
     except click.exceptions.Exit as stop:
         return stop.exit_code
     except click.ClickException as error:
@@ -82,19 +84,45 @@ def _call(name: str, values: dict[str, Any], listener: Masked, args: Sequence[st
     try:
         with closing(process), _profiling(values["record_timing_info"]):
             outcome = COMMANDS[name].handler(Call(options, values, listener))
-        return 0 if outcome is None or outcome.success else 2 if outcome.interrupted else 1
     except BrokenPipeError:
         raise
-    except (SqlmillError, OSError) as error:
-        message = str(error)
-    except (KeyboardInterrupt, click.Abort):
-        message = "Interrupted."
-    except Exception as error:
-        if options.debug:
-            raise
-        message = f"sqlmill failed: {type(error).__name__}: {error}\nThis is a fault in sqlmill. --debug shows where."
-    listener(Note("error", message, "MainEncounteredError"))
-    return 2
+    except (KeyboardInterrupt, Exception) as error:
+        if _comes_from_interruption(error):
+            listener(_interruption())
+        else:
+            listener(Note("error", _message(error, options.debug), "MainEncounteredError"))
+        return 2
+    if outcome and outcome.interrupted:
+        listener(_interruption(" `sqlmill retry` finishes the run." * _can_be_retried(name, options)))
+        return 2
+    return 0 if outcome is None or outcome.success else 1
+
+
+def _comes_from_interruption(error: BaseException | None) -> bool:
+    """Ctrl-C during an import, for one, comes out as another error."""
+    while error and not isinstance(error, KeyboardInterrupt | click.Abort):
+        error = error.__context__
+    return error is not None
+
+
+def _interruption(advice: str = "") -> Note:
+    return Note("error", f"Interrupted.{advice}", INTERRUPTED)
+
+
+def _can_be_retried(name: str, options: Options) -> bool:
+    from sqlmill.commands.journal import RUNS
+
+    return name in (*RUNS, "retry") and not options.dry_run
+
+
+def _message(error: BaseException, is_debugging: bool) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, SqlmillError | OSError):
+        return str(error)
+    if is_debugging:
+        raise error
+    return f"sqlmill failed: {type(error).__name__}: {error}\nThis is a fault in sqlmill. --debug shows where."
 
 
 @contextmanager
@@ -108,7 +136,8 @@ def _profiling(path: str | None) -> Iterator[None]:
         try:
             yield
         finally:
-            profile.dump_stats(path)
+            with writing(path):
+                profile.dump_stats(path)
 
 
 def _split_command(args: Sequence[str]) -> tuple[str | None, list[str]]:
@@ -163,7 +192,7 @@ def _parse_flags(name: str, args: list[str]) -> dict[str, Any]:
     if extra := " ".join(context.args):
         if SECRET_PREFIX in extra:
             raise UsageError(f"`{name}` takes no such argument. Vars go after --vars, in quotes.")
-        hint = f" Did you mean --select {extra}?" if "select" in context.params else ""
+        hint = f" Did you mean --select {shlex.join(context.args)}?" if "select" in context.params else ""
         raise UsageError(f"`{name}` takes no argument '{extra}'.{hint}")
     return context.params
 

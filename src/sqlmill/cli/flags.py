@@ -61,6 +61,7 @@ def timestamp(text: str) -> datetime:
     return datetime.fromisoformat(text)
 
 
+PATH = click.Path(readable=False)  # it checks nothing, and has the shell complete a path
 SELECTION = (
     local("--select -s --models --model -m", "The nodes to include.", list),
     local("--exclude", "The nodes to leave out.", list),
@@ -87,16 +88,16 @@ _WITHOUT_EFFECT = (
     *("use-colors-file", "use-experimental-parser", "use-v2-parser", "use-fast-test-edges"),
 )
 COMMON = (
-    Flag("--project-dir", "The folder that holds dbt_project.yml."),
-    Flag("--profiles-dir", "The folder that holds profiles.yml."),
+    Flag("--project-dir", "The folder that holds dbt_project.yml.", PATH),
+    Flag("--profiles-dir", "The folder that holds profiles.yml.", PATH),
     Flag("--profile", "The profile to use instead of the project's."),
     Flag("--target -t", "The profile's target to use."),
     local("--vars", "Variables, as YAML: '{key: value}'.", yaml),
     local("--threads", "How many nodes run at once.", click.IntRange(1)),
-    Flag("--target-path", "Where artifacts go."),
-    Flag("--state", "The folder of an earlier run's artifacts."),
+    Flag("--target-path", "Where artifacts go.", PATH),
+    Flag("--state", "The folder of an earlier run's artifacts.", PATH),
     Flag("--defer/--no-defer", "Read unbuilt parents from where --state says they are.", bool),
-    Flag("--defer-state", "The artifacts to defer to, if not those of --state."),
+    Flag("--defer-state", "The artifacts to defer to, if not those of --state.", PATH),
     Flag("--favor-state/--no-favor-state", "Defer even parents that are built here.", bool),
     Flag(
         "--indirect-selection",
@@ -116,8 +117,8 @@ COMMON = (
     Flag("--log-format", "json gives dbt's event lines.", click.Choice(["default", "text", "debug", "json"], False)),
     Flag("--log-level", "The least important level to show.", click.Choice(LEVELS, False)),
     Flag("--log-level-file", "The same, for the log file.", click.Choice(LEVELS, False)),
-    Flag("--log-path", "The log file's folder."),
-    local("--record-timing-info -r", "Write Python's profile of the main thread to this file."),
+    Flag("--log-path", "The log file's folder.", PATH),
+    local("--record-timing-info -r", "Write Python's profile of the main thread to this file.", PATH),
     Flag("--log-file-max-bytes", None, int),
     *(local(f"--{name}/--no-{name}", None, bool) for name in _WITHOUT_EFFECT),
     *(Flag(f"--{name}") for name in ("log-format-file", "printer-width", "partial-parse-file-path", "sqlparse")),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,6 +12,7 @@ import msgspec
 
 from sqlmill import events
 from sqlmill.cli import wording
+from sqlmill.cli.terminal import write_line
 from sqlmill.events import LEVELS
 from sqlmill.graph.nodes import Built, Code, Json, Node, Source
 from sqlmill.graph.results import Result, now
@@ -48,6 +48,7 @@ CODES = {
     "ShowNode": "Q041",
     "CompiledNode": "Q042",
     "LogFunctionResult": "Q047",
+    "MainKeyboardInterrupt": "Z001",
     "MainEncounteredError": "Z002",
     "RunResultWarning": "Z021",
     "RunResultFailure": "Z022",
@@ -123,6 +124,8 @@ class JsonLog:
         if note.name == "NodeExecuting" and note.node and note.node.unique_id in self._statuses:
             self._statuses[note.node.unique_id].status = "executing"
             return Line(note.name, note.level, note.text, {}, note.node)
+        if note.name == events.INTERRUPTED:
+            return Line(note.name, note.level, note.text, {})
         key = "exc" if note.name in ("MainEncounteredError", "RunningOperationCaughtError") else "msg"
         return Line(note.name, note.level, note.text, {key: note.text}, note.node)
 
@@ -168,8 +171,7 @@ class JsonLog:
             "ts": now(),
         }
         data = line.data | {"node_info": self._node_info(line.node)} if line.node else line.data
-        sys.stdout.write(_encode({"data": data, "info": info}).decode() + "\n")
-        sys.stdout.flush()  # an orchestrator shows progress as the lines come
+        write_line(_encode({"data": data, "info": info}).decode())
 
     def _node_info(self, node: Node) -> Json:
         def moment(value: datetime | None) -> str:
@@ -248,7 +250,7 @@ def _summary(event: events.RunFinished) -> Iterator[Line]:
     stats = {name.lower().replace("-", ""): count for name, count in wording.totals(event.results).items()}
     data = {"execution_time": event.seconds, "stat_line": f"{len(event.results)} nodes"}
     yield Line("FinishedRunningStats", "info", f"Finished in {event.seconds:.2f}s.", data)
-    totals = {"num_errors": stats["error"], "num_warnings": stats["warn"]}
+    totals = {"num_errors": stats["error"], "num_warnings": stats["warn"], "keyboard_interrupt": event.interrupted}
     totals["num_partial_success"] = sum(result.status == "partial success" for result in event.results)
     yield Line("EndOfRunSummary", "info", f"Errors: {stats['error']}. Warnings: {stats['warn']}.", totals)
     for result in event.results:

@@ -31,7 +31,7 @@ def _prune(call: Call) -> None:
     }
     filled = {heading: cells for heading, cells in columns.items() if any(cells)}
     call.listener(Output(wording.table(Rows(list(filled), list(zip(*filled.values(), strict=True))))))
-    hint = "Nothing was dropped. To drop some: sqlmill prune --drop SCHEMA.NAME ..."
+    hint = "Nothing was dropped. To drop some: `sqlmill prune --drop SCHEMA.NAME ...`"
     call.listener(Note("info", f"Dropped {len(found)}." if call.values["drop"] else hint))
 
 

@@ -12,7 +12,7 @@ import click
 
 from sqlmill import api
 from sqlmill.cli.command import Call, Command
-from sqlmill.cli.flags import local
+from sqlmill.cli.flags import PATH, local
 from sqlmill.cli.wording import as_json
 from sqlmill.errors import SqlmillError, UsageError, suggest
 from sqlmill.events import Event, Note, Output
@@ -128,7 +128,7 @@ COMMANDS: dict[str, Command] = {
             local("--against", "A target whose existing relations are the base, instead of building it."),
             local("--query", "SQL to run on both sides. It may use ref().", list),
             local("--output", "The report's form.", click.Choice(list(_ENDINGS)), "text"),
-            local("--output-path", "A file for the report, instead of the standard output."),
+            local("--output-path", "A file for the report, instead of the standard output.", PATH),
             local("--examples/--no-examples", "Show rows and top values. By default, only as text.", bool),
             local("--fail-on", "Exit with 1 on any of: change, breaking, tests.", list),
         ),

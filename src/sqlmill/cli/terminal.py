@@ -9,18 +9,31 @@ from typing import TYPE_CHECKING
 
 from sqlmill import events
 from sqlmill.cli import wording
+from sqlmill.errors import WriteError
 from sqlmill.events import LEVELS
 
 if TYPE_CHECKING:
     from sqlmill.cli.progress import Progress
 
-_COLOURS = {"OK": 32, "PASS": 32, "WARN": 33, "SKIP": 33, "warn": 33}
+_COLOURS = {"OK": 32, "PASS": 32, "WARN": 33, "SKIP": 33, "STOP": 33, "warn": 33}
 _COLOURS |= dict.fromkeys(("NO-OP", "REUSED", "START", "debug"), 2)
 _RED = 31
 
 
 def _counter(event: events.NodeStarted | events.NodeFinished) -> str:
     return f"{event.index:>{len(str(event.total))}} of {event.total}"
+
+
+def write_line(text: str) -> None:
+    """At once, since a person or an orchestrator follows the lines as they come."""
+    try:
+        sys.stdout.write(f"{text}\n")
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # so that this error can be told
+        raise WriteError.of(error, "The standard output") from None
 
 
 class Terminal:
@@ -66,8 +79,7 @@ class Terminal:
         if self._progress:
             self._progress.print(text)
         else:
-            sys.stdout.write(f"{text}\n")
-            sys.stdout.flush()
+            write_line(text)
 
     def _line(self, text: str) -> None:
         self._write(f"{time.strftime('%H:%M:%S')}  {text}" if self._is_running else text)
@@ -77,7 +89,10 @@ class Terminal:
             return
         heading = {"warn": "Warning:", "error": "Error:"}.get(note.level)
         text = note.text if note.name == "JinjaLogInfo" else wording.printable(note.text)
-        if heading and not self._is_running:  # kept out of what `ls` or `show` pipes to another program
+        if note.name == events.INTERRUPTED:
+            self.close()
+            print(self._paint(text, "warn"), file=sys.stderr)
+        elif heading and not self._is_running:  # kept out of what `ls` or `show` pipes to another program
             print(self._paint(heading, note.level), text, file=sys.stderr)
         else:
             self._line(f"{self._paint(heading, note.level)} {text}" if heading else text)
@@ -112,7 +127,8 @@ class Terminal:
                 heading, _, rest = wording.problem(result).partition("\n")
                 # Airflow Cosmos finds a warning by the time before each of its first two lines.
                 clock, indented = time.strftime("%H:%M:%S"), wording.printable(rest).replace("\n", "\n" + " " * 12)
-                self._write(f"\n{clock}  {self._paint(heading, level)}\n{clock}    {indented}")
+                tone = "STOP" if result.was_cancelled else level
+                self._write(f"\n{clock}  {self._paint(heading, tone)}" + f"\n{clock}    {indented}" * bool(rest))
         if self._shows("info"):
             bill, totals = wording.bill(event.results), wording.done_line(event.results)
             self._write(f"\nFinished in {event.seconds:.2f}s.{bill}\n{totals}")

@@ -23,7 +23,7 @@ def printable(text: str) -> str:
 
 
 def label(result: Result) -> str:
-    return LABELS.get(result.status, result.status.upper())
+    return "STOP" if result.was_cancelled else LABELS.get(result.status, result.status.upper())
 
 
 def level(result: Result) -> str:
@@ -44,6 +44,8 @@ def detail(result: Result) -> str:
     if result.status == "skipped":
         reason = None if result.error else result.message
         return f"[{reason.removeprefix('Skipped, as ').rstrip('.')}]" if reason else ""
+    if result.was_cancelled:
+        return f"[cancelled after {result.execution_time:.2f}s]"
     rows = None if result.node.resource_type.endswith("test") else result.adapter_response.get("rows_affected")
     count = f"{result.failures:,} failing, " if result.status in ("fail", "warn") and result.failures else ""
     written = f"{plural(rows, 'row')}, " if isinstance(rows, int) and rows >= 0 else ""  # a macro may report text

@@ -15,7 +15,7 @@ from sqlmill.commands.protection import protected_targets
 from sqlmill.commands.session import Outcome, new_invocation
 from sqlmill.errors import UsageError
 from sqlmill.events import Listener
-from sqlmill.files import load_yaml, read_text
+from sqlmill.files import load_yaml, read_text, write_atomically
 from sqlmill.git import git
 from sqlmill.parse import loading
 from sqlmill.project.options import Options
@@ -165,7 +165,6 @@ def _write(folder: Path, values: dict[str, str]) -> list[Path]:
     for path, text in contents.items():
         if path.exists() and read_text(path, str(path)) != text:
             raise UsageError(f"{path} exists already. To write it anew, delete it first.")
-    folder.mkdir(parents=True, exist_ok=True)
     for path, text in contents.items():
-        path.write_text(text, encoding="utf-8")
+        write_atomically(path, text.encode())
     return list(contents)

@@ -36,7 +36,7 @@ def compile(options: Options | None = None, *, inline: str | None = None, listen
         # As in dbt, an ephemeral model has no result of its own.
         kept = [result for result in results if result.error or not result.node.is_ephemeral]
         outcome = session.conclude(kept, interrupted)
-        for result in results:
+        for result in [] if interrupted else results:
             if result.error:
                 raise result.error
             if inline is not None or _is_named(session, result.node):

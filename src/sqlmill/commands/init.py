@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from sqlmill.engines.extras import EXTRAS
 from sqlmill.engines.hosted import find_adapter
 from sqlmill.errors import UsageError
 from sqlmill.events import Listener, Reporter
+from sqlmill.files import write_atomically
 
 _IGNORED = "target/\nlogs/\ndbt_packages/\n.env\n*.duckdb\n*.duckdb.wal\n"
 
@@ -43,12 +45,11 @@ def init(
         lines = "".join(f"      {line}\n" for line in (f"type: {engine}", *kind.starter_profile, "threads: 4"))
         contents["profiles.yml"] = f'"{name}":\n  target: dev\n  outputs:\n    dev:\n{lines}'
     for path, text in contents.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(text, encoding="utf-8")
+        write_atomically(folder / path, text.encode())
     needed = re.findall(r"env_var\('(\w+)'\)", contents.get("profiles.yml", ""))
     steps = [
         *([adapter_install_command(engine)] if engine in EXTRAS and not find_adapter(engine) else []),
-        f"cd {folder}",
+        f"cd {shlex.quote(str(folder))}",
         *(f"export {variable}=...  # and check profiles.yml" for variable in needed),
         "sqlmill build",
     ]

@@ -22,7 +22,7 @@ from sqlmill.commands.protection import refuse_second_database_file
 from sqlmill.commands.session import Outcome, Session, new_invocation, session_of
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import COMMITTED, COMMITTING, REFUSED, Event, Listener, NodeFinished, Note
-from sqlmill.files import write_atomically
+from sqlmill.files import write_atomically, writing
 from sqlmill.graph.nodes import Json
 from sqlmill.graph.results import FAILED
 from sqlmill.jinja.environment import has_jinja
@@ -118,7 +118,8 @@ class Journal:
         start = replace(self._start, args=args, started_at=invocation.started_at, invocation_id=invocation.id)
         start.done_before = start.statuses.keys() - start.unfinished
         write_atomically(folder / FILE, msgspec.json.encode(start) + b"\n")
-        self._descriptor = os.open(folder / FILE, os.O_WRONLY | os.O_APPEND)
+        self._path = folder / FILE
+        self._descriptor = os.open(self._path, os.O_WRONLY | os.O_APPEND)
         with suppress(OSError, AttributeError):  # not every system or file system has locks
             os.lockf(self._descriptor, os.F_TLOCK, 0)
 
@@ -147,8 +148,9 @@ class Journal:
     def _add(self, change: LastRun) -> None:
         assert self._descriptor is not None
         line = msgspec.json.encode(change) + b"\n"
-        while line:
-            line = line[os.write(self._descriptor, line) :]
+        with writing(self._path):
+            while line:
+                line = line[os.write(self._descriptor, line) :]
 
     def close(self) -> None:
         if self._descriptor is not None:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from sqlmill.errors import UsageError
-from sqlmill.events import LEVELS, Event, NodeFinished, Note, Statement
+from sqlmill.errors import UsageError, WriteError
+from sqlmill.events import LEVELS, Event, NodeFinished, Note, Reporter, Statement
 
 FILES_KEPT = 5
 
 
 class LogFile:
-    def __init__(self, folder: Path, level: str, max_bytes: int, heading: str, mask: Callable[[str], str]) -> None:
-        path = folder / "dbt.log"
-        self._threshold, self._mask = LEVELS.index(level), mask
+    def __init__(self, folder: Path, level: str, max_bytes: int, heading: str, reporter: Reporter) -> None:
+        path = self._path = folder / "dbt.log"
+        self._threshold, self._reporter = LEVELS.index(level), reporter
         try:
             folder.mkdir(parents=True, exist_ok=True)
             if max_bytes and path.exists() and path.stat().st_size > max_bytes:
@@ -30,6 +30,13 @@ class LogFile:
         self._file.write(f"\n{'=' * 20} {heading}\n")
 
     def __call__(self, event: Event) -> None:
+        try:
+            if not self._file.closed:
+                self._record(event)
+        except OSError as error:
+            self._give_up(error)
+
+    def _record(self, event: Event) -> None:
         if isinstance(event, Statement):
             owner = event.node.unique_id if event.node else "run"
             self._write("debug", f"{owner}: {event.outcome} in {event.seconds:.3f}s\n{event.sql}")
@@ -39,7 +46,7 @@ class LogFile:
             result = event.result
             self._write(
                 "error" if result.failed else "info",
-                f"{result.node.unique_id}: {result.status} {self._mask(result.message or '')}",
+                f"{result.node.unique_id}: {result.status} {self._reporter.mask(result.message or '')}",
             )
             if result.failed or result.execution_time > 1:
                 self._file.flush()
@@ -49,4 +56,13 @@ class LogFile:
             self._file.write(f"{time.strftime('%H:%M:%S')} [{level:5}] {text}\n")
 
     def close(self) -> None:
-        self._file.close()
+        try:
+            self._file.close()
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        """The command goes on, or a statement that has just been committed would be reported as failed."""
+        with suppress(OSError):
+            self._file.close()
+        self._reporter.emit(Note("warn", f"{WriteError.of(error, self._path)} The log is incomplete."))

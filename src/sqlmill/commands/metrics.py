@@ -17,6 +17,7 @@ from sqlmill.graph.nodes import Built, Metric
 from sqlmill.metrics.layer import SemanticLayer
 from sqlmill.metrics.request import FilterValue, GroupBy, MetricSql, Request
 from sqlmill.project.options import Options
+from sqlmill.wording import suggested
 
 
 class ListedMetric(Struct):
@@ -119,7 +120,8 @@ def _run(session: Session, query: MetricSql, sql: str) -> MetricRows:
     except DatabaseError:
         for node in map(session.manifest.nodes.__getitem__, query.reads):
             if isinstance(node, Built) and not context.database.find(context.relation_to_read(node)):
-                raise UsageError(f"'{node.name}' is not built. Run `sqlmill build --select +{node.name}`.") from None
+                command = suggested("build", "--select", f"+{node.name}")
+                raise UsageError(f"'{node.name}' is not built. Run {command}.") from None
         raise
     return MetricRows(sql, response.columns, response.rows)
 

@@ -15,6 +15,7 @@ from sqlmill.graph.walking import reachable
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.execution import is_test_first
 from sqlmill.run.runner import Runner
+from sqlmill.wording import suggested
 
 
 def select_unfinished(session: Session, last: LastRun, types: Collection[str]) -> set[str]:
@@ -72,7 +73,9 @@ def without_appending_twice(runner: Runner, last: LastRun) -> Callable[[Node], R
 
 def _would_append_twice(node: Node, status: str) -> DataError:
     when = "while it committed" if status == COMMITTING else "after it committed"
+    build = ("build", "--select", f"{node.name}+")
     return DataError(
         f"The last run stopped {when} the new rows of {node.name}, so a retry could add them twice. Look at the "
-        f"table, then build with --select {node.name}+, and with --exclude {node.name} if the rows are there."
+        f"table. If the rows are there, run {suggested(*build, '--exclude', node.name)}. "
+        f"If not, run {suggested(*build)}."
     )

@@ -13,8 +13,10 @@ from sqlmill.commands.journal import RUNS, LastRun, is_going_on, read_journal, s
 from sqlmill.commands.session import Outcome, masking_errors, new_invocation
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import Listener
+from sqlmill.project.command_line import PLACE_FLAGS, STATE_FLAGS, WORK_FLAGS, as_flags
 from sqlmill.project.options import Options
 from sqlmill.secrets import MASK
+from sqlmill.wording import suggested
 from sqlmill.workspace.invocation import Settings
 
 # A retry does what the first run did, and only these may be given anew.
@@ -115,7 +117,8 @@ def _require_same_target(last: LastRun, again: Options) -> None:
         then, now = f"in {last.schema}", f"in {schema}"
     else:
         return
+    afresh = suggested(last.command, *as_flags(again, (*PLACE_FLAGS, *STATE_FLAGS, *WORK_FLAGS)))
     raise UsageError(
         f"The last {last.command} ran {then}, so what it finished is not done {now}. "
-        f"Retry it where it ran, or run `sqlmill {last.command}` afresh."
+        f"Retry it where it ran, or run {afresh} afresh."
     )

@@ -63,7 +63,14 @@ def new_invocation(command: str, options: Options | None, listener: Listener | N
     greeting = f"Running with sqlmill {__version__}"
     reporter = invocation.reporter
     reporter.emit(
-        CommandStarted("debug", greeting, "MainReportVersion", invocation_id=invocation.id, secrets=reporter.secrets)
+        CommandStarted(
+            "debug",
+            greeting,
+            "MainReportVersion",
+            invocation_id=invocation.id,
+            options=invocation.options,
+            secrets=reporter.secrets,
+        )
     )
     return invocation
 
@@ -148,7 +155,7 @@ def _start_log(settings: Settings, stack: ExitStack) -> None:
     heading = (
         f"{invocation.started_at:%Y-%m-%d %H:%M:%S} UTC sqlmill {__version__} {invocation.command} {invocation.id}"
     )
-    log = LogFile(folder, options.log_level_file, options.log_file_max_bytes, heading, invocation.reporter.mask)
+    log = LogFile(folder, options.log_level_file, options.log_file_max_bytes, heading, invocation.reporter)
     invocation.reporter.listeners.append(log)
     stack.callback(log.close)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from sqlmill.context.batch import Batch
+from sqlmill.errors import WriteError
 from sqlmill.graph.nodes import Built
 from sqlmill.workspace.invocation import Settings
 
@@ -18,7 +19,14 @@ def write_node_file(settings: Settings, node: Built, folder: str, sql: str, batc
         inside = f"{inside.removesuffix('.sql')}/{node.name}_{batch.id}.sql"
     path = f"{settings.target_path}/{folder}/{node.package_name}/{inside.replace('../', '')}"
     full = os.path.join(settings.project.root, path)
-    content = settings.reporter.mask(sql, in_code=True).encode()
+    try:
+        _write(full, settings.reporter.mask(sql, in_code=True).encode())
+    except OSError as error:
+        raise WriteError.of(error, full) from None
+    return path
+
+
+def _write(full: str, content: bytes) -> None:
     flags = os.O_RDWR | os.O_CREAT
     try:
         descriptor = os.open(full, flags, 0o666)
@@ -28,10 +36,9 @@ def write_node_file(settings: Settings, node: Built, folder: str, sql: str, batc
     try:  # a file object costs three more system calls, thousands of times over
         if stored := os.read(descriptor, len(content) + 1):
             if stored == content:  # reading costs a sixth of writing it again
-                return path
+                return
             os.ftruncate(descriptor, os.lseek(descriptor, 0, os.SEEK_SET))
         while content:
             content = content[os.write(descriptor, content) :]
     finally:
         os.close(descriptor)
-    return path

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from sqlmill.errors import SqlmillError
+from sqlmill.errors import Cancelled, SqlmillError
 from sqlmill.graph.nodes import Json, Node
 
 FAILED = frozenset({"error", "fail", "runtime error", "partial success"})
@@ -49,6 +49,11 @@ class Result(Struct, kw_only=True):
     @property
     def failed(self) -> bool:
         return self.status in FAILED
+
+    @property
+    def was_cancelled(self) -> bool:
+        """Its status is that of an error, as in dbt."""
+        return isinstance(self.error, Cancelled)
 
     @property
     def reason(self) -> str | None:

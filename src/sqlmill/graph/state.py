@@ -60,7 +60,7 @@ def with_result(previous: PreviousState, status: str) -> set[str]:
 def fresher_sources(previous: PreviousState) -> set[str]:
     before = _load_times(_needed(previous.sources, "source_status:", "sources.json"))
     if previous.current_sources is None:
-        raise UsageError("source_status: needs today's load times. Run 'sqlmill source freshness' first.")
+        raise UsageError("source_status: needs today's load times. Run `sqlmill source freshness` first.")
     now = _load_times(previous.current_sources)
     return {source for source, loaded in now.items() if source not in before or loaded > before[source]}
 

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path, PureWindowsPath
 
 from sqlmill.errors import SqlmillError
+from sqlmill.files import writing
 from sqlmill.packages.network import PassingFault, download, retrying
 
 MAX_MEMBERS = 200_000
@@ -49,7 +50,7 @@ def _unpack(content: bytes, folder: Path) -> Path:
         tar = tarfile.open(fileobj=io.BytesIO(content))  # noqa: SIM115
     except (tarfile.TarError, EOFError, zlib.error):
         raise SqlmillError("The download is not a tar archive. Is it a sign-in page or a zip file?") from None
-    with tar:
+    with tar, writing(folder):
         _write(tar, _checked_members(tar), folder)
     return folder
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -33,7 +31,6 @@ from sqlmill.run.order import Edges
 from sqlmill.run.runner import Runner
 from sqlmill.run.scheduler import Scheduler
 
-T = TypeVar("T")
 _WITHOUT_EFFECTS: Json = {
     "pre-hook": [],
     "post-hook": [],
@@ -57,20 +54,6 @@ def in_parallel(
     if scheduler.was_interrupted:
         raise KeyboardInterrupt
     return {result.node.unique_id: result for result in results}
-
-
-def interruptibly(database: GuardedDatabase, work: Callable[[], T]) -> T:
-    """Work on another thread, since only from outside can a driver's statement be stopped on Ctrl-C."""
-    with ThreadPoolExecutor(1) as pool:
-        future = pool.submit(work)
-        try:
-            while not wait([future], 0.1).done:
-                pass
-        except KeyboardInterrupt:
-            while not wait([future], 0.1).done:
-                database.cancel()
-            raise
-    return future.result()
 
 
 class Builder:

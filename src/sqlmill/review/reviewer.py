@@ -10,6 +10,7 @@ import msgspec
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.settings_scope import SettingsScope
 from sqlmill.engines import engine_for
+from sqlmill.engines.interrupts import interruptibly
 from sqlmill.errors import DatabaseError
 from sqlmill.events import Note
 from sqlmill.graph.nodes import Built, Node
@@ -17,7 +18,7 @@ from sqlmill.graph.results import Result
 from sqlmill.project.profile import load_target
 from sqlmill.review import queries
 from sqlmill.review.base import Base
-from sqlmill.review.building import Builder, in_parallel, interruptibly
+from sqlmill.review.building import Builder, in_parallel
 from sqlmill.review.clock import Clock
 from sqlmill.review.columns import Side, pair_up
 from sqlmill.review.data_files import DataFiles
@@ -121,8 +122,8 @@ class _Reviewer:
     def run(self, sql: Sequence[str]) -> None:
         sides, edits = self.sides, self.edits
         self._say("Finding what changed")
-        edited = interruptibly(sides.database, edits.find)
-        reach = interruptibly(sides.database, lambda: Reach(edits, edited))
+        edited = interruptibly(edits.find, sides.database.cancel)
+        reach = interruptibly(lambda: Reach(edits, edited), sides.database.cancel)
         self._metrics = MetricChanges(sides, edited, reach, with_values=self.examples > 0)
         self.findings = Findings(edits, edited, reach, self._metrics, self.report, self.examples)
         self.unknowns, self.tested = Unknowns(edits, edited, reach), Tested(sides, self.examples)
@@ -142,7 +143,7 @@ class _Reviewer:
             plan.need(parents[query], on_head=True)
             plan.need(queries.parents_of(RunContext(sides.base, sides.database), query), on_head=False)
         self._metrics.add_needs(plan)
-        runs = interruptibly(sides.database, lambda: Runs(edits, edited, plan, self.scratch))
+        runs = interruptibly(lambda: Runs(edits, edited, plan, self.scratch), sides.database.cancel)
         self._note_hooks()
         self.findings.add_plan(plan)
         placed = self.placed = plan.place(self.scratch)
@@ -157,7 +158,7 @@ class _Reviewer:
                     answers[query] = queries.run_query(sides, placed, query, self.examples > 0)
 
         failed = self._make(runs.first(), tests, ask)
-        for run in interruptibly(sides.database, lambda: runs.later(placed, failed)):
+        for run in interruptibly(lambda: runs.later(placed, failed), sides.database.cancel):
             self._make(run, [key for key in tests if self._can_run_again(key, run, failed)], ask)
         self.report.queries = [answers[query] for query in sql]
         self.report.tests = self.tested.worst_first()
@@ -190,7 +191,7 @@ class _Reviewer:
         in_parallel(self.placed.head, no_order, comparisons, lambda node: self._compare(node, comparisons, clock))
         retried = [key for key in tests if built[key].status in ("fail", "warn") and self._ran_before(key)]
         self.tested.add(run, [built[key] for key in tests], in_parallel(self.placed.base, base_order, retried, old))
-        interruptibly(sides.database, lambda: ask(run))
+        interruptibly(lambda: ask(run), sides.database.cancel)
         failed = {key for results in (built, were_built) for key in results if results[key].status != "success"}
         if metrics := self._metrics.changed_by(run):
             self._say(f"Comparing {plural(len(metrics), 'metric')}")

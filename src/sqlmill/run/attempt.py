@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from sqlmill.context.run_context import RunContext
-from sqlmill.errors import DatabaseError, SqlmillError
+from sqlmill.errors import Cancelled, DatabaseError, SqlmillError
 from sqlmill.events import Note
 from sqlmill.graph.nodes import Code, Node
 from sqlmill.graph.results import Result, Timing, now
@@ -43,7 +43,16 @@ def attempt(context: RunContext, node: Node, work: Callable[[Stopwatch], Result]
     return result
 
 
+def _is_from_database(error: Exception, node: Node) -> bool:
+    """A Python model holds the driver itself, and so gets the driver's own errors."""
+    return isinstance(error, DatabaseError) or (isinstance(node, Code) and node.language == "python")
+
+
 def failure(context: RunContext, node: Node, error: Exception) -> Result:
+    status = "runtime error" if node.resource_type == "source" else "error"
+    if context.database.cancelled and _is_from_database(error, node):  # each has its own words for a cancellation
+        error = Cancelled(f"The {node.resource_type.replace('_', ' ')} {node.name} was cancelled before it finished.")
+        return Result(node=node, status=status, message=error.message, error=error)
     if not isinstance(error, SqlmillError):
         import traceback
 
@@ -57,7 +66,6 @@ def failure(context: RunContext, node: Node, error: Exception) -> Result:
         error.line = None
         context.workspace.locate(error, node)
     error.message = context.reporter.mask(error.message)
-    status = "runtime error" if node.resource_type == "source" else "error"
     if isinstance(error, EphemeralError):
         status = "skipped"
     message = f"{error.kind} in {node.resource_type} {node.name}\n{error}"

@@ -82,8 +82,12 @@ class Execution:
                 ran = gated.results
             results += ran
             if with_hooks and not self.was_interrupted and (hooks := hooks_of(context, "on-run-end")):
-                results += run_hooks(self.runner.compiler, hooks, end_of_run_names(context, ran))
-        reporter.emit(RunFinished(results, time.perf_counter() - started))
+                try:
+                    results += run_hooks(self.runner.compiler, hooks, end_of_run_names(context, ran))
+                except KeyboardInterrupt:  # the nodes' results must still be recorded
+                    context.database.finish_work(succeeded=False)
+                    self.was_interrupted = True
+        reporter.emit(RunFinished(results, time.perf_counter() - started, self.was_interrupted))
         return results
 
     def _scheduler(self, selected: set[str], work: Callable[[Node], Result], builds: bool = True) -> Scheduler:

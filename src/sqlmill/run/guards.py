@@ -31,6 +31,7 @@ from sqlmill.run.source_tables import (
     refuse_to_replace_own_source,
     refuse_to_replace_raw_table,
 )
+from sqlmill.wording import suggested
 from sqlmill.workspace.macros import AnyMacro, UserMacro
 
 
@@ -124,9 +125,10 @@ class Guards(Watcher):
         if not scope.connection.has_rows(f"select 1 from {scope.connection.catalog.every_row(self.target)}"):
             return
         if parent := missing.parent:
+            command = suggested("build", "--select", f"+{parent.name}")
             raise DataError(
                 f"The {parent.resource_type} {parent.name} was last built under {missing.flag}, so stored rows would "
-                f"be lost or changed to match it. Build it whole first: sqlmill build --select +{parent.name}"
+                f"be lost or changed to match it. Build it whole first: {command}"
             )
         self.only_adds = True
         if has_row_hooks or not self._keeps_stored_rows():

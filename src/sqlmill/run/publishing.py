@@ -123,7 +123,7 @@ class GateRun:
 
     def conclude(self) -> list[Result]:
         """The results as they stand once publication is decided, relations before their tests."""
-        failed = next((result.node for result in self.results.values() if result.failed), None)
+        failed = next((each.node for each in self.results.values() if each.failed and not each.was_cancelled), None)
         for key in self._candidates.keys() - self._published:
             if (result := self.results[key]).status in ("success", "reused"):
                 cause = (

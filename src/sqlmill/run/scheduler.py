@@ -149,7 +149,7 @@ class Scheduler:
         with self._changed:
             self._running -= 1
             self.results.append(result)
-            if result.failed or result.error:
+            if (result.failed or result.error) and not result.was_cancelled:
                 if self._context.workspace.flag("fail_fast", False):
                     self.stop(f"Skipped, as {node.name} failed and --fail-fast is on.")
                 if node.config.get("on_error") != "continue":

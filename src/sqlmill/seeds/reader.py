@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from sqlmill.errors import DataError
-from sqlmill.files import guess_encoding
+from sqlmill.files import guess_encoding, writing
 from sqlmill.seeds.canonical import write_canonical
 from sqlmill.seeds.scan import Scan
 from sqlmill.seeds.seed import Seed
@@ -84,7 +84,11 @@ def _prepare(path: Path, codec: str, scan: Scan, cleanup: ExitStack) -> Seed:
         import tempfile
 
         csv_path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sqlmill-"))) / "seed.csv"
-        with _open(path, codec) as source, csv_path.open("w", encoding="utf-8", newline="") as target:
+        with (
+            _open(path, codec) as source,
+            writing(csv_path),
+            csv_path.open("w", encoding="utf-8", newline="") as target,
+        ):
             longest = write_canonical(source, scan, target)
     columns = [typed.column for typed in scan.typed_columns]
     return Seed(columns, scan.row_count, scan.notes, csv_path, longest * _MAX_UTF8_BYTES)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import mimetypes
 import posixpath
-import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -14,6 +13,7 @@ from urllib.parse import quote, unquote, urlsplit
 import msgspec
 
 from sqlmill.errors import ProjectError
+from sqlmill.files import write_atomically
 from sqlmill.project.project import Project
 
 # The site shares its folder with artifacts that must stay private, so it lists its own files.
@@ -78,9 +78,8 @@ def _named_by(address: str) -> str:
 def copy_assets(folder: Path, files: Mapping[str, Path]) -> None:
     for name, file in files.items():
         copy = folder / name
-        copy.parent.mkdir(parents=True, exist_ok=True)
         if copy.resolve() != file.resolve():
-            shutil.copyfile(file, copy)
+            write_atomically(copy, file.read_bytes())
 
 
 def embed_images(addresses: Iterable[str], files: Mapping[str, Path]) -> dict[str, str]:
@@ -107,7 +106,7 @@ def replace_listing(folder: Path, names: list[str]) -> None:
     for name in _listed(folder).difference(names):
         if file := _file_within(folder, name):
             file.unlink()
-    (folder / LISTING).write_bytes(msgspec.json.encode(names))
+    write_atomically(folder / LISTING, msgspec.json.encode(names))
 
 
 def _listed(folder: Path) -> set[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from sqlmill.files import write_atomically
 from sqlmill.graph.nodes import Json
 from sqlmill.history.status import Status
 from sqlmill.site.assets import Assets, copy_assets, embed_images, find_assets, replace_listing
@@ -74,13 +75,10 @@ def write_site(
     if static:
         images_by_page["static_index.html"] = embed_images(markdown.images, files)
 
-    folder.mkdir(parents=True, exist_ok=True)
     replace_listing(folder, [*images_by_page, *files])
     copy_assets(folder, files)
     for name, images in images_by_page.items():
         page = assemble_page(content["index"]["project"], _PARTS, content | {"images": images}, linked_images=True)
         # The policy's hashes cover exact bytes, and a running server must never see half a page.
-        draft = folder / f"{name}.tmp"
-        draft.write_bytes(page.encode())
-        written = draft.replace(folder / name)
+        write_atomically(written := folder / name, page.encode())
     return written

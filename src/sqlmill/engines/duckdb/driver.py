@@ -13,6 +13,7 @@ import duckdb
 from sqlmill.engines.dialect import Dialect
 from sqlmill.engines.driver import Driver, DriverError, Response, offset_of
 from sqlmill.engines.duckdb import DuckDB, DuckDBProfile
+from sqlmill.engines.interrupts import interruptibly
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
@@ -101,6 +102,9 @@ class DuckDBDriver(Driver):
     errors = (duckdb.Error,)
 
     def open(self) -> None:
+        interruptibly(self._connect)
+
+    def _connect(self) -> None:
         profile, dialect, target = self.engine.profile, self.engine.dialect, self.engine.target
         if target.settings.get("remote"):
             raise target.error(f"With 'remote', a file on this machine would be the wrong database.{ADAPTER_ADVICE}")
@@ -110,6 +114,9 @@ class DuckDBDriver(Driver):
             self.cursor.execute(f"set {key} = {dialect.text(value)}")
 
     def send(self, sql: str, limit: int | None, config: Json) -> Response:
+        return interruptibly(lambda: self._send(sql, limit), self.interrupt)
+
+    def _send(self, sql: str, limit: int | None) -> Response:
         if _TRANSACTION_WORD.search(sql):
             self._send_watching_transactions(sql)
         else:
