@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test test-metrics test-editors test-engines orchestrators lint reference
+.PHONY: example test test-metrics test-editors test-engines vscode orchestrators lint reference
 
 example: .venv/installed
 	cd examples/library && ../../$(BIN)/sqlmill build
@@ -18,6 +18,11 @@ test-editors: .venv/installed-dev
 
 test-engines:
 	tests/engines/run
+
+vscode:
+	mkdir -p dist
+	cd editors/vscode && npm install --silent && \
+		node_modules/.bin/vsce package --allow-missing-repository --skip-license --out ../../dist/sqlmill.vsix
 
 orchestrators: .venv/installed-dev
 	.ci/orchestrators
