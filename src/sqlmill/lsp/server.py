@@ -16,7 +16,7 @@ from pygls.exceptions import JsonRpcException
 
 from sqlmill.commands.recursion import deep_recursion
 from sqlmill.errors import SqlmillError
-from sqlmill.lsp import actions
+from sqlmill.lsp import actions, navigation
 from sqlmill.lsp.completion import MOST_OFFERED, offers_at
 from sqlmill.lsp.editor import Editor
 from sqlmill.project.options import Options
@@ -94,6 +94,11 @@ def _register(editor: Editor) -> None:
     feature(types.TEXT_DOCUMENT_DID_CHANGE)(did_change)
     feature(types.TEXT_DOCUMENT_DID_CLOSE)(did_close)
     feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions([".", "'", '"', "+"]))(_refusing(completion))
+    feature(types.TEXT_DOCUMENT_HOVER)(_refusing(navigation.hover))
+    feature(types.TEXT_DOCUMENT_DEFINITION)(_refusing(navigation.definition))
+    feature(types.TEXT_DOCUMENT_REFERENCES)(_refusing(navigation.references))
+    feature(types.TEXT_DOCUMENT_PREPARE_RENAME)(_refusing(navigation.prepare_rename))
+    feature(types.TEXT_DOCUMENT_RENAME)(_refusing(navigation.rename))
     kinds = types.CodeActionOptions([actions.QUICK_FIX, actions.REWRITE, actions.SHOWING])
     feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_refusing(actions.code_actions))
     command("sqlmill.showCompiled")(_refusing(actions.show_compiled))

@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from sqlglot.dialects.dialect import Dialect
-
 from sqlmill.builtins.materializations.renames import declared_renames
 from sqlmill.errors import UsageError, suggest
 from sqlmill.file_changes import Edit
@@ -49,10 +47,7 @@ class ColumnRename:
             raise UsageError(f"'{new}' would need quotes, or is too long. Use letters, digits and underscores.")
         if rules.key(rules.spelling(new)) == self._column.key:
             raise UsageError(f"To the database, '{new}' is the name that the column has.")
-        # DuckDB's are nearly those of standard SQL, and stand in where sqlglot has none for a dialect.
-        dialects = (rules.dialect, Dialect.get_or_raise("duckdb"))
-        is_reserved = any(new.lower() in each.generator_class.RESERVED_KEYWORDS for each in dialects)
-        if is_reserved or new.lower() in self._reader.context.engine.dialect.bare_functions:
+        if rules.is_reserved(new) or new.lower() in self._reader.context.engine.dialect.bare_functions:
             raise UsageError(f"'{new}' is a reserved word in SQL. Choose another name.")
 
     def of(self, unique_id: str, site: Site) -> Rename:

@@ -16,7 +16,7 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
 from sqlmill.sql.analysis.ctes import cte_spans
-from sqlmill.sql.analysis.dialects import Rules, rules_for
+from sqlmill.sql.analysis.dialects import Rules
 from sqlmill.sql.analysis.parsing import parse
 from sqlmill.sql.analysis.queries import shape_of
 from sqlmill.sql.analysis.scope import Scope, Statement
@@ -188,9 +188,8 @@ class _Select:
 def as_written(name: str, rules: Rules) -> str:
     """A stored name as SQL must have it: in lower case where that is the same, and quoted only if need be."""
     plain = name.lower() if rules.folds_case else name
-    reserved = (each.dialect.generator_class.RESERVED_KEYWORDS for each in (rules, rules_for("duckdb")))
     keyword = rules.dialect.tokenizer_class.KEYWORDS.get(name.upper())
-    is_special = any(name.lower() in words for words in (rules.implicit, *reserved))
+    is_special = rules.is_reserved(name) or name.lower() in rules.implicit
     is_special |= keyword is not None and keyword not in rules.dialect.parser_class.ID_VAR_TOKENS
     if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and rules.spelling(plain) == name and not is_special:
         return plain

@@ -83,6 +83,11 @@ class Rules(Struct, frozen=True):
         """What two stored names share if the engine takes them for the same."""
         return stored if self.dialect.normalization_strategy in _EXACT_MATCH else stored.lower()
 
+    def is_reserved(self, name: str) -> bool:
+        """DuckDB's words are nearly those of standard SQL, and stand in where sqlglot has none for a dialect."""
+        dialects = self.dialect, Dialect.get_or_raise("duckdb")
+        return any(name.lower() in each.generator_class.RESERVED_KEYWORDS for each in dialects)
+
     def name_of(self, identifier: exp.Expr) -> str:
         return self.spelling(identifier.name, bool(identifier.args.get("quoted")))
 
