@@ -1,3 +1,4 @@
 from sqlmill.cli import main
 
-main()
+if __name__ == "__main__":  # the worker of `mcp` imports this again
+    main()

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from sqlmill.commands.session import Outcome as Outcome
     from sqlmill.errors import SqlmillError as SqlmillError
     from sqlmill.lsp.starting import lsp as lsp
+    from sqlmill.mcp.starting import mcp as mcp
     from sqlmill.project.options import Options as Options
 else:
     # Loaded on first use, so that one command does not wait for the imports of the others.
@@ -62,6 +63,7 @@ else:
         "commands.session": ("Outcome",),
         "errors": ("SqlmillError",),
         "lsp.starting": ("lsp",),
+        "mcp.starting": ("mcp",),
         "project.options": ("Options",),
     }
     __all__ = sorted(name for names in _EXPORTS.values() for name in names)

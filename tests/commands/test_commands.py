@@ -118,6 +118,7 @@ def test_a_terminal_gets_live_progress(project):
 
 def test_init_makes_a_project_that_builds(project):
     project.run("init shop")
+    assert (project.root / "shop/AGENTS.md").read_text().startswith("# shop\n")
     assert "PASS=8 WARN=0 ERROR=0" in project.run("build --project-dir shop").output
     assert "not empty" in project.run("init shop", code=2).output
 

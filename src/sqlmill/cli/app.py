@@ -17,6 +17,7 @@ from sqlmill.cli import (
     analysis_commands,
     core_commands,
     lsp_commands,
+    mcp_commands,
     metrics_commands,
     production_commands,
     rename_commands,
@@ -43,6 +44,7 @@ COMMANDS: dict[str, Command] = {
     **metrics_commands.COMMANDS,
     **production_commands.COMMANDS,
     **lsp_commands.COMMANDS,
+    **mcp_commands.COMMANDS,
 }
 _PLACES = ("--project-dir", "--target-path")
 

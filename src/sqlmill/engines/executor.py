@@ -140,6 +140,8 @@ class Executor:
 
     def preview(self, sql: str, limit: int | None) -> Response:
         """A query's first rows, in its own order, whether or not it has a limit of its own."""
+        if self.context.read_only:
+            self._only_reading(sql, limit, None)  # inside a subquery, a write would be called a syntax error
         if limit is None or not self.capabilities.subqueries_keep_order:
             return self.execute(sql, limit)
         return self.execute(self.engine.dialect.first_rows(sql, limit))

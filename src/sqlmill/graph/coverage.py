@@ -47,14 +47,14 @@ def coverage_of(nodes: Mapping[str, Json], columns: Mapping[str, Iterable[str]])
     tested: dict[str, set[str]] = {}
     for test in nodes.values():
         for subject in _subjects(test):
-            tested.setdefault(subject, set()).update(map(_folded, _columns_tested(test)))
+            tested.setdefault(subject, set()).update(map(folded, _columns_tested(test)))
     found = {}
     for unique_id, node in nodes.items():
         if node["resource_type"] in COVERED_TYPES:
             declared = node.get("columns") or {}
-            described = {_folded(name) for name, entry in declared.items() if _has_description(entry)}
+            described = {folded(name) for name, entry in declared.items() if _has_description(entry)}
             own = {
-                name: Covered(_folded(name) in tested.get(unique_id, ()), _folded(name) in described)
+                name: Covered(folded(name) in tested.get(unique_id, ()), folded(name) in described)
                 for name in columns.get(unique_id, declared)
             }
             found[unique_id] = NodeCoverage(unique_id in tested, _has_description(node), own)
@@ -94,5 +94,6 @@ def _has_description(entry: Json) -> bool:
     return bool((entry.get("description") or "").strip())
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """A column's name, the same however YAML, SQL or the database spells it."""
     return name.strip('"`').casefold()

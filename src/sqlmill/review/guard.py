@@ -65,8 +65,8 @@ class GuardedDatabase(Database):
     is a build that turns out to have written elsewhere.
     """
 
-    def __init__(self, engine: Engine, reporter: Reporter, scratch_prefix: str) -> None:
-        super().__init__(engine, reporter, lambda relation: False, self._filter)
+    def __init__(self, engine: Engine, reporter: Reporter, scratch_prefix: str, read_only: bool = False) -> None:
+        super().__init__(engine, reporter, lambda relation: False, self._filter, read_only)
         self._prefix, self._local = scratch_prefix, threading.local()
 
     @property
