@@ -78,6 +78,11 @@ def test_a_column_that_is_passed_on_gets_an_alias(duckdb_project):
     renamed(duckdb_project, files, "child.amount child.paid")
 
 
+def test_a_column_that_comes_through_a_star_is_renamed_where_it_is_named(duckdb_project):
+    ran = renamed(duckdb_project, {"models/child.sql": "select * from {{ ref('base') }}"}, "child.amount total")
+    assert "'child' takes the column from 'base' through *" in ran.output
+
+
 def test_only_a_diff_is_shown_without_write(duckdb_project):
     duckdb_project.write({"models/base.sql": BASE + "\n"})
     before, output = texts(duckdb_project), duckdb_project.run("rename base.amount total").output
@@ -269,6 +274,19 @@ def test_what_is_not_shown_safe_is_refused(duckdb_project, sql, place, reason):
 
 ELSEWHERE = {
     "Python": ({"models/p.py": "def model(dbt, session):\n    return dbt.ref('base')\n"}, "not written in SQL"),
+    "a macro's branch that is not taken": (
+        {
+            "macros/m.sql": "{% macro only() %}{% if var('strict', false) %}where amount > 0{% endif %}{% endmacro %}",
+            "models/m.sql": f"select id from {REF} {{{{ only() }}}}",
+        },
+        "macros/m.sql:1: The macro 'only' names 'amount'",
+    ),
+    "a table that reads itself": (
+        {
+            "models/m.sql": f"{{{{ config(materialized='table') }}}} from {REF} {{% if false %}}{{{{ this }}}}{{% endif %}}"
+        },
+        "may keep its rows",
+    ),
     "a package": (
         {"dbt_packages/p/dbt_project.yml": "name: p", "dbt_packages/p/models/m.sql": f"select amount from {REF}"},
         "is a package's",
@@ -300,7 +318,7 @@ def test_a_query_that_a_macro_sends(duckdb_project):
 
 
 def test_wrong_names(duckdb_project):
-    duckdb_project.write({"models/base.sql": BASE, "models/m.sql": f"select * from {REF}", "seeds/s.csv": "a\n1\n"})
+    duckdb_project.write({"models/base.sql": BASE, "models/m.sql": "from {{ ref('s') }}", "seeds/s.csv": "a\n1\n"})
     for names, message in {
         "base.amont x": "Did you mean 'amount'?",
         "base.amount order": "reserved word",
@@ -310,4 +328,4 @@ def test_wrong_names(duckdb_project):
         "base": "Give the old name and the new",
     }.items():
         assert message in duckdb_project.run(f"rename {names}", code=2).output
-    assert "comes from 'base' through *" in duckdb_project.run("rename m.amount x", code=1).output
+    assert "comes from the seed 's' through *" in duckdb_project.run("rename m.a x", code=1).output

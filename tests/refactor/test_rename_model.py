@@ -77,6 +77,10 @@ HISTORY = {
     "incremental": {
         f"models/{N}.sql": "[|{{ config(alias='orders') }}\n]{{ config(materialized='incremental') }} from {{ ref('a') }}"
     },
+    "a table that reads itself": {
+        f"models/{N}.sql": "[|{{ config(alias='orders') }}\n]{{ config(materialized='table') }} from {{ ref('a') }}"
+        "{% if load_relation(this) %} union from {{ this }} {% endif %}"
+    },
     "snapshot block": {
         "snapshots/s.sql": f"{{% snapshot {N} %}}\n  [|{{{{ config(alias='orders') }}}}\n  ]"
         "{{ config(strategy='check', unique_key='id', check_cols='all') }} from {{ ref('a') }}\n{% endsnapshot %}"
@@ -102,9 +106,13 @@ REFUSED = {
     "no ref": ({"models/m.sql": "select *\nfrom analytics.orders"}, "models/m.sql:2: It reads the table"),
     "a source": (
         {"models/s.yml": "sources: [{name: analytics, tables: [{name: orders}]}]"},
-        "The use as a source of 'orders'",
+        "The sources that name the table of 'orders'",
     ),
     "its name as a value": ({"models/m.sql": "select '{{ ref('orders').name }}' as origin"}, "'sales' in place of"),
+    "a macro that cannot be run": (
+        {"models/m.sql": "select '{{ run_query('select 1') }}', '{{ ref('orders').name }}'"},
+        "It is not known what this does with 'orders'",
+    ),
     "a computed ref": ({"models/m.sql": "\nfrom {{ ref('ord' ~ 'ers') }}"}, "models/m.sql:2: After the rename"),
     "a pattern in a selector": (
         {"selectors.yml": "selectors: [{name: s, definition: 'trial.ord*'}]"},

@@ -10,21 +10,22 @@ from sqlmill.metrics.definitions import filters_of
 from sqlmill.project.config_keys import HOOKS, KEYS
 from sqlmill.refactor.flow import UNKNOWN, Flow, NodeSites, Site
 from sqlmill.refactor.model_uses import calls_in
-from sqlmill.refactor.plan import descendants, foreign_keys, readers_by_name
+from sqlmill.refactor.plan import descendants, foreign_keys, may_keep_rows, readers_by_name
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.renamed import Intent
+from sqlmill.refactor.templates import only_sql
 from sqlmill.refactor.texts import word_pattern
 from sqlmill.refactor.values import Obstacle, Place
 
 _FREE_CONFIGS = ("sql_header", "fail_calc", "partitions", "options", "properties", "tblproperties")
-_TAG = re.compile(r"\{[{%].*?[%}]\}", re.S)
 
 
 class ColumnObstacles:
     def __init__(self, reader: Reader, flow: Flow, intent: Intent, aliased: set[Site]) -> None:
         self._reader, self._flow, self._intent, self._aliased = reader, flow, intent, aliased
         self._texts, self._manifest, self._old = reader.texts, reader.context.manifest, intent.old
-        self._has_name = word_pattern(intent.old).search
+        self._name = word_pattern(intent.old)
+        self._has_name = self._name.search
 
     def __iter__(self) -> Iterator[Obstacle]:
         for sites in self._flow.nodes.values():
@@ -69,8 +70,24 @@ class ColumnObstacles:
                 f"This also stands for another '{old}', by USING, a union by name or an alias, which is not renamed."
             )
             yield self._about(site, reason, node)
+        yield from self._in_macros(sites)
         if node.unique_id in self._intent.holders:
             yield from self._of_other_columns(sites)
+            if may_keep_rows(self._reader, node) and not node.keeps_history:
+                yield self._about(
+                    node, f"'{node.name}' may keep its rows in a way that a rename cannot be declared to."
+                )
+
+    def _in_macros(self, sites: NodeSites) -> Iterator[Obstacle]:
+        """The project's own macros that have the name in their SQL, and did not write it this time."""
+        for rendering in sites.reading.renderings:
+            if any(each.end() not in rendering.located.ends for each in self._name.finditer(rendering.sql)):
+                return
+        for key in self._manifest.macros_reached(sites.node.depends_on.macros):
+            macro = self._reader.workspace.macros.by_id[key]
+            if self._texts.is_own(macro.shown_path) and self._has_name(only_sql(macro.block.body)):
+                reason = f"The macro '{macro.node.name}' names '{self._old}' in SQL that '{sites.node.name}' may get."
+                yield Obstacle(macro.shown_path, macro.block.line, reason)
 
     def _of_other_columns(self, sites: NodeSites) -> Iterator[Obstacle]:
         """The table may have a column of the new name that its SQL does not show."""
@@ -103,7 +120,7 @@ class ColumnObstacles:
 
     def _in_other_yaml(self, node: Node) -> Iterator[Obstacle]:
         old = self._old
-        if any(self._has_name(_TAG.sub(" ", text)) for text in filters_of(node)):
+        if any(self._has_name(only_sql(text)) for text in filters_of(node)):
             yield self._about(node, f"A filter of '{node.name}' names '{old}' itself, and not a dimension.")
         if (
             isinstance(node, UnitTest)

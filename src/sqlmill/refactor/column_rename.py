@@ -39,6 +39,7 @@ class ColumnRename:
         self._column, self._load, self._new = column, load, new
         self._reader, self._texts, self._rules = column.reader, column.reader.texts, column.reader.rules
         self._aliased: set[Site] = set()  # items of a select list that keep their name and get the new one as an alias
+        self._notes: list[str] = []
         self._check_name()
 
     def _check_name(self) -> None:
@@ -73,6 +74,15 @@ class ColumnRename:
             raise UsageError(f"'{node.name}' is not one of this project's models or snapshots, so its columns stay.")
         own = self._column.in_node(node.unique_id)
         assert own is not None
+        giving = [
+            self._reader.nodes.get(site) if isinstance(site, str) else None
+            for site in own.refers.get(node.unique_id, ())
+        ]
+        if len(giving) == 1 and (parent := giving[0]) and self._can_change(parent):
+            self._notes.append(
+                f"'{node.name}' takes the column from '{parent.name}' through *, so it is renamed there."
+            )
+            return self._of_node(parent)
         if obstacles := list(self._without_a_place(own)):
             return Plan(self._reader).concluded(obstacles)
         return self._from_sites({node.unique_id: self._first_sites(own)})
@@ -85,8 +95,9 @@ class ColumnRename:
             return
         for site in own.refers.get(node.unique_id) or [None]:
             if isinstance(site, str) and (parent := self._reader.nodes.get(site)):
-                advice = "Rename it there, or list" if isinstance(parent, Model | Snapshot) else "List"
-                reason = f"'{old}' comes from '{parent.name}' through *. {advice} it in the select."
+                reason = (
+                    f"'{old}' comes from the {parent.resource_type} '{parent.name}' through *. List it in the select."
+                )
                 yield self._texts.obstacle(node, reason)
             elif not isinstance(site, Place):
                 yield self._texts.obstacle(node, f"No word of this file gives '{old}' its name; a macro may.", old)
@@ -108,6 +119,7 @@ class ColumnRename:
         flow = self._column.follow(starts)
         intent = Intent(self._column.name, self._rules.spelling(self._new), frozenset(flow.holders))
         plan = Plan(self._reader)
+        plan.notes += self._notes
         if obstacles := [*ColumnObstacles(self._reader, flow, intent, self._aliased), *self._fill(plan, flow)]:
             return plan.concluded(obstacles)
         renderings = {unique_id: sites.reading.renderings for unique_id, sites in flow.nodes.items()}

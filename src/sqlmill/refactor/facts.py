@@ -54,13 +54,13 @@ class Facts:
         if isinstance(node, Built) and node.resource_type in REFERABLE:
             relation = self._workspace.relation_of(node)
             facts |= {"schema": (node.database, node.schema), "description": node.description}
-            facts["use as a source"] = self._workspace.sources_at(relation)
-            facts["table"] = node.keeps_history and node.alias
+            facts["sources that name the table"] = self._workspace.sources_at(relation)
+            facts["table"] = node.alias
             facts["columns in YAML"] = [self._column(node.unique_id, name) for name in node.columns]
         if isinstance(node, Model):
             facts["constraints"] = [self._constraint(node, each) for each in constraints_of(node)]
             in_spine = spine_columns(node) if node.unique_id in self._spines else None
-            facts["use as a time spine"] = self._texts(node.unique_id, in_spine)
+            facts["time spine columns"] = self._texts(node.unique_id, in_spine)
         elif isinstance(node, SemanticModel):
             facts["elements"] = [(each.name, self._column(node.parents[0], each.sql)) for each in elements_of(node)]
         elif isinstance(node, Metric) and node.type_params["metric_aggregation_params"]:

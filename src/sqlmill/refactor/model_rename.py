@@ -16,7 +16,7 @@ from sqlmill.parse.discovery import Files
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.refactor import yaml_nodes
 from sqlmill.refactor.model_uses import ModelUses, calls_in, is_same
-from sqlmill.refactor.plan import Plan, readers_by_name
+from sqlmill.refactor.plan import Plan, may_keep_rows, readers_by_name
 from sqlmill.refactor.proof import Load, prove
 from sqlmill.refactor.reader import Reader, Reading, Rendering
 from sqlmill.refactor.renamed import Intent
@@ -38,7 +38,9 @@ class ModelRename:
         self._versions = [each for each in same if isinstance(each, Built) and is_same(each, node)]
         self._enabled = [each for each in self._versions if self._manifest.nodes.get(each.unique_id) is each]
         # A table that holds history keeps its name, so that no target has to move it.
-        self._moving = [each for each in self._enabled if not (each.keeps_history or each.config.get("alias"))]
+        unnamed = [each for each in self._enabled if not each.config.get("alias")]
+        self._staying = [each for each in unnamed if may_keep_rows(reader, each)]
+        self._moving = [each for each in unnamed if each not in self._staying]
 
     def run(self) -> Rename:
         plan, obstacles = self._plan, list(self._of_other_readers())
@@ -49,7 +51,8 @@ class ModelRename:
             obstacles += self._rename_in(node, reading)
             renderings[node.unique_id] = reading.renderings
         if not obstacles:
-            intent = Intent(self._node.name, self._new, models=frozenset(each.unique_id for each in self._enabled))
+            models, moving = (frozenset(each.unique_id for each in nodes) for nodes in (self._enabled, self._moving))
+            intent = Intent(self._node.name, self._new, models=models, moving=moving)
             found = prove(self._reader, self._load, intent, plan.changes(), renderings)
             obstacles += (obstacle for each in found.values() for obstacle in each)
         return plan.concluded(obstacles)
@@ -72,12 +75,9 @@ class ModelRename:
                 if is_named_after and (str(path) in own or not project.files.is_file(project.root / target)):
                     plan.moves[str(path)] = target
         plan.add(Use.of(place, self._new) for place in places)
-        for node in self._enabled:
-            if node.keeps_history and not node.config.get("alias"):
-                plan.configure(node, ("alias",), repr(node.alias))
-                plan.notes.append(
-                    f"The table keeps the name '{node.alias}' through an alias, so that its history stays."
-                )
+        for node in self._staying:
+            plan.configure(node, ("alias",), repr(node.alias))
+            plan.notes.append(f"The table keeps the name '{node.alias}' through an alias, so that its history stays.")
         if stored := [each for each in self._moving if each.relation_name]:
             plan.notes.append(f"The next build leaves '{stored[0].alias}' in the database. `sqlmill prune` removes it.")
             plan.note_outside_readers(list(stored))
@@ -108,12 +108,22 @@ class ModelRename:
             for each in strings_in(node.raw_code):
                 if node.raw_code[each.start : each.end] == old and not {"config", "source", "ref"} & set(each.calls):
                     self._plan.edit(code.path, Edit(code.start + each.start, code.start + each.end, self._new))
-        if reading.failure or reading.unreached:
+        if reading.failure and code and not self._has_only_plain_refs(node):
+            yield self._texts.obstacle(node, f"It is not known what this does with '{old}'. {reading.failure}", old)
+        elif reading.failure or reading.unreached:
             yield from self._of_unrendered(node)
         for rendering in reading.renderings:
             for end, alias in self._needing_alias(rendering):
                 if place := rendering.located.ends.get(end):
                     self._plan.edit(place.path, Edit(place.end, place.end, f" as {alias}"))
+
+    def _has_only_plain_refs(self, node: Code) -> bool:
+        """A macro that is given the relation may turn its name into a value."""
+        source, refs = node.raw_code, self._refs(node)
+        if not refs:
+            return not any(each.unique_id in node.parents for each in self._moving)
+        around = ((source[:start].rstrip("- \n"), source[end:].lstrip("- \n")) for start, end in refs)
+        return all(before.endswith("{{") and after.startswith("}}") for before, after in around)
 
     def _needing_alias(self, rendering: Rendering) -> Iterator[tuple[int, str]]:
         """The end of each use of a table without an alias, in a select that calls it by its old name or has its new."""

@@ -11,6 +11,7 @@ from sqlmill.graph.walking import reachable
 from sqlmill.refactor import yaml_nodes
 from sqlmill.refactor.facts import constraints_of
 from sqlmill.refactor.reader import Reader
+from sqlmill.refactor.templates import code_tags
 from sqlmill.refactor.texts import word_pattern
 from sqlmill.refactor.values import Obstacle, Rename, Use
 from sqlmill.run.named_tables import NamedTables
@@ -71,6 +72,18 @@ class Plan:
         if found := sorted({Obstacle(each.path, each.line, mask(each.reason)) for each in obstacles}):
             return Rename(FileChanges(self._reader.workspace.project.root), found)
         return Rename(self.changes(), [], self.notes)
+
+
+def may_keep_rows(reader: Reader, node: Node) -> bool:
+    """Whether a table may hold rows that a build cannot make again, by its materialization or by reading itself."""
+    if node.keeps_history or not isinstance(node, Model) or node.materialized in ("view", "ephemeral"):
+        return node.keeps_history
+    if node.materialized != "table" and reader.analysing.found.inputs.has_custom_materialization(node):
+        return True
+    reader.analyse([node.unique_id])
+    tags = " ".join(tag[0] for tag in code_tags(node.raw_code) if not re.match(r"\W*config\(", tag[0]))
+    is_read = re.search(r"\bthis\b(?!\.)|get_relation\([^)]*\bthis\.(?:name|identifier|table)", tags)
+    return bool(is_read) or str(node.relation_name) in reader.analysing.found.sql.get(node.unique_id, "")
 
 
 def readers_by_name(reader: Reader, tables: Iterable[Node]) -> Iterator[tuple[Node, Node]]:

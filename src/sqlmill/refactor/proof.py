@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -88,9 +89,11 @@ class _Proof:
                 yield self._reader.texts.obstacle(node, f"'{node.name}' would no longer be in the project.")
                 continue
             was, now = expected.of(node), found.of(self._successors[unique_id])
-            for label in (label for label in was | now if not self._is_same(label, was.get(label), now.get(label))):
-                reason = f"The {label} of '{node.name}' would not follow the rename as it should."
-                yield self._reader.texts.obstacle(node, reason, self._intent.old)
+            for label in (was | now).keys() - ({"table"} if unique_id in self._intent.moving else set()):
+                if not self._is_same(label, was.get(label), now.get(label)):
+                    values = [reprlib.repr(facts.get(label)) for facts in (now, was)]
+                    reason = f"The {label} of '{node.name}' would be {', where it should be '.join(values)}."
+                    yield self._reader.texts.obstacle(node, reason, self._intent.old)
 
     def _is_same(self, label: str, was: object, now: object) -> bool:
         if was == now or not label.startswith(("config", "description", "fixtures")):

@@ -28,6 +28,7 @@ class Intent(Struct, frozen=True):
     new: str
     holders: frozenset[str] = frozenset()  # the nodes whose column gets the new name
     models: frozenset[str] = frozenset()  # the nodes that get it themselves
+    moving: frozenset[str] = frozenset()  # those of them whose relations get it too
 
 
 class RenamedDatabase(DryRunDatabase):

@@ -37,6 +37,12 @@ def code_tags(source: str) -> Iterator[re.Match[str]]:
     return (tag for tag in find_tags(source) if tag["tag"] or tag[0].startswith("{{"))
 
 
+def only_sql(source: str) -> str:
+    """Without tags, and without the comments and strings of SQL."""
+    outside = with_edits(source, [Edit(*tag.span(), " ") for tag in find_tags(source)])
+    return re.sub(r"--[^\n]*|/\*.*?\*/|'[^']*'", " ", outside, flags=re.S)
+
+
 def strings_in(source: str) -> Iterator[JinjaString]:
     for tag in code_tags(source):
         brackets: list[str] = []  # for each that is open, the function that it calls, or nothing
