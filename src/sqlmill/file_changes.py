@@ -74,8 +74,11 @@ class FileChange(Struct, frozen=True):
 
     def diff(self) -> Iterator[str]:
         new_path = self.moved_to or self.path
+        yield f"diff --git a/{self.path} b/{new_path}\n"
         if self.moved_to:
-            yield f"diff --git a/{self.path} b/{new_path}\nrename from {self.path}\nrename to {new_path}\n"
+            yield f"rename from {self.path}\nrename to {new_path}\n"
+        elif self.before is None:
+            yield "new file mode 100644\n"
         old_name = "/dev/null" if self.before is None else f"a/{self.path}"
         for line in difflib.unified_diff(_lines(self.before or ""), _lines(self.after), old_name, f"b/{new_path}"):
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"

@@ -49,6 +49,12 @@ def test_git_can_apply_the_diff(changes, tmp_path):
     assert texts(tmp_path, FileSource()) == AFTER
 
 
+def test_git_can_apply_a_move_without_edits(changes, tmp_path):
+    moved = FileChanges.of(tmp_path, [FileChange("a.sql", "select a", moved_to="b.sql"), changes.files[-1]])
+    subprocess.run(["git", "apply"], input=moved.diff(), text=True, cwd=tmp_path, check=True)
+    assert texts(tmp_path, FileSource()) == {"b.sql": "select a", "z.yml": AFTER["z.yml"]}
+
+
 def test_a_failure_at_the_last_file_puts_all_back(changes, tmp_path, monkeypatch):
     before, replace = contents(tmp_path), Path.replace
 

@@ -29,6 +29,12 @@ FOLLOWED = {
         {{# amount #}} from {{{{ ref('base') }}}}""",
     "a string that a macro compares": f"select {{{{ star(ref('base'), ['{A}']) }}}} from {{{{ ref('base') }}}}",
     "columns that a macro lists": "select {{ star(ref('base'), ['id']) }} from {{ ref('base') }}",
+    "using, with an alias": f"select id from {{{{ ref('base') }}}} join (select 10 as {A}) t using ({A})",
+    "an alias in the other branch": f"""
+        select {{% if var('real', true) %}} {A} {{% else %}} 0 as {A} {{% endif %}} from {{{{ ref('base') }}}}""",
+    "a branch that reads a disabled model": f"""
+        select {A} from {{{{ ref('base') }}}}
+        {{% if var('more', false) %}} union all select amount from {{{{ ref('off') }}}} {{% endif %}}""",
     "a window": f"select sum({A}) over (partition by kind order by {A}) as s from {{{{ ref('base') }}}}",
 }
 MACROS = """
@@ -43,6 +49,7 @@ def test_a_name_is_followed_through_sql(project):
     files = {f"models/m{number}.sql": sql for number, sql in enumerate(FOLLOWED.values())}
     files |= {
         "macros/m.sql": MACROS,
+        "models/off.sql": "{{ config(enabled=false) }} select 1 as amount",
         "models/passing.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('base') }}",
         "models/last.sql": f"select {A} + 1 as amount from {{{{ ref('passing') }}}}",
         "models/after.sql": "select amount from {{ ref('last') }}",
@@ -80,7 +87,7 @@ def test_a_column_that_is_passed_on_gets_an_alias(duckdb_project):
 
 def test_a_column_that_comes_through_a_star_is_renamed_where_it_is_named(duckdb_project):
     ran = renamed(duckdb_project, {"models/child.sql": "select * from {{ ref('base') }}"}, "child.amount total")
-    assert "'child' takes the column from 'base' through *" in ran.output
+    assert "'child' passes the column on from 'base'" in ran.output
 
 
 def test_only_a_diff_is_shown_without_write(duckdb_project):
@@ -235,9 +242,13 @@ REFUSED = {
         "models/m.sql:2",
         "ambiguous",
     ),
-    "using": (f"select id from {REF}\njoin (select 10 as amount) t using (amount)", "models/m.sql:2", "USING"),
+    "using": (f"select id from {REF}\njoin {{{{ ref('other') }}}} using (amount)", "models/m.sql:2", "USING"),
     "a natural join": (f"select id from {REF} natural join (select 10 as amount) t", "models/m.sql:1", "natural join"),
-    "a union by name": (f"select * from {REF} union all by name select 1 as amount", "models/m.sql:1", "union by name"),
+    "a union by name": (
+        f"select * from {REF} union all by name from {{{{ ref('other') }}}}",
+        "models/m.sql:1",
+        "union by name",
+    ),
     "a macro's own text": (f"select {{{{ fixed() }}}} as x from {REF}", "macros/m.sql:2", "This macro names 'amount'"),
     "a name made into another": (
         f"select {{% for c in ['amount'] %}}{{{{ c }}}} as {{{{ c }}}}_x{{% endfor %}} from {REF}",
@@ -266,6 +277,7 @@ REFUSED = {
 def test_what_is_not_shown_safe_is_refused(duckdb_project, sql, place, reason):
     macro = "{% macro fixed() %}\namount\n{% endmacro %}"
     duckdb_project.write({"models/base.sql": BASE, "models/m.sql": sql, "macros/m.sql": macro})
+    duckdb_project.write({"models/other.sql": "select 10 as amount"})
     before = texts(duckdb_project)
     lines = duckdb_project.run("rename base.amount total --write --no-introspect", code=1).lines
     assert any(line.startswith(f"{place}: ") and reason in line for line in lines), lines
@@ -286,6 +298,13 @@ ELSEWHERE = {
             "models/m.sql": f"{{{{ config(materialized='table') }}}} from {REF} {{% if false %}}{{{{ this }}}}{{% endif %}}"
         },
         "may keep its rows",
+    ),
+    "a disabled model that may pass it on": (
+        {
+            "models/off.sql": f"{{{{ config(enabled=false) }}}} select * from {REF}",
+            "models/m.sql": f"select id from {REF} {{% if false %}} union select amount from {{{{ ref('off') }}}} {{% endif %}}",
+        },
+        "It is not clear which 'amount' this is",
     ),
     "a package": (
         {"dbt_packages/p/dbt_project.yml": "name: p", "dbt_packages/p/models/m.sql": f"select amount from {REF}"},

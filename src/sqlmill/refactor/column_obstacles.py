@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 
 from sqlmill.graph.nodes import Code, GenericTest, Model, Node, Snapshot, UnitTest
+from sqlmill.graph.walking import reachable
 from sqlmill.metrics.definitions import filters_of
 from sqlmill.project.config_keys import HOOKS, KEYS
+from sqlmill.refactor.calls import calls_in, hidden_parents
 from sqlmill.refactor.flow import UNKNOWN, Flow, NodeSites, Site
-from sqlmill.refactor.model_uses import calls_in
 from sqlmill.refactor.plan import descendants, foreign_keys, may_keep_rows, readers_by_name
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.renamed import Intent
@@ -24,6 +25,7 @@ class ColumnObstacles:
     def __init__(self, reader: Reader, flow: Flow, intent: Intent, aliased: set[Site]) -> None:
         self._reader, self._flow, self._intent, self._aliased = reader, flow, intent, aliased
         self._texts, self._manifest, self._old = reader.texts, reader.context.manifest, intent.old
+        self._key = reader.rules.key
         self._name = word_pattern(intent.old)
         self._has_name = self._name.search
 
@@ -62,7 +64,7 @@ class ColumnObstacles:
         for place in sites.reading.unreached:
             yield self._about(place, f"This '{old}' does not reach the compiled SQL, so its meaning is not known.")
         for site, meant in sites.refers.items():
-            if UNKNOWN in meant and site not in self._aliased:
+            if site not in self._aliased and any(map(self._may_be_the_column, meant)):
                 what = f"whether '{node.name}' passes '{old}' on" if isinstance(site, str) else f"which '{old}' this is"
                 yield self._about(site, f"It is not clear {what}.", node)
         for site in sites.torn(self._flow.sites):
@@ -78,6 +80,17 @@ class ColumnObstacles:
                     node, f"'{node.name}' may keep its rows in a way that a rename cannot be declared to."
                 )
 
+    def _may_be_the_column(self, site: Site) -> bool:
+        """A disabled node is not followed, so it may pass the column on if it reads a node that has it."""
+        disabled = self._manifest.disabled
+
+        def read_by(unique_id: str) -> list[str]:
+            return [key for node in disabled.get(unique_id, ()) for key in hidden_parents(self._manifest, node)]
+
+        if not isinstance(site, str) or site in self._reader.nodes:
+            return False
+        return site == UNKNOWN or not self._intent.holders.isdisjoint(reachable([site], read_by))
+
     def _in_macros(self, sites: NodeSites) -> Iterator[Obstacle]:
         """The project's own macros that have the name in their SQL, and did not write it this time."""
         for rendering in sites.reading.renderings:
@@ -91,16 +104,29 @@ class ColumnObstacles:
 
     def _of_other_columns(self, sites: NodeSites) -> Iterator[Obstacle]:
         """The table may have a column of the new name that its SQL does not show."""
-        node, key, new = sites.node, self._reader.rules.key, self._intent.new
-        has_unlisted = any(names.shape and names.shape.rests for names in sites.names)
-        if stored := self._reader.analysing.found.stored.get(node.unique_id):
-            present = {key(name) for name, _, _ in stored.columns}
-            if (has_unlisted or node.keeps_history) and {key(new), key(self._old)} <= present:
-                yield self._about(node, f"The table of '{node.name}' has a column '{new}' already.")
-        elif has_unlisted:
+        node, new, present = sites.node, self._intent.new, self._stored(sites.node.unique_id)
+        shape = sites.names[0].shape
+        unlisted = [rest.parent for rest in shape.rests] if shape else []
+        if (unlisted or node.keeps_history) and {self._key(new), self._key(self._old)} <= present:
+            yield self._about(node, f"The table of '{node.name}' has a column '{new}' already.")
+        elif not present and not all(parent and self._lacks_new_name(parent) for parent in unlisted):
             yield self._about(
                 node, f"Not all columns of '{node.name}' are known, so one may be '{new}'. Build it first."
             )
+
+    def _stored(self, unique_id: str) -> set[str]:
+        table = self._reader.analysing.found.stored.get(unique_id)
+        return {self._key(name) for name, _, _ in table.columns} if table else set()
+
+    def _lacks_new_name(self, unique_id: str) -> bool:
+        """Whether that is sure, from its table or from those that its columns come from."""
+        if present := self._stored(unique_id):
+            return self._key(self._intent.new) not in present
+        known = self._reader.analysing.found.analysis.get(unique_id)
+        if known is None or known.column(self._intent.new):
+            return False
+        is_sure = self._reader.analysing.found.is_sure(unique_id) and not known.opaque
+        return known.complete or (is_sure and all(map(self._lacks_new_name, known.parents)))
 
     def _in_configs(self, node: Code) -> Iterator[Obstacle]:
         is_holder = node.unique_id in self._intent.holders

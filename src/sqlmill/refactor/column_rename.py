@@ -12,7 +12,7 @@ from sqlmill.graph.nodes import Code, Model, Node, Snapshot
 from sqlmill.refactor import yaml_nodes
 from sqlmill.refactor.column_obstacles import ColumnObstacles
 from sqlmill.refactor.column_uses import ColumnUses
-from sqlmill.refactor.flow import ColumnName, Flow, NodeSites, Site, steering_in
+from sqlmill.refactor.flow import ColumnName, Flow, Made, NodeSites, Site, steering_in
 from sqlmill.refactor.plan import Plan
 from sqlmill.refactor.proof import Load, prove
 from sqlmill.refactor.reader import Reader
@@ -74,14 +74,10 @@ class ColumnRename:
             raise UsageError(f"'{node.name}' is not one of this project's models or snapshots, so its columns stay.")
         own = self._column.in_node(node.unique_id)
         assert own is not None
-        giving = [
-            self._reader.nodes.get(site) if isinstance(site, str) else None
-            for site in own.refers.get(node.unique_id, ())
-        ]
-        if len(giving) == 1 and (parent := giving[0]) and self._can_change(parent):
-            self._notes.append(
-                f"'{node.name}' takes the column from '{parent.name}' through *, so it is renamed there."
-            )
+        behind = [site for site in own.leading_to(node.unique_id)[1:] if not isinstance(site, Made)]
+        parent = self._reader.nodes.get(behind[0]) if len(behind) == 1 and isinstance(behind[0], str) else None
+        if parent and self._can_change(parent):
+            self._notes.append(f"'{node.name}' passes the column on from '{parent.name}', so it is renamed there.")
             return self._of_node(parent)
         if obstacles := list(self._without_a_place(own)):
             return Plan(self._reader).concluded(obstacles)
@@ -104,19 +100,15 @@ class ColumnRename:
 
     def _first_sites(self, own: NodeSites) -> set[Site]:
         """The aliases that define the name, if all is in the node's own text. Or else the items that give it last."""
-        unique_id = own.node.unique_id
-        before = set(own.leading_to(unique_id)) - {unique_id}
-        if all(isinstance(site, Place) for site in before):
-            defining = {site for site in before if not own.refers[site]}
-            if defining and not own.torn(own.following(defining)):
-                return defining
-        last = own.refers[unique_id]
+        defining, last = own.aliases_behind(own.node.unique_id), own.refers[own.node.unique_id]
+        if defining and not own.torn(own.following(defining)):
+            return defining
         renamed = own.following(last)
         self._aliased = {site for site in last & own.items if not own.refers[site] & renamed}
         return set(last)
 
     def _from_sites(self, starts: Mapping[str, set[Site]]) -> Rename:
-        flow = self._column.follow(starts)
+        flow = self._follow(starts)
         intent = Intent(self._column.name, self._rules.spelling(self._new), frozenset(flow.holders))
         plan = Plan(self._reader)
         plan.notes += self._notes
@@ -131,6 +123,15 @@ class ColumnRename:
                 plan.edit(place.path, place.replaced_by(self._new))
             found = prove(self._reader, self._load, intent, plan.changes(), renderings) and found
         return plan.concluded(obstacle for each in found.values() for obstacle in each)
+
+    def _follow(self, starts: Mapping[str, set[Site]]) -> Flow:
+        """An alias that is matched with the column by name, as in USING or in an `else` branch, is renamed with it."""
+        flow, more = self._column.follow(starts), dict(starts)
+        for unique_id, own in flow.nodes.items():
+            others = (other for site in own.torn(flow.sites) for other in own.refers[site] - flow.sites)
+            if aliases := {alias for other in others for alias in own.aliases_behind(other)} - flow.sites:
+                more[unique_id] = more.get(unique_id, set()) | aliases
+        return flow if more == starts else self._follow(more)
 
     def _fill(self, plan: Plan, flow: Flow) -> Iterator[Obstacle]:
         outside = ColumnUses(self._reader, self._column.name, self._new)

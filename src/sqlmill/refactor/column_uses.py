@@ -13,7 +13,7 @@ from sqlmill.metrics.definitions import elements_of
 from sqlmill.parse.discovery import Files
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.refactor import yaml_nodes
-from sqlmill.refactor.model_uses import referred_to
+from sqlmill.refactor.calls import referred_to
 from sqlmill.refactor.names import Names, columns_in_expression, end_of
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.templates import strings_in

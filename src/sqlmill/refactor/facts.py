@@ -9,8 +9,8 @@ from sqlmill.artifacts.semantic_manifest import time_spines
 from sqlmill.graph.manifest import INPUTS_KEY, REFERABLE
 from sqlmill.graph.nodes import Built, GenericTest, Json, Metric, Model, Node, SemanticModel, UnitTest
 from sqlmill.metrics.definitions import elements_of, spine_columns
+from sqlmill.refactor.calls import referred_to
 from sqlmill.refactor.column_uses import COLUMN_CONFIGS, NOT_COLUMNS
-from sqlmill.refactor.model_uses import referred_to
 from sqlmill.refactor.renamed import Intent
 from sqlmill.workspace.workspace import Workspace
 

@@ -76,6 +76,13 @@ class NodeSites:
         """The site and all that it takes its name from, as far as the node's parents."""
         return reachable([site], lambda each: self.refers.get(each, ()))
 
+    def aliases_behind(self, site: Site) -> set[Site]:
+        """The aliases that a site's name comes from, if all the way from them is in the node's own text."""
+        way = set(self.leading_to(site)) - {self.node.unique_id}
+        return (
+            {each for each in way if not self.refers[each]} if all(isinstance(each, Place) for each in way) else set()
+        )
+
     def torn(self, renamed: set[Site]) -> list[Site]:
         """Sites that refer both to one that is renamed and to one that is not."""
         return [site for site, meant in self.refers.items() if meant & renamed and meant - renamed]
@@ -111,8 +118,11 @@ class ColumnName:
 
     def _before(self, unique_id: str, site: Site) -> Iterator[tuple[str, Site]]:
         own = self.in_node(unique_id)
-        for each in sorted(own.refers.get(site, set()) - {UNKNOWN}, key=str) if own else ():
-            yield (each if isinstance(each, str) else unique_id), each
+        for each in sorted(own.refers.get(site, ()), key=str) if own else ():
+            if not isinstance(each, str):
+                yield unique_id, each
+            elif each in self.reader.nodes:
+                yield each, each
 
     def first_of(self, way: Iterable[tuple[str, Site]]) -> list[tuple[str, Site]]:
         """Those that take their name from nothing else."""

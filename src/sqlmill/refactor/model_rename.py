@@ -15,7 +15,8 @@ from sqlmill.graph.nodes import Built, Code, GenericTest, Node
 from sqlmill.parse.discovery import Files
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.refactor import yaml_nodes
-from sqlmill.refactor.model_uses import ModelUses, calls_in, is_same
+from sqlmill.refactor.calls import calls_in
+from sqlmill.refactor.model_uses import ModelUses, is_same
 from sqlmill.refactor.plan import Plan, may_keep_rows, readers_by_name
 from sqlmill.refactor.proof import Load, prove
 from sqlmill.refactor.reader import Reader, Reading, Rendering

@@ -4,53 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import NamedTuple
 
 import yaml
 
-from sqlmill.errors import TemplateError
-from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Code, Node, Ref, Snapshot, UnitTest
+from sqlmill.graph.nodes import Code, Node, Snapshot, UnitTest
 from sqlmill.project.project import PROJECT_FILE
+from sqlmill.refactor.calls import calls_in
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.texts import word_pattern
 from sqlmill.refactor.values import Place
 from sqlmill.refactor.yaml_nodes import down_to, get, items, pairs, text_of
 
-_QUOTES = r"""(?:\\?['"]){1,2}"""  # a YAML text may double or escape one
-_TEXT = r"""[^'"\\\n]+"""
-_CALL = re.compile(
-    rf"\b(?P<kind>ref|source)\s*\(\s*(?:{_QUOTES}(?P<first>{_TEXT}){_QUOTES}\s*,\s*)?{_QUOTES}(?P<name>{_TEXT}){_QUOTES}"
-    rf"\s*(?:,\s*(?:v|version)\s*=\s*(?:{_QUOTES})?(?P<version>[\w.]+)[^)]*|,\s*)?\)"
-)
 # In a selector, a node's name follows no method such as `tag:`, and is the last part of a path or an fqn.
 _BEFORE_SELECTED = r"(?:^|[\s,])(?:@|\d*\+)?(?:fqn:|path:|file:)?(?:[\w./-]+[./])?"
 _AFTER_SELECTED = r"(?=(?:\.sql|\.py|\.csv|\.v\w+)?(?:[+\s,]|$))"
 SELECTORS_FILE = "selectors.yml"
-
-
-class Call(NamedTuple):
-    """A `ref()` or a `source()` whose arguments are written out."""
-
-    node: Node
-    name: tuple[int, int]  # the offsets of its last name
-    whole: tuple[int, int]
-
-
-def calls_in(manifest: Manifest, text: str, package: str) -> Iterator[Call]:
-    for call in _CALL.finditer(text):
-        with suppress(TemplateError):  # an ambiguous name
-            if call["kind"] == "ref":
-                found = manifest.find_ref(Ref(call["name"], call["first"], call["version"]), package)
-            else:
-                found = manifest.find("source", f"{call['first']}.{call['name']}", package)
-            if found:
-                yield Call(found, call.span("name"), call.span())
-
-
-def referred_to(manifest: Manifest, text: str, asker: Node) -> Node | None:
-    return next((call.node for call in calls_in(manifest, text, asker.package_name)), None)
 
 
 def is_same(one: Node, other: Node) -> bool:

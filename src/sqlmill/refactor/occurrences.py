@@ -11,9 +11,10 @@ from collections.abc import Iterable, Iterator
 from sqlmill.check.analysis import Analysing
 from sqlmill.context.run_context import RunContext
 from sqlmill.graph.nodes import Built, Code, Node, Source
+from sqlmill.refactor.calls import calls_in
 from sqlmill.refactor.column_uses import ColumnUses
 from sqlmill.refactor.flow import ColumnName, Site
-from sqlmill.refactor.model_uses import ModelUses, calls_in
+from sqlmill.refactor.model_uses import ModelUses
 from sqlmill.refactor.names import end_of
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.templates import code_tags

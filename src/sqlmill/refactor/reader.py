@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -17,10 +18,11 @@ from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import scope_for
 from sqlmill.errors import SqlmillError
 from sqlmill.file_changes import Edit, with_edits
-from sqlmill.graph.nodes import Code, GenericTest, Node
+from sqlmill.graph.nodes import Built, Code, GenericTest, Node, Source
 from sqlmill.graph.walking import reachable
 from sqlmill.jinja.blocks import find_tags
 from sqlmill.refactor import yaml_nodes
+from sqlmill.refactor.calls import hidden_parents
 from sqlmill.refactor.markers import Located, Markers, locate
 from sqlmill.refactor.names import Names
 from sqlmill.refactor.templates import (
@@ -34,8 +36,8 @@ from sqlmill.refactor.templates import (
 from sqlmill.refactor.texts import Texts, word_pattern
 from sqlmill.refactor.values import Place
 from sqlmill.run.compiler import Compiler
-from sqlmill.sql.analysis.project import Name, names_same
-from sqlmill.sql.analysis.shapes import Shape
+from sqlmill.sql.analysis.project import Name, name_keys, names_same
+from sqlmill.sql.analysis.shapes import Rest, Shape
 
 _TAKING_OTHER_NAMES = frozenset({"config", "ref", "source", "var", "env_var", "log", "print"})
 Tables = dict[str, tuple[Name, Shape]]  # by unique_id
@@ -67,6 +69,10 @@ def render(context: RunContext, database: DryRunDatabase, node: Code, variant: V
     uncertainty = database.start(known_as)
     macros = dict.fromkeys(("is_incremental", "dbt.is_incremental"), variant.is_incremental)
     node = replace(node, raw_code=with_conditions(node.raw_code, variant.conditions))
+    if variant.conditions and (hidden := hidden_parents(context.manifest, node)):
+        node = replace(node, depends_on=replace(node.depends_on, nodes=[*node.parents, *hidden]))
+        manifest = replace(context.manifest, nodes=context.manifest.nodes | hidden)
+        context = dataclasses.replace(context, workspace=dataclasses.replace(context.workspace, manifest=manifest))
     scope = scope_for(context, node, overrides=Overrides(macros=macros if node.materialized == "incremental" else {}))
     sql = Compiler(context, write_files=False).render(scope, node)
     if uncertainty.lacks_table:
@@ -96,13 +102,18 @@ class Reader:
             self.analysing.add(key)
 
     def tables_of(self, node: Node) -> Tables:
-        """What a node may read: its parents, and its own table if that keeps rows."""
-        analyzer, readable = self.analysing.analyzer, [*node.parents, *[node.unique_id] * node.keeps_history]
+        """What a node may read: its parents under any settings, and its own table if that keeps rows."""
+        analyzer, hidden = self.analysing.analyzer, hidden_parents(self.context.manifest, node)
+        readable = [*node.parents, *hidden, *[node.unique_id] * node.keeps_history]
         self.analyse(readable)
         tables = {}
         for key in filter(analyzer.shapes.__contains__, readable):
             fields = [replace(field, origins=field.feeds) for field in analyzer.shapes[key].fields]
             tables[key] = analyzer.names[key], replace(analyzer.shapes[key], fields=fields)
+        for key, each in hidden.items():
+            if key not in tables and isinstance(each, Built | Source):
+                name = name_keys(str(self.context.relation_to_read(each)), self.rules)
+                tables[key] = name, Shape(rests=[Rest(parent=key)])
         return tables
 
     def names(self, sql: str, tables: Tables) -> Names:
