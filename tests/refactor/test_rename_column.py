@@ -90,6 +90,50 @@ def test_a_column_that_comes_through_a_star_is_renamed_where_it_is_named(duckdb_
     assert "'child' passes the column on from 'base'" in ran.output
 
 
+def test_a_name_with_spaces(duckdb_project):
+    files = {
+        "models/a.sql": 'select 1 as "[Order Date|day_of]"',
+        "models/b.sql": """select "[Order Date|day_of]" + 1 as later from {{ ref('a') }}""",
+        "models/s.yml": "models: [{name: a, columns: [{name: [Order Date|day_of], quote: true, tests: [unique]}]}]",
+    }
+    check_rename(duckdb_project, "'a.order date' day_of", files)
+    duckdb_project.run("build")
+
+
+def test_quoted_names_on_an_engine_that_stores_upper_case(duckdb_project):
+    profile = "{type: snowflake, account: none, user: u, password: p, database: db, schema: s}"
+    duckdb_project.write({"profiles.yml": f"trial: {{target: dev, outputs: {{dev: {profile}}}}}"})
+    sql = f"""select {A} + "[AMOUNT|TOTAL]" + "amount" as x from {{{{ ref('base') }}}}, (select 1 as "amount")"""
+    renamed(duckdb_project, {"models/m.sql": sql}, "base.amount total --no-introspect")
+
+
+def test_keys_spines_and_earlier_renames_in_yaml(duckdb_project):
+    files = {
+        "models/log.sql": "{{ config(materialized='incremental') }} select * from {{ ref('base') }}",
+        "models/other.sql": "select 1 as amount",
+        "models/s.yml": f"""
+            models:
+              - name: base
+                time_spine: {{standard_granularity_column: {A}}}
+                columns: [{{name: {A}, granularity: day}}]
+              - name: other
+                constraints: [{{type: foreign_key, columns: [amount], to: ref('base'), to_columns: [{A}]}}]
+              - name: log
+                config:
+                  meta:
+                    renamed_columns:
+                      cents: amount  # last year[|
+                      'amount': 'total']
+            unit_tests:
+              - name: u
+                model: log
+                given: [{{input: this, rows: [{{{A}: 1}}]}}, {{input: ref('base'), rows: []}}]
+                expect: {{rows: []}}
+            """,
+    }
+    renamed(duckdb_project, files)
+
+
 def test_only_a_diff_is_shown_without_write(duckdb_project):
     duckdb_project.write({"models/base.sql": BASE + "\n"})
     before, output = texts(duckdb_project), duckdb_project.run("rename base.amount total").output

@@ -9,9 +9,9 @@ from sqlmill.graph.nodes import Code, GenericTest, Model, Node, Snapshot, UnitTe
 from sqlmill.graph.walking import reachable
 from sqlmill.metrics.definitions import filters_of
 from sqlmill.project.config_keys import HOOKS, KEYS
-from sqlmill.refactor.calls import calls_in, hidden_parents
+from sqlmill.refactor.calls import calls_in, foreign_keys, hidden_parents
 from sqlmill.refactor.flow import UNKNOWN, Flow, NodeSites, Site
-from sqlmill.refactor.plan import descendants, foreign_keys, may_keep_rows, readers_by_name
+from sqlmill.refactor.plan import descendants, may_keep_rows, readers_by_name
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.renamed import Intent
 from sqlmill.refactor.templates import only_sql
@@ -39,6 +39,10 @@ class ColumnObstacles:
                 yield self._about(node, f"It reads the table of '{table.name}' without a ref, so it is not followed.")
         for node in descendants(self._reader, self._intent.holders):
             yield from self._in_other_yaml(node)
+        for node in self._reader.with_foreign_keys:
+            for text in (str(each["expression"] or "") for each in foreign_keys(node)):
+                if self._has_name(text) and any(table.name in text for table in holders):
+                    yield self._about(node, f"A foreign key names '{self._old}' in an expression. Use `to_columns`.")
         yield from self._in_unrendered()
 
     def _about(self, at: Site | Node, reason: str, node: Node | None = None) -> Obstacle:
@@ -154,8 +158,6 @@ class ColumnObstacles:
             and self._has_name(str(node.overrides or ""))
         ):
             yield self._about(node, f"An override of '{node.name}' names '{old}'.")
-        if any(self._has_name(str(each["expression"] or "")) for each in foreign_keys(node)):
-            yield self._about(node, f"A foreign key's expression names '{old}'. Use `to` and `to_columns`.")
 
     def _in_unrendered(self) -> Iterator[Obstacle]:
         """Disabled nodes, refs in branches that are not taken, and macros."""

@@ -43,11 +43,12 @@ class ColumnUses:
         yield from self._in_project_file(node)
         if isinstance(node, Code):
             yield from self._in_config_calls(node)
+        for holder in self._reader.with_foreign_keys:
+            yield from self._in_foreign_keys(holder, node)
         children = [self._reader.nodes[key] for key in self._reader.children[node.unique_id]]
         for each in (node, *children):
             if isinstance(each, SemanticModel):
                 yield from self._in_semantic_model(each)
-            yield from self._in_foreign_keys(each, node)
             for test in map(self._reader.nodes.get, self._reader.children[each.unique_id]):
                 if isinstance(test, UnitTest):
                     yield from self._in_unit_test(test, node)
@@ -129,7 +130,7 @@ class ColumnUses:
                         yield from self._with_default(path, element, "expr")
 
     def _in_foreign_keys(self, holder: Node, parent: Node) -> Iterator[Use]:
-        for path, entry in self._texts.entries(holder) if holder.resource_type == "model" else ():
+        for path, entry in self._texts.entries(holder):
             for constraint in _constraints(entry):
                 if referred_to(self._reader.context.manifest, text_of(constraint, "to"), holder) is parent:
                     yield from self._in_expressions(path, get(constraint, "to_columns"))

@@ -9,7 +9,7 @@ from sqlmill.artifacts.semantic_manifest import time_spines
 from sqlmill.graph.manifest import INPUTS_KEY, REFERABLE
 from sqlmill.graph.nodes import Built, GenericTest, Json, Metric, Model, Node, SemanticModel, UnitTest
 from sqlmill.metrics.definitions import elements_of, spine_columns
-from sqlmill.refactor.calls import referred_to
+from sqlmill.refactor.calls import constraints_of, referred_to
 from sqlmill.refactor.column_uses import COLUMN_CONFIGS, NOT_COLUMNS
 from sqlmill.refactor.renamed import Intent
 from sqlmill.workspace.workspace import Workspace
@@ -32,13 +32,6 @@ def successors(before: Workspace, after: Workspace, intent: Intent, moved: Mappi
 
     later = by_place(after, False)
     return {node.unique_id: later[key] for key, node in by_place(before, True).items() if key in later}
-
-
-def constraints_of(node: Node) -> list[Json]:
-    """A model's own, and those of its columns."""
-    if not isinstance(node, Model):
-        return []
-    return [*node.constraints, *(each for column in node.columns.values() for each in column["constraints"])]
 
 
 class Facts:

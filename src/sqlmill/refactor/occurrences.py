@@ -52,7 +52,7 @@ class Occurrences:
         if symbol.kind == "macro":
             macro = self._workspace.macros.by_id[symbol.unique_id]
             return [self._macro_name(macro)]
-        node = self.reader.nodes.get(symbol.unique_id) or self._manifest.disabled[symbol.unique_id][0]
+        node = self._node_of(symbol)
         if symbol.kind == "cte":
             return _sorted(defined for used, defined in self._ctes(node, symbol.name) if used == symbol.place)
         if symbol.kind != "column":
@@ -64,7 +64,7 @@ class Occurrences:
         defined = [place for place in self.definitions(symbol) if place.end]
         if symbol.kind == "macro":
             return _sorted([*defined, *self._calls_of(symbol.unique_id)])
-        node = self.reader.nodes.get(symbol.unique_id) or self._manifest.disabled[symbol.unique_id][0]
+        node = self._node_of(symbol)
         if symbol.kind == "cte":
             return _sorted(used for used, definition in self._ctes(node, symbol.name) if definition in defined)
         if symbol.kind != "column":
@@ -84,6 +84,9 @@ class Occurrences:
         """A column's place in SQL, or else its node's column."""
         own = self.column(symbol.name).in_node(symbol.unique_id) if symbol.place else None
         return symbol.place if own and symbol.place and symbol.place in own.refers else symbol.unique_id
+
+    def _node_of(self, symbol: Symbol) -> Node:
+        return self.reader.nodes.get(symbol.unique_id) or self._manifest.disabled[symbol.unique_id][0]
 
     def _first_sites(self, symbol: Symbol) -> list[tuple[str, Site]]:
         column = self.column(symbol.name)

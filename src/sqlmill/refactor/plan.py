@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from sqlmill.file_changes import Edit, FileChange, FileChanges
-from sqlmill.graph.nodes import Built, Code, Json, Model, Node
+from sqlmill.graph.nodes import Built, Code, Model, Node
 from sqlmill.graph.walking import reachable
 from sqlmill.refactor import yaml_nodes
-from sqlmill.refactor.facts import constraints_of
+from sqlmill.refactor.calls import foreign_keys
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.templates import code_tags
 from sqlmill.refactor.texts import word_pattern
@@ -69,7 +69,7 @@ class Plan:
 
     def concluded(self, obstacles: Iterable[Obstacle]) -> Rename:
         mask = self._reader.context.reporter.mask
-        if found := sorted({Obstacle(each.path, each.line, mask(each.reason)) for each in obstacles}):
+        if found := sorted({Obstacle(each.path, each.line, " ".join(mask(each.reason).split())) for each in obstacles}):
             return Rename(FileChanges(self._reader.workspace.project.root), found)
         return Rename(self.changes(), [], self.notes)
 
@@ -96,10 +96,6 @@ def readers_by_name(reader: Reader, tables: Iterable[Node]) -> Iterator[tuple[No
         for constraint in foreign_keys(node):
             written = re.sub(r"\bref\(.*?\)", "", f"{constraint['to'] or ''} {constraint['expression'] or ''}")
             yield from ((node, table) for table in stored.values() if word_pattern(table.alias).search(written))
-
-
-def foreign_keys(node: Node) -> list[Json]:
-    return [each for each in constraints_of(node) if each["type"] == "foreign_key"]
 
 
 def descendants(reader: Reader, unique_ids: Iterable[str]) -> list[Node]:

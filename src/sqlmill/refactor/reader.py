@@ -22,7 +22,7 @@ from sqlmill.graph.nodes import Built, Code, GenericTest, Node, Source
 from sqlmill.graph.walking import reachable
 from sqlmill.jinja.blocks import find_tags
 from sqlmill.refactor import yaml_nodes
-from sqlmill.refactor.calls import hidden_parents
+from sqlmill.refactor.calls import foreign_keys, hidden_parents
 from sqlmill.refactor.markers import Located, Markers, locate
 from sqlmill.refactor.names import Names
 from sqlmill.refactor.templates import (
@@ -89,6 +89,10 @@ class Reader:
     @cached_property
     def children(self) -> dict[str, list[str]]:
         return self.context.manifest.children()
+
+    @cached_property
+    def with_foreign_keys(self) -> list[Node]:
+        return list(filter(foreign_keys, self.nodes.values()))
 
     def analyse(self, unique_ids: list[str]) -> None:
         """Work out the columns of these nodes and their ancestors, where that is not done yet."""
