@@ -60,9 +60,9 @@ function timeline(clock, steps, path) {
     setChildren(readout, name, badge(tone, word), el("span", formatDuration(step.seconds)));
   }
 
-  const rows = [...lanes.keys()]
-    .sort(naturalOrder)
-    .map((thread) => el("div.lane", { style: { height: `${height}px` } }, lanes.get(thread).map(bar)));
+  const lane = (own) =>
+    el("div.lane", { style: { height: `${height}px` }, "data-dense": own.length > innerWidth / 5 }, own.map(bar));
+  const rows = [...lanes.keys()].sort(naturalOrder).map((thread) => lane(lanes.get(thread)));
   const key = Object.entries(TIMELINE_KEY).filter(([kind]) => classes.has(kind));
   return el(
     "figure.timeline.card",
