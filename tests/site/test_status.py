@@ -229,9 +229,9 @@ def test_runs_trends_and_coverage(shop, site_of, width):
     rows.locator(".slot").first.click()
     expect(region(page, "Earlier run")).to_contain_text("4 built")
     expect(page.locator(".lanes .step")).to_have_count(7)
-    path = ["raw", "orders", "orders: unique on id", "recent", "recent: not_null on id", "keeps_ids", "totals"]
-    shown = region(page, "Critical path").get_by_role("link").all_text_contents()
-    assert shown in (path, [name for name in path if name != "keeps_ids"], path[:4] + path[5:])
+    *first, gate, last = region(page, "Critical path").get_by_role("link").all_text_contents()
+    assert (first, last) == (["raw", "orders", "orders: unique on id", "recent"], "totals")
+    assert gate in ("recent: not_null on id", "keeps_ids")  # whichever was slower
     starts = [bar.bounding_box()["x"] for bar in page.locator(".track .step").all()]
     assert starts == sorted(starts) and starts[0] < starts[-1]
     assert page.locator("main").evaluate("main => main.scrollWidth") <= width

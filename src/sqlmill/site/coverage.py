@@ -15,7 +15,7 @@ Shares = list[tuple[int, ...]]  # the fields of `Totals`, each as (covered, tota
 
 
 def coverage_block(nodes: Mapping[str, Json], columns: Mapping[str, Columns], project: str, hidden: set[str]) -> Json:
-    """Hidden nodes count in the totals, as they do in `sqlmill coverage`."""
+    """Hidden nodes count in the totals, and are not listed."""
     names = {key: [each.name for each in known.by_name.values() if not each.missing] for key, known in columns.items()}
     found = {key: each for key, each in coverage_of(nodes, names).items() if nodes[key]["package_name"] == project}
     folders: dict[str, list[NodeCoverage]] = {}
