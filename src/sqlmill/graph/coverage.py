@@ -81,7 +81,8 @@ def _subjects(test: Json) -> list[str]:
         return parents[:1]
     if test.get("attached_node"):
         return [test["attached_node"]]
-    return parents[-1:] if test.get("test_metadata") else parents  # dbt attaches no node to a source's test
+    # dbt attaches no node to a source's test, which may name a model too.
+    return [parent for parent in parents if parent.startswith("source.")][-1:] if test.get("test_metadata") else parents
 
 
 def _columns_tested(test: Json) -> Iterator[str]:
