@@ -18,10 +18,14 @@ if TYPE_CHECKING:
     from sqlmill.commands.clean import clean as clean
     from sqlmill.commands.compiling import compile as compile
     from sqlmill.commands.compiling import show as show
+    from sqlmill.commands.coverage import coverage as coverage
     from sqlmill.commands.debug import debug as debug
     from sqlmill.commands.deps import deps as deps
     from sqlmill.commands.docs import docs_generate as docs_generate
     from sqlmill.commands.docs import docs_serve as docs_serve
+    from sqlmill.commands.generate import generate_sources as generate_sources
+    from sqlmill.commands.generate import generate_staging as generate_staging
+    from sqlmill.commands.generate import generate_yaml as generate_yaml
     from sqlmill.commands.history import history as history
     from sqlmill.commands.init import init as init
     from sqlmill.commands.lineage import lineage as lineage
@@ -46,6 +50,8 @@ else:
         "commands.check": ("check",),
         "commands.ci": ("init_ci",),
         "commands.docs": ("docs_generate", "docs_serve"),
+        "commands.coverage": ("coverage",),
+        "commands.generate": ("generate_sources", "generate_staging", "generate_yaml"),
         "commands.history": ("history",),
         "commands.lineage": ("lineage",),
         "commands.metrics": ("metrics_list", "metrics_query"),

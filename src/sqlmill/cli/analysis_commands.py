@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from sqlmill.commands.session import Outcome
 
 
-def _listener(call: Call) -> Listener:
+def json_safe_listener(call: Call) -> Listener:
     """What a project prints as it is parsed must not come before the JSON."""
 
     def without_prints(event: Event) -> None:
@@ -32,7 +32,7 @@ def _check(call: Call) -> Outcome:
     from sqlmill.commands.check import check
     from sqlmill.commands.session import Outcome
 
-    report = check(call.options, fix=bool(call.values["fix"]), listener=_listener(call))
+    report = check(call.options, fix=bool(call.values["fix"]), listener=json_safe_listener(call))
     if call.values["output"] == "json":
         call.listener(Output(as_json(report)))
     else:
@@ -49,12 +49,12 @@ def _check(call: Call) -> Outcome:
 def _lineage(call: Call) -> None:
     if not call.values["name"]:
         raise UsageError("Name a model or a column: sqlmill lineage MODEL[.COLUMN]")
-    found = api.lineage(call.values["name"], call.options, listener=_listener(call))
+    found = api.lineage(call.values["name"], call.options, listener=json_safe_listener(call))
     is_json = call.values["output"] == "json"
     call.listener(Output(as_json(found) if is_json else printable(analysis_wording.lineage_trees(found))))
 
 
-_CONNECT = Flag("--introspect/--no-introspect", "Read the database. Without it, sources' columns come from YAML.", bool)
+CONNECT = Flag("--introspect/--no-introspect", "Read the database. Without it, sources' columns come from YAML.", bool)
 COMMANDS: dict[str, Command] = {
     "check": Command(
         "Find slips, unknown columns and syntax errors without building anything.",
@@ -62,13 +62,13 @@ COMMANDS: dict[str, Command] = {
         (
             *SELECTION,
             FULL_REFRESH,
-            _CONNECT,
+            CONNECT,
             TEXT_OR_JSON,
             local("--fix", "Mend the slips that have one clear reading.", bool),
         ),
     ),
     "lineage": Command(
-        "Print what MODEL or MODEL.COLUMN comes from, and what uses it.", _lineage, (_CONNECT, TEXT_OR_JSON), "name"
+        "Print what MODEL or MODEL.COLUMN comes from, and what uses it.", _lineage, (CONNECT, TEXT_OR_JSON), "name"
     ),
     "docs generate": api_command(
         "docs_generate",

@@ -16,6 +16,8 @@ import click
 from sqlmill.cli import (
     analysis_commands,
     core_commands,
+    coverage_commands,
+    generate_commands,
     lsp_commands,
     mcp_commands,
     metrics_commands,
@@ -40,6 +42,8 @@ COMMANDS: dict[str, Command] = {
     **core_commands.COMMANDS,
     **analysis_commands.COMMANDS,
     **rename_commands.COMMANDS,
+    **generate_commands.COMMANDS,
+    **coverage_commands.COMMANDS,
     **review_commands.COMMANDS,
     **metrics_commands.COMMANDS,
     **production_commands.COMMANDS,
