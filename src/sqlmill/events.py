@@ -70,6 +70,22 @@ class NodeProgress(Struct):
     fraction: float
 
 
+class BatchStarted(Struct):
+    """One batch of a microbatch model. `period` is such as 2024-01-31."""
+
+    node: Node
+    period: str
+    index: int
+    total: int
+
+
+class BatchFinished(Struct):
+    result: Result  # of this batch alone
+    period: str
+    index: int
+    total: int
+
+
 class NodeFinished(Struct):
     result: Result
     index: int
@@ -88,7 +104,8 @@ class RunFinished(Struct):
     interrupted: bool = False
 
 
-Event = Note | Output | Statement | RunStarted | NodeStarted | NodeProgress | NodeFinished | NodeShown | RunFinished
+Step = NodeStarted | NodeProgress | BatchStarted | BatchFinished | NodeFinished
+Event = Note | Output | Statement | RunStarted | Step | NodeShown | RunFinished
 Listener = Callable[[Event], None]
 
 

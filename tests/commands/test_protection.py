@@ -39,8 +39,8 @@ def test_it_is_written_from_the_named_branches_only(project, repository):
     "command",
     [
         *("build", "run", "seed", "snapshot", "test --store-failures", "clone --state target", "source freshness"),
-        *("run-operation --sql 'create table a (a int)'", "prune --drop m", "docs generate", "check"),
-        *("""compile --inline "{{ run_query('drop table a') }}" """, "show --inline 'select 1'"),
+        *("run-operation --sql 'create table a (a int)'", "prune --drop m", "review"),
+        *("""compile --inline "{{ run_query('drop table a') }}" """,),
     ],
 )
 def test_whatever_could_write_is_refused_before_it_connects(duckdb_project, git, command):
@@ -57,10 +57,23 @@ def test_a_retry_is_refused_though_it_does_not_name_the_target(duckdb_project, g
     assert "Not committed: models/m.sql." in duckdb_project.run("retry", code=2).output
 
 
-@pytest.mark.parametrize("command", ["parse", "ls", "prune", "debug"])
+@pytest.mark.parametrize(
+    "command", ["parse", "ls", "prune", "debug", "check", "lineage m", "docs generate", "show -s m"]
+)
 def test_what_cannot_write_works_anywhere(duckdb_project, git, command):
     git("switch", "-qc", "idea")
     assert "protected" not in duckdb_project.run(f"{command} -t prod").output
+
+
+def test_show_reads_a_protected_target_and_cannot_write_it(project, repository):
+    git = protect(project, repository)
+    project.run("build -t prod")
+    git("switch", "-qc", "idea")
+    assert "| 1 |" in project.run("show -t prod --inline 'select * from prod.m'").output
+    for sql in ("drop view prod.m", "{% do run_query('drop view prod.m') %} select 1", "select 1; drop view prod.m"):
+        assert "only reads" in project.run(f'show -t prod --limit -1 --inline "{sql}"', code=2).output
+        project.run(f'show -t prod --inline "{sql}"', code=2)
+    assert project.relations("prod") == {"m": "view"}
 
 
 def test_a_new_file_is_a_change_wherever_git_is_told_to_look_away(duckdb_project, git):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from contextlib import redirect_stdout
 
 import click
 
@@ -11,9 +12,12 @@ from sqlmill import api
 from sqlmill.cli import flags
 from sqlmill.cli.command import Call, Command, api_command
 from sqlmill.cli.flags import EMPTY, FULL_REFRESH, RESOURCE_TYPES, SELECTION, TEXT_OR_JSON, Flag, local
+from sqlmill.cli.tables import printable
 from sqlmill.errors import UsageError
-from sqlmill.events import Output
+from sqlmill.events import CommandStarted, Event, NodeShown, Note, Output
 from sqlmill.graph.nodes import Node, as_dict, search_name
+from sqlmill.graph.results import Result, Rows
+from sqlmill.wording import listed, plural
 
 _LISTED_KEYS = (
     *("name", "resource_type", "package_name", "original_file_path", "unique_id", "alias", "source_name"),
@@ -56,7 +60,37 @@ def _show(call: Call) -> api.Outcome:
     inline = values["inline"]
     if values["inline_direct"] is not None:
         inline = "{% raw %}" + values["inline_direct"] + "{% endraw %}"
-    return api.show(call.options, inline=inline, **call.passing("limit cte"))
+    is_csv, shown = values["output"] == "csv", list[Result]()
+
+    def listener(event: Event) -> None:
+        if isinstance(event, NodeShown):
+            shown.append(event.result)
+        if not is_csv or isinstance(event, CommandStarted):
+            call.listener(event)
+        elif not isinstance(event, NodeShown):
+            with redirect_stdout(sys.stderr):  # the standard output holds the CSV alone
+                call.listener(event)
+
+    outcome = api.show(call.options, inline=inline, limit=values["limit"], cte=values["cte"], listener=listener)
+    if is_csv and shown:
+        call.listener(Output(_csv(call, shown)))
+    is_cut = values["limit"] and any(each.preview and len(each.preview.rows) == values["limit"] for each in shown)
+    if is_cut and values["output"] != "json" and (is_csv or sys.stdout.isatty()):
+        with redirect_stdout(sys.stderr):
+            call.listener(
+                Note("info", f"There may be more than {plural(values['limit'], 'row')}. --limit -1 gives all.")
+            )
+    return outcome
+
+
+def _csv(call: Call, shown: list[Result]) -> str:
+    from sqlmill.cli.csv_rows import as_csv
+
+    if len(shown) > 1:
+        names = listed([search_name(result.node) for result in shown])
+        raise UsageError(f"--output csv takes one node, and these are selected: {names}.")
+    text = as_csv(call.listener.rows(shown[0].preview or Rows()))
+    return printable(text) if sys.stdout.isatty() else text
 
 
 def _debug(call: Call) -> api.Outcome | None:
@@ -141,7 +175,9 @@ COMMANDS = {
         local("--output -o", "Where sources.json goes.", flags.PATH),
         passed="output",
     ),
-    "retry": api_command("retry", "Finish the last run: what failed, was skipped or was not reached.", FULL_REFRESH),
+    "retry": api_command(
+        "retry", "Finish the last run: what failed, was skipped or was not reached.", FULL_REFRESH, flags.STORE_FAILURES
+    ),
     "clone": api_command(
         "clone", "Make views or clones of another target's relations.", *SELECTION, *RESOURCE_TYPES, FULL_REFRESH
     ),
@@ -173,7 +209,7 @@ COMMANDS = {
         "Print the first rows of a node or a query.",
         _show,
         (
-            *(*SELECTION, FULL_REFRESH, flags.INTROSPECT, _INLINE, TEXT_OR_JSON),
+            *(*SELECTION, FULL_REFRESH, flags.INTROSPECT, _INLINE, flags.TEXT_CSV_OR_JSON),
             local("--inline-direct", "The same, without Jinja."),
             local("--cte", "Show this CTE of the query."),
             local("--limit", "How many rows; -1 for all.", int, 5),

@@ -80,6 +80,7 @@ EVENT_TIME = (
     Flag("--sample", "Read only a span of event_time, such as '3 days'."),
 )
 TEXT_OR_JSON = local("--output", "The form of the output.", click.Choice(["text", "json"]), "text")
+TEXT_CSV_OR_JSON = TEXT_OR_JSON._replace(kind=click.Choice(["text", "csv", "json"]))
 INTROSPECT = Flag("--introspect/--no-introspect", "Let Jinja query the database.", bool)
 
 _WITHOUT_EFFECT = (

@@ -47,6 +47,8 @@ CODES = {
     "NothingToDo": "Q035",
     "ShowNode": "Q041",
     "CompiledNode": "Q042",
+    "LogStartBatch": "Q045",
+    "LogBatchResult": "Q046",
     "LogFunctionResult": "Q047",
     "MainKeyboardInterrupt": "Z001",
     "MainEncounteredError": "Z002",
@@ -54,6 +56,7 @@ CODES = {
     "RunResultFailure": "Z022",
     "StatsLine": "Z023",
     "RunResultError": "Z024",
+    "CheckNodeTestFailure": "Z027",
     "EndOfRunSummary": "Z030",
     "RunResultWarningMessage": "Z046",
     "Note": "Z050",
@@ -115,6 +118,8 @@ class JsonLog:
             yield from self._started(event)
         elif isinstance(event, events.NodeFinished):
             yield from self._finished(event)
+        elif isinstance(event, events.BatchStarted | events.BatchFinished):
+            yield _batch(event)
         elif isinstance(event, events.NodeShown):
             yield _shown(event.result, self._as_json)
         elif isinstance(event, events.RunFinished):
@@ -220,6 +225,19 @@ def _result_fields(result: Result, total: int) -> tuple[str, Json]:
     return "LogFunctionResult" if kind == "function" else "LogModelResult", described | {"status": status}
 
 
+def _batch(event: events.BatchStarted | events.BatchFinished) -> Line:
+    node = event.node if isinstance(event, events.BatchStarted) else event.result.node
+    text = wording.describe_batch(event, node)
+    data = {"description": text, "batch_index": event.index, "total_batches": event.total}
+    if isinstance(event, events.BatchStarted):
+        return Line("LogStartBatch", "info", f"START {text}", data, node)
+    result = event.result
+    data |= {"status": result.status, "execution_time": result.execution_time}
+    return Line(
+        "LogBatchResult", wording.level(result), f"{wording.label(result)} {text} {wording.detail(result)}", data, node
+    )
+
+
 def _run_result(result: Result) -> Json:
     return {
         "adapter_response": result.adapter_response,
@@ -262,4 +280,6 @@ def _summary(event: events.RunFinished) -> Iterator[Line]:
             text = f"{word} in {node.resource_type} {node.name}"
             yield Line(heading, level, f"{text} ({node.original_file_path})", where, node)
             yield Line(detail, level, message, {"msg": message}, node)
+            if stored := result.stored_failures:
+                yield Line("CheckNodeTestFailure", "info", wording.evidence(result), {"relation_name": stored}, node)
     yield Line("StatsLine", "info", wording.done_line(event.results), {"stats": stats})

@@ -33,7 +33,7 @@ class Masked:
             self._secrets = event.secrets
         elif isinstance(event, events.Note) and event.name == "MainEncounteredError":
             event = replace(event, text=self._secrets.mask_message(event.text))
-        elif isinstance(event, events.NodeFinished | events.NodeShown):
+        elif isinstance(event, events.NodeFinished | events.BatchFinished | events.NodeShown):
             event = replace(event, result=self._result(event.result, isinstance(event, events.NodeShown)))
         elif isinstance(event, events.RunFinished):
             event = replace(event, results=[self._result(result) for result in event.results])

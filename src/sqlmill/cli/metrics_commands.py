@@ -8,12 +8,11 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import click
-
 from sqlmill import api
 from sqlmill.cli import flags, wording
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import TEXT_OR_JSON, Flag, local
+from sqlmill.cli.tables import terminal_width
 from sqlmill.errors import UsageError
 from sqlmill.events import Output
 from sqlmill.graph.results import Rows
@@ -90,7 +89,7 @@ def _query(call: Call) -> None:
 
         text = as_csv(rows)
     else:
-        text = wording.table(rows)
+        text = wording.table(rows, terminal_width())
     call.listener(Output(wording.printable(text) if sys.stdout.isatty() else text))
 
 
@@ -109,7 +108,7 @@ COMMANDS = {
             local("--limit", "At most this many rows.", int),
             local("--saved-query", "Run a saved query."),
             local("--explain", "Print the SQL, and run nothing.", bool),
-            local("--output", "The form of the output.", click.Choice(["text", "csv", "json"]), "text"),
+            flags.TEXT_CSV_OR_JSON,
             local("--metrics", None, list),  # as `mf` takes them
         ),
         "names...",

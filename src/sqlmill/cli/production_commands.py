@@ -6,6 +6,7 @@ from sqlmill import api
 from sqlmill.cli import wording
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.flags import SELECTION, TEXT_OR_JSON, local
+from sqlmill.cli.tables import terminal_width
 from sqlmill.events import Note, Output
 from sqlmill.graph.results import Rows
 
@@ -30,7 +31,7 @@ def _prune(call: Call) -> None:
         "note": [each.remark for each in found],
     }
     filled = {heading: cells for heading, cells in columns.items() if any(cells)}
-    call.listener(Output(wording.table(Rows(list(filled), list(zip(*filled.values(), strict=True))))))
+    call.listener(Output(wording.table(Rows(list(filled), list(zip(*filled.values(), strict=True))), terminal_width())))
     hint = "Nothing was dropped. To drop some: `sqlmill prune --drop SCHEMA.NAME ...`"
     call.listener(Note("info", f"Dropped {len(found)}." if call.values["drop"] else hint))
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 
 from sqlmill import events
 from sqlmill.cli import wording
+from sqlmill.cli.tables import terminal_width
 from sqlmill.errors import WriteError
 from sqlmill.events import LEVELS
+from sqlmill.graph.results import Result
 
 if TYPE_CHECKING:
     from sqlmill.cli.progress import Progress
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 _COLOURS = {"OK": 32, "PASS": 32, "WARN": 33, "SKIP": 33, "STOP": 33, "warn": 33}
 _COLOURS |= dict.fromkeys(("NO-OP", "REUSED", "START", "debug"), 2)
 _RED = 31
+_MARGIN = " " * 12
 
 
 def _counter(event: events.NodeStarted | events.NodeFinished) -> str:
@@ -43,6 +46,7 @@ class Terminal:
         self._colours = colours and self._is_live and not os.environ.get("NO_COLOR")
         self._progress: Progress | None = None
         self._is_running = False
+        self._indent = ""  # as wide as a node's counter
 
     def __call__(self, event: events.Event) -> None:
         if isinstance(event, events.Statement):
@@ -55,7 +59,7 @@ class Terminal:
         elif isinstance(event, events.NodeShown):
             if not self._as_json and self._shows("info"):
                 self._line(f"{event.result.node.name}:")
-            self._write(wording.shown(event.result, self._as_json))
+            self._write(wording.shown(event.result, self._as_json, terminal_width()))
         elif isinstance(event, events.RunStarted):
             self._start(event)
         elif isinstance(event, events.RunFinished):
@@ -98,7 +102,7 @@ class Terminal:
             self._line(f"{self._paint(heading, note.level)} {text}" if heading else text)
 
     def _start(self, event: events.RunStarted) -> None:
-        self._is_running = True
+        self._is_running, self._indent = True, " " * len(f"{event.total} of {event.total}")
         if self._shows("info"):
             nodes, threads = (
                 f"{n} {word}{'s' * (n != 1)}" for n, word in ((event.total, "node"), (event.threads, "thread"))
@@ -109,24 +113,30 @@ class Terminal:
 
                 self._progress = Progress(event.total)
 
-    def _node(self, event: events.NodeStarted | events.NodeProgress | events.NodeFinished) -> None:
+    def _node(self, event: events.Step) -> None:
         if self._progress:
             self._progress.update(event)
         if isinstance(event, events.NodeFinished):
-            word = wording.label(event.result)
-            text = wording.printable(f"{wording.describe(event.result.node)} {wording.detail(event.result)}")
-            self._line(f"{_counter(event)} {self._paint(word.rjust(5), word)} {text}")
+            self._result(_counter(event), wording.describe(event.result.node), event.result)
+        elif isinstance(event, events.BatchFinished):
+            self._result(self._indent, wording.describe_batch(event, event.result.node), event.result)
+        elif isinstance(event, events.BatchStarted) and not self._progress:
+            self._line(f"{self._indent} START {wording.printable(wording.describe_batch(event, event.node))}")
         elif isinstance(event, events.NodeStarted) and not self._progress and event.node.resource_type != "test":
             self._line(f"{_counter(event)} START {wording.printable(wording.describe(event.node))}")
 
+    def _result(self, counter: str, description: str, result: Result) -> None:
+        word, text = wording.label(result), wording.printable(f"{description} {wording.detail(result)}")
+        self._line(f"{counter} {self._paint(word.rjust(5), word)} {text}")
+
     def _finish(self, event: events.RunFinished) -> None:
         self.close()
-        self._is_running = False
+        self._is_running, width = False, terminal_width()
         for result in event.results:
             if (level := wording.level(result)) != "info" and self._shows(level):
-                heading, _, rest = wording.problem(result).partition("\n")
+                heading, _, rest = wording.problem(result, width and width - len(_MARGIN)).partition("\n")
                 # Airflow Cosmos finds a warning by the time before each of its first two lines.
-                clock, indented = time.strftime("%H:%M:%S"), wording.printable(rest).replace("\n", "\n" + " " * 12)
+                clock, indented = time.strftime("%H:%M:%S"), wording.printable(rest).replace("\n", f"\n{_MARGIN}")
                 tone = "STOP" if result.was_cancelled else level
                 self._write(f"\n{clock}  {self._paint(heading, tone)}" + f"\n{clock}    {indented}" * bool(rest))
         if self._shows("info"):

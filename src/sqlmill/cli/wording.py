@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import json
-import re
 from collections import Counter
 
 import msgspec
 
+from sqlmill.cli.tables import printable as printable
+from sqlmill.cli.tables import table as table
+from sqlmill.events import BatchFinished, BatchStarted
 from sqlmill.graph.nodes import Built, Code, Json, Node, Source, search_name
 from sqlmill.graph.results import Result, Rows
-from sqlmill.wording import plural, size
+from sqlmill.wording import listed, plural, size
 
 LABELS = {"success": "OK", "skipped": "SKIP", "runtime error": "ERROR", "partial success": "PARTIAL"}
 MAX_CELL_WIDTH = 60
-# Row values and names must not be able to move the cursor or change the terminal.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def label(result: Result) -> str:
@@ -37,6 +33,10 @@ def describe(node: Node) -> str:
     if isinstance(node, Built) and node.resource_type in ("model", "seed", "snapshot", "function"):
         return f"{node.materialized.replace('_', ' ')} {node.schema}.{node.alias}"
     return f"{kind} {node.name}"
+
+
+def describe_batch(event: BatchStarted | BatchFinished, node: Node) -> str:
+    return f"batch {event.index} of {event.total} of {node.name}, {event.period}"
 
 
 def detail(result: Result) -> str:
@@ -75,29 +75,28 @@ def done_line(results: list[Result]) -> str:
     return "Done. " + " ".join(f"{name}={count}" for name, count in totals(results).items())
 
 
-def problem(result: Result) -> str:
+def problem(result: Result, width: int | None = None) -> str:
     """A failure or a warning in full."""
     node = result.node
     if result.error:
         return str(result.message)
     lines = [f"{'Warning' if result.status == 'warn' else 'Failure'} in {describe(node)} ({node.original_file_path})"]
-    lines += filter(None, [result.message, table(result.preview, MAX_CELL_WIDTH) if result.preview else None])
-    if isinstance(node, Code) and node.compiled_path:
-        lines.append(f"Its SQL is in {node.compiled_path}")
+    rows = table(result.preview, width, MAX_CELL_WIDTH) if result.preview else None
+    lines += filter(None, [result.message, rows, evidence(result)])
     return "\n".join(lines)
 
 
-def table(rows: Rows, max_width: int | None = None) -> str:
-    """Every column is shown, however many there are."""
-
-    def cell(value: object) -> str:
-        text = "null" if value is None else printable(str(value)).replace("\n", "\\n").replace("\t", "\\t")
-        return text if max_width is None or len(text) <= max_width else f"{text[: max_width - 1]}…"
-
-    lines = [[cell(value) for value in row] for row in (rows.columns, *rows.rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+def evidence(result: Result) -> str:
+    """Where to see a test's failure again."""
+    node, lines = result.node, []
+    if result.stored_failures:
+        limit = f", up to its limit of {limit}," if (limit := node.config.get("limit")) else ""
+        lines.append(f"Its failing rows{limit} are in {result.stored_failures}")
+    if result.unpublished and node.resource_type == "test":  # so its SQL would now read the old rows
+        lines.append(f"It tested new rows that were not published, so {listed(result.unpublished)} may not show this.")
+    elif isinstance(node, Code) and node.compiled_path:
+        lines.append(f"Its SQL is in {node.compiled_path}")
+    return "\n".join(lines)
 
 
 def records(rows: Rows) -> list[dict[str, object]]:
@@ -109,10 +108,10 @@ def as_json(value: object) -> str:
     return msgspec.json.format(encoded).decode()
 
 
-def shown(result: Result, wants_json: bool) -> str:
+def shown(result: Result, wants_json: bool, width: int | None = None) -> str:
     node, rows = result.node, result.preview
     sql = str(node.compiled_code) if isinstance(node, Code) else ""
     if not wants_json:
-        return table(rows) if rows else sql
+        return table(rows, width) if rows else sql
     named = {} if node.resource_type == "sql_operation" else {"node": node.name}
     return as_json(named | {"show": records(rows)}) if rows else json.dumps(named | {"compiled": sql}, indent=2)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from sqlmill.artifacts.writing import run_results_document, sources_document
@@ -10,6 +11,7 @@ from sqlmill.commands.compiling import COMPILED_TYPES
 from sqlmill.commands.journal import LastRun, recorded_session
 from sqlmill.commands.resuming import select_unfinished, without_appending_twice
 from sqlmill.commands.session import Outcome, Session, open_session
+from sqlmill.commands.time_flags import check_time_flags
 from sqlmill.context.macro_scope import Overrides
 from sqlmill.context.scope import scope_for
 from sqlmill.errors import UsageError
@@ -80,7 +82,7 @@ def clone(options: Options | None = None, *, listener: Listener | None = None) -
 def execute(command: str, options: Options | None, listener: Listener | None, last: LastRun | None = None) -> Outcome:
     """A retry gives the `last` run, and does only what that left undone."""
     last = last or LastRun()
-    start = LastRun(target=last.target, schema=last.schema, statuses=last.statuses)
+    start = LastRun(target=last.target, schema=last.schema, statuses=last.statuses, batches=last.batches)
     with recorded_session(command, options, listener, start) as (session, journal):
         types = _TYPES[command]
         types = tuple(session.resource_types(types)) if command in ("build", "test", "clone") else types
@@ -91,7 +93,9 @@ def execute(command: str, options: Options | None, listener: Listener | None, la
             from sqlmill.run.exports import with_exports
 
             session.context = with_exports(session.context)
+        session.context = replace(session.context, earlier_batches=last.batches)
         execution = Execution(session.context, selected, session.history.timings())
+        check_time_flags(session.context, execution.selected)
         execution.owes_hooks = bool(last.statuses)
         if not selected and not execution.owes_hooks:
             session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.")

@@ -9,7 +9,7 @@ from sqlmill.context.results import open_seed
 from sqlmill.context.scope import scope_for
 from sqlmill.errors import UsageError
 from sqlmill.events import Listener, NodeShown
-from sqlmill.graph.nodes import Code, Node, Seed
+from sqlmill.graph.nodes import Code, Node, Seed, Source
 from sqlmill.graph.results import Result, Rows
 from sqlmill.parse.queries import query_node
 from sqlmill.parse.relation_configs import follow_relations
@@ -62,12 +62,12 @@ def show(
     listener: Listener | None = None,
 ) -> Outcome:
     """Run a node's query, or one CTE of it. The rows are in `result.preview`; a negative limit gives all."""
-    with open_session("show", options, listener) as session:
+    with open_session("show", options, listener, read_only=True) as session:
         nodes: list[Node]
         if inline is not None:
             nodes = [inline_node(session, inline)]
         elif session.options.select or session.options.selector:
-            nodes = [session.manifest.nodes[key] for key in sorted(session.select(COMPILED_TYPES))]
+            nodes = [session.manifest.nodes[key] for key in sorted(session.select((*COMPILED_TYPES, "source")))]
             # A model's tests come with it, and are not what was asked for.
             nodes = [n for n in nodes if n.resource_type != "test" or _is_named(session, n)] or nodes
         else:
@@ -88,6 +88,12 @@ def preview_of(session: Session, node: Node, limit: int | None, cte: str | None,
         if isinstance(node, Seed):
             with open_seed(context, node) as seed:
                 return Rows([column.name for column in seed.columns], list(map(tuple, islice(seed.rows(), limit))))
+        if isinstance(node, Source):
+            if cte:
+                raise UsageError("--cte is for a query, and this is a source.")
+            connection = scope_for(context, node).connection
+            response = connection.preview(f"select * from {context.relation_to_read(node)}", limit)
+            return Rows(response.columns, response.rows)
         assert isinstance(node, Code)
         if node.language != "sql":
             raise UsageError("Only SQL can be shown, and this is a Python model.")

@@ -45,6 +45,7 @@ class LastRun(Struct, omit_defaults=True):
     target: str | None = None
     schema: str | None = None  # the target's, with its database
     statuses: dict[str, str] = {}  # by unique_id. Empty until the nodes are selected.
+    batches: dict[str, Json] = {}  # the `batch_results` of the microbatch models that failed
     succeeded: bool = False  # it reached its end with nothing failed, hooks included
     has_bad_flags: bool = False
     done_before: set[str] = set()  # what the runs that it retries had finished
@@ -58,6 +59,11 @@ class LastRun(Struct, omit_defaults=True):
         return {unique_id for unique_id, status in self.statuses.items() if status in _UNFINISHED}
 
     @property
+    def has_finished_something(self) -> bool:
+        has_batches = any(each.get("successful") for each in self.batches.values())
+        return self.succeeded or self.unfinished != self.statuses.keys() or has_batches
+
+    @property
     def stored(self) -> dict[str, str]:
         """The unfinished models whose new rows are, or may be, in their tables."""
         return {unique_id: status for unique_id, status in self.statuses.items() if status in (COMMITTING, COMMITTED)}
@@ -67,11 +73,12 @@ def read_journal(folder: Path) -> LastRun | None:
     try:
         lines = (folder / FILE).read_bytes().split(b"\n")[:-1]  # a kill may cut the last one short
         fields: Json = {}
-        statuses: dict[str, str] = {}
+        by_node: dict[str, Json] = {"statuses": {}, "batches": {}}
         for line in lines:
             fields |= msgspec.json.decode(line, type=Json)
-            statuses |= fields.pop("statuses", {})
-        return msgspec.convert(fields | {"statuses": statuses}, LastRun)
+            for name, gathered in by_node.items():
+                gathered |= fields.pop(name, {})
+        return msgspec.convert(fields | by_node, LastRun)
     except FileNotFoundError:
         return None
     except (OSError, msgspec.DecodeError) as error:
@@ -134,7 +141,8 @@ class Journal:
         if isinstance(event, NodeFinished):
             key, status = event.result.node.unique_id, event.result.status
             if event.result.node.resource_type != "operation" and not (key in self._storing and status in _UNFINISHED):
-                self._add(LastRun(statuses={key: status}))
+                batches = event.result.failed and event.result.batch_results
+                self._add(LastRun(statuses={key: status}, batches={key: batches} if batches else {}))
         elif isinstance(event, Note) and event.name == REFUSED and event.node:
             self._storing.discard(event.node.unique_id)
         elif isinstance(event, Note) and event.name in (COMMITTING, COMMITTED) and event.node:

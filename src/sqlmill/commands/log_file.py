@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from sqlmill.errors import UsageError, WriteError
-from sqlmill.events import LEVELS, Event, NodeFinished, Note, Reporter, Statement
+from sqlmill.events import LEVELS, BatchFinished, Event, NodeFinished, Note, Reporter, Statement
 
 FILES_KEPT = 5
 
@@ -42,6 +42,8 @@ class LogFile:
             self._write("debug", f"{owner}: {event.outcome} in {event.seconds:.3f}s\n{event.sql}")
         elif isinstance(event, Note):
             self._write(event.level, event.text)
+        elif isinstance(event, BatchFinished):
+            self._write("info", f"{event.result.node.unique_id}: batch {event.period}: {event.result.status}")
         elif isinstance(event, NodeFinished):
             result = event.result
             self._write(

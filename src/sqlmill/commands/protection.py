@@ -15,8 +15,8 @@ from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.workspace import Workspace
 
 SETTING = "protected_targets"
-# These send the database nothing that the project wrote. Any other command may, if only through run_query().
-_HARMLESS = ("parse", "ls", "history", "prune", "metrics list", "edit as for build")
+# These send the database nothing that the project wrote. Others may, unless their sessions only read.
+_HARMLESS = ("parse", "ls", "history", "prune")
 
 
 def guard_target(settings: Settings) -> None:

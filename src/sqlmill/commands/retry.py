@@ -22,7 +22,7 @@ from sqlmill.workspace.invocation import Settings
 # A retry does what the first run did, and only these may be given anew.
 _OVERRIDES = (
     *("project_dir", "profiles_dir", "profile", "target", "target_path", "log_path", "vars", "threads"),
-    *("full_refresh", "fail_fast", "warn_error", "warn_error_options", "debug", "quiet"),
+    *("full_refresh", "store_failures", "fail_fast", "warn_error", "warn_error_options", "debug", "quiet"),
 )
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
@@ -46,6 +46,8 @@ def retry(options: Options | None = None, *, listener: Listener | None = None) -
         if hidden := [name for name, value in again.vars.items() if MASK in str(value)]:
             names = ", ".join(hidden)
             raise UsageError(f"The last run had secret vars, which are not stored. Give {names} again with --vars.")
+    if given.full_refresh:
+        last.batches = {}
     if last.command != "run-operation":
         return execute(last.command, again, listener, last)
     from sqlmill.commands.operation import run_operation
@@ -85,6 +87,7 @@ def _from_results(path: Path) -> LastRun | None:
     if moment := metadata.get("invocation_started_at") or metadata.get("generated_at"):
         run.started_at = datetime.fromisoformat(moment).replace(tzinfo=UTC)
     run.target, run.statuses = run.args.get("target"), {row["unique_id"]: row["status"] for row in rows}
+    run.batches = {row["unique_id"]: row["batch_results"] for row in rows if row.get("batch_results")}
     run.succeeded = not run.unfinished
     run.statuses |= {key: "hook" for key in run.statuses if key.startswith("operation.")}  # every retry runs them
     return run
@@ -105,7 +108,7 @@ def _options(last: LastRun, given: Options) -> Options:
 
 def _require_same_target(last: LastRun, again: Options) -> None:
     """What was built in one place is not there in another."""
-    if not last.succeeded and last.unfinished == last.statuses.keys():
+    if not last.has_finished_something:
         return
     schema = None
     with suppress(SqlmillError):  # the run itself reports a broken profile

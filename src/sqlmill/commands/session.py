@@ -121,7 +121,8 @@ def session_of(
             loading.accept_project(settings)
         finally:
             on_settings(settings)
-        guard_target(settings)
+        if not read_only:
+            guard_target(settings)
         parser = Parser(settings, engine, loading.load_packages(settings, reads), _upstream(settings, reads))
         stack.callback(parser.save_cache)
         on_parser(parser)

@@ -30,6 +30,7 @@ class RunContext:
     staging: Mapping[str, Relation] = field(default_factory=dict)
     deferred_nodes: Mapping[str, Json] = field(default_factory=dict)  # the entries of that manifest
     exports: Mapping[str, Callable[[RunContext], str]] = field(default_factory=dict)  # writes a saved query's SQL
+    earlier_batches: Mapping[str, Json] = field(default_factory=dict)  # the `batch_results` that a retry goes on from
     # What the run gathers. A copy shares these.
     outputs: Outputs = field(default_factory=Outputs)
     graph: Json = field(default_factory=dict)  # Jinja's, in which packages keep their own data

@@ -17,6 +17,7 @@ class Watcher:
     """This one checks nothing. It serves Jinja that is not part of a materialization."""
 
     only_adds = False  # some of the parents' rows are missing, so stored rows must stay as they are
+    has_committed = False  # the rows that the materialization wrote
 
     def python_ran(self, sql: str) -> None:
         """A Python model has given its rows, which `sql` reads."""

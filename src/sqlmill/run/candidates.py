@@ -104,10 +104,6 @@ class Candidate:
         elif partial:
             self._staging[node.unique_id] = view = partial.create_view(connection)
             self._database.added(view)
-        if result.batch_results and result.failed:  # the batches that succeeded are discarded too
-            spans = result.batch_results
-            result.status = "error"
-            result.batch_results = {"successful": [], "failed": spans["successful"] + spans["failed"]}
         result.node = node
         return result
 

@@ -88,6 +88,8 @@ class Execution:
                     context.database.finish_work(succeeded=False)
                     self.was_interrupted = True
         reporter.emit(RunFinished(results, time.perf_counter() - started, self.was_interrupted))
+        if any(result.failures and result.unpublished and not result.stored_failures for result in results):
+            reporter.info("To see all the rows that held a relation back, run `sqlmill retry --store-failures`.")
         return results
 
     def _scheduler(self, selected: set[str], work: Callable[[Node], Result], builds: bool = True) -> Scheduler:

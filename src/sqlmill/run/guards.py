@@ -73,13 +73,17 @@ class Guards(Watcher):
         elif self.existing and self.node.config["post-hook"] and self._can_put_back(macro):
             from sqlmill.run.putting_back import putting_back
 
-            with putting_back(self.scope, self.target, lambda: self._mark(REFUSED)):
+            with putting_back(self.scope, self.target, self._was_put_back):
                 self._write(macro)
         else:
             self._write(macro)
 
     def _can_put_back(self, macro: AnyMacro) -> bool:
         return self.scope.engine.capabilities.puts_back and not isinstance(macro, UserMacro)
+
+    def _was_put_back(self) -> None:
+        self.has_committed = False
+        self._mark(REFUSED)
 
     def _write(self, macro: AnyMacro) -> None:
         call_materialization(self.scope, macro)
@@ -171,6 +175,7 @@ class Guards(Watcher):
             self._before_commit()
         connection.commit()
         if has_written:
+            self.has_committed = True
             self._after_commit()
 
     def _before_commit(self) -> None:

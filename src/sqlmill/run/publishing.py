@@ -134,6 +134,9 @@ class GateRun:
                 result.status, result.message, result.blocked_by = "skipped", f"Not published, as {cause}.", failed
                 result.adapter_response, result.batch_results = {}, None
                 result.add_jobs([])  # they were billed all the same
+        unpublished = [each.node.name for key, each in self._candidates.items() if key not in self._published]
+        for key in self.gate.tests:
+            self.results[key].unpublished = unpublished
         return [self.results[key] for key in (*self.gate.members, *self.gate.tests)]
 
 

@@ -127,7 +127,10 @@ class Runner:
             from sqlmill.run.microbatch import run_batches
 
             result = run_batches(
-                self.context, node, lambda batch, hooks: self.materialize(node, None, hooks, batch=batch)
+                self.context,
+                node,
+                lambda hooks, batch: self.prepare(node, hooks, batch=batch),
+                lambda scope: self.send(scope, None if stopwatch.timing else stopwatch),
             )
             if not result.failed:
                 self.after_build(node, scope_for(self.context, node))
@@ -172,10 +175,9 @@ class Runner:
         stopwatch: Stopwatch | None,
         overrides: Overrides = NO_OVERRIDES,
         for_sql: Overrides = NO_OVERRIDES,
-        batch: Batch | None = None,
     ) -> Scope:
         """The materialization and the hooks see `overrides`, and the node's own SQL sees `for_sql`."""
-        return self.send(self.prepare(node, overrides, for_sql, batch), stopwatch)
+        return self.send(self.prepare(node, overrides, for_sql), stopwatch)
 
     def prepare(
         self,

@@ -75,6 +75,7 @@ def judge(scope: Scope) -> Result:
         failures=count,
         adapter_response=response,
         preview=_first_rows(scope, row),
+        stored_failures=scope.workspace.reporter.mask(str(scope.this)) if scope.call("should_store_failures") else None,
     )
 
 
