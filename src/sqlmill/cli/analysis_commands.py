@@ -68,7 +68,11 @@ COMMANDS: dict[str, Command] = {
         ),
     ),
     "lineage": Command(
-        "Print what MODEL or MODEL.COLUMN comes from, and what uses it.", _lineage, (CONNECT, TEXT_OR_JSON), "name"
+        "Print what MODEL or MODEL.COLUMN comes from, and what uses it.",
+        _lineage,
+        (CONNECT, TEXT_OR_JSON),
+        "name",
+        takes_node=True,
     ),
     "docs generate": api_command(
         "docs_generate",

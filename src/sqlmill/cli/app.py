@@ -15,6 +15,7 @@ import click
 
 from sqlmill.cli import (
     analysis_commands,
+    completion_commands,
     core_commands,
     coverage_commands,
     generate_commands,
@@ -25,7 +26,7 @@ from sqlmill.cli import (
     rename_commands,
     review_commands,
 )
-from sqlmill.cli.command import Call, Command
+from sqlmill.cli.command import COMPLETION_VARIABLE, Call, Command, command_in, plain_words
 from sqlmill.cli.flags import COMMON, spread_words
 from sqlmill.cli.masking import Masked, command_line
 from sqlmill.cli.process import OwnProcess
@@ -49,6 +50,7 @@ COMMANDS: dict[str, Command] = {
     **production_commands.COMMANDS,
     **lsp_commands.COMMANDS,
     **mcp_commands.COMMANDS,
+    **completion_commands.COMMANDS,
 }
 _PLACES = ("--project-dir", "--target-path")
 
@@ -56,6 +58,11 @@ _PLACES = ("--project-dir", "--target-path")
 def run(args: Sequence[str]) -> int:
     listener: Listener = Terminal()
     try:
+        if request := os.environ.get(COMPLETION_VARIABLE):
+            from sqlmill.cli.completion import answer
+
+            print(answer(request, COMMANDS))
+            return 0
         if os.path.isfile(".env"):
             from dotenv import load_dotenv
 
@@ -147,15 +154,10 @@ def _profiling(path: str | None) -> Iterator[None]:
 
 
 def _split_command(args: Sequence[str]) -> tuple[str | None, list[str]]:
-    """Flags may stand before the command as well as after it."""
-    takes_value = {name for flag in COMMON if flag.kind is not bool for name in flag.spellings}
-    words = [i for i, arg in enumerate(args) if not arg.startswith("-") and (i == 0 or args[i - 1] not in takes_value)]
-    if not words:
-        return None, []
-    for used in (words[:2], words[:1]):
-        name = " ".join(args[index] for index in used)
-        if (name := core_commands.OTHER_NAMES.get(name, name)) in COMMANDS:
-            return name, [arg for index, arg in enumerate(args) if index not in used]
+    found, rest = command_in(args, COMMANDS)
+    if found or not (words := plain_words(args)):
+        return found, rest
+    name = args[words[0]]
     if members := [known for known in COMMANDS if known.startswith(f"{name} ")]:
         if {"--help", "-h"} & set(args):
             return None, []

@@ -223,4 +223,3 @@ COMMANDS = {
         (Flag("--clean-project-files-only/--no-clean-project-files-only", "Stay inside the project.", bool, True),),
     ),
 }
-OTHER_NAMES = {"list": "ls", "source snapshot-freshness": "source freshness"}

@@ -34,5 +34,7 @@ def _rename(call: Call) -> Outcome:
 
 _CONNECT = Flag("--introspect/--no-introspect", "Read the database, for sources' columns and macros' queries.", bool)
 COMMANDS = {
-    "rename": Command("Rename MODEL or MODEL.COLUMN throughout the project.", _rename, (WRITE, _CONNECT), "names..."),
+    "rename": Command(
+        "Rename MODEL or MODEL.COLUMN throughout the project.", _rename, (WRITE, _CONNECT), "names...", takes_node=True
+    ),
 }
