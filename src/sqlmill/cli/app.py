@@ -201,6 +201,8 @@ def _parse_flags(name: str, args: list[str]) -> dict[str, Any]:
         if SECRET_PREFIX in extra:
             raise UsageError(f"`{name}` takes no such argument. Vars go after --vars, in quotes.")
         hint = f" Did you mean --select {shlex.join(context.args)}?" if "select" in context.params else ""
+        if "inline" in context.params and extra.lower().split()[:1] in (["select"], ["with"]):
+            hint = " A query goes after --inline, in quotes."
         raise UsageError(f"`{name}` takes no argument '{extra}'.{hint}")
     return context.params
 

@@ -18,10 +18,12 @@ from sqlmill.errors import UsageError
 from sqlmill.events import Listener
 from sqlmill.graph.nodes import Node, Source
 from sqlmill.graph.results import Result
+from sqlmill.project.command_line import WORK_FLAGS, as_flags
 from sqlmill.project.options import Options
 from sqlmill.run.attempt import Stopwatch, attempt
 from sqlmill.run.execution import Execution, is_reusing
 from sqlmill.run.runner import clone as clone_node
+from sqlmill.wording import suggested
 
 _TYPES = {
     "build": ("model", "seed", "snapshot", "test", "unit_test", "function", "exposure", "saved_query"),
@@ -98,7 +100,8 @@ def execute(command: str, options: Options | None, listener: Listener | None, la
         check_time_flags(session.context, execution.selected)
         execution.owes_hooks = bool(last.statuses)
         if not selected and not execution.owes_hooks:
-            session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.")
+            hint = _other_kinds(session, command)
+            session.reporter.warn("NothingToDo", f"Nothing to do: there is nothing selected to {command}.{hint}")
         journal.plan(session.workspace, list(execution.selected))
         if command == "clone":
             results = execution.run(lambda node: _clone(session, node), with_hooks=False)
@@ -108,6 +111,15 @@ def execute(command: str, options: Options | None, listener: Listener | None, la
             with _reusing(execution):
                 results = execution.run(without_appending_twice(execution.runner, last) if last.stored else None)
         return journal.end(session.conclude(results, execution.was_interrupted))
+
+
+def _other_kinds(session: Session, command: str) -> str:
+    """A sentence for `run --select A_SEED` and the like."""
+    options = session.options
+    if command not in ("run", "seed", "snapshot") or not (options.select and session.matching(_TYPES["clone"])):
+        return ""
+    build = suggested("build", *as_flags(options, WORK_FLAGS))
+    return f" It takes only {_TYPES[command][0]}s, and {build} takes every kind."
 
 
 def _reusing(execution: Execution) -> AbstractContextManager[object]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 
+from sqlmill.commands.protection import refuse_second_database_file
 from sqlmill.commands.session import Outcome, Session, open_session
 from sqlmill.context.results import open_seed
 from sqlmill.context.scope import scope_for
@@ -63,6 +64,7 @@ def show(
 ) -> Outcome:
     """Run a node's query, or one CTE of it. The rows are in `result.preview`; a negative limit gives all."""
     with open_session("show", options, listener, read_only=True) as session:
+        refuse_second_database_file(session.workspace)
         nodes: list[Node]
         if inline is not None:
             nodes = [inline_node(session, inline)]

@@ -17,6 +17,7 @@ from sqlmill.commands.check import reading_session
 from sqlmill.commands.compiling import COMPILED_TYPES
 from sqlmill.commands.deps import open_without_database
 from sqlmill.commands.journal import is_going_on, record_if_stopped
+from sqlmill.commands.protection import refuse_second_database_file
 from sqlmill.commands.session import Outcome, Session, masking_errors, new_invocation
 from sqlmill.errors import UsageError
 from sqlmill.events import Listener, Note, Output
@@ -49,6 +50,8 @@ def docs_generate(
         selected = session.select((*COMPILED_TYPES, "source"))
         context, reporter = session.context, session.reporter
         # A site that lacks the catalog by accident must not replace a good one, so no connection is an error.
+        if not empty_catalog:
+            refuse_second_database_file(session.workspace)
         nodes = map(session.manifest.nodes.__getitem__, selected)
         tables, failures = ({}, []) if empty_catalog else stored_tables(context, nodes)
         counts = row_counts(context.database.connection(), tables) if tables else {}

@@ -93,7 +93,8 @@ def find_named(manifest: Manifest, text: str) -> tuple[Node, str | None]:
     name = ".".join(parts[: 2 if in_source else 1])
     if name.strip("+@") != name:
         raise UsageError(f"Give a name, such as {name.strip('+@')}, and not a selector: both directions are shown.")
-    raise UsageError(f"There is no model, seed, snapshot or source named '{name}'.{suggest(name, [*labels, *metrics])}")
+    hint = suggest(name, [*labels, *metrics]) or " A column is given as MODEL.COLUMN." * (len(parts) == 1)
+    raise UsageError(f"There is no model, seed, snapshot or source named '{name}'.{hint}")
 
 
 def _node_steps(nodes: dict[str, Node], start: str, neighbours: Callable[[str], Iterable[str]]) -> dict[str, Step]:

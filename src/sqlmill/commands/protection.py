@@ -30,7 +30,7 @@ def refuse_second_database_file(workspace: Workspace) -> None:
     path, root = workspace.engine.target.settings.get("path"), workspace.project.root
     if isinstance(path, str) and not os.path.exists(path) and os.path.isfile(root / path):
         raise UsageError(
-            f"The profile's path '{path}' starts at the working directory, so this would make a second database "
+            f"The profile's path '{path}' starts at the working directory, so this would use a second database "
             f"beside the one in {root}. Run from that folder, or give the profile an absolute path."
         )
 

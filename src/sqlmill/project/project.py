@@ -13,6 +13,7 @@ from sqlmill.errors import ProjectError, SqlmillError, closest
 from sqlmill.files import FileSource, KeyPath, Repeat, load_yaml, yaml_position
 from sqlmill.project.config_keys import HOOK_SPELLINGS, SHAPES
 from sqlmill.project.shapes import ANY, MAPPING, QUOTING, SWITCH, WORD, WORD_LIST, WORDS, Shape, strict_problems
+from sqlmill.wording import listed
 
 Json = dict[str, Any]
 Render = Callable[[str], Any]
@@ -68,6 +69,8 @@ def find_project_dir(given: str | Path | None) -> Path:
             return folder
     found = closest(PROJECT_FILE, os.listdir(start), 0.8) if start.is_dir() else None
     hint = f"Rename {found} to {PROJECT_FILE}." if found else "Start a project with `sqlmill init NAME`."
+    if below := sorted(path.parent.name for path in start.glob(f"*/{PROJECT_FILE}")):
+        hint = f"There is one in {listed(below)}. Go to that folder, or name it with --project-dir."
     raise ProjectError(f"No {PROJECT_FILE} found in {start}. {hint}")
 
 

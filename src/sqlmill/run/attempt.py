@@ -60,8 +60,10 @@ def failure(context: RunContext, node: Node, error: Exception) -> Result:
         error = SqlmillError(f"{type(error).__name__}: {error}")
     if isinstance(error, DatabaseError) and isinstance(node, Code):
         from sqlmill.run.source_lines import locate_database_error
+        from sqlmill.run.unbuilt_parents import explain_unbuilt_parents
 
         locate_database_error(context.workspace, error, context.outputs.added_to(node))
+        explain_unbuilt_parents(context, error, node)
     if error.path is None:
         error.line = None
         context.workspace.locate(error, node)

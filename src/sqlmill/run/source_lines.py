@@ -11,6 +11,8 @@ from sqlmill.workspace.macros import SPACED_TAG_ADVICE
 from sqlmill.workspace.workspace import Workspace
 
 _TAG = re.compile(r"\{[{%#].*?[}%#]\}")
+_OPENS_QUERY = re.compile(r"(\(|\bas)\s*$", re.I)  # a hook is sent as it is, and may be any statement
+_WRITE = re.compile(r"(?:\s|--.*)*+(create|insert|update|delete|merge|drop|alter|truncate)\b", re.I)
 
 
 def source_line(source: str, compiled: str, compiled_line: int) -> int:
@@ -67,6 +69,8 @@ def locate_database_error(workspace: Workspace, error: DatabaseError, node: Code
         error.message = SPACED_TAG_ADVICE
     elif compiled[offset] == ";":
         error.message = "A node is one query, and this semicolon starts another. Other statements go in hooks."
+    elif _OPENS_QUERY.search(error.sql[:start]) and (verb := _WRITE.match(compiled)):
+        error.message += f"\nThis must be a query, such as a select, and it starts with {verb[1].upper()}."
     if not isinstance(node, GenericTest):
         error.path, error.line = line_in_file(workspace, node, number)
     # The line may have come from a macro, and then the user's file does not show it.
