@@ -281,18 +281,6 @@ def test_columns_that_come_from_elsewhere_than_the_query(project):
     ]
 
 
-def test_the_incremental_branch_is_checked_once_the_table_exists(project):
-    model = """\
-        {{ config(materialized='incremental') }}
-        select * from {{ ref('orders') }}
-        {% if is_incremental() %} where ordr_id > 0 {% endif %}
-    """
-    project.write({"models/orders.sql": ORDERS, "models/log.sql": model})
-    project.run("run")
-    assert errors(project) == ["models/log.sql:3: Unknown column 'ordr_id'. Did you mean 'order_id'?"]
-    project.run("check --full-refresh")
-
-
 def test_state_that_a_hook_sets_up_is_there(duckdb_project):
     duckdb_project.configure("on-run-start: \"{% do graph.update({'kept': {'name': 'x'}}) %}\"")
     duckdb_project.write({"models/a.sql": "select 1 as {{ graph.get('kept').name.upper() if execute }}"})

@@ -84,3 +84,37 @@ def test_an_engines_own_names_are_no_errors(duckdb_project, profile, sql):
     assert [line.partition(":")[0] for line in duckdb_project.run("check -q --no-introspect", code=1).lines] == [
         "models/wrong.sql"
     ]
+
+
+def test_contracts_in_other_settings(project):
+    plain = "materialized: table"
+    keeps = "materialized: incremental, on_schema_change: append_new_columns"
+    both = "select 1 as id, 2 as amount"
+    cases = {
+        "right": (plain, both, None),
+        "hooked": (plain + ", post_hook: 'alter table {{ this }} add column x int'", "select 1 as id", "lacks"),
+        "kept": (keeps, "select 1 as id", "lacks the column 'amount'"),
+        "later": (keeps, both + "{{ ', 3 as n' if is_incremental() }}", "has no column 'n'"),
+        "partly": (plain, "select *, 3 as n from (select * from raw) as t", "has no column 'n'"),
+        "cased": (plain, 'select 1 as id, 2 as "Amount"', "Amount"),
+        "untyped": (plain, both, "needs a data_type"),
+    }
+    columns = "[{name: id, data_type: integer}, {name: amount, data_type: integer}]"
+    entries = {
+        n: f"{{name: {n}, config: {{{c[0]}, contract: {{enforced: true}}}}, columns: {columns}}}"
+        for n, c in cases.items()
+    }
+    project.query(f"create table raw as {both}")
+    project.write(
+        {f"models/{name}.sql": both for name in cases} | {"models/s.yml": f"models: [{', '.join(entries.values())}]"}
+    )
+    project.run("run")
+    entries["untyped"] = entries["untyped"].replace(", data_type: integer", "", 1)
+    project.write(
+        {f"models/{n}.sql": c[1] for n, c in cases.items()}
+        | {"models/s.yml": f"models: [{', '.join(entries.values())}]"}
+    )
+    found = errors(project)
+    project.run("run", code=1)
+    assert found.keys() == {name for name, status in project.statuses().items() if status == "error"}
+    assert all(says in found[name] if says else name not in found for name, (_, _, says) in cases.items())

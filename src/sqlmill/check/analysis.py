@@ -9,6 +9,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sqlmill.check.branches import Branch, Rendering
 from sqlmill.check.dry_run import DryRunDatabase, Uncertainty
 from sqlmill.check.inputs import Inputs, with_ancestors
 from sqlmill.check.stored import stored_tables
@@ -30,6 +31,7 @@ class ProjectAnalysis(Struct):
     stored: dict[str, CatalogTable]
     inputs: Inputs
     connected: bool
+    other_branch: Callable[[str], Branch | None]  # of an incremental model, if its SQL differs from run to run
     sql: dict[str, str] = {}  # each node's own, without the ephemeral models that it reads
     uncertainty: dict[str, Uncertainty] = {}
     errors: dict[str, SqlmillError] = {}  # mistakes in Jinja and in seeds
@@ -83,7 +85,10 @@ class Analysing:
         self._code = {node.unique_id: node for node in nodes if isinstance(node, Code)}
         queries = [inputs.query(node, None) for node in self._code.values()]
         self.analyzer = new_analyzer(context.engine.dialect.name, queries, inputs.relations(nodes))
-        self.found = ProjectAnalysis(self.analyzer.results, stored, inputs, connect, errors=dict(inputs.seed_errors))
+        self.found = ProjectAnalysis(
+            self.analyzer.results, stored, inputs, connect, self._other_branch, errors=dict(inputs.seed_errors)
+        )
+        self._branches: dict[str, Branch | None] = {}
         self.database = DryRunDatabase(context, inputs, self.analyzer, stored, connect)
         self._parser, self._keep_sql = context.database.connection() if connect else None, keep_sql
         self.context = _dry_run(context, self.database)
@@ -105,13 +110,15 @@ class Analysing:
         """After its parents. It replaces what was known of the node."""
         found, analyzer, compiler, parser = self.found, self.analyzer, self._compiler, self._parser
         node, query = self._code[unique_id], analyzer.queries[unique_id]
-        for known in (found.sql, found.errors, found.syntax_errors, compiler.rendered):
+        for known in (found.sql, found.errors, found.syntax_errors, compiler.rendered, self._branches):
             known.pop(unique_id, None)
         uncertainty = found.uncertainty[unique_id] = self.database.start(node)
         scope = scope_for(self.context, node)
         try:
             sql = compiler.render(scope, node)
         except SqlmillError as error:
+            if error.message.startswith("connection never acquired"):  # a hosted adapter has none here
+                uncertainty.unknown = "asks the adapter what only a connection can tell"
             if node.is_microbatch:
                 uncertainty.provisional = "needs a batch"
             uncertainty.unknown = uncertainty.unknown or uncertainty.provisional
@@ -128,6 +135,31 @@ class Analysing:
         if parser and _needs_parser(found, node) and (wrong := parser.driver.syntax_error(found.sql[unique_id])):
             found.syntax_errors[unique_id] = wrong
             analyzer.add(replace(query, provisional=True))  # sqlglot accepts some SQL that means nothing
+
+    def _other_branch(self, unique_id: str) -> Branch | None:
+        """It is worked out when it is asked for, as only a report needs it."""
+        if unique_id not in self._branches:
+            node, found = self._code.get(unique_id), self.found
+            has_table = found.uncertainty[unique_id].has_table if node else None
+            if not node or has_table is None or node.materialized != "incremental" or node.language != "sql":
+                return None
+            self._branches[unique_id] = self._branch(node, not has_table)
+        return self._branches[unique_id]
+
+    def _branch(self, node: Code, has_table: bool) -> Branch | None:
+        uncertainty = self.database.start(node, has_table)
+        try:
+            sql = Compiler(self.context).render(scope_for(self.context, node), node)
+        except SqlmillError as error:  # no mistake: it may refuse a full refresh, or want a var that only one is given
+            reason = uncertainty.unknown or f"stops ({error.message.splitlines()[0].rstrip('.')})"
+            return Branch(has_table, None, reason)
+        if sql == self.found.sql.get(node.unique_id):
+            return None
+        if uncertainty.provisional:
+            return Branch(has_table, None, uncertainty.provisional)
+        analysis = self.analyzer.in_next_run(replace(self.analyzer.queries[node.unique_id], sql=sql))
+        parser = None if self.found.inputs.has_custom_materialization(node) else self._parser
+        return Branch(has_table, Rendering(sql, analysis, parser.driver.syntax_error(sql) if parser else None))
 
 
 def _needs_parser(found: ProjectAnalysis, node: Code) -> bool:

@@ -36,6 +36,7 @@ class Uncertainty:
 
     unknown: str | None = None  # the SQL cannot be had
     provisional: str | None = None  # the SQL is that of this moment, and a run's may differ
+    has_table: bool | None = None  # what it was told, if it asked whether its own table exists
     read_rows: bool = False
     lacks_table: bool = False  # it found a table missing, so it may have rendered a stopgap
 
@@ -62,10 +63,12 @@ class DryRunDatabase(Database):
             self.engine.column, lambda: self.note_provisional("reads the type of an unbuilt column")
         )
         self._node: Code | None = None
+        self._has_table: bool | None = None
         self._uncertainty = Uncertainty()
 
-    def start(self, node: Code) -> Uncertainty:
-        self._node, self._uncertainty = node, Uncertainty()
+    def start(self, node: Code, has_table: bool | None = None) -> Uncertainty:
+        """With `has_table`, the node's own table exists or is missing, whatever the database says."""
+        self._node, self._uncertainty, self._has_table = node, Uncertainty(), has_table
         return self._uncertainty
 
     def note_provisional(self, reason: str) -> None:
@@ -98,7 +101,12 @@ class DryRunDatabase(Database):
 
     def find(self, relation: Relation) -> Relation | None:
         found = self._real.find(relation) if self._real else None
-        if found or self._is_this(relation):
+        if self._is_this(relation):
+            if self._has_table is not None:
+                found = relation.replace(type="table") if self._has_table else None
+            self._uncertainty.has_table = found is not None and found.is_table
+            return found
+        if found:
             return found
         if self._built_by_now(relation):
             is_view = self._inputs.builders[self.key(relation)].materialized == "view"
@@ -113,7 +121,9 @@ class DryRunDatabase(Database):
 
     def columns(self, relation: Relation) -> list[Column]:
         stored = self._reader().catalog.columns(relation) if self._real else []
-        if self._is_this(relation):
+        if self._is_this(relation) and not self._has_table:
+            if self._has_table is False:
+                return []
             if not self._real:
                 self.note_provisional("lists the columns of its own table")
             return stored

@@ -15,14 +15,18 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
 from sqlmill.check.analysis import ProjectAnalysis
+from sqlmill.check.branches import Branch, Rendering, differences
+from sqlmill.check.contracts import contract_breaks, gaps_in_contract
+from sqlmill.check.fixtures import unknown_fixture_columns
 from sqlmill.context.run_context import RunContext
 from sqlmill.errors import DatabaseError, closest, suggest
 from sqlmill.files import load_yaml, yaml_line
-from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Source
+from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Snapshot, Source, UnitTest
 from sqlmill.run.source_lines import source_line
 from sqlmill.run.test_groups import tested_by
 from sqlmill.sql.analysis.dialects import rules_for
-from sqlmill.sql.analysis.values import Finding
+from sqlmill.sql.analysis.parsing import reserved_near
+from sqlmill.sql.analysis.values import Finding, NodeAnalysis
 
 _MOST_CHOICES = 8
 _ITEM = re.compile(r"(?!select|from|where|group|order|join|with)[\w.]+(?:\(.*\))?(?: +as +\w+)?,? *$", re.I | re.M)
@@ -44,7 +48,7 @@ class Problem(Struct, frozen=True, order=True):
 class Problems:
     def __init__(self, context: RunContext, analyzed: ProjectAnalysis, yaml_files: YamlFiles | None = None) -> None:
         """`yaml_files` are those of an earlier one, if no properties file has changed since."""
-        self._context, self._analyzed = context, analyzed
+        self._context, self._analyzed, self._rules = context, analyzed, rules_for(context.engine.dialect.name)
         self.yaml_files = {} if yaml_files is None else yaml_files
 
     def errors(self, node: Node) -> Iterator[Problem]:
@@ -56,37 +60,86 @@ class Problems:
         if error := analyzed.errors.get(unique_id):
             path = error.path or self._context.workspace.shown_path(node)
             yield Problem(path, error.line or 1, error.message, error.kind.lower(), unique_id)
-        if not isinstance(node, Code) or not analyzed.is_sure(unique_id):
+        if isinstance(node, UnitTest):
+            path, text, keys = self._context.manifest.declarations[unique_id]
+            for place, message in unknown_fixture_columns(self._context, analyzed, node):
+                message = f"In the unit test '{node.name}': {message}"
+                yield Problem(path, yaml_line(text, (*keys, *place)), message, "fixture column", unique_id)
+        if isinstance(node, Model) and self._has_contract(node):
+            for column, message in gaps_in_contract(node):
+                yield Problem(*self._in_yaml(node, column), message, "contract", unique_id)
+        if not isinstance(node, Code):
             return
-        sql, analysis = analyzed.sql[unique_id], analyzed.analysis[unique_id]
-        is_query = isinstance(node, Model) and not analyzed.inputs.has_custom_materialization(node)
+        found = list(self._in_sql(node, rendering)) if (rendering := self._rendering(node)) else []
+        yield from found
+        if (branch := self._other_branch(node)) and branch.rendering:
+            told = {(problem.line, problem.kind) for problem in found}
+            for problem in self._in_sql(node, branch.rendering):
+                if (problem.line, problem.kind) not in told:
+                    yield replace(problem, message=f"{branch.when.capitalize()}: {problem.message}")
+        yield from self._between_branches(node, as_errors=True)
+
+    def _rendering(self, node: Code) -> Rendering | None:
+        """That of the next run."""
+        analyzed, key = self._analyzed, node.unique_id
+        if not analyzed.is_sure(key):
+            return None
+        return Rendering(analyzed.sql[key], analyzed.analysis[key], analyzed.syntax_errors.get(key))
+
+    def _other_branch(self, node: Code) -> Branch | None:
+        analyzed, key = self._analyzed, node.unique_id
+        return None if key in analyzed.errors or key in analyzed.syntax_errors else analyzed.other_branch(key)
+
+    def _in_sql(self, node: Code, rendering: Rendering) -> Iterator[Problem]:
+        sql, analysis = rendering.sql, rendering.analysis
+        is_query = isinstance(node, Model) and not self._analyzed.inputs.has_custom_materialization(node)
         if is_query and analysis.opaque and (problem := self._statement_count(node, sql)):
             yield problem
             return
-        if wrong := analyzed.syntax_errors.get(unique_id):
+        if wrong := rendering.syntax_error:
             offset = min(len(sql.rstrip()), len(sql) if wrong.offset is None else wrong.offset)
-            message = _syntax_message(wrong.message, sql, offset)
-            yield self._at(node, sql.count("\n", 0, offset) + 1, "", message, "syntax error")
+            if word := reserved_near(sql, offset, self._rules):
+                yield self._of_finding(node, word, sql)
+            else:
+                message = _syntax_message(wrong.message, sql, offset)
+                yield self._at(node, sql.count("\n", 0, offset) + 1, "", message, "syntax error", sql)
             return
-        for finding in self._findings(node):
-            yield self._at(node, finding.line, finding.text, with_choices(finding), finding.kind)
-        if is_query and self._must_meet_contract(node):
-            yield from self._contract_breaks(node)
-        if analysis.complete and isinstance(node, Model) and not node.is_ephemeral:
-            for name, count in Counter(column.name for column in analysis.columns).items():
+        for finding in self._findings(analysis):
+            yield self._of_finding(node, finding, sql)
+        if isinstance(node, Model) and self._has_contract(node) and not analysis.findings:
+            for name, message in contract_breaks(node, analysis, self._rules):
+                yield self._at_column(node, name, message, "contract", sql)
+        if isinstance(node, Model | Snapshot) and not node.is_ephemeral:
+            for name, count in Counter(analysis.selected).items():
                 if count > 1:
                     message = f"The model has {count} columns named '{name}'. Rename one, or leave it out."
-                    yield self._at_last(node, rf"\b{re.escape(name)}\s*,?\s*$|\*", message, "repeated column")
+                    yield self._at_column(node, name, message, "repeated column", sql)
         for name in analysis.unknown_tables:
-            if meant := self._table_meant(node, name):
+            if meant := self._table_meant(node, name, sql):
                 message = f"Unknown table '{name}'. Did you mean {meant}?"
-                yield self._at_last(node, rf"\b{re.escape(name)}\b(?!\.)", message, "unknown table")
+                yield self._at_last(node, rf"\b{re.escape(name)}\b(?!\.)", message, "unknown table", sql)
 
-    def _findings(self, node: Code) -> list[Finding]:
-        analysis = self._analyzed.analysis[node.unique_id]
+    def _between_branches(self, node: Code, as_errors: bool) -> Iterator[Problem]:
+        branch = self._other_branch(node)
+        if not (branch and branch.rendering and (own := self._rendering(node))) or self._has_contract(node):
+            return
+        first, later = (own, branch.rendering) if branch.is_incremental else (branch.rendering, own)
+        is_sure = not any(each.analysis.findings or each.syntax_error for each in (first, later))
+        if is_sure and not self._analyzed.inputs.has_custom_materialization(node):
+            for name, message, fails in differences(node, first.analysis, later.analysis):
+                if fails == as_errors:
+                    sql = first.sql if name in first.analysis.selected else later.sql
+                    yield self._at_column(node, name, message, "incremental columns", sql)
+
+    def _of_finding(self, node: Code, finding: Finding, sql: str) -> Problem:
+        message = with_choices(finding)
+        if finding.kind == "reserved word" and isinstance(node, GenericTest) and node.column_name == finding.text:
+            message += " Give the column `quote: true`."
+        return self._at(node, finding.line, finding.text, message, finding.kind, sql)
+
+    def _findings(self, analysis: NodeAnalysis) -> list[Finding]:
         findings = list(analysis.findings)
-        by_key = rules_for(self._context.engine.dialect.name).groups_by_key
-        if findings and by_key and not all(map(self._has_no_primary_key, analysis.parents)):
+        if findings and self._rules.groups_by_key and not all(map(self._has_no_primary_key, analysis.parents)):
             return [finding for finding in findings if finding.kind != "ungrouped column"]
         return findings
 
@@ -97,39 +150,25 @@ class Problems:
         is_plain_table = node.materialized == "table" and not (node.contract["enforced"] or node.hooks)
         return node.materialized in ("view", "ephemeral") or is_plain_table
 
-    def _must_meet_contract(self, node: Node) -> bool:
-        """Whether it has a contract, and its query's columns are known well enough to hold them to it."""
-        if not (isinstance(node, Model) and node.contract["enforced"] and node.columns):
+    def _has_contract(self, node: Node) -> bool:
+        if not (isinstance(node, Model) and node.contract["enforced"] and node.language == "sql"):
             return False
-        analysis = self._analyzed.analysis[node.unique_id]
-        is_known = analysis.complete and not analysis.findings and self._analyzed.is_sure(node.unique_id)
-        return is_known and node.materialized in ("view", "table", "incremental")
-
-    def _contract_breaks(self, node: Code) -> Iterator[Problem]:
-        analyzed = self._analyzed
-        given = {column.name.lower(): column.name for column in analyzed.analysis[node.unique_id].columns}
-        stored = {name.lower() for name in analyzed.inputs.query(node, None).added_columns}
-        promised = {name.strip('"`').lower(): name for name in node.columns}
-        # A dotted name is a field of a struct.
-        promised = {key if key in given else key.partition(".")[0]: name for key, name in promised.items()}
-        for key in given.keys() - promised.keys() - stored:
-            message = f"The contract of '{node.name}' has no column '{given[key]}'. Add it there, or leave it out."
-            yield self._at_last(node, rf"\b{re.escape(given[key])}\b|\*", message, "contract")
-        for key in promised.keys() - given.keys():
-            message = f"'{node.name}' lacks the column '{promised[key]}' of its contract."
-            yield self._at(node, 1, "", message + suggest(key, [given[k] for k in given.keys() - promised]), "contract")
+        is_stored = node.materialized in ("view", "table", "incremental")
+        return is_stored and not self._analyzed.inputs.has_custom_materialization(node)
 
     def _statement_count(self, node: Code, sql: str) -> Problem | None:
         """A parser takes any number of statements, and a run puts them inside one."""
         try:
-            tokens = rules_for(self._context.engine.dialect.name).dialect.tokenize(sql)
+            tokens = self._rules.dialect.tokenize(sql)
         except TokenError:
             return None
         if not tokens:  # an adapter's own materialization may need only a config
             needs_sql = node.materialized in (*self._context.engine.capabilities.materializations, "ephemeral")
-            return self._at(node, 1, "", "The model has no SQL.", "syntax error") if needs_sql else None
+            return self._at(node, 1, "", "The model has no SQL.", "syntax error", sql) if needs_sql else None
         if end := next((token for token in tokens[:-1] if token.token_type == TokenType.SEMICOLON), None):
-            return self._at(node, end.line, "", "A model is one query, and this semicolon ends it.", "syntax error")
+            return self._at(
+                node, end.line, "", "A model is one query, and this semicolon ends it.", "syntax error", sql
+            )
         return None
 
     def warnings(self, node: Node) -> Iterator[Problem]:
@@ -142,13 +181,15 @@ class Problems:
             for problem in self._mistakes(node):
                 yield replace(problem, message=f"{problem.message} No model or test reads this ephemeral model yet.")
         if isinstance(node, Code) and uncertainty and uncertainty.provisional and not uncertainty.lacks_table:
-            for finding in self._findings(node):
+            for finding in self._findings(analysis):
                 message = f"{finding.message} A run may differ, as the Jinja {uncertainty.provisional}."
                 yield self._at(node, finding.line, finding.text, message, finding.kind)
+        if isinstance(node, Code):
+            yield from self._between_branches(node, as_errors=False)
         if isinstance(node, Source) and self._is_missing(node):
             message = f"The source table {node.relation_name} is not in the database, so its columns are not checked."
             yield Problem(*self._in_yaml(node, None), message, "missing source", unique_id)
-        if not analysis.complete or analysis.findings or self._must_meet_contract(node):
+        if not analysis.complete or analysis.findings or self._has_contract(node):
             return
         documented = {name.strip('"`').lower(): name for name in node.columns}
         undocumented = [column.name for column in analysis.columns if column.name.lower() not in documented]
@@ -172,6 +213,15 @@ class Problems:
             return f"its Jinja {reason}"
         if problem := self.not_understood(node):
             return f"its SQL is not understood at line {problem.line}"
+        reason = self._gap_in(analysis)
+        if reason or not (branch := self._other_branch(node)):
+            return reason
+        reason = self._gap_in(branch.rendering.analysis) if branch.rendering else f"its Jinja {branch.reason}"
+        return reason and f"{reason} {branch.when}"
+
+    def _gap_in(self, analysis: NodeAnalysis) -> str | None:
+        if analysis.parse_failure:
+            return "its SQL is not understood"
         if not (analysis.is_trusting or analysis.opaque):
             return None
         nodes = self._context.manifest.nodes
@@ -215,9 +265,9 @@ class Problems:
         is_built_here |= analyzed.inputs.may_be_made_by_hook(source)
         return analyzed.connected and not (source.unique_id in analyzed.stored or relation.external or is_built_here)
 
-    def _table_meant(self, node: Code, name: str) -> str | None:
+    def _table_meant(self, node: Code, name: str, sql: str) -> str | None:
         """The CTE or model that a bare name stands for, if the database says that it is nothing else."""
-        context, ctes = self._context, _CTE_NAME.findall(self._analyzed.sql[node.unique_id].lower())
+        context, ctes = self._context, _CTE_NAME.findall(sql.lower())
         if not self._analyzed.connected or name.lower() in ctes or self._has_hooks or node.config.get("sql_header"):
             return None
         try:
@@ -241,18 +291,26 @@ class Problems:
         nodes = self._context.manifest.nodes.values()
         return any(node.config.get("pre-hook") or ("on-run-start" in node.all_tags) for node in nodes)
 
-    def _at_last(self, node: Code, pattern: str, message: str, kind: str) -> Problem:
-        lines = self._analyzed.sql[node.unique_id].split("\n")
-        found = [number for number, line in enumerate(lines, 1) if re.search(pattern, line.split("--")[0], re.I)]
-        return self._at(node, found[-1] if found else 1, "", message, kind)
+    def _at_column(self, node: Code, name: str | None, message: str, kind: str, sql: str) -> Problem:
+        """At the last item of a select list that may give the column."""
+        if name is None:
+            return self._at(node, 1, "", message, kind, sql)
+        item = rf"""(?<!\w){re.escape(name)}["`]?\s*(,|$|\bfrom\b)"""
+        return self._at_last(node, item if re.search(item, sql, re.I | re.M) else r"\*", message, kind, sql)
 
-    def _at(self, node: Code, sql_line: int, text: str, message: str, kind: str) -> Problem:
-        context = self._context
+    def _at_last(self, node: Code, pattern: str, message: str, kind: str, sql: str) -> Problem:
+        lines = sql.split("\n")
+        found = [number for number, line in enumerate(lines, 1) if re.search(pattern, line.split("--")[0], re.I)]
+        return self._at(node, found[-1] if found else 1, "", message, kind, sql)
+
+    def _at(self, node: Code, sql_line: int, text: str, message: str, kind: str, sql: str | None = None) -> Problem:
+        """The line is one of `sql`, which is by default that of the next run."""
+        context, sql = self._context, self._analyzed.sql[node.unique_id] if sql is None else sql
         if isinstance(node, GenericTest):
             tested = context.manifest.nodes.get(tested_by(node))
             message = f"In the {node.test_metadata.get('name')} test of '{(tested or node).name}': {message}"
         if (line := context.manifest.declared_line(node)) is None:
-            line = source_line(node.raw_code, self._analyzed.sql[node.unique_id], sql_line)
+            line = source_line(node.raw_code, sql, sql_line)
             line = _nearest_with(node.raw_code, text, line) + context.manifest.first_lines.get(node.unique_id, 1) - 1
         return Problem(context.workspace.shown_path(node), line, message, kind, node.unique_id)
 
@@ -302,7 +360,7 @@ def _syntax_message(engines: str, sql: str, offset: int) -> str:
     message = engines.splitlines()[0].removeprefix("Parser Error: ").rstrip(".")
     message = f"{message[:1].upper()}{message[1:]}."
     before, after = re.sub(r"--.*", "", sql[:offset]).rstrip(), sql[offset:]
-    if before.endswith(",") and re.match(r"(?i)(from|where|having|order|group|limit)\b|[),]|\s*$", after):
+    if before.endswith(",") and re.match(r"(?i)(from|where|having|(order|group)\s+by|limit)\b|[),]|\s*$", after):
         return f"{message} Remove the comma before it."
     if before.endswith(",") and re.match(r"(?i)select\b", after):
         return f"{message} Remove the comma after the last CTE."

@@ -102,13 +102,13 @@ def as_problem(found: Diagnostic) -> Problem:
 def _check_sql(session: Session, report: CheckReport) -> None:
     from sqlmill.check.analysis import analyze_project
 
-    everything = session.select(CHECKED_TYPES + SEMANTIC_TYPES)
+    everything = session.select((*CHECKED_TYPES, "unit_test", *SEMANTIC_TYPES))
     context, nodes = session.context, session.manifest.nodes
-    selected = {key for key in everything if nodes[key].resource_type in CHECKED_TYPES}
+    selected = {key for key in everything if nodes[key].resource_type not in SEMANTIC_TYPES}
     analyzed = analyze_project(context, everything, connect=session.options.introspect)
     checking = Checking(context, analyzed)
     for node in map(nodes.__getitem__, selected):
-        report.counts[node.resource_type] += 1
+        report.counts[node.resource_type] = report.counts.get(node.resource_type, 0) + 1
         checking.add_node(node, report)
     if semantic := everything - selected:
         checking.add_semantic(semantic, report)
@@ -130,7 +130,7 @@ class Checking:
         return report.errors if self._context.reporter.is_error("CheckWarning") else report.warnings
 
     def add_node(self, node: Node, report: CheckReport) -> None:
-        if node.resource_type == "test" and node.unique_id in self._stopped:  # its slip says why it has no SQL
+        if node.resource_type in ("test", "unit_test") and node.unique_id in self._stopped:  # its slip says why
             return
         context, problems = self._context, self.problems
         report.errors += (errors := list(problems.errors(node)))

@@ -33,7 +33,7 @@ def compile_unit_test(compiler: Compiler, test: UnitTest) -> tuple[Scope, str]:
     if header := model.config.get("sql_header"):
         scope.connection.execute(header)
     fixtures = _Fixtures(compiler, scope, model, test)
-    inputs = [(_input(scope, model, given["input"]), given) for given in test.given]
+    inputs = [(given_input(scope, model, given["input"]), given) for given in test.given]
     # The model's own columns may have to be worked out from its other inputs.
     for node, given in sorted(inputs, key=lambda pair: pair[0] is model):
         fixtures.add(node, given)
@@ -128,7 +128,7 @@ class _Fixtures:
         return scope.with_fixtures(self._compiler.render(scope, model))
 
 
-def _input(scope: Scope, model: Model, text: str) -> Built | Source:
+def given_input(scope: Scope, model: Model, text: str) -> Built | Source:
     if text.strip() == "this":
         return model
     recorder = scope_for(scope.run, model, execute=False)

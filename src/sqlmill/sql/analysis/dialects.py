@@ -7,8 +7,11 @@ from functools import cache
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.dialects.dialect import Dialect, NormalizationStrategy
+
+from sqlmill.sql.analysis.reserved import STRICT_ENGINES, VALUE_WORDS, reserved_words
 
 
 def _words(text: str) -> frozenset[str]:
@@ -47,6 +50,8 @@ class Rules(Struct, frozen=True):
     # The rules below were checked against the engine. For any other, a doubtful name raises no finding.
     exact: bool = False
     implicit: frozenset[str] = _BARE_FUNCTIONS | _ELSEWHERE  # names that no table has to list
+    reserved: frozenset[str] = frozenset()  # in lower case: names that are best written in quotes
+    refused: frozenset[str] = frozenset()  # those of them that are an error without
     lateral_aliases: bool = True  # a select list's aliases can be used later in it, and in WHERE
     left_wins: Literal["never", "using", "always"] = "never"  # the joins in which a name on both sides is the left's
     lists_all_columns: bool = False  # `as t(a, b)` names every column of the table
@@ -88,6 +93,11 @@ class Rules(Struct, frozen=True):
         dialects = self.dialect, Dialect.get_or_raise("duckdb")
         return any(name.lower() in each.generator_class.RESERVED_KEYWORDS for each in dialects)
 
+    def written(self, stored: str) -> str:
+        """How SQL names a column: in quotes only if it has to."""
+        is_plain = stored.isidentifier() and stored.lower() not in self.reserved and self.spelling(stored) == stored
+        return exp.to_identifier(stored, quoted=not is_plain).sql(self.dialect)
+
     def name_of(self, identifier: exp.Expr) -> str:
         return self.spelling(identifier.name, bool(identifier.args.get("quoted")))
 
@@ -109,7 +119,13 @@ _EXACT_MATCH = {*_FOLDING, NormalizationStrategy.CASE_SENSITIVE}
 
 @cache
 def rules_for(name: str) -> Rules:
-    dialect = Dialect.get_or_raise(name)
+    rules = _binding_rules(name, Dialect.get_or_raise(name))
+    words, values = reserved_words(name, rules.dialect), VALUE_WORDS | _BARE_FUNCTIONS
+    refused = words - values if name in STRICT_ENGINES else frozenset[str]()
+    return replace(rules, reserved=words | (values if rules.exact else values - {"user"}), refused=refused)
+
+
+def _binding_rules(name: str, dialect: Dialect) -> Rules:
     if name == "duckdb":
         return Rules(
             dialect,

@@ -67,6 +67,30 @@ def _failed_token(error: ParseError, tokens: list[Token]) -> int:
     return next((at for at, token in enumerate(tokens) if (token.line, token.col) == place), len(tokens) - 1)
 
 
+def reserved_advice(word: str, rules: Rules) -> str:
+    return f"'{word}' is a reserved word. As a name, it takes quotes: {rules.written(rules.spelling(word))}."
+
+
+def reserved_near(sql: str, offset: int, rules: Rules) -> Finding | None:
+    """The reserved word that stands for a name at a syntax error, or just before it."""
+    try:
+        tokens = rules.dialect.tokenize(sql)
+    except TokenError:
+        return None
+    kinds = [*(token.token_type for token in tokens), None]
+    failed = next((at for at, token in enumerate(tokens) if token.end >= offset), len(tokens))
+    for at in range(max(failed - 2, 1), min(failed + 1, len(tokens))):
+        start, end = tokens[at].start, tokens[at].end + 1
+        if sql[start:end].lower() in rules.refused and kinds[at - 1] in _BEFORE_NAME and kinds[at + 1] in _AFTER_NAME:
+            return finding("reserved word", reserved_advice(sql[start:end], rules), sql, start, end)
+    return None
+
+
+_BESIDE_NAME = "COMMA ALIAS EQ NEQ GT GTE LTE DPIPE WHERE AND OR ON THEN WHEN ELSE GROUP_BY ORDER_BY"
+_BEFORE_NAME = {TokenType[name] for name in f"{_BESIDE_NAME} SELECT DISTINCT WITH L_PAREN PARTITION_BY LT".split()}
+_AFTER_NAME = {None, *(TokenType[name] for name in f"{_BESIDE_NAME} FROM R_PAREN IS IN DCOLON DOT ASC DESC".split())}
+
+
 def fingerprint(sql: str, dialect: str) -> str:
     """A digest that comments, spacing, a final semicolon and meaningless letter case do not change.
 

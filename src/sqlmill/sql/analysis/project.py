@@ -11,7 +11,7 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
 from sqlmill.sql.analysis.dialects import Rules, rules_for
-from sqlmill.sql.analysis.parsing import Parsed, parse
+from sqlmill.sql.analysis.parsing import Parsed, parse, reserved_near
 from sqlmill.sql.analysis.queries import shape_of
 from sqlmill.sql.analysis.scope import Scope, Statement
 from sqlmill.sql.analysis.shapes import (
@@ -153,15 +153,24 @@ class Analyzer:
         return [self.queries[unique_id] for unique_id in _parents_first(self.queries)]
 
     def add(self, query: Query) -> None:
+        unique_id = query.unique_id
+        self.names[unique_id] = name_keys(query.relation_name or query.cte_name, self.rules)
+        self.results[unique_id], shape = self._analyse(query, None)
+        self.shapes[unique_id] = _as_parent(unique_id, shape, self.identities)
+
+    def in_next_run(self, query: Query) -> NodeAnalysis:
+        """What other SQL of a node gives, once the SQL that was added has built its table. Nothing is kept."""
+        return self._analyse(query, self.shapes[query.unique_id])[0]
+
+    def _analyse(self, query: Query, own_table: Shape | None) -> tuple[NodeAnalysis, Shape]:
         rules, unique_id = self.rules, query.unique_id
-        self.names[unique_id] = name_keys(query.relation_name or query.cte_name, rules)
         parsed = Parsed(None) if query.sql is None else parse(query.sql, rules)
         ephemerals = self._ephemerals(query)
         read: set[str] = set()
         unknown_tables: dict[str, None] = {}
 
         def find_table(name: Name) -> Shape | None:
-            found = self._find_table(name, query, read)
+            found = self._find_table(name, query, own_table, read)
             if found is None and len(name) == 1 and name[0].isidentifier():
                 unknown_tables[name[0]] = None
             if found and found.rests and names_same(name, self.names[unique_id]):
@@ -173,6 +182,8 @@ class Analyzer:
 
         statement = Statement(query.sql or "", rules, self.identities, find_table, find_ephemeral, shape_of)
         shape, findings = _read_statement(parsed.tree, statement)
+        if parsed.failure and (word := reserved_near(statement.sql, parsed.failure.offset, rules)):
+            findings.append(word)
         if shape is None:
             built = self.relations.get(unique_id)
             names = built.columns if built else ()
@@ -189,7 +200,7 @@ class Analyzer:
         listed = {field.key for field in shape.fields}
         added = [Field(name=name, key=rules.key(name)) for name in query.added_columns]
         shape = replace(shape, fields=[*shape.fields, *(each for each in added if each.key not in listed)])
-        self.results[unique_id] = NodeAnalysis(
+        result = NodeAnalysis(
             parents=tuple(dict.fromkeys([*query.parents, *sorted(read)])),
             columns=tuple(_column(field, unique_id) for field in shape.fields),
             complete=not (selects_more or may_have_more),
@@ -210,19 +221,19 @@ class Analyzer:
             shape = replace(shape, fields=[*shape.fields, *_meant(shape, findings, rules)])
         if may_have_more:
             shape = replace(shape, rests=[Rest()])
-        self.shapes[unique_id] = _as_parent(unique_id, shape, self.identities)
+        return result, shape
 
     def table_for(self, name: Name, query: Query) -> Shape | None:
-        return self._find_table(name, query, set())
+        return self._find_table(name, query, None, set())
 
-    def _find_table(self, name: Name, query: Query, read: set[str]) -> Shape | None:
+    def _find_table(self, name: Name, query: Query, own_table: Shape | None, read: set[str]) -> Shape | None:
         """Parents come first, because a source and a model can name the same table."""
         for parent in query.parents:
             if parent in self.shapes and names_same(name, self.names[parent]):
                 return self._read(parent, read)
         if names_same(name, self.names.get(query.unique_id, ())):
             built = self.relations.get(query.unique_id) or Relation(query.unique_id, None)
-            return relation_shape(built, self.rules, self.identities)
+            return own_table or relation_shape(built, self.rules, self.identities)
         return self._read(self.outside.get(name), read)
 
     def _read(self, unique_id: str | None, read: set[str]) -> Shape | None:

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from sqlmill.errors import closest
 from sqlmill.sql.analysis.dialects import ARGUMENT_WORDS, DATE_PARTS, Rules
-from sqlmill.sql.analysis.parsing import finding
+from sqlmill.sql.analysis.parsing import finding, reserved_advice
 from sqlmill.sql.analysis.shapes import NOTHING, UNKNOWN, Doubt, Field, Identities, Origin, Rest, Shape, renamed
 from sqlmill.sql.analysis.values import ColumnRef, Finding, FindingKind
 
@@ -62,6 +62,10 @@ class Statement:
             self.findings[start] = replace(
                 finding(kind, message, self.sql, start, end + 1, suggestion), choices=choices
             )
+
+    def report_reserved(self, name: exp.Expr) -> None:
+        if name.name.lower() in self.rules.refused and not name.args.get("quoted"):
+            self.report("reserved word", reserved_advice(name.name, self.rules), [name], None)
 
 
 class Cte(NamedTuple):
@@ -123,7 +127,7 @@ class Scope:
         self.tables: dict[str, Columns] = {}
         self.columns = _NO_COLUMNS  # those that `*` gives
         self.merged: dict[str, Field] = {}  # by USING or NATURAL
-        self.settled: set[str] = set()  # keys on both sides of a join, for which the engine takes the left
+        self.settled: set[str] = set()  # keys that a join has twice, of which the engine takes the first
         self.aliases: dict[str, Field] = {}
         self.later_aliases: set[str] = set()
         self.aliases_compete = False  # from GROUP BY on, engines differ on whether an alias hides a column
@@ -166,6 +170,8 @@ class Scope:
     def resolve(self, parts: Sequence[exp.Expr], quiet: bool = False) -> Field:
         """The value of a dotted name. A name that means nothing is reported, and its value is unknown."""
         found = self.find(parts, quiet)
+        if found and not quiet and len(parts) == 1 and found.key in self.columns.by_key:  # else it may be a keyword
+            self.statement.report_reserved(parts[0])
         if found is None:
             if not quiet and self.rules.key_of(parts[0]) not in self.later_aliases:
                 self.report_unknown(parts)
@@ -309,4 +315,4 @@ class Scope:
 
     def _closest(self, name: str, fields: Sequence[Field]) -> str | None:
         found = closest(name, [each.name for each in fields])
-        return f'"{found}"' if found and self.rules.spelling(found) != found else found
+        return found and self.rules.written(found)

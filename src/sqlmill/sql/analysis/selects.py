@@ -124,6 +124,8 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
     """The columns that one item of the select list gives."""
     rules = scope.rules
     alias = item.args["alias"] if isinstance(item, exp.Alias) else None
+    if alias and not rules.exact:  # PostgreSQL and DuckDB take any word after AS
+        scope.statement.report_reserved(alias)
     node = item.this if alias or isinstance(item, exp.Aliases) else item
     while type(node) is exp.Paren:
         node = node.this

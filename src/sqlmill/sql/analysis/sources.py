@@ -32,7 +32,7 @@ def _bind_joins(joined: Shape, joins: Sequence[exp.Expr], scope: Scope) -> Shape
             continue
         right = _bind_nested(join.this, scope)
         if scope.rules.left_wins == "always" or (scope.rules.left_wins == "using" and join.args.get("using")):
-            scope.settled |= {field.key for field in joined.fields} & {field.key for field in right.fields}
+            scope.settled |= {key for key, same in Columns(_beside(joined, right)).by_key.items() if len(same) > 1}
         manner = (join.method, join.side, "" if join.kind in ("INNER", "OUTER") else join.kind)
         scope.row_steps.append(manner)
         conditions = [found for key in ("on", "match_condition") if (found := join.args.get(key))]

@@ -8,7 +8,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 ColumnKind = Literal["passthrough", "renamed", "computed", "unknown"]
-FindingKind = Literal["unknown column", "ambiguous column", "ungrouped column", "column count", "syntax error"]
+FindingKind = Literal[
+    "unknown column", "ambiguous column", "ungrouped column", "column count", "reserved word", "syntax error"
+]
 
 
 class ColumnRef(NamedTuple):
