@@ -5,7 +5,8 @@
 The project is synthetic, unless --project names one. Its files are not changed. The server starts with no cache.
 Ten models are edited, from those with the fewest ancestors to those with the most. The last of these is opened first.
 Each edit is one key: a column, a comment and a ref() are typed, and deleted again.
-Every fifth key also asks for completions, at once. After every hundred there is a pause, and memory is read.
+Every fifth key also asks for completions, at once. A pause in each hundred lets the server begin a whole parse, which
+the next keys meet. After each hundred it may finish its work, and its memory is read.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from pathlib import Path
 from lsp_client import Client
 from synthetic import write_project
 
-FILES, BETWEEN_KEYS = 10, 0.03
+FILES, BETWEEN_KEYS, PAUSE = 10, 0.03, 0.7
 
 
 def chosen_files(root, flags, scratch):
@@ -90,7 +91,7 @@ def measure(root, flags, edits, scratch):
             completing.append(time.perf_counter() - started)
         client.next_diagnostics(path)
         diagnosing.append(time.perf_counter() - started)
-        time.sleep(BETWEEN_KEYS)
+        time.sleep(PAUSE if number % 100 == 50 else BETWEEN_KEYS)
         if number % 100 == 0:
             client.command("waitForCheck", path)
             memory.append(megabytes(client))

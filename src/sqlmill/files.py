@@ -95,6 +95,7 @@ class FileSource:
 
     def __init__(self, unsaved: Mapping[Path, str | None] | None = None) -> None:
         self._unsaved = {os.path.realpath(path): text for path, text in (unsaved or {}).items()}
+        self._names = set(map(os.path.basename, self._unsaved))
         self._gone = {path for path, text in self._unsaved.items() if text is None}
         self.guessed_encodings: dict[str, str] = {}  # of the files read so far that are not Unicode
         self.as_saved: dict[str, str | None] = {}  # the text of each file read so far, if its line ends are not LF
@@ -103,7 +104,9 @@ class FileSource:
         return FileSource({**{Path(path): text for path, text in self._unsaved.items()}, **unsaved})
 
     def _unsaved_text(self, path: Path | str) -> str | None:
-        return self._unsaved.get(os.path.realpath(path)) if self._unsaved else None
+        # Resolving every file's path would slow a large parse.
+        may_be = self._unsaved and (os.path.basename(path) in self._names or os.path.islink(path))
+        return self._unsaved.get(os.path.realpath(path)) if may_be else None
 
     def is_file(self, path: Path) -> bool:
         if self._gone and os.path.realpath(path) in self._gone:

@@ -40,7 +40,8 @@ class Editor(LanguageServer):
         super().__init__("sqlmill", __version__, types.TextDocumentSyncKind.Full)
         self.options, self._cleanup = options, cleanup
         self._projects: dict[Path, Project] = {}
-        self._uris: dict[Path, str] = {}  # of the open documents, by real path. Editors spell them in their own ways.
+        self._opened: dict[str, tuple[Project, Path]] = {}  # by URI, which editors spell in their own ways
+        self._uris: dict[Path, str] = {}  # of the same, by real path
 
     def _project_of(self, path: Path) -> Project | None:
         """A file of an installed package belongs to the project that installed it."""
@@ -57,6 +58,8 @@ class Editor(LanguageServer):
 
     def locate(self, uri: str) -> tuple[Project, Path] | None:
         """None for a document that is no file of a project."""
+        if uri in self._opened:
+            return self._opened[uri]
         if not uri.startswith("file:") or not (name := to_fs_path(uri)):
             return None
         path = Path(name)
@@ -66,9 +69,22 @@ class Editor(LanguageServer):
         top = next((folder for folder in path.parents if folder.resolve() == project.root), None)
         return project, project.root / path.relative_to(top) if top else path
 
-    def note_open(self, path: Path, uri: str | None) -> None:
-        self._uris.pop(path.resolve(), None)
-        self._uris |= {path.resolve(): uri} if uri else {}
+    def take_text(self, uri: str) -> None:
+        """After the editor has opened or changed a document."""
+        text = self.workspace.get_text_document(uri).source
+        if found := self._opened.get(uri):
+            found[0].edit(found[1], text)
+        elif found := self.locate(uri):
+            self._opened[uri], self._uris[found[1].resolve()] = found, uri
+            found[0].open(found[1], text)
+
+    def close(self, uri: str) -> None:
+        if found := self._opened.pop(uri, None):
+            self._uris = {path: other for path, other in self._uris.items() if other != uri}
+            found[0].close(found[1])
+
+    def _open_uri(self, path: Path) -> str | None:
+        return self._uris.get(path) or self._uris.get(path.resolve())
 
     def document(self, uri: str) -> Document | None:
         found = self.locate(uri)
@@ -76,7 +92,7 @@ class Editor(LanguageServer):
 
     def text_of(self, path: Path) -> Text:
         """A file that is not open has no byte order mark once the editor has read it."""
-        if uri := self._uris.get(path.resolve()):
+        if uri := self._open_uri(path):
             return Text(self.workspace.get_text_document(uri).source, self.workspace.position_codec)
         files, text = FileSource(), ""
         with suppress(SqlmillError):
@@ -84,10 +100,10 @@ class Editor(LanguageServer):
         return Text(files.as_saved.get("") or text, self.workspace.position_codec)
 
     def uri_of(self, path: Path) -> str:
-        return self._uris.get(path.resolve()) or Path(os.path.normpath(path)).as_uri()
+        return self._open_uri(path) or Path(os.path.normpath(path)).as_uri()
 
     def version_of(self, path: Path) -> int | None:
-        uri = self._uris.get(path.resolve())
+        uri = self._open_uri(path)
         return self.workspace.get_text_document(uri).version if uri else None
 
     def _publish(self, project: Project, shown: str, found: list[Found]) -> None:

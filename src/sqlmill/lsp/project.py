@@ -31,6 +31,7 @@ from sqlmill.workspace.diagnostics import Diagnostic
 
 # In seconds.
 _TURN, _BETWEEN_TURNS = 0.008, 0.002
+_AFTER_EDIT = 0.005  # a request for completions often comes right behind an edit, and goes first
 _TYPING_PAUSE = 0.5  # before a parse that only confirms what is already shown
 _SHORT_PAUSE = 0.1  # before one that the user is waiting for
 _BETWEEN_LOOKS, _IDLE = 1.0, 3.0
@@ -61,6 +62,7 @@ class Project:
         self._outdated: set[Path] = set()  # only the next whole parse takes up their text
         self._owed: set[str] = set()  # the editor gets these even if their problems are the same
         self._published: dict[str, list[Found]] = {}
+        self._package_folders: dict[Path, str] = {}  # by real path: how the paths of its files start
         self._stored: Stored = {}
         self._memory: dict[str, Remembered] = {}
         self._stamps: Stamps = {}
@@ -74,11 +76,9 @@ class Project:
 
     def shown(self, path: Path) -> str:
         """A file's path as messages show it. A package may be a link to the folder that the editor has open."""
-        packages = self.live.context.workspace.packages.values() if self.live else ()
-        for project in packages:
-            for folder in (project.root, project.root.resolve()) if project.shown_root else ():
-                if path.is_relative_to(folder) and not self.root.is_relative_to(folder):
-                    return project.shown(path.relative_to(folder).as_posix())
+        for folder, shown_root in self._package_folders.items():
+            if path.is_relative_to(folder):
+                return shown_root + path.relative_to(folder).as_posix()
         return Path(os.path.relpath(path, self.root)).as_posix()
 
     def open(self, path: Path, text: str) -> None:
@@ -123,7 +123,7 @@ class Project:
 
     async def _finish_parsing(self) -> None:
         while not self._parsing.done():
-            self._parse_due = self._parse_due and 0
+            self._parse_due = self._parse_due and 0  # at once, if one is due
             await asyncio.wait([self._parsing])
             self._take_edits()
 
@@ -153,7 +153,8 @@ class Project:
             path = self._edited.popitem()[0]
             if live.one_file.takes(shown := self.shown(path)):
                 self._known[path] = self._texts[path]
-                if not live.edit(shown, FileSource(self._known)):
+                is_final = live.edit(shown, FileSource(self._known))
+                if not is_final or self._parse_due:
                     self._parse_in(_TYPING_PAUSE)
             else:
                 self._outdated.add(path)
@@ -182,11 +183,7 @@ class Project:
                     SqlmillError(f"This is a fault in sqlmill: {type(fault).__name__}. The server's log has more.")
                 )
             else:
-                self._uncollected += self.live is not None
-                self.live, self._failure, self._known, self._outdated = live, None, texts, set()
-                since = (path for path, text in self._texts.items() if texts.get(path) != text)
-                self._edited = dict.fromkeys(path for path in since if is_read(path) and path not in self._as_saved)
-                live.changed = dict.fromkeys(self._published) | live.changed
+                self._take_parse(live, texts)
             self._check_again()
             await self._note_stamps(started)
 
@@ -212,6 +209,17 @@ class Project:
             live.analyse(node.parents)
         return live
 
+    def _take_parse(self, live: LiveCheck, texts: dict[Path, str]) -> None:
+        self._uncollected += self.live is not None
+        self.live, self._failure, self._known, self._outdated = live, None, texts, set()
+        since = (path for path, text in self._texts.items() if texts.get(path) != text)
+        self._edited = dict.fromkeys(path for path in since if is_read(path) and path not in self._as_saved)
+        live.changed = dict.fromkeys(self._published) | live.changed
+        folders = {each.root.resolve(): each.shown_root for each in live.context.workspace.packages.values()}
+        self._package_folders = {
+            folder: shown for folder, shown in folders.items() if not self.root.is_relative_to(folder)
+        }
+
     def _fail(self, error: SqlmillError) -> None:
         diagnostic = Diagnostic.of("error", "MainEncounteredError", error.at(PROJECT_FILE))
         before, self._failure = self._failure, Found(as_problem(diagnostic), "error", diagnostic)
@@ -233,7 +241,7 @@ class Project:
         self._checking = _task(self._check())
 
     async def _check(self) -> None:
-        await asyncio.sleep(_BETWEEN_TURNS)  # a request for completions often comes right behind an edit
+        await asyncio.sleep(_AFTER_EDIT)
         self._take_edits()
         while live := self.live:
             turn_ends = time.monotonic() + _TURN

@@ -26,21 +26,15 @@ R = TypeVar("R")
 
 
 def did_open(ls: Editor, params: types.DidOpenTextDocumentParams) -> None:
-    if found := ls.locate(params.text_document.uri):
-        ls.note_open(found[1], params.text_document.uri)
-        found[0].open(found[1], params.text_document.text)
+    ls.take_text(params.text_document.uri)
 
 
 def did_change(ls: Editor, params: types.DidChangeTextDocumentParams) -> None:
-    if found := ls.locate(uri := params.text_document.uri):
-        ls.note_open(found[1], uri)
-        found[0].edit(found[1], ls.workspace.get_text_document(uri).source)
+    ls.take_text(params.text_document.uri)
 
 
 def did_close(ls: Editor, params: types.DidCloseTextDocumentParams) -> None:
-    if found := ls.locate(params.text_document.uri):
-        ls.note_open(found[1], None)
-        found[0].close(found[1])
+    ls.close(params.text_document.uri)
 
 
 async def completion(ls: Editor, params: types.CompletionParams) -> types.CompletionList | None:
@@ -113,7 +107,7 @@ def serve(options: Options) -> None:
         # What a macro or a driver prints must not end up among the messages.
         messages = cleanup.enter_context(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-        sys.setswitchinterval(0.001)  # so that a parse in another thread delays a request little
+        sys.setswitchinterval(0.0003)  # so that a parse in another thread delays a request little
         gc.set_threshold(20_000, 10, 10)  # a command's rare collections would let garbage pile up for hours
         logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_fault)
         _register(editor := Editor(options, cleanup))
