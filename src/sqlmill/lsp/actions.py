@@ -46,7 +46,7 @@ async def code_actions(ls: Editor, params: types.CodeActionParams) -> list[types
             actions.append(types.CodeAction("Expand *", REWRITE, edit=editing([star])))
         actions += [showing("Show compiled SQL", "sqlmill.showCompiled"), showing("Preview rows", "sqlmill.preview")]
         if cte := cte_at(live, text.text, text.offset(start)):
-            actions.append(showing(f"Preview the CTE {cte}", "sqlmill.previewCte", start))
+            actions.append(showing(f"Preview the CTE {cte.name}", "sqlmill.previewCte", start))
     only = tuple(f"{getattr(kind, 'value', kind)}." for kind in params.context.only or ())
     return [each for each in actions if not only or f"{getattr(each.kind, 'value', each.kind)}.".startswith(only)]
 
@@ -92,7 +92,7 @@ async def _preview(editor: Editor, uri: str, position: types.Position | None) ->
     if position and not cte:
         raise UsageError("The cursor is in no CTE.")
     project.note_garbage()
-    rows = await asyncio.to_thread(on_request.preview, project, project.files(), node, cte)
+    rows = await asyncio.to_thread(on_request.preview, project, project.files(), node, cte.name if cte else None)
     editor.show(f"{node.name}.rows.txt", rows)
     return rows
 

@@ -24,7 +24,7 @@ from sqlmill.workspace.macros import TemplateMacro
 
 MOST_OFFERED = 200
 # Each ends where the word that is being typed starts.
-_ARGUMENT = re.compile(r"""\b(ref|source|var|doc)\(\s*(?:['"]([^'"]*)['"]\s*,\s*)?(['"]?)$""")
+_ARGUMENT = re.compile(r"""\b(ref|source|var|doc)\s*\(\s*(?:['"]([^'"]*)['"]\s*,\s*)?(['"]?)$""")
 _MATERIALIZED = re.compile(r"""\bmaterialized\s*[=:]\s*['"]?$""")
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.S)
 _GROUP = re.compile(r"[(\[{][^()\[\]{}]*[)\]}]")

@@ -9,15 +9,27 @@ from pathlib import Path
 
 from sqlmill.project.options import Options
 from sqlmill.project.profile import PROFILES_FILE, profiles_dirs
+from sqlmill.project.project import Project
 from sqlmill.workspace.workspace import Workspace
 
-_READ = (".sql", ".py", ".js", ".csv", ".yml", ".yaml", ".md", ".j2", ".jinja", ".jinja2", ".env", ".dbtignore")
+_READ = (".sql", ".py", ".js", ".csv", ".yml", ".yaml", ".md", ".j2", ".jinja", ".jinja2")
+_SETTINGS = (".yml", ".env", ".dbtignore")  # in a project's own folder
 Stamps = dict[str, tuple[int, int, int]]  # by path: when it last changed in any way, when it was written, its size
 
 
-def is_read(path: Path | str) -> bool:
-    """Whether parsing reads files of this kind."""
-    return str(path).lower().endswith(_READ)
+def _folders(project: Project) -> list[str]:
+    return [*project.resource_paths, *project.paths("docs-paths")]
+
+
+def is_parsed(shown: str, workspace: Workspace) -> bool:
+    """Whether parsing may read the file that has this path in messages."""
+    for project in workspace.packages.values():
+        folder, _, name = shown.removeprefix(project.shown_root).rpartition("/")
+        is_setting = not folder and name.endswith(_SETTINGS)
+        is_inside = any(each == "." or f"{folder}/".startswith(f"{each}/") for each in _folders(project))
+        if shown.startswith(project.shown_root) and (is_setting or (is_inside and name.lower().endswith(_READ))):
+            return True
+    return False
 
 
 def stamps_of(root: Path, options: Options, workspace: Workspace | None) -> Stamps:
@@ -25,11 +37,11 @@ def stamps_of(root: Path, options: Options, workspace: Workspace | None) -> Stam
     paths = [str(folder / PROFILES_FILE) for folder in profiles_dirs(options, root)]
     installed = workspace.project.packages_dir if workspace else root / "dbt_packages"
     for folder in (root, *installed.glob("*/")):
-        paths += map(str, folder.glob("*"))
+        paths += (str(path) for path in folder.glob("*") if path.name.endswith(_SETTINGS))
     for project in workspace.packages.values() if workspace else ():
-        paths += _below(project.root / folder for folder in (*project.resource_paths, *project.paths("docs-paths")))
+        paths += _below(project.root / folder for folder in _folders(project))
     stamps: Stamps = {}
-    for path in filter(is_read, paths):
+    for path in paths:
         with suppress(OSError):
             found = os.stat(path)
             stamps[path] = max(found.st_ctime_ns, found.st_mtime_ns), found.st_mtime_ns, found.st_size
@@ -40,4 +52,5 @@ def _below(folders: Iterable[Path]) -> Iterator[str]:
     for folder in folders:
         for directory, subfolders, names in os.walk(folder):
             subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-            yield from (os.path.join(directory, name) for name in names if name[0] not in ".#~")
+            read = (name for name in names if name[0] not in ".#~" and name.lower().endswith(_READ))
+            yield from (os.path.join(directory, name) for name in read)

@@ -10,7 +10,7 @@ from sqlglot.tokenizer_core import TokenType
 from sqlmill.lsp import descriptions
 from sqlmill.lsp.descriptions import Facts, code
 from sqlmill.lsp.live_check import LiveCheck
-from sqlmill.lsp.reach import Reach, reach_at
+from sqlmill.lsp.reach import Reach, cte_at, reach_at
 from sqlmill.project.config_keys import HOOK_SPELLINGS, KEYS
 from sqlmill.refactor.values import Symbol
 from sqlmill.sql.analysis.values import ColumnRef
@@ -31,11 +31,21 @@ def hover_text(live: LiveCheck, path: str, text: str, span: tuple[int, int], sym
     if key and not symbol and _is_config(path, text, *span):
         return f"{code(word)} takes {key.shape.wanted}.\n\n{key.description}"
     reach = reach_at(live, path, text, *span) if live.one_file.takes(path) else None
+    if reach and reach.cursor.before == TokenType.ALIAS and not reach.cursor.is_outermost:
+        # A later step may give the name to another value, so this is asked of the CTE, and not of the model.
+        reach, symbol = _after_cte(live, path, text, span[0]), None
     if reach and (found := _in_reach(live, path, reach, word, text[span[0] - 1 : span[0]] in ('"', "`"))):
         return found
     if symbol and symbol.kind == "column":
         return descriptions.describe_output(live, ColumnRef(symbol.unique_id, symbol.name))
     return None
+
+
+def _after_cte(live: LiveCheck, path: str, text: str, offset: int) -> Reach | None:
+    if not (cte := cte_at(live, text, offset)):
+        return None
+    start = f"{text[: cte.end]} select "
+    return reach_at(live, path, f"{start} from {cte.name}", len(start), len(start))
 
 
 def _is_config(path: str, text: str, start: int, end: int) -> bool:

@@ -21,7 +21,7 @@ from sqlmill.commands.editing import editing_session
 from sqlmill.engines.catalog import CatalogTable
 from sqlmill.errors import SqlmillError
 from sqlmill.files import FileSource
-from sqlmill.lsp.disk import Stamps, is_read, stamps_of
+from sqlmill.lsp.disk import Stamps, is_parsed, stamps_of
 from sqlmill.lsp.live_check import Found, LiveCheck
 from sqlmill.parse.parser import Parser
 from sqlmill.project.options import Options
@@ -92,8 +92,7 @@ class Project:
         self._texts[path], self._last_edit = text, time.monotonic()
         self._as_saved.discard(path)
         self._owed.add(self.shown(path))
-        if is_read(path):
-            self._edited[path] = None
+        self._edited[path] = None
         self._check_again()
 
     def close(self, path: Path) -> None:
@@ -156,7 +155,7 @@ class Project:
                 is_final = live.edit(shown, FileSource(self._known))
                 if not is_final or self._parse_due:
                     self._parse_in(_TYPING_PAUSE)
-            else:
+            elif is_parsed(shown, live.context.workspace):
                 self._outdated.add(path)
                 self._parse_in(_SHORT_PAUSE)
 
@@ -213,7 +212,7 @@ class Project:
         self._uncollected += self.live is not None
         self.live, self._failure, self._known, self._outdated = live, None, texts, set()
         since = (path for path, text in self._texts.items() if texts.get(path) != text)
-        self._edited = dict.fromkeys(path for path in since if is_read(path) and path not in self._as_saved)
+        self._edited = dict.fromkeys(path for path in since if path not in self._as_saved)
         live.changed = dict.fromkeys(self._published) | live.changed
         folders = {each.root.resolve(): each.shown_root for each in live.context.workspace.packages.values()}
         self._package_folders = {

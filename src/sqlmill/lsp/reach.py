@@ -18,12 +18,17 @@ from sqlmill.sql.analysis.cursor import CURSOR, Cursor, cursor_in
 from sqlmill.sql.analysis.values import Query
 
 _TAG = re.compile(r"\{#.*?#\}|\{%(?:(?!\{%).)*?%\}|\{\{(?:(?!\{\{).)*?\}\}", re.S)
-_CALL = re.compile(r"""\{\{-?\s*(ref|source)\(\s*['"]([^'"]+)['"](?:\s*,\s*['"]([^'"]+)['"])?""")
+_CALL = re.compile(r"""\{\{-?\s*(ref|source)\s*\(\s*['"]([^'"]+)['"](?:\s*,\s*['"]([^'"]+)['"])?""")
 
 
 class Reach(NamedTuple):
     cursor: Cursor
     is_exact: bool  # the Jinja rendered as in a run, and gave the place once
+
+
+class Cte(NamedTuple):
+    name: str
+    end: int
 
 
 def reach_at(live: LiveCheck, path: str, text: str, start: int, end: int, renders: bool = True) -> Reach | None:
@@ -72,11 +77,11 @@ def _without_jinja(live: LiveCheck, node: Code | None, text: str) -> tuple[str, 
     return _TAG.sub(stand_in, text), parents
 
 
-def cte_at(live: LiveCheck, text: str, offset: int) -> str | None:
-    """The name of the query's own CTE that holds an offset."""
+def cte_at(live: LiveCheck, text: str, offset: int) -> Cte | None:
+    """The query's own CTE that holds an offset."""
     try:
         tokens = live.analysing.analyzer.rules.dialect.tokenize(_TAG.sub(lambda tag: " " * len(tag[0]), text))
     except TokenError:
         return None
     holding = (span for span in cte_spans(tokens)[1] if tokens[span.name].start <= offset <= tokens[span.closing].end)
-    return next((tokens[span.name].text for span in holding), None)
+    return next((Cte(tokens[span.name].text, tokens[span.last].end + 1) for span in holding), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
@@ -103,10 +104,17 @@ def _register(editor: Editor) -> None:
 
 
 def serve(options: Options) -> None:
-    with ExitStack() as cleanup, deep_recursion():
-        # What a macro or a driver prints must not end up among the messages.
-        messages = cleanup.enter_context(os.fdopen(os.dup(sys.stdout.fileno()), "wb"))
+    # What a macro or a driver prints must not end up among the messages.
+    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as messages, ExitStack() as cleanup, deep_recursion():
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+        def end(number: int, frame: object) -> None:
+            """pygls would wait for the thread that reads the next message."""
+            cleanup.close()
+            os._exit(128 + number)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, end)
         sys.setswitchinterval(0.0003)  # so that a parse in another thread delays a request little
         gc.set_threshold(20_000, 10, 10)  # a command's rare collections would let garbage pile up for hours
         logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_fault)

@@ -34,6 +34,10 @@ def test_hover_gives_type_description_and_origin(editor):
     assert columns.split("\n")[0] == "- `order_id` `integer` The order's number."
     assert _hover(editor, TOTALS, "gro¦up by") is None
 
+    editor.replace(TOTALS, "c.name, spent.total", "c.name as total")
+    assert _hover(editor, TOTALS, "as to¦tal\n    from")[1] == "Computed from `orders.amount`"
+    assert _hover(editor, TOTALS, "name as to¦tal")[1] == "From `customers.name`"
+
     editor.replace(TOTALS, "with spent as (\n    select", "{{ config(alias='a') }}with spent as (\n    select , (")
     assert _hover(editor, TOTALS, "sum(amo¦unt)") == amount
     assert _hover(editor, TOTALS, "ali¦as")[0].startswith("`alias` takes")
