@@ -50,6 +50,9 @@ def test_a_name_is_followed_through_sql(project):
     files |= {
         "macros/m.sql": MACROS,
         "models/off.sql": "{{ config(enabled=false) }} select 1 as amount",
+        "models/either.sql": f"""
+            {{{{ config(partition_by={{'field': '{A}', 'data_type': 'amount'}} if true else ['{A}']) }}}}
+            select {A} from {{% if true %}} {{{{ ref('passing') }}}} {{% else %}} {{{{ ref('base') }}}} {{% endif %}}""",
         "models/passing.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('base') }}",
         "models/last.sql": f"select {A} + 1 as amount from {{{{ ref('passing') }}}}",
         "models/after.sql": "select amount from {{ ref('last') }}",
@@ -86,7 +89,12 @@ def test_a_column_that_is_passed_on_gets_an_alias(duckdb_project):
 
 
 def test_a_column_that_comes_through_a_star_is_renamed_where_it_is_named(duckdb_project):
-    ran = renamed(duckdb_project, {"models/child.sql": "select * from {{ ref('base') }}"}, "child.amount total")
+    files = {
+        "models/child.sql": "select * from {{ ref('base') }}",
+        "models/other.sql": "select 1 as n",
+        "models/sibling.sql": "select * from {{ ref('base') }}, {{ ref('other') }}",
+    }
+    ran = renamed(duckdb_project, files, "child.amount total")
     assert "'child' passes the column on from 'base'" in ran.output
 
 
@@ -378,6 +386,13 @@ def test_a_query_that_a_macro_sends(duckdb_project):
     duckdb_project.run("build")
     duckdb_project.write({"models/m.sql": query.replace("NAME", "tot' ~ 'al")})
     assert "may read 'total'" in duckdb_project.run("rename base.total paid", code=1).output
+
+
+def test_a_query_of_a_model_s_own_table_comes_before_the_declared_rename(duckdb_project):
+    latest = "{% if is_incremental() %}where id > {{ run_query('select max(amount) from ' ~ this)[0][0] }}{% endif %}"
+    duckdb_project.write({"models/log.sql": f"{{{{ config(materialized='incremental') }}}} from ({BASE}) {latest}"})
+    duckdb_project.run("build")
+    assert "models/log.sql:1: After the rename" in duckdb_project.run("rename log.amount total", code=1).output
 
 
 def test_wrong_names(duckdb_project):

@@ -30,8 +30,11 @@ def rename(
     """`name` is a model, seed or snapshot, or MODEL.COLUMN. Nothing is written if there is an obstacle."""
     with reading_session("rename", options, listener) as session:
         node, column = find_named(session.manifest, name)
-        versions = [each.unique_id for each in session.manifest.nodes.values() if each.name == node.name]
-        reached = reachable(versions, session.manifest.children().__getitem__)
+        nodes = session.manifest.nodes
+        starts = [key for key, each in nodes.items() if each.name == node.name]  # with its other versions
+        if column:  # it may have to be renamed in an ancestor
+            starts = reachable(starts, lambda key: nodes[key].parents)
+        reached = reachable(starts, session.manifest.children().__getitem__)
         found = Occurrences(session.context, start_analysing(session.context, reached, session.options.introspect))
         if column is None:
             symbol = Symbol("model", node.unique_id, node.name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from sqlmill.graph.nodes import Code, GenericTest, Model, Node, Snapshot, UnitTest
+from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Snapshot, UnitTest
 from sqlmill.graph.walking import reachable
 from sqlmill.metrics.definitions import filters_of
 from sqlmill.project.config_keys import HOOKS, KEYS
@@ -159,6 +159,12 @@ class ColumnObstacles:
         ):
             yield self._about(node, f"An override of '{node.name}' names '{old}'.")
 
+    def _is_read_in(self, node: Node, table: Node) -> bool:
+        """Whether one of the node's variants reads the table, and so is compared."""
+        sites = self._flow.nodes.get(node.unique_id)
+        name = str(self._reader.context.relation_to_read(table)) if isinstance(table, Built) else None
+        return bool(sites and name and any(name in each.sql for each in sites.reading.renderings))
+
     def _in_unrendered(self) -> Iterator[Obstacle]:
         """Disabled nodes, refs in branches that are not taken, and macros."""
         manifest, holders = self._manifest, self._intent.holders
@@ -174,7 +180,7 @@ class ColumnObstacles:
                 is_enabled = node.config.get("enabled", True)
                 text = str(node.test_metadata["kwargs"]) if isinstance(node, GenericTest) else node.raw_code
                 for table in read_in(re.sub(r"\{#.*?#\}", "", text, flags=re.S), node.package_name):
-                    is_followed = is_enabled and table.unique_id in node.parents
+                    is_followed = is_enabled and (table.unique_id in node.parents or self._is_read_in(node, table))
                     if not is_followed and self._has_name(
                         self._text_of(node) if isinstance(node, GenericTest) else text
                     ):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import NamedTuple
@@ -22,7 +23,7 @@ from sqlmill.graph.nodes import Built, Code, GenericTest, Node, Source
 from sqlmill.graph.walking import reachable
 from sqlmill.jinja.blocks import find_tags
 from sqlmill.refactor import yaml_nodes
-from sqlmill.refactor.calls import foreign_keys, hidden_parents
+from sqlmill.refactor.calls import calls_in, foreign_keys, hidden_parents
 from sqlmill.refactor.markers import Located, Markers, locate
 from sqlmill.refactor.names import Names
 from sqlmill.refactor.templates import (
@@ -139,22 +140,22 @@ class Reader:
             renderings = [self._rendering(node, variant, word, places) for variant in usual]
         except SqlmillError as error:
             return Reading([], places, error.message)
-        unreached, tried = [], set(usual)
-        for place in places:
-            conditions = conditions_to_reach(node.raw_code, place.start - code.start) if code else ()
-            for variant in (each._replace(conditions=conditions) for each in usual):
-                if not _reaches(renderings, place) and variant not in tried:
-                    tried.add(variant)
-                    renderings += self._if_it_compiles(node, variant, word, places)
-            if not _reaches(renderings, place):
-                unreached.append(place)
-        return Reading(renderings, unreached)
+        tried: set[Conditions] = {()}
 
-    def _if_it_compiles(self, node: Code, variant: Variant, word: str, places: list[Place]) -> list[Rendering]:
-        try:
-            return [self._rendering(node, variant, word, places)]
-        except SqlmillError:
-            return []
+        def take(conditions: Conditions) -> None:
+            for variant in usual if conditions not in tried else ():
+                with suppress(SqlmillError):
+                    renderings.append(self._rendering(node, variant._replace(conditions=conditions), word, places))
+            tried.add(conditions)
+
+        for place in places:
+            if code and not _reaches(renderings, place):
+                take(conditions_to_reach(node.raw_code, place.start - code.start))
+        # Under other settings, the same word may be another table's column.
+        for call in calls_in(self.context.manifest, node.raw_code, node.package_name) if places else ():
+            if call.node.unique_id not in node.parents:
+                take(conditions_to_reach(node.raw_code, call.whole[0]))
+        return Reading(renderings, [place for place in places if not _reaches(renderings, place)])
 
     def _rendering(self, node: Code, variant: Variant, word: str, places: list[Place]) -> Rendering:
         context, database = self.analysing.context, self.analysing.database

@@ -32,7 +32,10 @@ class Intent(Struct, frozen=True):
 
 
 class RenamedDatabase(DryRunDatabase):
-    """Macros ask by the new names, and the answers come from the tables as they are."""
+    """Macros ask by the new names, and the answers come from the tables as they are.
+
+    A node's own table has its old columns until the node is compiled, since a declared rename comes after that.
+    """
 
     def __init__(self, reader: Reader, intent: Intent, after: Workspace, successors: Mapping[str, Node]) -> None:
         found, before = reader.analysing.found, reader.workspace
@@ -57,7 +60,7 @@ class RenamedDatabase(DryRunDatabase):
 
     def columns(self, relation: Relation) -> list[Column]:
         columns = super().columns(self._as_it_is(relation))
-        if self.key(relation) not in map(self.key, self._holders):
+        if self._is_this(relation) or self.key(relation) not in map(self.key, self._holders):
             return columns
         columns = list(map(copy, columns))
         for column in columns:
@@ -69,7 +72,9 @@ class RenamedDatabase(DryRunDatabase):
         present, old, new = sql, self._intent.old, self._intent.new
         for was, now in self._moved:
             present = present.replace(str(now), str(was))
-        if any(word_pattern(str(table.identifier)).search(sql) for table in self._holders):
+        if tables := [table for table in self._holders if word_pattern(str(table.identifier)).search(sql)]:
+            if word_pattern(new).search(sql) and any(map(self._is_this, tables)):
+                self.give_up(f"queries its own table for '{new}', before a run has renamed the column")
             if word_pattern(old).search(sql) or _ALL_COLUMNS.search(sql):
                 self.give_up(f"sends a query that may read '{old}'")
             present = word_pattern(new).sub(lambda _: old, sql)

@@ -61,6 +61,7 @@ def strings_in(source: str) -> Iterator[JinjaString]:
                 brackets.append(piece["name"] or "")
             elif piece["close"]:
                 del brackets[-1:]
+                key = None
             elif piece["sign"] and brackets == ["config"]:
                 config, key = piece["name"], None
 
