@@ -326,3 +326,24 @@ def test_without_a_connection_the_columns_of_a_models_own_table_are_unknown(duck
 def test_a_repeated_column_is_not_told_again_in_children(postgres_project):
     postgres_project.write({"models/a.sql": "select 1 as n, 2 as n", "models/b.sql": "select n from {{ ref('a') }}"})
     assert [line.partition(":")[0] for line in errors(postgres_project)] == ["models/a.sql"]
+
+
+def test_a_built_in_test_is_read_if_more_than_its_column_can_be_wrong(duckdb_project):
+    tests = """[not_null, {unique: {config: {where: zzz > 0}}}, {accepted_values: {values: ['{{ 1 }}', yyy], quote: false}},
+        {relationships: {to: ref('b'), field: amount}}, {relationships: {to: ref('b'), field: id}}]"""
+    duckdb_project.write(
+        {
+            "models/a.sql": ORDERS,
+            "models/b.sql": "select 1 as id",
+            "models/s.yml": f"models: [{{name: a, columns: [{{name: amount, data_tests: {tests}}}]}}]",
+        }
+    )
+
+    def unknown():
+        return sorted(line.split("Unknown column '")[1].partition("'")[0] for line in errors(duckdb_project))
+
+    assert unknown() == ["amount", "yyy", "zzz"]
+    duckdb_project.write(
+        {"macros/m.sql": "{% test not_null(model, column_name) %} select xxx from {{ model }} {% endtest %}"}
+    )
+    assert unknown() == ["amount", "xxx", "yyy", "zzz"]

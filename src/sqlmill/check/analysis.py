@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from msgspec import Struct
@@ -16,12 +17,15 @@ from sqlmill.check.stored import stored_tables
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.catalog import CatalogTable
+from sqlmill.engines.driver import Driver
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Code, GenericTest, Node
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.hooks import hooks_of
 from sqlmill.sql.analysis.project import Analyzer
 from sqlmill.sql.analysis.values import NodeAnalysis, Query, Relation
+
+_AT_ONCE = 64
 
 
 class ProjectAnalysis(Struct):
@@ -47,8 +51,8 @@ def analyze_project(
 ) -> ProjectAnalysis:
     """Work out these nodes and their ancestors. `keep_sql` also does what `compile` does with their SQL."""
     analysing = start_analysing(context, unique_ids, connect, keep_sql)
-    for query in analysing.analyzer.parents_first():
-        analysing.add(query.unique_id)
+    for level in analysing.analyzer.levels():
+        analysing.add_all(level)
     return analysing.found
 
 
@@ -108,8 +112,37 @@ class Analysing:
 
     def add(self, unique_id: str) -> None:
         """After its parents. It replaces what was known of the node."""
-        found, analyzer, compiler, parser = self.found, self.analyzer, self._compiler, self._parser
-        node, query = self._code[unique_id], analyzer.queries[unique_id]
+        self.add_all([unique_id])
+
+    def add_all(self, unique_ids: Sequence[str]) -> None:
+        """Of nodes that do not read each other. Each step is taken for many at once, which is much faster."""
+        for start in range(0, len(unique_ids), _AT_ONCE):
+            queries = [self._render(key) for key in unique_ids[start : start + _AT_ONCE]]
+            if self._parser:
+                self._analyse_and_ask(queries, self._parser.driver)
+            else:
+                self.analyzer.add_all(queries)
+
+    def _analyse_and_ask(self, queries: list[Query], parser: Driver) -> None:
+        """The engine's parser reads them at the same time. Nothing else uses its connection meanwhile."""
+        found, by_id = self.found, {query.unique_id: query for query in queries}
+        sent = [key for key in by_id if _is_statement(found, self._code[key])]
+        # Asking may cost a round trip, which the many tests that macros write are seldom worth.
+        asked = [key for key in sent if not isinstance(self._code[key], GenericTest)]
+        with ThreadPoolExecutor(1) as pool:
+            answers = pool.submit(parser.syntax_errors, [found.sql[key] for key in asked])
+            self.analyzer.add_all(queries)
+        errors = dict(zip(asked, answers.result(), strict=True))
+        for key in sent:
+            if key not in errors and found.analysis[key].parse_failure:
+                errors[key] = parser.syntax_error(found.sql[key])
+            if wrong := errors.get(key):
+                found.syntax_errors[key] = wrong
+                self.analyzer.add(replace(by_id[key], provisional=True))  # sqlglot accepts some SQL that means nothing
+
+    def _render(self, unique_id: str) -> Query:
+        found, compiler = self.found, self._compiler
+        node, query = self._code[unique_id], self.analyzer.queries[unique_id]
         for known in (found.sql, found.errors, found.syntax_errors, compiler.rendered, self._branches):
             known.pop(unique_id, None)
         uncertainty = found.uncertainty[unique_id] = self.database.start(node)
@@ -130,11 +163,7 @@ class Analysing:
                     compiler.compile(node, scope)
             if node.language == "sql":
                 found.sql[unique_id] = sql
-        query = replace(query, sql=found.sql.get(unique_id), provisional=bool(uncertainty.provisional))
-        analyzer.add(query)
-        if parser and _needs_parser(found, node) and (wrong := parser.driver.syntax_error(found.sql[unique_id])):
-            found.syntax_errors[unique_id] = wrong
-            analyzer.add(replace(query, provisional=True))  # sqlglot accepts some SQL that means nothing
+        return replace(query, sql=found.sql.get(unique_id), provisional=bool(uncertainty.provisional))
 
     def _other_branch(self, unique_id: str) -> Branch | None:
         """It is worked out when it is asked for, as only a report needs it."""
@@ -162,13 +191,10 @@ class Analysing:
         return Branch(has_table, Rendering(sql, analysis, parser.driver.syntax_error(sql) if parser else None))
 
 
-def _needs_parser(found: ProjectAnalysis, node: Code) -> bool:
-    """Asking may cost a round trip, which the many tests that macros write are seldom worth."""
-    if not found.is_sure(node.unique_id) or node.resource_type == "analysis":
-        return False
-    if isinstance(node, GenericTest):
-        return found.analysis[node.unique_id].parse_failure is not None
-    return not found.inputs.has_custom_materialization(node)  # its text need not be a statement
+def _is_statement(found: ProjectAnalysis, node: Code) -> bool:
+    """Whether a run would send the node's SQL. The text of a custom materialization need not be a statement."""
+    is_sent = found.is_sure(node.unique_id) and node.resource_type != "analysis"
+    return is_sent and not found.inputs.has_custom_materialization(node)
 
 
 class _CompilerOnce(Compiler):

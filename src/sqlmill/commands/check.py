@@ -100,16 +100,22 @@ def as_problem(found: Diagnostic) -> Problem:
 
 
 def _check_sql(session: Session, report: CheckReport) -> None:
-    from sqlmill.check.analysis import analyze_project
+    from sqlmill.check.analysis import start_analysing
+    from sqlmill.check.plain_tests import PlainTests
 
     everything = session.select((*CHECKED_TYPES, "unit_test", *SEMANTIC_TYPES))
     context, nodes = session.context, session.manifest.nodes
     selected = {key for key in everything if nodes[key].resource_type not in SEMANTIC_TYPES}
-    analyzed = analyze_project(context, everything, connect=session.options.introspect)
-    checking = Checking(context, analyzed)
+    analysing = start_analysing(context, everything, session.options.introspect)
+    plain_tests, right = PlainTests(context, analysing.found.analysis), set[str]()
+    for level in analysing.analyzer.levels():
+        right.update(key for key in level if plain_tests.is_right(nodes[key]))
+        analysing.add_all([key for key in level if key not in right])
+    checking = Checking(context, analysing.found)
     for node in map(nodes.__getitem__, selected):
         report.counts[node.resource_type] = report.counts.get(node.resource_type, 0) + 1
-        checking.add_node(node, report)
+        if node.unique_id not in right:
+            checking.add_node(node, report)
     if semantic := everything - selected:
         checking.add_semantic(semantic, report)
         kinds = [nodes[key].resource_type for key in semantic]

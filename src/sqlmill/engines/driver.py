@@ -95,6 +95,9 @@ class Driver(ABC):
         """What the engine's own parser says against a query, which is not run. None: nothing, or no way to ask."""
         return None
 
+    def syntax_errors(self, queries: Sequence[str]) -> list[DatabaseError | None]:
+        return [self.syntax_error(sql) for sql in queries]
+
     def translate(self, error: Exception, sql: str) -> DriverError:
         return DriverError(str(error))
 

@@ -161,6 +161,15 @@ class DuckDBDriver(Driver):
             return self.translate(error, sql)
         return None
 
+    def syntax_errors(self, queries: Sequence[str]) -> list[DatabaseError | None]:
+        """A query picks those that may have one, since it lets Python's other threads work meanwhile."""
+        asked = """select not starts_with(json_serialize_sql(unnest(?::varchar[]))::varchar, '{"error":false')"""
+        try:
+            doubts = self.cursor.execute(asked, [list(queries)]).fetchall()
+        except duckdb.Error:
+            return super().syntax_errors(queries)
+        return [self.syntax_error(sql) if doubt else None for sql, (doubt,) in zip(queries, doubts, strict=True)]
+
     def interrupt(self) -> None:
         self.cursor.interrupt()
 

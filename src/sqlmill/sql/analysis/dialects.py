@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from functools import cache
 from typing import Literal
@@ -45,6 +46,18 @@ _ELSEWHERE = _words("""
 """)
 
 
+class Readers(threading.local):
+    """Each thread's tokenizer and parser. Making them takes longer than reading a short query."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.tokenizer, self.parser = dialect.tokenizer(), dialect.parser()
+
+
+@cache
+def _readers(dialect: type[Dialect]) -> Readers:
+    return Readers(dialect())
+
+
 class Rules(Struct, frozen=True):
     dialect: Dialect
     # The rules below were checked against the engine. For any other, a doubtful name raises no finding.
@@ -72,6 +85,10 @@ class Rules(Struct, frozen=True):
     table_functions: Mapping[str, tuple[str, ...]] = {}
 
     @property
+    def readers(self) -> Readers:
+        return _readers(type(self.dialect))
+
+    @property
     def folds_case(self) -> bool:
         """Whether an unquoted name is stored in one case, however it is written."""
         return self.dialect.normalization_strategy in _FOLDING
@@ -89,9 +106,8 @@ class Rules(Struct, frozen=True):
         return stored if self.dialect.normalization_strategy in _EXACT_MATCH else stored.lower()
 
     def is_reserved(self, name: str) -> bool:
-        """DuckDB's words are nearly those of standard SQL, and stand in where sqlglot has none for a dialect."""
-        dialects = self.dialect, Dialect.get_or_raise("duckdb")
-        return any(name.lower() in each.generator_class.RESERVED_KEYWORDS for each in dialects)
+        """Whether a word is a poor name. DuckDB's are nearly those of standard SQL, so they count everywhere."""
+        return name.lower() in self.reserved | rules_for("duckdb").reserved
 
     def written(self, stored: str) -> str:
         """How SQL names a column: in quotes only if it has to."""

@@ -33,7 +33,7 @@ def finding(kind: FindingKind, message: str, sql: str, start: int, end: int, sug
 
 def parse(sql: str, rules: Rules) -> Parsed:
     """The tree of a single statement. A CTE that does not parse is replaced by a table of unknown columns."""
-    tokenizer = rules.dialect.tokenizer()
+    tokenizer = rules.readers.tokenizer
     try:
         tokens = tokenizer.tokenize(sql)
     except TokenError:
@@ -44,7 +44,7 @@ def parse(sql: str, rules: Rules) -> Parsed:
     failure = None
     for _ in range(_MOST_SKIPPED_CTES + 1):
         try:
-            trees = rules.dialect.parser().parse(tokens, sql)
+            trees = rules.readers.parser.parse(tokens, sql)
         except ParseError as error:
             at = _failed_token(error, tokens)
             start, end = tokens[at].start, tokens[at].end + 1
@@ -60,6 +60,12 @@ def parse(sql: str, rules: Rules) -> Parsed:
             statements = [tree for tree in trees if tree and not isinstance(tree, exp.Semicolon)]
             return Parsed(statements[0] if len(statements) == 1 else None, failure)
     return Parsed(None, failure)
+
+
+def release(parsed: Parsed) -> None:
+    """A tree whose nodes do not point to their parents is freed at once, and does not wait for the collector."""
+    for node in parsed.tree.dfs() if parsed.tree else ():
+        node.parent = None
 
 
 def _failed_token(error: ParseError, tokens: list[Token]) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
 from sqlmill.sql.analysis.dialects import Rules, rules_for
-from sqlmill.sql.analysis.parsing import Parsed, parse, reserved_near
+from sqlmill.sql.analysis.parsing import Parsed, parse, release, reserved_near
 from sqlmill.sql.analysis.queries import shape_of
 from sqlmill.sql.analysis.scope import Scope, Statement
 from sqlmill.sql.analysis.shapes import (
@@ -60,7 +60,7 @@ def _parents_first(queries: dict[str, Query]) -> list[str]:
 def name_keys(relation_name: str | None, rules: Rules) -> Name:
     """The keys of the parts of `"db"."schema".name`, or the text of a call like `read_csv('file')`."""
     try:
-        tokens = rules.dialect.tokenize(relation_name or "")
+        tokens = rules.readers.tokenizer.tokenize(relation_name or "")
     except TokenError:
         return ()
     if any(token.token_type != TokenType.DOT for token in tokens[1::2]):
@@ -141,16 +141,36 @@ class Analyzer:
         self.shapes: dict[str, Shape] = {}
         self.names: dict[str, Name] = {}
         self.outside: dict[Name, str] = {}
+        self._parsed: dict[str, Parsed] = {}
         for unique_id, relation in self.relations.items():
             if unique_id not in self.queries:
                 self.shapes[unique_id] = relation_shape(relation, rules, self.identities)
                 self.names[unique_id] = name_keys(relation.relation_name, rules)
                 self.outside[self.names[unique_id]] = unique_id
                 columns = tuple(Column(name, "passthrough") for name in relation.columns)
-                self.results[unique_id] = NodeAnalysis((), columns, relation.complete)
+                sure = tuple(relation.columns) if relation.complete else ()
+                self.results[unique_id] = NodeAnalysis((), columns, relation.complete, selected=sure)
 
     def parents_first(self) -> list[Query]:
         return [self.queries[unique_id] for unique_id in _parents_first(self.queries)]
+
+    def levels(self) -> list[list[str]]:
+        """The queries' ids in groups. All parents of a query are in earlier groups."""
+        depths: dict[str, int] = {}
+        levels: dict[int, list[str]] = {}
+        for key in _parents_first(self.queries):
+            depths[key] = 1 + max((depths.get(parent, 0) for parent in self.queries[key].parents), default=0)
+            levels.setdefault(depths[key], []).append(key)
+        return list(levels.values())
+
+    def add_all(self, queries: Sequence[Query]) -> None:
+        """Faster than one at a time, since the parser's code and then ours each stay in the processor's cache."""
+        self._parsed = {query.sql: parse(query.sql, self.rules) for query in queries if query.sql and len(queries) > 1}
+        for query in queries:
+            self.add(query)
+        for parsed in self._parsed.values():
+            release(parsed)
+        self._parsed = {}
 
     def add(self, query: Query) -> None:
         unique_id = query.unique_id
@@ -164,7 +184,7 @@ class Analyzer:
 
     def _analyse(self, query: Query, own_table: Shape | None) -> tuple[NodeAnalysis, Shape]:
         rules, unique_id = self.rules, query.unique_id
-        parsed = Parsed(None) if query.sql is None else parse(query.sql, rules)
+        parsed = Parsed(None) if query.sql is None else self._parsed.get(query.sql) or parse(query.sql, rules)
         ephemerals = self._ephemerals(query)
         read: set[str] = set()
         unknown_tables: dict[str, None] = {}

@@ -28,15 +28,16 @@ _READ_ELSEWHERE = {
     *("expressions", "from_", "joins", "laterals", "windows", "with_", "where", "group", "having"),
     *("qualify", "distinct", "order", "limit", "offset"),
 }
+_CALLS = (exp.Func, exp.Star)
 _MULTIPLYING = (exp.Explode, exp.Unnest, exp.ExplodingGenerateSeries, exp.Inline)
 _RESHAPING = ("match", "pivots", "exclude")  # clauses that change the columns
 
 
 def select_shape(select: exp.Select, scope: Scope) -> Shape:
     args, rules = select.args, scope.rules
-    later: Counter[str] = Counter()
+    later: dict[str, int] = {}
     if rules.lateral_aliases and not rules.exact:  # some engines let an alias be used before it is defined, even in ON
-        later.update(rules.key_of(item.args["alias"]) for item in select.expressions if isinstance(item, exp.Alias))
+        later = Counter(rules.key_of(item.args["alias"]) for item in select.expressions if isinstance(item, exp.Alias))
         scope.later_aliases = set(later)
     if source := args.get("from_"):
         bind_from(source.this, [*(args.get("joins") or ()), *(args.get("laterals") or ())], scope)
@@ -143,7 +144,7 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
     if isinstance(node, exp.Dot) and node.is_star:
         return _fields_of(node.this.unnest(), scope)
 
-    calls = [each for each in own_nodes(node) if isinstance(each, exp.Func | exp.Star)]
+    calls = [each for each in own_nodes(node) if isinstance(each, _CALLS)]
     if any(isinstance(each, exp.Star) and each.arg_key == "this" and _is_pattern(each) for each in calls):
         return _unknown_columns(item, scope)
     multiplying = [each for each in calls if _multiplies(each, scope)]
