@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 CHECKED_TYPES = ("model", "snapshot", "seed", "source", "test")
 SEMANTIC_TYPES = ("semantic_model", "metric", "saved_query")
+REPORTED_TYPES = (*CHECKED_TYPES, "unit_test", *SEMANTIC_TYPES)
 
 
 class Unchecked(Struct, frozen=True, order=True):
@@ -103,7 +104,7 @@ def _check_sql(session: Session, report: CheckReport) -> None:
     from sqlmill.check.analysis import start_analysing
     from sqlmill.check.plain_tests import PlainTests
 
-    everything = session.select((*CHECKED_TYPES, "unit_test", *SEMANTIC_TYPES))
+    everything = session.select(REPORTED_TYPES)
     context, nodes = session.context, session.manifest.nodes
     selected = {key for key in everything if nodes[key].resource_type not in SEMANTIC_TYPES}
     analysing = start_analysing(context, everything, session.options.introspect)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Literal, NamedTuple
 
@@ -12,13 +13,14 @@ from msgspec.structs import replace
 
 from sqlmill.check.analysis import Analysing
 from sqlmill.check.inputs import with_ancestors
+from sqlmill.check.plain_tests import PlainTests
 from sqlmill.check.problems import Problem
 from sqlmill.check.slips import listed
-from sqlmill.commands.check import CHECKED_TYPES, SEMANTIC_TYPES, Checking, CheckReport, as_problem
+from sqlmill.commands.check import REPORTED_TYPES, SEMANTIC_TYPES, Checking, CheckReport, as_problem
 from sqlmill.context.run_context import RunContext
 from sqlmill.engines.catalog import CatalogTable
 from sqlmill.files import FileSource
-from sqlmill.graph.nodes import Built, Code, GenericTest, Node
+from sqlmill.graph.nodes import Built, Code, GenericTest, Node, UnitTest
 from sqlmill.graph.walking import reachable
 from sqlmill.parse.one_file import OneFileParser
 from sqlmill.parse.parser import Parser
@@ -50,8 +52,10 @@ class LiveCheck:
         )
         self.one_file, self._failed_macro_in = OneFileParser(parser), parser.diagnostics.failed_macro_in
         self._checking = Checking(self.context, self.analysing.found)
+        self._plain_tests = PlainTests(self.context, self.analysing.found.analysis)
         self._children = {key: set(children) for key, children in context.manifest.children().items()}
         self._in_file: dict[str, dict[str, None]] = {}  # the nodes that a file holds or describes
+        nodes += (node for node in everything.values() if isinstance(node, UnitTest))
         for node in nodes:
             self._index(node)
         # A stale node must be analysed again. An unsure one is stale, or has an ancestor that is.
@@ -134,25 +138,25 @@ class LiveCheck:
             self._unsure.discard(pending.pop())
             if key in self._stale:
                 self._stale.remove(key)
-                self._analyse_one(self.context.manifest.nodes[key])
+                with _logging_faults(key):
+                    self._analyse_one(self.context.manifest.nodes[key])
                 yield
 
     def _analyse_one(self, node: Node) -> None:
         key, analyzer = node.unique_id, self.analysing.analyzer
-        if key in analyzer.queries:
-            before = analyzer.names.get(key), analyzer.shapes.get(key)
-            try:
-                self.analysing.add(key)
-            except Exception:  # one node's fault must not end the checking of the others
-                _log.exception("%s could not be analysed.", key)
-                return
-            if before != (analyzer.names[key], analyzer.shapes[key]):
-                children = self._children[key] & self._unsure  # in a cycle, one is already done
-                self._stale |= children
-                self.changed |= dict.fromkeys(self._path_of(child) for child in children)
-                self.is_semantic_stale |= not children.isdisjoint(self.semantic)
         self._unreported.add(key)
-        self.changed[self._path_of(node.unique_id)] = None
+        self.changed[self._path_of(key)] = None
+        if key not in analyzer.queries or self._plain_tests.is_right(node):
+            return
+        before = analyzer.names.get(key), analyzer.shapes.get(key)
+        self.analysing.add(key)
+        children = self._children[key] & self._unsure  # in a cycle, one is already done
+        if before == (analyzer.names[key], analyzer.shapes[key]):
+            # A unit test is held to more of its model than a child sees, such as the other branch.
+            children = {child for child in children if isinstance(self.context.manifest.nodes[child], UnitTest)}
+        self._stale |= children
+        self.changed |= dict.fromkeys(map(self._path_of, children))
+        self.is_semantic_stale |= not children.isdisjoint(self.semantic)
 
     def _path_of(self, unique_id: str) -> str:
         return self.context.workspace.shown_path(self.context.manifest.nodes[unique_id])
@@ -163,13 +167,14 @@ class LiveCheck:
             yield from self._analysing([key])
             if key in self._unreported:
                 self._unreported.remove(key)
-                self.set_report(key, self._report_on(self.context.manifest.nodes[key]))
+                with _logging_faults(key):
+                    self.set_report(key, self._report_on(self.context.manifest.nodes[key]))
                 yield
         self.changed.pop(path, None)
 
     def _report_on(self, node: Node) -> list[Found]:
         analysed, report = self.analysing.found, CheckReport([], [], [], {})
-        if not _checked_id(node) or self.is_broken(node) or node.unique_id not in analysed.analysis:
+        if not _checked_id(node) or self.is_broken(node) or self._plain_tests.is_right(node):
             return []
         if (error := analysed.errors.get(node.unique_id)) and self._failed_macro_in(error.message):
             return []  # the macro's own file shows why it is missing
@@ -225,6 +230,15 @@ class LiveCheck:
         return [distinct[key] for key in sorted(distinct)]
 
 
+@contextmanager
+def _logging_faults(unique_id: str) -> Iterator[None]:
+    """A fault of sqlmill's in one node must not end the checking of the others."""
+    try:
+        yield
+    except Exception:
+        _log.exception("%s could not be checked.", unique_id)
+
+
 def _checked_id(node: Node) -> str | None:
     is_empty = isinstance(node, Code) and not node.raw_code.strip()
-    return node.unique_id if node.resource_type in CHECKED_TYPES + SEMANTIC_TYPES and not is_empty else None
+    return node.unique_id if node.resource_type in REPORTED_TYPES and not is_empty else None

@@ -152,6 +152,7 @@ MORE = {
     "models/listed.sql": "select {% for c in adapter.get_columns_in_relation(ref('totals')) %}{{ c.name }}, {% endfor %}total as again\nfrom {{ ref('totals') }}\n",
     "models/seen.sql": "select visitor from {{ source('web', 'visits') }}\nunion all select name from {{ ref('customers') }}\n",
     "models/more.yml": "models:\n  - name: customers\n    config:\n      contract: {enforced: true}\n    columns:\n      - {name: customer_id, data_type: int}\n      - {name: name, data_type: text, data_tests: [not_null]}\n",
+    "models/unit.yml": "unit_tests:\n  - name: sums\n    model: totals\n    given:\n      - {input: ref('orders'), rows: [{amount: 1}]}\n      - {input: ref('customers'), rows: [{name: a}]}\n    expect: {rows: [{total: 1}]}\n",
     "tests/positive.sql": "select order_id from {{ ref('latest') }} where amount < 0\n",
     "snapshots/kept.sql": "{% snapshot kept %}\n{{ config(strategy='check', check_cols='all', unique_key='order_id') }}\nselect order_id, amount from {{ ref('orders') }}\n{% endsnapshot %}\n",
 }
@@ -178,6 +179,20 @@ def _edited(text, chance):
     if kind < 0.8:
         return text.replace("select ", "select 1 as extra,\n", 1)
     return f"{chance.choice(LINES)}\n{text}"
+
+
+def test_an_edit_reaches_unit_tests_and_the_other_branch(shop, start_editor):
+    shop.write(MORE)
+    editor = start_editor(shop.root)
+    assert editor.problems() == []
+    editor.replace("models/latest.sql", "where order_id", "where order_idd")
+    editor.replace(ORDERS, "as amount", "as paid")
+    found = {(path, message.partition(". ")[0]) for path, _, message, _ in editor.problems()}
+    assert (
+        "models/unit.yml",
+        "In the unit test 'sums': A fixture names the column 'amount', which 'orders' lacks.",
+    ) in found
+    assert any(path == "models/latest.sql" and "order_idd" in message for path, message in found)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SQLMILL_SEQUENCES", 2))))
