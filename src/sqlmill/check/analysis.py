@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +17,6 @@ from sqlmill.check.stored import stored_tables
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import Scope, scope_for
 from sqlmill.engines.catalog import CatalogTable
-from sqlmill.engines.driver import Driver
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.graph.nodes import Code, GenericTest, Node
 from sqlmill.run.compiler import Compiler
@@ -116,29 +115,43 @@ class Analysing:
 
     def add_all(self, unique_ids: Sequence[str]) -> None:
         """Of nodes that do not read each other. Each step is taken for many at once, which is much faster."""
+        found = self.found
         for start in range(0, len(unique_ids), _AT_ONCE):
-            queries = [self._render(key) for key in unique_ids[start : start + _AT_ONCE]]
-            if self._parser:
-                self._analyse_and_ask(queries, self._parser.driver)
-            else:
-                self.analyzer.add_all(queries)
+            queries = {key: self._render(key) for key in unique_ids[start : start + _AT_ONCE]}
+            texts = {key: query.sql for key, query in queries.items() if query.sql is not None}
+            sent = {key: sql for key, sql in texts.items() if found.is_sure(key) and self._is_statement(key)}
+            # Asking may cost a round trip, which the many tests that macros write are seldom worth.
+            tests = {key: sent.pop(key) for key in list(sent) if isinstance(self._code[key], GenericTest)}
+            with self._asking_parser(sent) as errors, self.analyzer.parsed_ahead(texts.values()):
+                for query in queries.values():
+                    self.analyzer.add(query)
+            errors |= self._syntax_errors({key: sql for key, sql in tests.items() if found.analysis[key].parse_failure})
+            found.syntax_errors |= errors
+            for key in errors:
+                self.analyzer.add(replace(queries[key], provisional=True))  # sqlglot accepts SQL that means nothing
 
-    def _analyse_and_ask(self, queries: list[Query], parser: Driver) -> None:
-        """The engine's parser reads them at the same time. Nothing else uses its connection meanwhile."""
-        found, by_id = self.found, {query.unique_id: query for query in queries}
-        sent = [key for key in by_id if _is_statement(found, self._code[key])]
-        # Asking may cost a round trip, which the many tests that macros write are seldom worth.
-        asked = [key for key in sent if not isinstance(self._code[key], GenericTest)]
+    def _is_statement(self, unique_id: str) -> bool:
+        """The text of an analysis, or of a custom materialization, need not be one."""
+        node = self._code[unique_id]
+        return node.resource_type != "analysis" and not self.found.inputs.has_custom_materialization(node)
+
+    def _syntax_errors(self, texts: dict[str, str]) -> dict[str, DatabaseError]:
+        if not (self._parser and texts):
+            return {}
+        answers = zip(texts, self._parser.driver.syntax_errors(list(texts.values())), strict=True)
+        return {key: error for key, error in answers if error}
+
+    @contextmanager
+    def _asking_parser(self, texts: dict[str, str]) -> Iterator[dict[str, DatabaseError]]:
+        """The errors are there after the block, which must not use the connection."""
+        errors: dict[str, DatabaseError] = {}
+        if not self._parser:
+            yield errors
+            return
         with ThreadPoolExecutor(1) as pool:
-            answers = pool.submit(parser.syntax_errors, [found.sql[key] for key in asked])
-            self.analyzer.add_all(queries)
-        errors = dict(zip(asked, answers.result(), strict=True))
-        for key in sent:
-            if key not in errors and found.analysis[key].parse_failure:
-                errors[key] = parser.syntax_error(found.sql[key])
-            if wrong := errors.get(key):
-                found.syntax_errors[key] = wrong
-                self.analyzer.add(replace(by_id[key], provisional=True))  # sqlglot accepts some SQL that means nothing
+            asked = pool.submit(self._syntax_errors, texts)
+            yield errors
+        errors |= asked.result()
 
     def _render(self, unique_id: str) -> Query:
         found, compiler = self.found, self._compiler
@@ -166,35 +179,40 @@ class Analysing:
         return replace(query, sql=found.sql.get(unique_id), provisional=bool(uncertainty.provisional))
 
     def _other_branch(self, unique_id: str) -> Branch | None:
-        """It is worked out when it is asked for, as only a report needs it."""
         if unique_id not in self._branches:
-            node, found = self._code.get(unique_id), self.found
-            has_table = found.uncertainty[unique_id].has_table if node else None
-            if not node or has_table is None or node.materialized != "incremental" or node.language != "sql":
-                return None
-            self._branches[unique_id] = self._branch(node, not has_table)
-        return self._branches[unique_id]
+            self.add_branches([unique_id])
+        return self._branches.get(unique_id)
 
-    def _branch(self, node: Code, has_table: bool) -> Branch | None:
+    def add_branches(self, unique_ids: Iterable[str]) -> None:
+        """Of those that are incremental models, once they are added. Only a report needs them."""
+        found, has_table = self.found, {}
+        for key in unique_ids:
+            node, uncertainty = self._code.get(key), found.uncertainty.get(key)
+            if node and node.materialized == "incremental" and uncertainty and uncertainty.has_table is not None:
+                has_table[key] = not uncertainty.has_table
+        keys = list(has_table)
+        for start in range(0, len(keys), _AT_ONCE):
+            rendered = ((key, self._render_branch(key, has_table[key])) for key in keys[start : start + _AT_ONCE])
+            texts = {key: sql for key, sql in rendered if sql is not None}
+            queries = [replace(self.analyzer.queries[key], sql=sql) for key, sql in texts.items()]
+            sent = {key: sql for key, sql in texts.items() if self._is_statement(key)}
+            with self._asking_parser(sent) as errors, self.analyzer.parsed_ahead(texts.values()):
+                analyses = list(map(self.analyzer.in_next_run, queries))
+            for (key, sql), analysis in zip(texts.items(), analyses, strict=True):
+                self._branches[key] = Branch(has_table[key], Rendering(sql, analysis, errors.get(key)))
+
+    def _render_branch(self, unique_id: str, has_table: bool) -> str | None:
+        """Its SQL, if that is sure and is not the same as in the next run."""
+        node, sql = self._code[unique_id], None
         uncertainty = self.database.start(node, has_table)
         try:
             sql = Compiler(self.context).render(scope_for(self.context, node), node)
         except SqlmillError as error:  # no mistake: it may refuse a full refresh, or want a var that only one is given
-            reason = uncertainty.unknown or f"stops ({error.message.splitlines()[0].rstrip('.')})"
-            return Branch(has_table, None, reason)
-        if sql == self.found.sql.get(node.unique_id):
-            return None
-        if uncertainty.provisional:
-            return Branch(has_table, None, uncertainty.provisional)
-        analysis = self.analyzer.in_next_run(replace(self.analyzer.queries[node.unique_id], sql=sql))
-        parser = None if self.found.inputs.has_custom_materialization(node) else self._parser
-        return Branch(has_table, Rendering(sql, analysis, parser.driver.syntax_error(sql) if parser else None))
-
-
-def _is_statement(found: ProjectAnalysis, node: Code) -> bool:
-    """Whether a run would send the node's SQL. The text of a custom materialization need not be a statement."""
-    is_sent = found.is_sure(node.unique_id) and node.resource_type != "analysis"
-    return is_sent and not found.inputs.has_custom_materialization(node)
+            reason: str | None = uncertainty.unknown or f"stops ({error.message.splitlines()[0].rstrip('.')})"
+        else:
+            reason = uncertainty.provisional
+        self._branches[unique_id] = Branch(has_table, None, reason) if reason else None
+        return None if reason or sql == self.found.sql.get(unique_id) else sql
 
 
 class _CompilerOnce(Compiler):

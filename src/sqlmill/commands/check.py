@@ -112,6 +112,7 @@ def _check_sql(session: Session, report: CheckReport) -> None:
     for level in analysing.analyzer.levels():
         right.update(key for key in level if plain_tests.is_right(nodes[key]))
         analysing.add_all([key for key in level if key not in right])
+    analysing.add_branches(selected)
     checking = Checking(context, analysing.found)
     for node in map(nodes.__getitem__, selected):
         report.counts[node.resource_type] = report.counts.get(node.resource_type, 0) + 1

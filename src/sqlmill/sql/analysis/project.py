@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
@@ -163,14 +164,13 @@ class Analyzer:
             levels.setdefault(depths[key], []).append(key)
         return list(levels.values())
 
-    def add_all(self, queries: Sequence[Query]) -> None:
-        """Faster than one at a time, since the parser's code and then ours each stay in the processor's cache."""
-        self._parsed = {query.sql: parse(query.sql, self.rules) for query in queries if query.sql and len(queries) > 1}
-        for query in queries:
-            self.add(query)
-        for parsed in self._parsed.values():
-            release(parsed)
-        self._parsed = {}
+    @contextmanager
+    def parsed_ahead(self, texts: Collection[str]) -> Iterator[None]:
+        """Parsing many and then analysing them is faster than taking turns, as the code stays in the CPU's cache."""
+        self._parsed = {sql: parse(sql, self.rules) for sql in texts} if len(texts) > 1 else {}
+        yield
+        while self._parsed:
+            release(self._parsed.popitem()[1])
 
     def add(self, query: Query) -> None:
         unique_id = query.unique_id
@@ -179,7 +179,7 @@ class Analyzer:
         self.shapes[unique_id] = _as_parent(unique_id, shape, self.identities)
 
     def in_next_run(self, query: Query) -> NodeAnalysis:
-        """What other SQL of a node gives, once the SQL that was added has built its table. Nothing is kept."""
+        """What other SQL of a node gives, if the SQL that was added has built its table. Nothing is kept."""
         return self._analyse(query, self.shapes[query.unique_id])[0]
 
     def _analyse(self, query: Query, own_table: Shape | None) -> tuple[NodeAnalysis, Shape]:

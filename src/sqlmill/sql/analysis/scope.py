@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -121,6 +121,7 @@ _NO_COLUMNS = Columns(Shape())
 class Scope:
     def __init__(self, statement: Statement, outer: Scope | None = None) -> None:
         self.statement, self.outer = statement, outer
+        self._outer_scopes: tuple[Scope, ...] = outer.outwards() if outer else ()
         self.rules, self.identities = statement.rules, statement.identities
         self.ctes: dict[str, Cte] = outer.ctes if outer else {}
         self.depth: int = outer.depth + bool(outer.tables) if outer else 0
@@ -142,11 +143,8 @@ class Scope:
         self.row_inputs |= value.feeds
         self.row_steps.append((label, value.identity))
 
-    def outwards(self) -> Iterator[Scope]:
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope.outer
+    def outwards(self) -> tuple[Scope, ...]:
+        return (self, *self._outer_scopes)
 
     def table(self, key: str) -> Columns | None:
         return next((scope.tables[key] for scope in self.outwards() if key in scope.tables), None)
@@ -180,13 +178,14 @@ class Scope:
         return found
 
     def find(self, parts: Sequence[exp.Expr], quiet: bool = True) -> Field | None:
-        names = [self.rules.name_of(part) for part in parts]
-        keys = [self.rules.key(name) for name in names]
-        if any(keys[0] in scope.variables for scope in self.outwards()):
-            return Field(identity=self.identities("variable", *keys), name=names[-1], key=keys[-1])
+        names = list(map(self.rules.name_of, parts))
+        keys, scopes = list(map(self.rules.key, names)), self.outwards()
+        for scope in scopes:
+            if keys[0] in scope.variables:
+                return Field(identity=self.identities("variable", *keys), name=names[-1], key=keys[-1])
         names_table = False
         for at in range(min(len(parts) - 1, 3)):  # a database and a schema may come first
-            for scope in self.outwards():
+            for scope in scopes:
                 if table := scope.tables.get(keys[at]):
                     names_table = True
                     if found := self.find_in(table, names[at + 1], keys[at + 1]):

@@ -145,7 +145,7 @@ def _item(item: exp.Expr, scope: Scope) -> Shape:
         return _fields_of(node.this.unnest(), scope)
 
     calls = [each for each in own_nodes(node) if isinstance(each, _CALLS)]
-    if any(isinstance(each, exp.Star) and each.arg_key == "this" and _is_pattern(each) for each in calls):
+    if calls and any(isinstance(each, exp.Star) and each.arg_key == "this" and _is_pattern(each) for each in calls):
         return _unknown_columns(item, scope)
     multiplying = [each for each in calls if _multiplies(each, scope)]
     for call in multiplying:
