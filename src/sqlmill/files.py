@@ -178,7 +178,7 @@ def load_yaml(text: str, shown_as: str, repeats: list[Repeat] | None = None) -> 
     import yaml
 
     try:
-        return _build(yaml.CSafeLoader(text), [] if repeats is None else repeats)
+        return _build(yaml.CSafeLoader(_without_last_tabs(text)), [] if repeats is None else repeats)
     except ProjectError as error:
         raise error.at(shown_as) from None
     except yaml.MarkedYAMLError as error:
@@ -192,6 +192,12 @@ def load_yaml(text: str, shown_as: str, repeats: list[Repeat] | None = None) -> 
         raise ProjectError(message, shown_as, line, mark.column + 1 if mark else None) from None
     except yaml.reader.ReaderError as error:
         raise ProjectError(f"Invalid YAML: {error.reason}.", shown_as) from None
+
+
+def _without_last_tabs(text: str) -> str:
+    """YAML refuses a blank line that holds a tab, but dbt strips the end of a file first."""
+    end = len(text.rstrip())
+    return text[:end] + text[end:].replace("\t", "")
 
 
 def _build(loader: Any, repeats: list[Repeat]) -> Any:
@@ -295,7 +301,7 @@ def yaml_tree(text: str) -> yaml.Node | None:
     """Loaded YAML as nodes that know their places. Messages about one file tend to come together."""
     import yaml
 
-    return next(yaml.compose_all(text, yaml.CSafeLoader), None)
+    return next(yaml.compose_all(_without_last_tabs(text), yaml.CSafeLoader), None)
 
 
 def yaml_line(text: str, keys: KeyPath) -> int:

@@ -347,3 +347,11 @@ def test_a_built_in_test_is_read_if_more_than_its_column_can_be_wrong(duckdb_pro
         {"macros/m.sql": "{% test not_null(model, column_name) %} select xxx from {{ model }} {% endtest %}"}
     )
     assert unknown() == ["amount", "xxx", "yyy", "zzz"]
+
+
+def test_tabs_after_the_last_line_of_yaml(duckdb_project):
+    duckdb_project.write({"models/a.sql": "select 1 as id"})
+    (duckdb_project.root / "models/s.yml").write_text(
+        "models:\n  - name: a\n    columns:\n      - name: di\t\n    \t\t\n"
+    )
+    assert [each["line"] for each in report(duckdb_project, code=0)["warnings"]] == [4]
