@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import shlex
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -30,6 +29,7 @@ from sqlmill.cli.command import COMPLETION_VARIABLE, Call, Command, command_in, 
 from sqlmill.cli.flags import COMMON, spread_words
 from sqlmill.cli.masking import Masked, command_line
 from sqlmill.cli.process import OwnProcess
+from sqlmill.cli.signals import interrupt_on_signals
 from sqlmill.cli.suggestions import Suggesting
 from sqlmill.cli.terminal import Terminal
 from sqlmill.errors import SqlmillError, UsageError, suggest
@@ -93,29 +93,22 @@ def _call(name: str, values: dict[str, Any], listener: Masked, args: Sequence[st
     given = {key: value for key, value in values.items() if key in Options.__struct_fields__ and value is not None}
     process = OwnProcess()
     options = Options(**given, invocation_command=command_line(args), process=process)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on_signals()
     try:
         with closing(process), _profiling(values["record_timing_info"]):
             outcome = COMMANDS[name].handler(Call(options, values, listener))
     except BrokenPipeError:
         raise
-    except (KeyboardInterrupt, Exception) as error:
-        if _comes_from_interruption(error):
-            listener(_interruption())
-        else:
-            listener(Note("error", _message(error, options.debug), "MainEncounteredError"))
+    except (KeyboardInterrupt, click.Abort):
+        listener(_interruption())
+        return 2
+    except Exception as error:
+        listener(Note("error", _message(error, options.debug), "MainEncounteredError"))
         return 2
     if outcome and outcome.interrupted:
         listener(_interruption(" `sqlmill retry` finishes the run." * _can_be_retried(name, options)))
         return 2
     return 0 if outcome is None or outcome.success else 1
-
-
-def _comes_from_interruption(error: BaseException | None) -> bool:
-    """Ctrl-C during an import, for one, comes out as another error."""
-    while error and not isinstance(error, KeyboardInterrupt | click.Abort):
-        error = error.__context__
-    return error is not None
 
 
 def _interruption(advice: str = "") -> Note:
@@ -128,7 +121,7 @@ def _can_be_retried(name: str, options: Options) -> bool:
     return name in (*RUNS, "retry") and not options.dry_run
 
 
-def _message(error: BaseException, is_debugging: bool) -> str:
+def _message(error: Exception, is_debugging: bool) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, SqlmillError | OSError):

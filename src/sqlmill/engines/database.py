@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from sqlmill.engines.engine import Engine, Key
-from sqlmill.engines.interrupts import interruptibly
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import BACKUP, token_in
 from sqlmill.errors import DatabaseError
@@ -78,7 +77,7 @@ class Database:
 
         try:
             with self.engine.needing_driver():
-                kind: type[Connection] = interruptibly(lambda: resolve_name(self.engine.connection_class))
+                kind: type[Connection] = resolve_name(self.engine.connection_class)
                 return kind(self.engine, context)
         except DatabaseError as error:  # the profile is at fault, not the node that first needed the database
             raise error.at(self.engine.target.path, self.engine.target.line) from None
