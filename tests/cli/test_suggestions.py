@@ -72,6 +72,16 @@ def test_a_run_afresh_keeps_the_selection(duckdb_project):
     assert suggestion(project.run("retry -t prod", 2)) == "run --target prod --select good 'b*'"
 
 
+def test_a_fix_keeps_to_the_nodes_that_were_checked(duckdb_project):
+    slip = "{{ config(materialised='table') }} select 1 as n"
+    duckdb_project.write({"models/a.sql": slip, "models/b.sql": slip})
+    duckdb_project.run(suggestion(duckdb_project.run("check -s a", 1)))
+    assert ["materialized" in (duckdb_project.root / f"models/{name}.sql").read_text() for name in "ab"] == [
+        True,
+        False,
+    ]
+
+
 def test_secrets_stay_out(duckdb_project):
     duckdb_project.write({"packages.yml": "packages: [{local: lib}]"})
     flags = ["--vars", """{DBT_ENV_SECRET_A: "first'hidden", copy: "other'hidden"}"""]

@@ -180,7 +180,7 @@ def test_a_damaged_file_loses_only_itself(shop, content):
 
 def test_a_store_that_cannot_be_written_stops_no_build(shop):
     shop.write({"target/history": "a file"})
-    shop.run("build")
+    assert "target/history/" in shop.run("build").stderr
     assert api.history(shop.options()).runs == []
 
 

@@ -8,7 +8,7 @@ from sqlmill import api
 from sqlmill.cli.analysis_commands import CONNECT
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.file_changes import WRITE, show_changes
-from sqlmill.cli.flags import SELECTION, local
+from sqlmill.cli.flags import PATH, SELECTION, local
 from sqlmill.errors import UsageError
 from sqlmill.events import Note
 
@@ -36,7 +36,7 @@ COMMANDS = {
             local("--database", "The schema's database, if it is not the target's."),
             local("--name", "The source's name, if it is not the schema's."),
             local("--tables", "Only these tables. * stands for any text.", list),
-            local("--path", "The YAML file for a new source."),
+            local("--path", "The YAML file for a new source.", PATH),
             WRITE,
         ),
         "schema",
@@ -44,11 +44,11 @@ COMMANDS = {
     "generate staging": Command(
         "Write a staging model for each selected source table.",
         lambda call: _show(call, api.generate_staging(call.options, **call.passing("path write"))),
-        (*SELECTION, local("--path", "The models' folder."), WRITE, CONNECT),
+        (*SELECTION, local("--path", "The models' folder.", PATH), WRITE, CONNECT),
     ),
     "generate yaml": Command(
         "List the selected models' columns in YAML, with inherited descriptions.",
         lambda call: _show(call, api.generate_yaml(call.options, **call.passing("path write"))),
-        (*SELECTION, local("--path", "The YAML file for a model that has none."), WRITE, CONNECT),
+        (*SELECTION, local("--path", "The YAML file for a model that has none.", PATH), WRITE, CONNECT),
     ),
 }

@@ -43,7 +43,9 @@ class Suggesting:
         command, own = found.groups()
         if command.startswith(_NEED_NO_PROJECT):
             return found[0]
-        names = (*PLACE_FLAGS, *(STATE_FLAGS if command in _READ_STATE else ()))
+        names = [*PLACE_FLAGS, *(STATE_FLAGS if command in _READ_STATE else ())]
+        if (command, own) == ("check", " --fix"):  # only `check` suggests it, about the nodes that it was given
+            names += [*STATE_FLAGS, "select", "exclude", "selector"]
         missing = [name for name in names if f"--{name.replace('_', '-')}" not in own.split()]
         # Secrets are masked first, since quoting could spell them in a way that masking does not know.
         options = replace(self._options, vars=self._secrets.mask_value(self._options.vars))

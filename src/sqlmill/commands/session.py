@@ -338,7 +338,10 @@ class Session:
         if target in (None, own):  # on another target, the project may parse to other code
             run = CodeDigests(self.workspace).added_to(run)
         history = History(self.workspace.target_dir, target or own, checks=run.command == CHECK)
-        history.add(run, self.manifest.nodes.keys() | self.manifest.disabled.keys())
+        try:
+            history.add(run, self.manifest.nodes.keys() | self.manifest.disabled.keys())
+        except OSError as error:
+            self.reporter.emit(Note("warn", f"{error} The run history may lack this run."))
 
     def outcome(self, results: list[Result], interrupted: bool = False) -> Outcome:
         success = not interrupted and not any(result.failed or result.status == "skipped" for result in results)

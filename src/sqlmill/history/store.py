@@ -63,12 +63,11 @@ class History:
         if self.has(run):
             return
         sizes = self._sizes()
-        with suppress(OSError):
-            latest = _with(self._latest(self._own(sizes)), name := _stem(run) + self._suffix, run)
-            size = self._write(name, run)
-            latest.run.results = {key: each for key, each in latest.run.results.items() if key in nodes}
-            self._write(f"latest{self._suffix}", latest)
-            self._prune(sizes, MOST_BYTES - size)
+        latest = _with(self._latest(self._own(sizes)), name := _stem(run) + self._suffix, run)
+        size = self._write(name, run)
+        latest.run.results = {key: each for key, each in latest.run.results.items() if key in nodes}
+        self._write(f"latest{self._suffix}", latest)
+        self._prune(sizes, MOST_BYTES - size)
 
     def _latest(self, names: list[str]) -> _Latest | None:
         latest = self._read(f"latest{self._suffix}", _Latest)
