@@ -165,7 +165,7 @@ def test_a_role_that_can_only_read(postgres_project):
     results, sent = build(project, resource_types=["test"])
     assert (statuses(results), len(sent)) == (["pass"] * 3, 1)
     project.query("revoke select on analytics.m from reader; grant select (id) on analytics.m to reader")
-    assert statuses(build(project, resource_types=["test"])[0]) == ["error", "error", "pass"]
+    assert statuses(build(project, resource_types=["test"])[0]) == ["error", "pass", "pass"]
 
 
 def test_a_signal_cancels_the_pass(postgres_project):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from sqlmill.context.scope import Scope
@@ -12,15 +13,22 @@ ROWS_SHOWN = 5
 
 
 def test_not_null(scope: Scope, model: Sql, column_name: Sql) -> str:
-    shows_rows = not scope.engine.capabilities.bills_queries or scope.call("should_store_failures")
-    return f"select {'*' if shows_rows else column_name}\nfrom {model}\nwhere {column_name} is null"
+    needs_rows = scope.call("should_store_failures") or scope.settings.get("fail_calc", "count(*)") != "count(*)"
+    return f"select {'*' if needs_rows else column_name}\nfrom {model}\nwhere {column_name} is null"
+
+
+def with_whole_rows(sql: str) -> str:
+    """The query of `not_null` with every column, since a null alone does not tell which row it is in."""
+    return re.sub(r"select (.+)(\nfrom (?s:.*)\nwhere \1 is null)$", r"select *\2", sql)
 
 
 def test_unique(scope: Scope, model: Sql, column_name: Sql) -> str:
+    rows, value = model, column_name
+    if not re.fullmatch(r"""\w+|"[^"]+"|`[^`]+`""", str(column_name)):  # not every engine can group by an expression
+        rows, value = f"(select {column_name} as unique_field from {model}) as found", "unique_field"
     return (
-        f"select unique_field, count(*) as n_records\n"  # not every engine can group by an expression that it selects
-        f"from (select {column_name} as unique_field from {model}) as found\n"
-        "where unique_field is not null\ngroup by unique_field\nhaving count(*) > 1"
+        f"select {value} as unique_field, count(*) as n_records\nfrom {rows}\n"
+        f"where {value} is not null\ngroup by {value}\nhaving count(*) > 1"
     )
 
 

@@ -51,6 +51,7 @@ class CrossDatabase:
     array_forms: ClassVar[tuple[str, str]]  # with items, and empty
     listagg_forms: ClassVar[tuple[str, str]]  # of all values, and with a limit
     order_form: ClassVar[str]  # of an aggregate's ORDER BY
+    date_form: ClassVar[str]  # of a date's ISO text
 
     type_string = template("TEXT")
     type_timestamp = template("timestamp")
@@ -112,7 +113,7 @@ class CrossDatabase:
         return self.cast(f"'{timestamp}'", self.type_timestamp())
 
     def date(self, year: int | str, month: int | str, day: int | str) -> str:
-        return self.cast(f"'{int(year):04}-{int(month):02}-{int(day):02}'", "date")
+        return self.date_form.format(f"'{int(year):04}-{int(month):02}-{int(day):02}'")
 
     def dateadd(self, datepart: Sql, interval: Sql, from_date_or_timestamp: Sql) -> str:
         step = "3 month" if str(datepart).lower() == "quarter" else f"1 {datepart}"
@@ -130,7 +131,7 @@ class CrossDatabase:
         per_second["microsecond"] = "* 1000000"
         if part in per_year:
             years = between("date_part('year', {}::date)")
-            within = between(f"date_part('{part}', {{}}::date)")
+            within = between(f"date_part('{part}', {{}}::date)")[1:-1]
             return years if part == "year" else f"({years} * {per_year[part]} + {within})"
         if part == "day":
             return between("{}::date")
@@ -169,6 +170,7 @@ class Dialect(CrossDatabase):
         "array_to_string((array_agg({value} {order}))[1:{limit}], {delimiter})",
     )
     order_form = "{}"
+    date_form = "cast({} as date)"
 
     def unsupported(self, feature: str) -> SqlmillError:
         return SqlmillError(f"{self.name or 'This engine'} does not support {feature}.{self.adapter_advice}")

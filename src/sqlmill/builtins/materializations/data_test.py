@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from sqlmill.builtins.data_tests import ROWS_SHOWN
+from sqlmill.builtins.data_tests import ROWS_SHOWN, with_whole_rows
 from sqlmill.builtins.statements import run_statement
 from sqlmill.context.results import StoredResult, adapter_response
 from sqlmill.context.scope import Scope
@@ -84,7 +84,7 @@ def _first_rows(scope: Scope, verdict: Json) -> Rows | None:
         return Rows(list(records[0]), [tuple(record.values()) for record in records])
     if scope.engine.capabilities.bills_queries:
         return None
-    first = scope.connection.attempt(scope.dialect.first_rows(scope.lookup("sql"), ROWS_SHOWN))
+    first = scope.connection.attempt(scope.dialect.first_rows(with_whole_rows(scope.lookup("sql")), ROWS_SHOWN))
     return Rows(first.columns, first.rows) if first else None
 
 

@@ -47,7 +47,7 @@ class BigQueryDialect(Dialect):
     type_string = template("string")
     type_float = template("FLOAT64")
     type_numeric = template("numeric")
-    type_bigint = type_int = template("INT64")
+    type_int = template("INT64")
     bool_or = template("logical_or({expression})")
     array_append = template("array_concat({array}, [{new_element}])")
     array_concat = template("array_concat({array_1}, {array_2})")
@@ -56,7 +56,10 @@ class BigQueryDialect(Dialect):
     except_ = template("except distinct")
     intersect = template("intersect distinct")
     current_timestamp = template("current_timestamp()")
-    current_timestamp_backcompat = current_timestamp_in_utc_backcompat = snapshot_get_time = current_timestamp
+    snapshot_get_time = current_timestamp
+    current_timestamp_backcompat = current_timestamp_in_utc_backcompat = template("current_timestamp")
+    date = template("date({year}, {month}, {day})")
+    string_literal = template("'''{value}'''")  # only triple quotes can hold a bare quote or a line break
     date_trunc = template("timestamp_trunc(cast({date} as timestamp), {datepart})", "datepart date")
     moment = template("cast({column} as timestamp)")
     comparable = template("to_json_string({value})")
@@ -70,19 +73,16 @@ class BigQueryDialect(Dialect):
     def safe_cast(self, field: Sql, type: Sql) -> str:
         return f"safe_cast({field} as {_unsized(type)})"
 
-    def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "int64") -> str:
-        return f"[{', '.join(map(str, inputs))}]" if inputs else f"array<{data_type}>[]"
+    def array_construct(self, inputs: Sequence[Sql] = (), data_type: Sql = "INT64") -> str:
+        return f"[{', '.join(map(str, inputs))}]" if inputs else f"ARRAY<{data_type}>[]"
 
     def split_part(self, string_text: Sql, delimiter_text: Sql, part_number: Sql) -> str:
         parts = f"split({string_text}, {delimiter_text})"
         if str(part_number).lstrip().startswith("-"):
             return f"array_reverse({parts})[safe_ordinal(-({part_number}))]"
+        if isinstance(part_number, int):
+            return f"{parts}[safe_offset({part_number - 1})]"
         return f"{parts}[safe_ordinal({part_number})]"
-
-    def string_literal(self, value: Sql) -> str:
-        text = str(value)
-        # Only triple quotes can hold a bare quote or a line break.
-        return f"'''{text}'''" if "\n" in text or re.search(r"(?<!\\)'", text) else f"'{text}'"
 
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
         return f"datetime_diff(cast({second_date} as datetime), cast({first_date} as datetime), {datepart})"

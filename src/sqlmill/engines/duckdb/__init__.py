@@ -116,6 +116,7 @@ class DuckDBDialect(Dialect):
     safe_cast = template("try_cast({field} as {type})")
     # As in dbt-duckdb, a part that is not there is null. DuckDB's own split_part gives an empty text.
     split_part = template("string_split({string_text}, {delimiter_text})[{part_number}]")
+    current_timestamp_in_utc_backcompat = template("(now() at time zone 'utc')::timestamp")
     date = template("make_date({year}, {month}, {day})")
 
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:

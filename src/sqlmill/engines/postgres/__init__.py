@@ -68,9 +68,8 @@ class PostgresDialect(Dialect):
     # json keeps its text as it was written, and jsonb has one text for each value.
     text_forms = {"json$": "cast(cast({value} as jsonb) as TEXT)"}
     any_value = template("min({expression})")  # any_value came with PostgreSQL 16
-
-    def date(self, year: int | str, month: int | str, day: int | str) -> str:
-        return f"to_date('{int(year):04}-{int(month):02}-{int(day):02}', 'YYYY-MM-DD')"
+    snapshot_get_time = template("now()::timestamp without time zone")
+    date_form = "to_date({}, 'YYYY-MM-DD')"
 
     def text(self, value: object) -> str:
         literal = super().text(value)

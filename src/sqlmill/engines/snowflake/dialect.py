@@ -61,8 +61,9 @@ class SnowflakeDialect(Dialect):
     order_form = " within group ({})"
     bool_or = template("boolor_agg({expression})")
     current_timestamp = template("convert_timezone('UTC', current_timestamp())")
-    snapshot_get_time = template("cast(convert_timezone('UTC', current_timestamp()) as timestamp_ntz)")
-    current_timestamp_in_utc_backcompat = snapshot_get_time
+    snapshot_get_time = template("to_timestamp_ntz(convert_timezone('UTC', current_timestamp()))")
+    current_timestamp_in_utc_backcompat = template("convert_timezone('UTC', current_timestamp::timestamp)::timestamp")
+    date_form = "to_date({}, 'YYYY-MM-DD')"
     snapshot_string_as_time = template("cast('{timestamp}' as timestamp_ntz)")
     dateadd = template("dateadd({datepart}, {interval}, {from_date_or_timestamp})")
     datediff = template("datediff({datepart}, {first_date}, {second_date})", "first_date second_date datepart")

@@ -48,10 +48,16 @@ class SparkDialect(Dialect):
     split_part = template(
         r"try_element_at(split({string_text}, concat('\\Q', {delimiter_text}, '\\E')), {part_number})"
     )
+    bool_or = template("max({expression})")
+    date_form = "to_date({}, 'yyyy-MM-dd')"
+    array_append = template("concat({array}, array({new_element}))")
     array_concat = template("concat({array_1}, {array_2})")
     current_timestamp = current_timestamp_backcompat = snapshot_get_time = template("current_timestamp()")
     current_timestamp_in_utc_backcompat = template("to_utc_timestamp(current_timestamp(), current_timezone())")
     dateadd = template("timestampadd({datepart}, {interval}, cast({from_date_or_timestamp} as timestamp))")
+
+    def concat(self, fields: Sequence[Sql]) -> str:
+        return f"concat({', '.join(map(str, fields))})"
 
     def listagg(
         self, measure: Sql, delimiter_text: Sql = "','", order_by_clause: Sql = None, limit_num: Sql = None

@@ -33,14 +33,18 @@ class TrinoDialect(Dialect):
     array_concat = template("concat({array_1}, {array_2})")
     hash = template("lower(to_hex(md5(to_utf8(cast({field} as varchar)))))")
     right = template("substr({string_text}, greatest(length({string_text}) - ({length_expression}), 0) + 1)")
-    # Trino's own split_part takes no negative number.
-    split_part = template("element_at(split({string_text}, {delimiter_text}), {part_number})")
+    cast_bool_to_text = template("cast({field} as VARCHAR)")
     current_timestamp = snapshot_get_time = template("current_timestamp")
     current_timestamp_backcompat = template("cast(current_timestamp as timestamp)")
     current_timestamp_in_utc_backcompat = template("cast(current_timestamp at time zone 'UTC' as timestamp)")
     snapshot_string_as_time = template("timestamp '{timestamp}'")
     dateadd = template("date_add('{datepart}', {interval}, {from_date_or_timestamp})")
     comparable = template("{value}")  # arrays and rows have equality, and no cast to text
+
+    def split_part(self, string_text: Sql, delimiter_text: Sql, part_number: Sql) -> str:
+        if str(part_number).isdigit():  # Trino's own takes no negative number
+            return super().split_part(string_text, delimiter_text, part_number)
+        return f"element_at(split({string_text}, {delimiter_text}), {part_number})"
 
     def datediff(self, first_date: Sql, second_date: Sql, datepart: Sql) -> str:
         part = str(datepart).lower()
