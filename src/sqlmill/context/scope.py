@@ -149,9 +149,11 @@ class Scope(MacroScope):
             return {}
         graph, manifest = self.run.graph, self.run.manifest
         if "nodes" not in graph:
+            from sqlmill.context.node_order import in_dbts_order
+
             sections: Json = {section: {} for section in (*SECTIONS.values(), "nodes")}
-            for unique_id, node in manifest.listed().items():
-                sections[SECTIONS.get(node.resource_type, "nodes")][unique_id] = node_fields(self.run, node)
+            for node in in_dbts_order(self.workspace):
+                sections[SECTIONS.get(node.resource_type, "nodes")][node.unique_id] = node_fields(self.run, node)
             for section, content in {"groups": as_dict(manifest.groups), **sections}.items():
                 graph.setdefault(section, content)
         add_outputs(self.run, graph["nodes"])

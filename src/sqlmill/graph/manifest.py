@@ -78,6 +78,8 @@ class Manifest(Struct, eq=False):
     as_saved: dict[str, str] = {}
     configs_for_dbt: dict[str, Json] = {}
     by_name: dict[tuple[str, str], list[Node]] = {}
+    # For another commit: by package, the folder whose listing orders `graph`, so that both have one order.
+    listed_in: dict[str, str] = {}
 
     def with_nodes(self, nodes: Iterable[Node]) -> Manifest:
         """A copy in which these stand in place of the nodes that have their ids."""

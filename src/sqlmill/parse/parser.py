@@ -63,6 +63,8 @@ class Parser:
         self.files = {name: Files(project, allows_jinja_extensions) for name, project in packages.items()}
         self.manifest = Manifest(root.name, settings.flag("require_ref_searches_node_package_before_root", False))
         self.manifest.add_upstream({name: models for name, models in upstream.items() if name not in packages})
+        if copy_of:
+            self.manifest.listed_in = {name: str(each.root) for name, each in copy_of.packages.items()}
         macros = MacroLibrary(settings, engine, builtins_of(engine))
         known = settings.invocation, root, settings.environment, settings.target_fields
         self.workspace = Workspace(*known, engine, packages, macros, self.manifest)
