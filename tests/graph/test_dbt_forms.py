@@ -242,3 +242,43 @@ def test_a_config_beside_a_header_or_in_a_condition_is_recorded_as_written(duckd
     nodes = parsed(duckdb_project, files)
     assert [nodes[name]["unrendered_config"] for name in ("headed", "branching")] == [{"k": "target.name"}, {"k": ")"}]
     assert nodes["branching"]["config"]["k"] == "b"
+
+
+def test_the_macros_of_a_dbt_on_the_path_are_listed_and_follow_its_files(duckdb_project, tmp_path, monkeypatch):
+    (place := tmp_path / "env/lib/python3.11/site-packages/dbt/include/global_project/macros").mkdir(parents=True)
+    (tmp_path / "env/bin").mkdir()
+    (tmp_path / "env/bin/dbt").touch()
+    (tmp_path / "dbt").symlink_to(tmp_path / "env/bin/dbt")  # as pipx and uv install it
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("sqlmill.commands.dbt_state.find_spec", lambda name: None)
+    for text in ("{% macro statement() %}old{% endmacro %}", "{% macro statement() %}new{% endmacro %}"):
+        (place / "m.sql").write_text(text)
+        for _ in ("scanned", "cached"):
+            duckdb_project.run("parse")
+            assert duckdb_project.artifact("manifest.json")["macros"]["macro.dbt.statement"]["macro_sql"] == text
+
+
+CONFIG_CALLS = {
+    "{{ config(tags='x', a='b') }}{{ config(tags='y') }}": {"tags": "y", "a": "b"},
+    "{{ config(a=1) }}{{ config(b=2) }}{{ var('n', 1) }}": {"a": 1},
+    "{{ config (post_hook='select 1', a=var('n', 1)) }}": {"post-hook": "select 1", "a": 1},
+    "{{ config({'post_hook': 'select 1'}) }}": {"post-hook": "select 1"},
+    "{% do config(a=var('n', 1)) %}": {"a": "var('n', 1)"},
+    "{% if false %}{{ config(a=1) }}{% endif %}{{ config(b=2) }}": {"a": 1},
+    "{{ config (tags='x', meta={'a': 1}, pre_hook='a') }}{{ config (tags='y', meta={'b': 1}, pre_hook='b') }}": {
+        "tags": ["x", "y"],
+        "meta": {"a": 1, "b": 1},
+        "pre-hook": ["a", "b"],
+    },
+}
+
+
+def test_calls_to_config_are_recorded_as_dbt_records_them_and_their_changes_are_still_seen(duckdb_project):
+    python = "def model(dbt, session):\n    return int(dbt.config.get('n') or 1), str(dbt.config.get('m'))"
+    files = {f"models/m{number}.sql": f"{code} select 1" for number, code in enumerate(CONFIG_CALLS)}
+    nodes = parsed(duckdb_project, files | {"models/p.py": python})
+    assert [nodes[f"m{number}"]["unrendered_config"] for number in range(len(files))] == list(CONFIG_CALLS.values())
+    assert [nodes["p"][key]["config_keys_used"] for key in ("unrendered_config", "config")] == [["m"], ["n", "m"]]
+    assert modified(duckdb_project) == []
+    duckdb_project.write({"models/m1.sql": files["models/m1.sql"].replace("b=2", "b=3")})
+    assert modified(duckdb_project) == ["m1"]

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
-from sqlmill.files import read_text, with_lf
+from sqlmill.files import FileSource, read_text, with_lf
 from sqlmill.graph.nodes import Code, Json, Macro
+from sqlmill.parse.cache import Cache, digest
 from sqlmill.workspace.macros import MacroLibrary
 from sqlmill.workspace.workspace import Workspace
 
@@ -29,18 +31,36 @@ def for_dbt_state(document: Json, workspace: Workspace) -> Json:
     return document | sections
 
 
-def _macros_of_dbt(workspace: Workspace) -> Iterator[Macro]:
-    """Those of dbt and of its adapter for this engine, if they are installed beside sqlmill. They are never run."""
-    if (dbt := find_spec("dbt")) is None:
-        return
-    library = MacroLibrary(workspace, workspace.engine, {})
+def _places_of_dbt() -> list[str]:
+    """The folders of the package `dbt`: beside sqlmill, or else in the environment of the command `dbt`."""
+    if spec := find_spec("dbt"):
+        return list(spec.submodule_search_locations or ())
+    folders = (Path(folder, "dbt.exe" if os.name == "nt" else "dbt") for folder in os.get_exec_path())
+    if (command := next(filter(os.path.isfile, folders), None)) is None:
+        return []
+    home = command.resolve().parent.parent
+    return [str(place) for lib in ("lib/python*", "Lib") for place in home.glob(f"{lib}/site-packages/dbt")][:1]
+
+
+def _macros_of_dbt(workspace: Workspace) -> list[Macro]:
+    """Those of dbt and of its adapter for this engine, if they are installed. They are never run."""
     folders = {"dbt": "global_project"} | {f"dbt_{name}": name for name in workspace.engine.dispatch_prefixes[:-1]}
-    for package, folder in folders.items():
-        for root in (Path(place, "include", folder) for place in dbt.submodule_search_locations or ()):
-            for file in sorted(root.rglob("*.sql")):
-                path = file.relative_to(root).as_posix()
-                library.add_file(package, path, str(file), read_text(file, str(file)))
-    yield from (macro.node for macro in library.by_id.values())
+    places = _places_of_dbt()
+    roots = [(package, f"{place}/include/{folder}") for package, folder in folders.items() for place in places]
+    listed = ((package, root, path) for package, root in roots for path in FileSource().below(root))
+    if not (files := [(package, f"{root}/{path}", path) for package, root, path in listed if path.endswith(".sql")]):
+        return []
+    cache = Cache(workspace.project.root, workspace.flag("partial_parse", True), workspace.engine)
+    stored = cache.file("dbt_macros")
+    key = digest(*(f"{file} {os.stat(file).st_ctime_ns}" for _, file, _ in files))
+    if (content := stored.get(key)) is not None:
+        return msgspec.json.decode(content, type=list[Macro])
+    library = MacroLibrary(workspace, workspace.engine, {})
+    for package, file, path in files:
+        library.add_file(package, path, file, read_text(file, file))
+    stored.put(key, msgspec.json.encode(macros := [macro.node for macro in library.by_id.values()]))
+    cache.save([])
+    return macros
 
 
 def _as_saved(node: Code | Macro, workspace: Workspace) -> Code | Macro:

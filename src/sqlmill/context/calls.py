@@ -15,6 +15,7 @@ class Calls(Struct):
     configs: list[Json] = []
     macros: dict[str, None] = {}  # an ordered set of unique_ids
     written_config: Json | None = None
+    config_for_dbt: Json | None = None  # what dbt records as written, where that may be something else
     configs_name_relations: bool = False  # or may, since `this`, ref() or the like came before a call to config()
     configs_name_parents: bool = False  # or may, since ref(), source() or function() did
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 
+from sqlmill.files import as_list
 from sqlmill.graph.nodes import Json, Model, UnitTest, as_dict
+from sqlmill.project.config_keys import HOOK_SPELLINGS, KEYS, Merge
 
 LARGEST_HASHED_SEED = 1 << 20  # bytes. Of a larger seed, dbt records only the path.
 _FORMATS = {"dict": "Dict", "csv": "CSV", "sql": "SQL"}
@@ -61,6 +63,23 @@ def unit_test_checksum(test: UnitTest) -> str:
         *(str(fixture["rows"]) for fixture in given if fixture["fixture"]),
     )
     return _digest("-".join(parts))
+
+
+def merged_calls(calls: Iterable[Json]) -> Json:
+    """A node's calls to config() as one. A value keeps its form until a later call adds to it."""
+    merged: Json = {}
+    for spelling, value in (pair for call in calls for pair in call.items()):
+        key = HOOK_SPELLINGS.get(spelling, spelling)
+        rule, before = KEYS[key].merge if key in KEYS else Merge.REPLACE, merged.get(key)
+        if before is not None and rule in (Merge.HOOKS, Merge.APPEND):
+            value = as_list(before) + as_list(value)
+        elif isinstance(before, dict) and isinstance(value, dict) and rule is Merge.BY_KEY:
+            value = before | value
+        elif isinstance(before, dict) and isinstance(value, dict) and rule is Merge.GRANTS:
+            added = {name: as_list(before.get(name)) + as_list(value[name]) for name in value if name[0] == "+"}
+            value = {name: as_list(grantees) for name, grantees in (before | value).items()} | added
+        merged[key] = value
+    return merged
 
 
 def with_lists_doubled(written: Json, rendered: object) -> Json:

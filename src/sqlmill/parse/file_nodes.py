@@ -331,7 +331,11 @@ class FileNodes:
         from_properties, own = self._apply(node, patch, errors), parsing.code_layers(node, calls)
         if isinstance(node, Snapshot) and patch and "relation" in patch.entry.data:  # its entry is its own file
             from_properties, own = [], [*from_properties, *own]
+        if patch and patch.version:
+            parsing.declare(node, patch.version, part="entry")
         parsing.finish(node, section, own, from_properties)
+        if calls.config_for_dbt and node.config["enabled"]:
+            parsing.note_config_for_dbt(node, section, calls.config_for_dbt, from_properties)
         parsing.add_description_errors(errors, node.package_name, node.config["enabled"])
         if unconfigured:
             parsing.configure_again_later(node, unconfigured, section, calls, before=from_properties)

@@ -175,6 +175,14 @@ class ParseContext:
         is_patched = from_properties or (isinstance(node, Model) and node.version is not None)
         self.naming.name(node, unpatched if is_patched else None)
 
+    def note_config_for_dbt(self, node: Built, section: str, own: Json, from_properties: Sequence[Layer]) -> None:
+        """`own` is what dbt records of the node's code. An engine's own name for a config stays in it as it is."""
+        aliased = {key: value for key, value in own.items() if key in self.engine.config_aliases}
+        rest = Layer({}, {key: own[key] for key in own if key not in aliased}, lambda text, _: ProjectError(text))
+        written = self.configure(section, node.package_name, node.fqn, _unchecked([*from_properties, rest]))[1]
+        if (written := written | aliased) != node.unrendered_config:
+            self.manifest.configs_for_dbt[node.unique_id] = written
+
     def configure_again_later(
         self,
         node: Code,

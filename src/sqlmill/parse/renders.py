@@ -18,7 +18,7 @@ from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Built, Code, GenericTest, Json, Model
 from sqlmill.parse.cache import CacheFile, digest
-from sqlmill.parse.written_config import first_written_config, with_backslashes_kept, written_config
+from sqlmill.parse.written_config import config_for_dbt, first_written_config, with_backslashes_kept, written_config
 from sqlmill.workspace.workspace import Workspace
 
 ValuesRead = tuple[dict[str, bytes | None], Json]  # digests of environment variables, and the values of flags
@@ -102,10 +102,8 @@ class Renders:
 
     def _render(self, scope: Scope, node: Built, texts: tuple[str, ...]) -> Calls:
         calls = scope.calls
-        is_read_plainly = (
-            isinstance(node, Model) and "\\" in node.raw_code and self.workspace.flag("static_parser", True)
-        )
-        code = with_backslashes_kept(node.raw_code) if is_read_plainly else node.raw_code
+        may_be_plain = isinstance(node, Model) and bool(self.workspace.flag("static_parser", True))
+        code = with_backslashes_kept(node.raw_code) if may_be_plain and "\\" in node.raw_code else node.raw_code
         try:
             if texts:
                 for text in texts:
@@ -121,6 +119,8 @@ class Renders:
             calls.configs_name_relations &= not _are_plain(node, calls)
             if calls.written_config is None and "config(" in code:
                 calls.written_config = first_written_config(code)
+            if not isinstance(node, GenericTest):
+                calls.config_for_dbt = config_for_dbt(code, calls, self.workspace.engine, may_be_plain)
         return calls
 
 

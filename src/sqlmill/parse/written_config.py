@@ -6,6 +6,9 @@ import re
 
 from jinja2 import nodes
 
+from sqlmill.context.calls import Calls
+from sqlmill.engines.engine import Engine
+from sqlmill.graph.dbt_forms import merged_calls
 from sqlmill.graph.nodes import Json
 from sqlmill.jinja.blocks import STRING
 from sqlmill.jinja.environment import parse
@@ -55,8 +58,24 @@ def written_config(source: str) -> Json | None:
 
 def first_written_config(source: str) -> Json | None:
     """As dbt does, take the first call where `written_config` sees none, as in a condition."""
-    tags = re.finditer(rf"""(?s)\{{#.*?#\}}|(\{{\{{-?\s*config\((?:{STRING}|[^'"])*?\)\s*-?\}}\}})""", source)
-    return next((written_config(tag[1]) for tag in tags if tag[1]), None)
+    call = rf"""(?:\{{\{{-?|\{{%-?\s*do)\s*(config\s*\((?:{STRING}|[^'"])*?\))\s*-?[%}}]\}}"""
+    tags = re.finditer(rf"(?s)\{{#.*?#\}}|{call}", source)
+    return next((written_config(f"{{{{ {tag[1]} }}}}") for tag in tags if tag[1]), None)
+
+
+def config_for_dbt(source: str, calls: Calls, engine: Engine, may_be_plain: bool) -> Json | None:
+    """What dbt records as written, unless that is evidently `calls.written_config`.
+
+    That is all the calls of a model that it reads without Jinja. Otherwise it is the first call, and the rendered
+    values if it finds none. It finds none where a space follows each `config`.
+    """
+    written = calls.written_config
+    if written and len(calls.configs) == source.count("config(") == 1 and engine.unaliased(written) is written:
+        return None
+    if may_be_plain and re.fullmatch(_ONLY_PLAIN_CALLS, source):
+        return written
+    first = first_written_config(source) if "config(" in source else None
+    return engine.unaliased(first or merged_calls(calls.configs))
 
 
 def _value(node: nodes.Node) -> object:
