@@ -40,7 +40,7 @@ _WITHOUT_EFFECTS: Json = {
     "on_error": None,
 }
 # A table is computed once, however many queries compare it, and an external model would write a file.
-_BUILT_AS_TABLES = ("view", "materialized_view", "dynamic_table", "external")
+_BUILT_AS_TABLES = ("view", "materialized_view", "dynamic_table", "interactive_table", "external")
 
 _PLACE = re.compile("location|path", re.I)
 

@@ -13,7 +13,7 @@ from sqlmill.workspace.workspace import Workspace
 
 DATA_TYPES = ("model", "seed", "snapshot", "function")
 TEST_TYPES = ("test", "unit_test")
-REBUILT = ("table", "view", "materialized_view", "dynamic_table", "external")
+REBUILT = ("table", "view", "materialized_view", "dynamic_table", "interactive_table", "external")
 
 
 def has_rows(node: Node | None) -> bool:

@@ -40,7 +40,7 @@ class PartialBuilds:
             seen.add(parent.unique_id)
             if flag := self._filter_on(parent) if parent.is_ephemeral else self._recorded(parent):
                 return MissingRows(flag, None if self._context.options.sample else parent)
-            if parent.materialized in ("view", "ephemeral", "dynamic_table"):
+            if parent.materialized in ("view", "ephemeral", "dynamic_table", "interactive_table"):
                 pending += self._parents(parent)
         return None
 
