@@ -16,6 +16,33 @@ def test_as_on_postgres(project, name):
         play(project, step)
 
 
+def test_a_plugin_of_dbt_duckdb_loads_its_source_afresh_for_each_run(duckdb_project):
+    project = duckdb_project
+    project.write_profile(adapter="dbt", module_paths=["lib"], plugins=[{"module": "numbers_plugin"}])
+    project.write(
+        {
+            "lib/numbers_plugin.py": """
+                import pyarrow
+                from dbt.adapters.duckdb.plugins import BasePlugin
+
+                class Plugin(BasePlugin):
+                    def load(self, source):
+                        return pyarrow.table({"id": list(range(source["count"]))})
+            """,
+            "models/p.yml": """
+                sources:
+                  - {name: raw, meta: {plugin: numbers_plugin, count: "{{ var('n') | as_number }}"}, tables: [{name: ids}]}
+            """,
+            "models/m.sql": TABLE + "select id from {{ source('raw', 'ids') }}",
+        }
+    )
+    for count in (2, 3):
+        process = project.start(f"run --vars '{{n: {count}}}'")  # the adapter keeps its file open in its process
+        output = process.communicate()[0]
+        assert process.returncode == 0, output
+        assert project.column("select count(*) from analytics.m") == [count]
+
+
 def test_a_warm_parse_loads_no_adapter(project):
     def imports(command):
         process = project.start(command, env={"PYTHONPROFILEIMPORTTIME": "1"})
