@@ -11,6 +11,9 @@ from warehouses import DuckDBWarehouse
 from sqlmill.builtins.table import MODULES, TABLE, Dispatcher
 
 ON_DUCKDB = [name for name, entry in TABLE.items() if entry.engine in (None, "duckdb")]
+HIDDEN = {
+    name.replace("duckdb__", "default__") for name in ON_DUCKDB if name.startswith("duckdb__")
+}  # by that override
 KINDS = [kind for module in MODULES for kind in module.materializations.split()]
 
 
@@ -56,7 +59,7 @@ def printed(tmp_path_factory):
     return lines + run("build --threads 1", nodes)
 
 
-@pytest.mark.parametrize("name", ON_DUCKDB)
+@pytest.mark.parametrize("name", [name for name in ON_DUCKDB if name not in HIDDEN])
 def test_an_override_runs(printed, name):
     assert f"ran {name}" in printed
 

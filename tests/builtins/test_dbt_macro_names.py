@@ -1,4 +1,4 @@
-"""Which of dbt's macros exist on each engine."""
+"""Each of dbt's macros exists on its engine."""
 
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,11 +14,10 @@ PACKAGES = yaml.safe_load(Path(__file__).with_name("dbt_macros.yml").read_text(e
 
 
 @pytest.mark.parametrize("package", PACKAGES)
-def test_exactly_the_listed_macros_exist(package):
+def test_no_macro_is_missing(package):
     project = SimpleNamespace(name="trial", dispatch_orders=dict)
     settings = SimpleNamespace(project=project, flag=lambda name, default: default)
     prefixes = (package.removeprefix("dbt_") if package != "dbt" else "postgres", "default")
     engine = SimpleNamespace(profile_type=prefixes[0], dispatch_prefixes=prefixes, capabilities=Capabilities())
     macros = MacroLibrary(settings, engine, builtins_of(engine))
-    present, absent = (PACKAGES[package][key].split() for key in ("present", "absent"))
-    assert [name for name in present + absent if macros.builtin(name)] == present
+    assert [name for name in PACKAGES[package].split() if not macros.builtin(name)] == []

@@ -27,7 +27,8 @@ KINDS = {
 LIMITS = yaml.safe_load(Path(__file__).with_name("limits.yml").read_text())
 # Forms from the vendors' references that sqlglot lacks.
 KNOWN_TO_VENDORS = re.compile(
-    r"(?:create[a-z ]*|alter|drop|comment on|grant .* on) dynamic table |show (?:dynamic tables|user functions|parameters|grants on) |"
+    r"(?:create[a-z ]*|alter|drop|comment on|grant .* on) dynamic table |(?:create[a-z ]*|alter) interactive table |"
+    r"show (?:(?:dynamic|interactive) tables|user functions|parameters|grants on) |"
     r"alter table \S+ resume recluster|create or replace (?:transient )?table \S+ clone \S+ copy grants|"
     r"call bq\.refresh_materialized_view|alter (materialized view|schema) \S+ set options",
     re.I,

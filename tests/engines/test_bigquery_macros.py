@@ -1,8 +1,10 @@
 """dbt-bigquery's own macros and `adapter` methods, as projects call and override them."""
 
+import ast
 import inspect
 
 import pytest
+import sqlglot
 
 from sqlmill.builtins.table import TABLE
 
@@ -185,4 +187,40 @@ def test_a_custom_materialization_writes_functions_in_other_languages(project):
         f"{head} language python {options} as 'x'",
         f"{aggregate} as (",
         f"{aggregate} language js as 'x'",
+    ]
+
+
+def test_the_catalog_is_read_by_sql_when_a_part_of_its_query_is_overridden(project):
+    """The emulator has too few of BigQuery's views, so the two parts that read them give these rows."""
+    place = "'{{ target.database }}' as table_catalog, 'analytics' as table_schema"
+    shards = (
+        f"select {place}, 'm' as table_name, 'm' as shard_name, cast(null as string) as shard_index, false as is_date_shard, "
+        "'table' as table_type, true as is_table, 'mine' as table_comment, 8 as size_bytes, 1 as row_count"
+    )
+    columns = (
+        f"select {place}, 'm' as shard_name, 'id' as column_name, 1 as column_index, 'INT64' as column_type, "
+        "'a key' as column_comment, 0 as is_partitioning_column, '' as partition_column, 0 as is_clustering_column, "
+        "'' as cluster_column, 1 as clustering_ordinal_position"
+    )
+    macros = "".join(
+        f"{{% macro _bigquery__get_{name}_sql(place) %}}{{{{ print('> ' ~ dbt['_bigquery__get_{name}_sql'](place).split() | join(' ')) }}}}{sql}{{% endmacro %}}"
+        for name, sql in {"table_shards": shards, "columns": columns}.items()
+    )
+    project.write({"models/m.sql": "select 1 as id", "macros/m.sql": macros})
+    project.run("run")
+    ours = [sqlglot.parse_one(line[2:], "bigquery") for line in project.run("docs generate").lines if line[:2] == "> "]
+    assert {table.name.rpartition(".")[2] for query in ours for table in query.find_all(sqlglot.exp.Table)} == {
+        *("TABLES", "TABLE_OPTIONS", "__TABLES__", "COLUMNS", "COLUMN_FIELD_PATHS")
+    }
+    table = project.artifact("catalog.json")["nodes"]["model.trial.m"]
+    assert (table["metadata"]["comment"], table["columns"]["id"]["comment"]) == ("mine", "a key")
+
+
+@pytest.mark.parametrize("name", ["py_write_table", "bigframes_write_table"])
+def test_the_script_of_a_python_model_is_python_and_names_its_table(project, name):
+    project.write({"models/m.sql": f"{{{{ {name}(py_script_postfix(model), this) if execute }}}}"})
+    project.run("compile")
+    node = project.artifact("manifest.json")["nodes"]["model.trial.m"]
+    assert f"{node['database']}.analytics.m" in [
+        getattr(each, "value", 0) for each in ast.walk(ast.parse(node["compiled_code"]))
     ]

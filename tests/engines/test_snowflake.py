@@ -106,14 +106,13 @@ def test_what_only_dbt_snowflake_builds_stops_only_its_node(project):
         {
             "models/fine.sql": "{{ config(materialized='table', table_format='default') }} select 1 as id",
             "models/iceberg.sql": "{{ config(materialized='table', table_format='iceberg') }} select 1 as id",
-            "models/interactive.sql": "{{ config(materialized='interactive_table') }} select 1 as id",
             "models/snowpark.py": "def model(dbt, session):\n    return session.range(1)",
         }
     )
     project.run("run", code=1)
     assert project.relations() == {"fine": "table"}
     refused = [each for each in project.artifact("run_results.json")["results"] if each["status"] == "error"]
-    assert ["adapter: dbt" in each["message"] for each in refused] == [True] * 3
+    assert ["adapter: dbt" in each["message"] for each in refused] == [True] * 2
 
 
 def test_a_seed_that_fits_keeps_its_table_and_a_large_one_is_uploaded(project, statements):

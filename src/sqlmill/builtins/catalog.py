@@ -78,3 +78,19 @@ def get_relations(scope: Scope) -> object:
 def get_relation_last_modified(scope: Scope, information_schema: Relation, relations: Iterable[Relation]) -> object:
     rows = [(each.schema, each.identifier, *scope.connection.catalog.last_changed(each)) for each in relations]
     return StoredResult("OK", table=agate_table(["schema", "identifier", "last_modified", "snapshotted_at"], rows))
+
+
+def catalog_from_parts(scope: Scope, information_schema: Relation, kind: str, wanted: Iterable[object]) -> object:
+    """For an adapter with a macro for each part of the query. `wanted` are of a `kind`: schemas or relations."""
+
+    def part(name: str, *arguments: object) -> object:
+        return scope.call(f"{scope.engine.profile_type}__get_catalog_{name}_sql", *arguments)
+
+    where = part(f"{kind}_where_clause", wanted)
+    ctes = (f"{name} as (\n{part(name, information_schema)}\n{where}\n)" for name in ("tables", "columns"))
+    return scope.call("run_query", f"with {', '.join(ctes)}\n{part('results')}")
+
+
+def where_any(places: Iterable[Iterable[object]]) -> str:
+    """Each place is a list of tests that must all hold."""
+    return "where (" + (" or ".join(f"({' and '.join(map(str, tests))})" for tests in places) or "false") + ")"

@@ -18,7 +18,11 @@ def _columns(scope: MacroScope) -> dict[str, Json]:
     return scope.engine.contract_columns(copied(scope.node.columns)) if scope.node else {}
 
 
-def get_table_columns_and_constraints(scope: MacroScope) -> str:
+def get_table_columns_and_constraints(scope: MacroScope) -> object:
+    return scope.call("table_columns_and_constraints")
+
+
+def table_columns_and_constraints(scope: MacroScope) -> str:
     on_table = scope.node.constraints if isinstance(scope.node, Model) else []
     parts = [*column_definitions(scope, _columns(scope)), *table_constraints(scope, on_table)]
     return "(\n    " + ",\n    ".join(parts) + "\n)"
@@ -71,13 +75,15 @@ def _shown_type(column: Column) -> str:
     return column.contract_type if same else f"{column.contract_type} ({column.sql_type})"
 
 
-def get_assert_columns_equivalent(scope: MacroScope, sql: Sql) -> str:
+def get_assert_columns_equivalent(scope: MacroScope, sql: Sql) -> object:
+    return scope.call("assert_columns_equivalent", sql)
+
+
+def assert_columns_equivalent(scope: MacroScope, sql: Sql) -> str:
     if not _columns(scope):
         raise TemplateError("The contract is enforced, so the model's columns must be listed, each with a data_type.")
-    connection = scope.connection
-    if header := scope.settings.get("sql_header"):
-        connection.execute(header)
-    actual = {column.name: column for column in connection.catalog.describe(str(sql))}
+    given = scope.call("get_column_schema_from_query", sql, scope.settings.get("sql_header"))
+    actual = {column.name: column for column in given}
     promised = {column.name: column for column in promised_columns(scope)}
     faults = [f"{name}: missing in contract" for name in actual if name not in promised]
     for name, column in promised.items():
@@ -91,7 +97,3 @@ def get_assert_columns_equivalent(scope: MacroScope, sql: Sql) -> str:
     if faults:
         raise TemplateError("The model breaks its enforced contract.\n" + "\n".join(faults))
     return ""
-
-
-assert_columns_equivalent = get_assert_columns_equivalent
-table_columns_and_constraints = get_table_columns_and_constraints

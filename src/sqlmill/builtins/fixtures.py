@@ -19,7 +19,17 @@ def format_row(scope: Scope, row: Json, column_name_to_data_types: Types) -> dic
     cells, types = {str(name).strip('"').lower(): value for name, value in row.items()}, column_name_to_data_types
     for name in cells.keys() - types.keys():
         raise TemplateError(f"A fixture names the column '{name}', which is unknown.{suggest(name, list(types))}")
-    return {name: scope.dialect.fixture(value, types[name]) for name, value in cells.items()}
+    return {name: _cell(scope, value, types[name]) for name, value in cells.items()}
+
+
+def _cell(scope: Scope, value: object, sql_type: str) -> str:
+    if not scope.follows("safe_cast", "string_literal"):
+        return scope.dialect.fixture(value, sql_type)
+    if isinstance(value, str) or hasattr(value, "isoformat"):
+        value = scope.call("string_literal", scope.call("dbt.escape_single_quotes", value))
+    # Ours would turn a mistake in a fixture into a null.
+    convert = scope.lookup("safe_cast") if scope.follows("safe_cast") else scope.dialect.cast
+    return str(convert("null" if value is None else value, sql_type))
 
 
 def validate_fixture_rows(scope: Scope, rows: Sequence[Json], row_number: int) -> str:

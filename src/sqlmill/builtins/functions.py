@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from sqlmill.builtins.materialized_views import run_main_with_side_effects
 from sqlmill.builtins.steps import FUNCTION
+from sqlmill.context.results import agate_table
 from sqlmill.context.scope import Scope
+from sqlmill.engines.ddl import as_list
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import TemplateError
@@ -76,3 +78,37 @@ def function_execute_build_sql(
 ) -> str:
     run_main_with_side_effects(scope, build_sql, existing_relation, target_relation)
     return scope.adapter.commit()
+
+
+def formatted_scalar_function_args_javascript(scope: Scope) -> object:
+    return scope.call("formatted_scalar_function_args_sql")
+
+
+def scalar_function_volatility_javascript(scope: Scope) -> object:
+    return scope.call("scalar_function_volatility_sql")
+
+
+def get_function_language_specifier(scope: Scope) -> str:
+    return f"language {function_of(scope).language}"
+
+
+def get_function_python_options(scope: Scope) -> str:
+    """In Snowflake's form."""
+    config, text = scope.settings, scope.dialect.text
+    packages = ", ".join(map(text, as_list(config.get("packages"))))
+    options = f"runtime_version = {text(config.get('runtime_version'))}\nhandler = {text(config.get('entry_point'))}"
+    return f"{options}\npackages = ({packages})" if packages else options
+
+
+def get_aggregate_function_create_replace_signature(scope: Scope, target_relation: Relation) -> str:
+    node, arguments = function_of(scope), scope.call("get_formatted_aggregate_function_args")
+    steps = ["get_function_language_specifier", "get_aggregate_function_volatility_specifier"]
+    steps += ["get_function_python_options"] * (node.language == "python")
+    head = f"create or replace aggregate function {target_relation.render()} ({arguments})"
+    return "\n".join([f"{head} returns {(node.returns or {})['data_type']}", *map(str, map(scope.call, steps)), "as"])
+
+
+def list_function_relations_without_caching(scope: Scope, schema_relation: Relation) -> object:
+    names = scope.connection.catalog.function_names(schema_relation) if scope.execute else []
+    rows = [(schema_relation.database, name, schema_relation.schema, "function") for name in names]
+    return agate_table(["database", "name", "schema", "type"], rows)

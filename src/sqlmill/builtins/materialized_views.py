@@ -8,6 +8,7 @@ from sqlmill.builtins.statements import run_statement
 from sqlmill.context.results import AttributeDict
 from sqlmill.context.scope import Scope
 from sqlmill.engines.dialect import Sql
+from sqlmill.engines.driver import Row
 from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Json
 
@@ -61,12 +62,18 @@ def get_materialized_view_configuration_changes(
         for index in new_config.get("indexes") or []
     }
     changes = []
-    for name, method, unique, columns in scope.connection.query(scope.call("get_show_indexes_sql", existing_relation)):
+    for name, method, unique, columns in _indexes(scope, existing_relation):
         names = (columns or "").lower().split(",")
         if wanted.pop((frozenset(names), unique, method), None) is None:
             changes.append(_change("drop", name, {"columns": names, "unique": unique, "type": method}))
     changes += [_change("create", "", index) for index in wanted.values()]
     return AttributeDict(indexes=changes, has_changes=True, requires_full_refresh=False) if changes else None
+
+
+def _indexes(scope: Scope, view: Relation) -> list[Row]:
+    if scope.follows(step := "postgres__describe_materialized_view"):
+        return list(map(tuple, scope.call(step, view)["indexes"]))
+    return scope.connection.query(scope.call("get_show_indexes_sql", view))
 
 
 def _change(action: str, name: str, index: Json) -> AttributeDict:
@@ -95,6 +102,8 @@ def get_alter_materialized_view_as_sql(
 ) -> object:
     if configuration_changes["requires_full_refresh"]:
         return scope.call("get_replace_sql", existing_relation, relation, sql)
+    if scope.follows(step := "postgres__update_indexes_on_materialized_view"):
+        return scope.call(step, relation, configuration_changes["indexes"])
     return index_changes_sql(scope, relation, configuration_changes["indexes"])
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from sqlmill.builtins.materializations.build import Build
+from sqlmill.builtins.steps import THROUGH_BACKUP
 from sqlmill.context.scope import Scope
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
@@ -49,6 +50,8 @@ def get_replace_table_sql(scope: Scope, relation: Relation, sql: Sql) -> object:
 
 def get_replace_materialized_view_sql(scope: Scope, relation: Relation, sql: Sql) -> str:
     view = relation.replace(type="materialized_view")
+    if scope.engine.capabilities.has_transactions and scope.follows(*THROUGH_BACKUP):
+        return _through_backup(scope, view, view, sql)
     return script([scope.call("get_drop_sql", view), scope.call("get_create_sql", view, sql)])
 
 

@@ -43,7 +43,7 @@ def _definitions(scope: Scope, model: Json, table: agate.Table) -> dict[str, str
 
 def create_csv_table(scope: Scope, model: Json, agate_table: agate.Table) -> str:
     columns = ", ".join(f"{name} {kind}" for name, kind in _definitions(scope, model, agate_table).items())
-    sql = f"{scope.connection.ddl.table_head(_target(scope), scope.settings)} ({columns})"
+    sql = scope.connection.ddl.create_empty_table(_target(scope), columns, scope.settings)
     run_statement(scope, None, sql)
     return sql
 

@@ -16,6 +16,14 @@ from sqlmill.graph.nodes import Json
 
 def run_statement(scope: Scope, name: str | None, sql: str, fetch: bool = False, begin: bool = True) -> StoredResult:
     """The statement named `main` is the one that a node reports, and keeps under target/run."""
+    if not scope.follows("statement"):
+        return _send(scope, name, sql, fetch, begin)
+    with scope.watcher.writing() if name == "main" else nullcontext():
+        scope.call("statement", name, fetch_result=fetch, auto_begin=begin, caller=lambda: sql)
+    return scope.results.get(name or "") or StoredResult("OK")
+
+
+def _send(scope: Scope, name: str | None, sql: str, fetch: bool, begin: bool) -> StoredResult:
     if name == "main":
         scope.write(sql)
     connection = scope.connection
@@ -41,7 +49,7 @@ def statement(
     if language != "sql":
         raise TemplateError(f"statement() runs SQL, not {language}.")
     if scope.execute:
-        run_statement(scope, name, str(caller()), fetch_result, auto_begin)
+        _send(scope, name, str(caller()), fetch_result, auto_begin)
     return ""
 
 
@@ -142,6 +150,8 @@ def get_empty_subquery_sql(scope: Scope, select_sql: Sql, select_sql_header: Sql
 def get_column_schema_from_query(scope: Scope, select_sql: Sql, select_sql_header: Sql = None) -> object:
     if select_sql_header and scope.execute:
         scope.connection.execute(str(select_sql_header))
+    if scope.follows("get_empty_subquery_sql"):
+        select_sql = scope.call("get_empty_subquery_sql", select_sql)
     return scope.adapter.get_column_schema_from_query(str(select_sql))
 
 

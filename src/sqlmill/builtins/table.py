@@ -83,7 +83,9 @@ MODULES = (
         dispatched="scalar_function_sql scalar_function_create_replace_signature_sql scalar_function_body_sql "
         "formatted_scalar_function_args_sql scalar_function_volatility_sql unsupported_volatility_warning "
         "function_execute_build_sql get_formatted_aggregate_function_args "
-        "get_aggregate_function_volatility_specifier",
+        "get_aggregate_function_volatility_specifier get_aggregate_function_create_replace_signature "
+        "formatted_scalar_function_args_javascript scalar_function_volatility_javascript "
+        "get_function_language_specifier get_function_python_options list_function_relations_without_caching",
     ),
     Module(
         "catalog",
@@ -136,13 +138,33 @@ MODULES = (
         engine="postgres",
     ),
     Module(
-        "adapters.duckdb",
+        "python_scripts",
+        plain="build_ref_function build_source_function build_config_dict py_script_postfix py_script_comment",
+    ),
+    Module(
+        "adapters.duckdb.relations",
+        dispatched="create_table_options flight_name",
         plain="duckdb_escape_comment location_exists external_location external_read_format external_sentinel_filter "
-        "render_write_options write_to_file drop_indexes_on_relation existing_constraint_types "
-        "normalize_string_or_list normalize_incremental_predicates validate_string_field validate_string_list_field "
-        "validate_dict_field duckdb__dispatch_temporary_relation duckdb__alter_table_set_partitioned_by "
+        "external_read_function render_write_options write_to_file store_relation drop_indexes_on_relation "
+        "existing_constraint_types duckdb__dispatch_temporary_relation duckdb__alter_table_set_partitioned_by "
         "duckdb__alter_table_set_sorted_by enforced_constraint_types has_foreign_key_constraints "
-        "may_be_foreign_key_target duckdb__seed_column_type",
+        "may_be_foreign_key_target duckdb__seed_column_type drop_foreign_key_dependents drop_relation_for_rebuild "
+        "restore_foreign_key_dependents duckdb__get_create_table_options duckdb__get_partitioned_by "
+        "duckdb__get_sorted_by py_write_table",
+        engine="duckdb",
+    ),
+    Module(
+        "adapters.duckdb.merges",
+        plain="normalize_string_or_list normalize_incremental_predicates validate_string_field "
+        "validate_string_list_field validate_dict_field validate_merge_clause_list validate_merge_clauses "
+        "validate_ducklake_restrictions validate_merge_config merge_clause_defaults duckdb__merge_join_clause",
+        engine="duckdb",
+    ),
+    Module(
+        "adapters.duckdb.catalog",
+        plain="duckdb__get_catalog duckdb__get_catalog_relations duckdb__get_catalog_tables_sql "
+        "duckdb__get_catalog_columns_sql duckdb__get_catalog_results_sql "
+        "duckdb__get_catalog_schemas_where_clause_sql duckdb__get_catalog_relations_where_clause_sql",
         engine="duckdb",
     ),
     Module(
@@ -207,22 +229,26 @@ MODULES = (
         "snowflake__scalar_function_create_replace_signature_python "
         "snowflake__scalar_function_create_replace_signature_javascript snowflake__scalar_function_sql "
         "snowflake__scalar_function_python snowflake__scalar_function_javascript "
-        "snowflake__aggregate_function_python",
+        "snowflake__aggregate_function_python snowflake__aggregate_function_javascript py_write_table",
         engine="snowflake",
     ),
     Module(
-        "adapters.snowflake.refusals",
-        plain="py_write_table snowflake__aggregate_function_javascript snowflake__create_table_built_in_sql "
-        "snowflake__create_table_iceberg_rest_sql snowflake__create_table_iceberg_rest_with_glue "
-        "snowflake__create_dynamic_table_built_in_sql snowflake__replace_dynamic_table_built_in_sql "
-        "materialization_interactive_table_snowflake interactive_table_get_build_sql "
+        "adapters.snowflake.iceberg",
+        plain="snowflake__create_table_built_in_sql snowflake__create_table_iceberg_rest_sql "
+        "snowflake__create_table_iceberg_rest_with_glue snowflake__create_dynamic_table_built_in_sql "
+        "snowflake__replace_dynamic_table_built_in_sql",
+        engine="snowflake",
+    ),
+    Module(
+        "adapters.snowflake.interactive_tables",
+        plain="materialization_interactive_table_snowflake interactive_table_get_build_sql "
         "interactive_table_execute_no_op interactive_table_execute_build_sql "
         "snowflake__get_interactive_table_configuration_changes "
         "snowflake__get_create_interactive_table_as_sql snowflake__create_interactive_table_sql "
         "snowflake__describe_interactive_table snowflake__get_replace_interactive_table_sql "
         "snowflake__interactive_table_ddl_body_sql snowflake__get_drop_interactive_table_sql "
         "snowflake__get_rename_interactive_table_sql snowflake__get_alter_interactive_table_as_sql "
-        "snowflake__alter_interactive_table_sql",
+        "snowflake__alter_interactive_table_sql snowflake__get_rename_sql",
         engine="snowflake",
     ),
     Module(
@@ -277,6 +303,14 @@ MODULES = (
         "bigquery__aggregate_function_javascript",
         engine="bigquery",
     ),
+    Module(
+        "adapters.bigquery.catalog",
+        plain="bigquery__get_catalog _bigquery__get_table_shards_sql _bigquery__get_tables_sql "
+        "_bigquery__get_table_stats_sql _bigquery__get_columns_sql _bigquery__get_column_stats_sql "
+        "_bigquery__get_extended_catalog_sql",
+        engine="bigquery",
+    ),
+    Module("adapters.bigquery.python_scripts", plain="py_write_table bigframes_write_table", engine="bigquery"),
     Module(
         "adapters.bigquery.unstaged",
         plain="materialization_incremental_bigquery materialization_snapshot_bigquery",
@@ -373,7 +407,7 @@ def _entries() -> Iterator[tuple[str, Builtin]]:
     defaults: dict[str, Function | DialectMethod] = {
         name.rstrip("_"): DialectMethod(name) for name in vars(CrossDatabase) if not name.startswith("_")
     }
-    for module in MODULES:
+    for module in sorted(MODULES, key=lambda each: each.engine is None):  # an engine's own name hides no shared one
         defaults |= {name: Function(module, name) for name in module.dispatched.split()}
         materializations = (f"materialization_{name}_default" for name in module.materializations.split())
         yield from ((name, Function(module, name)) for name in (*module.plain.split(), *materializations))

@@ -111,6 +111,10 @@ class Catalog(ABC):
         where = f" where catalog_name = {self.text(database)}" if database else ""
         return [name for (name,) in self.query(f"select schema_name from information_schema.schemata{where}")]
 
+    def function_names(self, schema: Relation) -> list[str]:
+        routines, where = schema.information_schema("ROUTINES").render(), f"routine_schema = {self.text(schema.schema)}"
+        return [name for (name,) in self.query(f"select distinct routine_name from {routines} where {where}")]
+
     def kind_of(self, relation: Relation) -> str | None:
         """The type of the relation as it is at this moment, if it exists."""
         fold = self.engine.fold

@@ -62,12 +62,21 @@ class Ddl:
         return f"create table {relation.render()}"
 
     def create_table(self, relation: Relation, sql: str, config: Json, temporary: bool = False) -> str:
-        return f"{self.table_head(relation, config, temporary)} as (\n{sql}\n);"
+        return (
+            f"{self.table_head(relation, config, temporary)}{self.after_columns(relation, temporary)} as (\n{sql}\n);"
+        )
+
+    def create_empty_table(self, relation: Relation, columns: str, config: Json) -> str:
+        return f"{self.table_head(relation, config)} ({columns}){self.after_columns(relation)}"
+
+    def after_columns(self, relation: Relation, temporary: bool = False) -> str:
+        """What follows a new table's name and columns."""
+        return ""
 
     def create_constrained_table(self, relation: Relation, definition: str, names: str, sql: str, config: Json) -> str:
         """A table with a contract. `definition` lists its columns and constraints, and `sql` gives `names`."""
         head = self.table_head(relation, config)
-        return f"{head} {definition};\ninsert into {relation.render()} ({names}) (\n{sql}\n);"
+        return f"{head} {definition}{self.after_columns(relation)};\ninsert into {relation.render()} ({names}) (\n{sql}\n);"
 
     def clone(self, relation: Relation, original: Relation, config: Json) -> str:
         return f"create or replace table {relation.render()} clone {original.render()}"

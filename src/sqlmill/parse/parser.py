@@ -28,6 +28,7 @@ from sqlmill.parse.ignored import stop_damaged_nodes
 from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.last_parse import LastParse, watched
 from sqlmill.parse.linking import check_graph, link
+from sqlmill.parse.overrides import warn_of_uncalled_overrides
 from sqlmill.parse.parse_context import ParseContext
 from sqlmill.parse.project_slips import check_trees, warn_of_unused_paths
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
@@ -87,6 +88,7 @@ class Parser:
         """The project, as far as it can be parsed. Its mistakes are in `diagnostics`, and none is raised."""
         workspace, diagnostics = self.workspace, self.diagnostics
         macro_texts = self._read_macros()
+        warn_of_uncalled_overrides(workspace, diagnostics)
         catalogs = self._serve_adapter(workspace)
         settings = [repr((project.settings, project.vars)) for project in workspace.packages.values()]
         shared = repr((workspace.target_fields, workspace.options.vars, self.manifest.upstream, catalogs))

@@ -197,10 +197,14 @@ class MacroLibrary:
         raise TemplateError(f"adapter.dispatch found neither {' nor '.join(names)}{where}.")
 
     def _is_overridden(self, name: str, package: str) -> bool:
-        """Whether anything of the user's stands in for a built-in of this engine."""
-        if name in self.builtins and isinstance(self.find(name, package), UserMacro):
-            return True
-        return f"default__{name}" in self.builtins and isinstance(self.dispatch(name, "dbt", package), UserMacro)
+        return self.override_of(name, package) is not None
+
+    def override_of(self, name: str, package: str) -> UserMacro | None:
+        """What of the user's stands in for a built-in of this engine."""
+        found = self.find(name, package) if name in self.builtins else None
+        if not isinstance(found, UserMacro) and f"default__{name}" in self.builtins:
+            found = self.dispatch(name, "dbt", package)
+        return found if isinstance(found, UserMacro) else None
 
     def materialization(self, name: str) -> AnyMacro | None:
         """The root project's, then a package's where there is no built-in or a flag allows it, then the built-in."""

@@ -42,7 +42,7 @@
   dbt:
     "... unique_a_table_day: select count (*) as failures, ... as should_error from (with ...": 2
   sqlmill:
-    "... unique_a_table_day: select count (*) as failures, ... as first_rows from (select unique_field, ...": 2
+    "... unique_a_table_day: select count (*) as failures, ... as first_rows from (select day as unique_field, ...": 2
 
 - why: The one statement that builds the table also refuses duplicate keys, or rows outside the batch.
   dbt:

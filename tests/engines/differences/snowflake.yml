@@ -86,7 +86,6 @@
     '...: grant select on db.prod... to bi': 4
     'again ...: show grants on db.prod...': 2
     '...: comment on ... is $ $ people $ $': 6
-    '... unique_a_table_id: select count (*) as failures, ...': 2
     'freshness prod: select max (moment) as max_loaded_at, ... from db.prod.appended': 1
   sqlmill:
     'again ...: insert into db.prod... ("ID", "NAME", "MOMENT") select "ID", "NAME", "MOMENT" from db.prod...__dbt_tmp': 3
@@ -103,7 +102,6 @@
     '...: grant select on ... db.prod... to bi': 4
     'again ...: show grants on ... db.prod...': 2
     '...: comment on ... is ''People''': 6
-    '... unique_a_table_id: select count (*) as failures, ...': 2
     'freshness -: select (select max (moment) from db.prod.appended) as max_loaded_at, ...': 1
 
 - why: >-

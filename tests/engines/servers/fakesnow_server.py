@@ -26,6 +26,7 @@ STAND_INS = {
     r"^show grants on .*": 'select 1 as "privilege", 1 as "granted_to", 1 as "grantee_name" where false',
     r"^(alter session (un)?set query_tag|use warehouse|grant|revoke)\b.*": "select 1",
     r"^(create or replace table \S+)( copy \w+)+": r"\1",
+    r"to_timestamp_ntz\((convert_timezone\('UTC', current_timestamp\(\)\))\)": r"cast(\1 as timestamp_ntz)",
     r"^select current_warehouse\(\)": "select 'USUAL'",
     r"^alter\s+table \S+ (cluster by|resume recluster).*": "select 1",
     r"^alter\s+table \S+ alter\s+(column )?\S+ comment .*": "select 1",
@@ -54,24 +55,41 @@ def execute_as_snowflake(self, command, *args, **kwargs):
 
 
 class DynamicTables:
-    """Each is a table, with its settings and its statement kept here. Only REFRESH changes its rows."""
+    """Each is a table, with its settings and its statement kept here. Only REFRESH changes its rows.
+
+    Interactive tables are kept in the same way.
+    """
 
     SETTINGS = ("target_lag", "scheduler", "warehouse", "initialization_warehouse", "refresh_mode")
-    SHOWN = (*SETTINGS, "cluster_by", "immutable_where", "text", "database_name", "schema_name", "name")
+    SHOWN = (
+        *SETTINGS,
+        "refresh_warehouse",
+        "cluster_by",
+        "immutable_where",
+        "text",
+        "database_name",
+        "schema_name",
+        "name",
+    )
 
     def __init__(self):
         self.tables = {}
 
     def emulated(self, sql):
-        if shown := re.match(r"show dynamic tables\s+like\s+'(\w+)'\s+in schema\s+(\S+)", sql, re.I):
+        if shown := re.match(r"show (?:dynamic|interactive) tables\s+like\s+'(\w+)'\s+in schema\s+(\S+)", sql, re.I):
             table = self.tables.get(self._key(f"{shown[2]}.{shown[1]}"), {})
+            if " interactive " in table.get("text", ""):
+                refreshes = {"refresh_warehouse": table["warehouse"]} if "target_lag" in table else {"text": ""}
+                table = table | refreshes
             values = (f'$${table[name]}$$ as "{name}"' if name in table else f'null as "{name}"' for name in self.SHOWN)
             return f"select {', '.join(values)} where {bool(table)}"
         shown = re.match(r"show tables\s+like\s+'(\w+)'\s+in schema\s+(\S+)", sql, re.I)
         if shown and (table := self.tables.get(self._key(f"{shown[2]}.{shown[1]}"))):
             kind = "TRANSIENT" if "transient" in table["text"] else "TABLE"
             return f'''select '{table["name"]}' as "name", '{kind}' as "kind"'''
-        if not (found := re.match(r"(\w+)[a-z\s]*?(dynamic )?table (?:if exists )?([\w.\"]+)(.*)", sql, re.S)):
+        if not (
+            found := re.match(r"(\w+)[a-z\s]*?(dynamic |interactive )?table (?:if exists )?([\w.\"]+)(.*)", sql, re.S)
+        ):
             return sql
         verb, is_dynamic, name, rest = found.groups()
         key = self._key(name)
@@ -112,7 +130,7 @@ class DynamicTables:
     def _note(self, key, table):
         if table:
             self.tables[key] = table
-            fakesnow.server.shared_fs.duck_conn.execute(f"insert into {DYNAMIC} values (?)", [key])
+            fakesnow.server.shared_fs.duck_conn.execute(f"insert into {DYNAMIC} values (?, ?)", [key, table["text"]])
         elif self.tables.pop(key, None):
             fakesnow.server.shared_fs.duck_conn.execute(f"delete from {DYNAMIC} where name = ?", [key])
 
@@ -186,8 +204,12 @@ def with_master_token(content, respond=fakesnow.server.JSONResponse, **options):
 
 # Its SHOW OBJECTS gives no comments, though it keeps them.
 comment = f"(select max(comment) from {COMMENTS} where {NAME} = (table_catalog, table_schema, table_name)) as comment"
-is_dynamic = f"if(concat_ws('.', table_catalog, table_schema, table_name) in (from {DYNAMIC}), 'Y', 'N') as is_dynamic"
-fakesnow.server.shared_fs.duck_conn.execute(f"create table {DYNAMIC} (name text)")
+is_dynamic = ", ".join(
+    f"if(concat_ws('.', table_catalog, table_schema, table_name) in "
+    f"(select name from {DYNAMIC} where sql like '% {kind} table %'), 'Y', 'N') as is_{kind}"
+    for kind in ("dynamic", "interactive")
+)
+fakesnow.server.shared_fs.duck_conn.execute(f"create table {DYNAMIC} (name text, sql text)")
 fakesnow.server.shared_fs.duck_conn.execute(
     SQL_CREATE_VIEW_SHOW_OBJECTS.replace("view if not exists", "or replace view")
     .replace("'' as comment", comment)

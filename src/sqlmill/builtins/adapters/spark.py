@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from typing import NoReturn
 
 from sqlmill.builtins import incremental_sql
 from sqlmill.builtins.contracts import is_enforced
 from sqlmill.builtins.incremental_sql import Names
+from sqlmill.builtins.python_scripts import AS_SPARK_FRAME
 from sqlmill.builtins.statements import run_statement
 from sqlmill.context.constraints import column_name
 from sqlmill.context.scope import Scope
@@ -254,8 +254,13 @@ def cast_from_string_unsupported_for(scope: Scope, type: str) -> bool:
     return type.lower().startswith(NESTED_TYPES)
 
 
-def py_write_table(scope: Scope, compiled_code: str, target_relation: Relation) -> NoReturn:
-    raise scope.dialect.unsupported("Python models")
+def py_write_table(scope: Scope, compiled_code: str, target_relation: Relation) -> str:
+    """https://spark.apache.org/docs/latest/api/python/reference/pyspark.sql/io.html"""
+    writing = f"write.mode('overwrite').format({scope.settings.get('file_format') or 'delta'!r})"
+    return (
+        f"{compiled_code}\nrows = model(dbtObj(spark.table), spark)\n{AS_SPARK_FRAME}"
+        f"rows.{writing}.option('overwriteSchema', 'true').saveAsTable({target_relation.render()!r})\n"
+    )
 
 
 def py_script_comment(scope: Scope) -> str:

@@ -61,7 +61,7 @@ class Build:
             scope.call("unset_query_tag", self._former_tag)
 
     def _run_hooks(self, hooks: list[Json], inside_transaction: bool) -> None:
-        if hooks:
+        if hooks or self.scope.follows("run_hooks"):
             self.scope.call("run_hooks", hooks, inside_transaction=inside_transaction)
 
     @property
@@ -128,6 +128,12 @@ class Build:
     def temporary(self) -> Relation:
         """A name for new rows."""
         name, step = self.connection.temporary(self.target), "resolve_incremental_tmp_relation"
+        if self.scope.follows("make_temp_relation"):
+            # A node may need several at once, so the end of each name is still ours.
+            chosen = self.scope.call("make_temp_relation", self.target)
+            name = self.connection.temporary(
+                chosen if chosen.schema else self.target.replace(identifier=chosen.identifier)
+            )
         return self.scope.call(step, name) if self.scope.follows(step) else name
 
     @contextmanager

@@ -58,7 +58,8 @@ def materialization_incremental_default(scope: Scope, shortcut: Shortcut | None 
             if strategy not in ("append", "insert_overwrite"):
                 inspect_keys(build, rows, config["unique_key"], must_be_unique=merges)
                 refuse_lookalike_keys(build, rows, config["unique_key"])
-            on_change, columns_of = config["on_schema_change"] or "ignore", build.connection.catalog.columns
+            on_change = scope.call("incremental_validate_on_schema_change", config["on_schema_change"], "ignore")
+            columns_of = build.connection.catalog.columns
             if scope.follows("process_schema_changes"):  # ours checks this
                 check_renames(build, columns_of(build.target), columns_of(rows), stops=on_change != "fail")
             columns = scope.call("process_schema_changes", on_change, rows, build.target) or columns_of(build.target)
@@ -134,7 +135,7 @@ def process_schema_changes(
     connection, rows, target = scope.connection, source_relation, target_relation
     build = Build(scope, "table", target)
     confirm_renames(build, rename_declared_columns(connection, build.node, target), f"select * from {rows}")
-    stored, incoming = connection.catalog.columns(target), connection.catalog.columns(rows)
+    stored, incoming = _columns(scope, target), _columns(scope, rows)
     for column in incoming:  # a change of letter case is the same column, and SQL must spell it as the table does
         same, fold = find_column(stored, column.name), scope.engine.fold_column
         if same and fold(same.name) != fold(column.name) and same.name not in (c.name for c in incoming):
@@ -169,22 +170,29 @@ def process_schema_changes(
     if added or (follows_model and removed):
         scope.call("alter_relation_add_remove_columns", target, added, removed if follows_model else [])
     if added or any(changed):
-        stored = connection.catalog.columns(target)
+        stored = _columns(scope, target)
     return [column for column in stored if find_column(incoming, column.name)]
+
+
+def _columns(scope: Scope, relation: Relation) -> list[Column]:
+    """A project's own `get_columns_in_relation` may hide some, such as those that the database computes."""
+    columns = scope.connection.catalog.columns(relation)
+    shown = scope.adapter.get_columns_in_relation(relation) if scope.follows("get_columns_in_relation") else columns
+    return columns if shown is columns else [column for column in columns if find_column(shown, column.name)]
 
 
 def _change_by_steps(build: Build, on_schema_change: str, rows: Relation, incoming: list[Column]) -> list[Column]:
     """The project says what has changed, or makes the changes. The new values must still fit afterwards."""
-    scope, columns_of = build.scope, build.connection.catalog.columns
+    scope = build.scope
     changes = scope.call("check_for_schema_changes", rows, build.target)
     if changes["schema_changed"]:
         if on_schema_change == "fail":
             raise TemplateError("The model's columns are out of sync with the table, and on_schema_change is 'fail'.")
         scope.call("sync_column_schemas", on_schema_change, build.target, changes)
-    for old in columns_of(build.target):
+    for old in _columns(scope, build.target):
         if new := find_column(incoming, old.name):
             fit_column(build, old, new, rows, follow_model=False)
-    return [column for column in columns_of(build.target) if find_column(incoming, column.name)]
+    return [column for column in _columns(scope, build.target) if find_column(incoming, column.name)]
 
 
 def sync_column_schemas(

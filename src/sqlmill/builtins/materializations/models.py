@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import deepcopy
 
 from sqlmill.builtins.materializations.build import Build
-from sqlmill.builtins.steps import MATERIALIZED_VIEW
+from sqlmill.builtins.steps import AROUND_MATERIALIZED_VIEW, MATERIALIZED_VIEW
 from sqlmill.context.scope import Scope
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError
 from sqlmill.graph.nodes import Function, Json, Model
 
 
-def materialization_view_default(scope: Scope) -> Json:
+def materialization_view_default(scope: Scope) -> object:
+    if not scope.engine.capabilities.has_transactions and scope.follows(
+        "create_or_replace_view", "handle_existing_table"
+    ):
+        return scope.call("create_or_replace_view")
     with Build(scope, "view") as build:
         build.replace(lambda view: scope.call("get_create_view_as_sql", view, scope.lookup("sql")))
     return build.result
@@ -25,11 +30,13 @@ def materialization_table_default(scope: Scope) -> Json:
 
 
 def materialization_materialized_view_default(scope: Scope) -> Json:
+    if scope.follows(*AROUND_MATERIALIZED_VIEW):
+        return _build_between_steps(Build(scope, "materialized_view"))
     with Build(scope, "materialized_view") as build:
         sql, connection = scope.lookup("sql"), build.connection
         is_kept = build.existing and build.existing.is_materialized_view and not scope.call("should_full_refresh")
         if scope.follows(*MATERIALIZED_VIEW):
-            _build_by_steps(build)
+            _build_by_steps(build, build.run_main)
         # dbt would refresh a changed model with its old query.
         elif not (is_kept and connection.catalog.is_defined_as(build.target, sql)):
             build.replace(lambda view: scope.call("get_create_materialized_view_as_sql", view, sql))
@@ -50,13 +57,28 @@ def may_change_indexes(scope: Scope, view: Relation, changed: str = "indexes") -
     return bool(choice != "continue")
 
 
-def _build_by_steps(build: Build) -> None:
+def _working_names(build: Build) -> tuple[Relation, Relation]:
     call, view = build.scope.call, build.target
-    backup, built = call("make_backup_relation", view, view.type), call("make_intermediate_relation", view)
-    if sql := str(call("materialized_view_get_build_sql", build.existing, view, backup, built)).strip():
-        build.run_main(sql)
+    return call("make_backup_relation", view, view.type), call("make_intermediate_relation", view)
+
+
+def _build_by_steps(build: Build, run: Callable[[str], object]) -> None:
+    call, view = build.scope.call, build.target
+    if sql := str(call("materialized_view_get_build_sql", build.existing, view, *_working_names(build))).strip():
+        run(sql)
     else:
         call("materialized_view_execute_no_op", view)
+
+
+def _build_between_steps(build: Build) -> Json:
+    """These steps run the hooks and commit, as `Build` otherwise does."""
+    scope, view, post_hooks = build.scope, build.target, build.scope.lookup("post_hooks")
+    scope.call("materialized_view_setup", *_working_names(build), scope.lookup("pre_hooks"))
+    execute = scope.lookup("materialized_view_execute_build_sql")
+    _build_by_steps(build, lambda sql: execute(sql, build.existing, view, post_hooks))
+    scope.watcher.written(view, not build.existing)
+    scope.call("materialized_view_teardown", *_working_names(build), post_hooks)
+    return build.result
 
 
 def materialization_external_default(scope: Scope) -> Json:
@@ -67,6 +89,8 @@ def materialization_external_default(scope: Scope) -> Json:
 
 
 def _located(scope: Scope, view: Relation, config: Json) -> Json:
+    if scope.follows("render_write_options"):
+        config = config | {"options": scope.call("render_write_options", config)}
     if config.get("location") or not scope.follows("external_location"):
         return config
     return config | {"location": str(scope.call("external_location", view, config)).strip()}

@@ -33,7 +33,9 @@ def materialization_seed_default(scope: Scope) -> Json:
             raise DataError(f"{build.target} is a {existing.type}. Replace it with a seed by passing --full-refresh.")
         for note in seed.notes:
             build.note(note)
-        if scope.follows(*SEED):
+        if scope.follows(*SEED) or (
+            not connection.capabilities.has_transactions and scope.follows("truncate_relation")
+        ):
             _load_by_steps(build)
             return build.result
         columns = [
@@ -94,7 +96,7 @@ def _load_in_place(build: Build, seed: seeds.Seed | None, columns: Columns, prog
 
     def create(table: Relation) -> None:
         definitions = ", ".join(f"{name} {kind}" for name, kind in columns)
-        build.run_main(f"{connection.ddl.table_head(table, build.config)} ({definitions})")
+        build.run_main(connection.ddl.create_empty_table(table, definitions, build.config))
         load(table)
 
     may_keep = existing and existing.is_table and not build.scope.call("should_full_refresh")
@@ -121,7 +123,7 @@ def _load_typed(build: Build, seed: seeds.Seed | None, columns: Columns, progres
     """As `_load_beside`, where only a table's definition can give the types. A table that still fits is kept."""
     connection, existing, table = build.connection, build.existing, build.target
     rows, definitions = connection.temporary(table), ", ".join(f"{name} {kind}" for name, kind in columns)
-    connection.execute(f"{connection.ddl.table_head(rows, build.config)} ({definitions})")
+    connection.execute(connection.ddl.create_empty_table(rows, definitions, build.config))
     if seed:
         connection.load_csv(rows, seed, progress)
     may_keep = existing and existing.is_table and not build.scope.call("should_full_refresh")

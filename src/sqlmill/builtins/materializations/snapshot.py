@@ -9,7 +9,7 @@ from sqlmill.builtins.materializations.build import Build, Shortcut
 from sqlmill.builtins.materializations.column_types import fit_column
 from sqlmill.builtins.materializations.new_rows import inspect_keys, refuse_lookalike_keys
 from sqlmill.builtins.materializations.renames import check_renames, confirm_renames, rename_declared_columns
-from sqlmill.builtins.steps import SNAPSHOT_CHANGES
+from sqlmill.builtins.steps import SNAPSHOT_CHANGES, SNAPSHOT_TIMES
 from sqlmill.context.adapter import check_snapshot_columns
 from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
@@ -29,7 +29,7 @@ def materialization_snapshot_default(scope: Scope, shortcut: Shortcut | None = N
         sql, exists = scope.lookup("sql"), build.existing is not None
         if build.existing and not build.existing.is_table:
             raise DataError(f"{build.target} is a {build.existing.type}, and a snapshot needs a table. Drop it first.")
-        if shortcut and shortcut(build, sql):
+        if shortcut and not scope.follows(*SNAPSHOT_TIMES) and shortcut(build, sql):
             return build.result
         renamed = rename_declared_columns(build.connection, build.node, build.target) if exists else {}
         choose = scope.call("strategy_dispatch", build.config["strategy"])
@@ -39,6 +39,8 @@ def materialization_snapshot_default(scope: Scope, shortcut: Shortcut | None = N
             strategy = choose(scope.lookup("model"), STORED, INCOMING, build.config, exists)
             inspect_keys(build, rows, strategy["unique_key"], must_be_unique=True)
             table = SnapshotTable(build, strategy, rows, build.connection.catalog.columns(rows))
+            if scope.follows(*SNAPSHOT_TIMES):
+                scope.call("check_time_data_types", table.first_versions())
             if exists:
                 refuse_lookalike_keys(build, rows, strategy["unique_key"])
                 table.extend(rows)

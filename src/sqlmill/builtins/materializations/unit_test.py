@@ -6,6 +6,7 @@ import re
 
 from sqlmill.builtins.incremental_sql import find_column
 from sqlmill.builtins.statements import run_statement
+from sqlmill.builtins.steps import FIXTURE
 from sqlmill.context.scope import Scope
 from sqlmill.engines.column import Column
 from sqlmill.errors import TemplateError, suggest
@@ -58,7 +59,7 @@ def check_rows(rows: list[Json], columns: list[Column], owner: str) -> None:
 def rows_sql(scope: Scope, rows: list[Json], columns: list[Column], owner: str) -> str:
     check_rows(rows, columns, owner)
     dialect = scope.dialect
-    if scope.follows("get_fixture_sql", "format_row", "validate_fixture_rows"):
+    if scope.follows(*FIXTURE):
         types = {column.name: dialect.type_string() if column.is_string() else column.sql_type for column in columns}
         return str(scope.call("get_fixture_sql", rows, types))
 

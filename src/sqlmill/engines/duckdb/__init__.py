@@ -136,6 +136,10 @@ class DuckDBDialect(Dialect):
 
 
 class DuckDBDdl(Ddl):
+    def after_columns(self, relation: Relation, temporary: bool = False) -> str:
+        inner, step = "create_table_options", "duckdb__get_create_table_options"
+        return self.clause(inner if self.follows(inner) and not temporary else step, "", relation, temporary)
+
     def referenced_name(self, relation: Relation) -> str:
         return relation.include(database=False).render()
 

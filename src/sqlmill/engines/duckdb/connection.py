@@ -47,6 +47,10 @@ class DuckDBCatalog(Catalog):
         )
         return {name: kind for name, kind in rows if name is not None} if rows else None
 
+    def function_names(self, schema: Relation) -> list[str]:
+        where = f"{self.in_schemas(schema.database, schema.schema)} and not internal"
+        return [name for (name,) in self.query(f"select distinct function_name from duckdb_functions() where {where}")]
+
     def describe(self, sql: str) -> list[Column]:
         return self.as_columns(self.query(f"describe (\n{sql}\n)"))
 
@@ -146,14 +150,14 @@ class DuckDBConnection(Connection):
         if old is not None and self.driver.in_transaction and (old.is_view or self.has_contract):
             # DuckDB neither drops a table that a foreign key points at, nor renames one that has such a key.
             if not old.is_view:  # views are bound when they are read, so a view's dependents are unharmed
-                self._detach_children(old)
+                self.detach_children(old)
             self.drop(old)
             old = None
         super().replace(old, new, create)
 
     def replace_by_steps(self, old: Relation | None, new: Relation, create: Create, steps: Steps) -> None:
         if old is not None and old.is_table:
-            self._detach_children(old)
+            self.detach_children(old)
         if self.has_contract and new.is_table:  # it may have a foreign key, and so must be made under its own name
             if old is not None:
                 steps.drop(old)
@@ -168,7 +172,7 @@ class DuckDBConnection(Connection):
     def publish(self, old: Relation | None, built: Relation, new: Relation) -> None:
         with self.atomically():
             if old is not None:
-                self._detach_children(old)
+                self.detach_children(old)
                 self.drop(old)
             if (definition := self._definition(built)).stops_renaming:
                 definition.move(new)
@@ -190,7 +194,7 @@ class DuckDBConnection(Connection):
         alter = super().drop_column
         self._definition(relation).rename(column, None, lambda table: alter(table, column))
 
-    def _detach_children(self, parent: Relation) -> None:
+    def detach_children(self, parent: Relation) -> None:
         beside = self.catalog.in_schemas(parent.database, parent.schema)
         for (name,) in self.query(
             f"select distinct table_name from duckdb_constraints() where {beside}\n"
@@ -199,7 +203,7 @@ class DuckDBConnection(Connection):
             child = parent.replace(identifier=name)
             if not self.context.is_built_by_project(child):
                 raise DataError(f"The foreign key of {child} is not part of this project, and stops a rebuild.")
-            self._detach_children(child)
+            self.detach_children(child)
             copy = self.staging_relation(child)
             self.execute(f"create table {copy} as select * from {child}")
             self.swap(child, copy, child)
@@ -227,9 +231,11 @@ class DuckDBConnection(Connection):
         if table is not None:
             if "://" not in location:
                 os.makedirs(os.path.dirname(location) or ".", exist_ok=True)
-            self.execute(
-                f"copy {table.render()} to {self.text(location)} ({option_list(options, self.engine.dialect)})"
-            )
+            listed = option_list(options, self.engine.dialect)
+            if self.macros and self.macros.follows("write_to_file"):
+                self.macros.call("write_to_file", table, location, listed)
+            else:
+                self.execute(f"copy {table.render()} to {self.text(location)} ({listed})")
         if partitions or options.get("per_thread_output"):
             location += "/*" * len(partitions or []) + f"/*.{kind}"
         reading = dict(config.get(f"{kind}_read_options") or {})
@@ -237,8 +243,12 @@ class DuckDBConnection(Connection):
             reading = {"header": options.get("header", True), "delim": options["delimiter"] or ",", **reading}
             if table is not None:
                 reading.setdefault("types", {column.name: column.sql_type for column in self.catalog.columns(table)})
-        arguments = "".join(f", {key} = {self._argument(value)}" for key, value in reading.items())
-        return f"select * from read_{kind}({self.text(location)}{arguments})"
+        own, given = self.reader(kind, location, reading), config | {f"{kind}_read_options": reading}
+        return f"select * from {self.ddl.clause('external_read_function', own, location, kind, given, options).strip()}"
+
+    def reader(self, kind: str, location: str, options: Json) -> str:
+        arguments = "".join(f", {key} = {self._argument(value)}" for key, value in options.items())
+        return f"read_{kind}({self.text(location)}{arguments})"
 
     def _argument(self, value: object) -> str:
         if isinstance(value, dict):

@@ -63,7 +63,11 @@ class SnowflakeRelation(Relation):
     default_quoting = Policy(False, False, False)
     subquery_needs_alias = False
     DynamicTable, InteractiveTable = "dynamic_table", "interactive_table"
-    table_format, is_iceberg_format, is_interactive_table = "DEFAULT", False, False
+    table_format, is_iceberg_format = "DEFAULT", False
+
+    @property
+    def is_interactive_table(self) -> bool:
+        return self.type == self.InteractiveTable
 
     @property
     def is_dynamic_table(self) -> bool:
@@ -71,13 +75,14 @@ class SnowflakeRelation(Relation):
 
     @property
     def can_be_renamed(self) -> bool:
-        return self.is_table or self.is_view or self.is_dynamic_table
+        return self.is_table or self.is_view or self.is_dynamic_table or self.is_interactive_table
 
     @classmethod
     def from_config(cls, model: Json) -> object:
-        from sqlmill.engines.snowflake.dynamic import DynamicTable
+        from sqlmill.engines.snowflake.dynamic import DynamicTable, InteractiveTable
 
-        return DynamicTable.of(model["config"])
+        config = model["config"]
+        return (InteractiveTable if config.get("materialized") == cls.InteractiveTable else DynamicTable).of(config)
 
     def needs_to_drop(self, old_relation: Relation | None) -> bool:
         """Whether CREATE OR REPLACE TABLE cannot take the place of what is there."""
@@ -112,7 +117,7 @@ class Snowflake(Engine):
         default_strategy="merge",
         strategies=(*STRATEGIES, "insert_overwrite"),
         materializations=(*MATERIALIZATIONS, "dynamic_table", "interactive_table"),
-        own_materializations=(*MATERIALIZATIONS, "dynamic_table", "snapshot", "seed", "test"),
+        own_materializations=(*MATERIALIZATIONS, "dynamic_table", "interactive_table", "snapshot", "seed", "test"),
         configs=(
             *("transient", "cluster_by", "automatic_clustering", "copy_grants", "secure", "query_tag"),
             *("snowflake_warehouse", "row_access_policy", "table_tag", "tmp_relation_type", "overwrite_columns"),

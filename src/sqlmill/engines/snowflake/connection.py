@@ -48,6 +48,12 @@ def _type_of(column: ResultMetadata) -> str:
     return f"{name}({column.scale})" if name.startswith("TIME") else {"REAL": "FLOAT"}.get(name, name)
 
 
+def _kind_of(shown: Json) -> str:
+    """An interactive table that refreshes itself is shown as dynamic too."""
+    kinds = (f"{kind}_table" for kind in ("interactive", "dynamic") if shown.get(f"is_{kind}") in ("Y", True))
+    return next(kinds, str(shown["kind"]).lower().replace(" ", "_"))
+
+
 class SnowflakeWriter(Writer):
     def together(self, statements: Sequence[str]) -> str:
         return f"{BEGIN}{super().together(statements)}{COMMIT}"
@@ -88,10 +94,7 @@ class SnowflakeCatalog(Catalog):
         name = self.engine.fold(schema.schema or "", schema.quote_policy.schema)
         if found is None or not (found or name in self.list_schemas(whole.include(True, False, False).render())):
             return None
-        return {
-            each["name"]: "dynamic_table" if each.get("is_dynamic") == "Y" else each["kind"].lower().replace(" ", "_")
-            for each in found
-        }
+        return {each["name"]: _kind_of(each) for each in found}
 
     def last_changed(self, relation: Relation) -> tuple[datetime, datetime]:
         """Each such query needs a warehouse, so a command asks once for a whole schema."""

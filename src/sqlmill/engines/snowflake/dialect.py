@@ -120,12 +120,24 @@ def _copying(config: Json) -> str:
     return "".join(f" copy {what}" for what in ("grants", "tags") if config.get(f"copy_{what}"))
 
 
+def table_clauses(config: Json) -> str:
+    clauses = _copying(config)
+    if policy := config.get("row_access_policy"):
+        clauses += f"\nwith row access policy {policy}"
+    return clauses + (f"\nwith tag ({config['table_tag']})" if config.get("table_tag") else "")
+
+
+def as_addressed(relation: Relation) -> Relation:
+    """Only CREATE, and an ALTER of its schedule, tell an interactive table from any other."""
+    return relation.replace(type="table") if relation.type == "interactive_table" else relation
+
+
 class SnowflakeDdl(AutocommitDdl):
     truncate_verb = "truncate table"  # a DELETE would need a warehouse, and spare the rows that a policy hides
 
     def named(self, relation: Relation) -> str:
         """A relation after its kind. A function's name has the types of its arguments."""
-        name = f"{kind_word(relation)} {relation.render()}"
+        name = f"{kind_word(as_addressed(relation))} {relation.render()}"
         if relation.is_function and isinstance(self.node, Function):
             return f"{name}({', '.join(each['data_type'] for each in self.node.arguments)})"
         return name
@@ -142,12 +154,6 @@ class SnowflakeDdl(AutocommitDdl):
         kind = "temporary " if temporary else "transient " if config.get("transient", True) else ""
         return f"create or replace {kind}table {relation.render()}"
 
-    def _clauses(self, config: Json) -> str:
-        clauses = _copying(config)
-        if policy := config.get("row_access_policy"):
-            clauses += f"\nwith row access policy {policy}"
-        return clauses + (f"\nwith tag ({config['table_tag']})" if config.get("table_tag") else "")
-
     def create_table(self, relation: Relation, sql: str, config: Json, temporary: bool = False) -> str:
         if temporary:
             return super().create_table(relation, sql, config, temporary)
@@ -156,10 +162,10 @@ class SnowflakeDdl(AutocommitDdl):
     def create_constrained_table(self, relation: Relation, definition: str, names: str, sql: str, config: Json) -> str:
         head = f"{self.table_head(relation, config)} {definition}".rstrip()
         if not config.get("cluster_by"):
-            return f"{head}{self._clauses(config)} as (\n{sql}\n)"
+            return f"{head}{table_clauses(config)} as (\n{sql}\n)"
         keys = ", ".join(as_list(config["cluster_by"]))
         # Rows that are written in order need no reclustering. CREATE takes a key only with the columns listed.
-        script = f"{head}{self._clauses(config)} as (\nselect * from (\n{sql}\n) order by {keys}\n);\n"
+        script = f"{head}{table_clauses(config)} as (\nselect * from (\n{sql}\n) order by {keys}\n);\n"
         script += f"alter table {relation.render()} cluster by ({keys})"
         resume = f";\nalter table {relation.render()} resume recluster"
         return script + (resume if config.get("automatic_clustering") else "")
@@ -170,13 +176,16 @@ class SnowflakeDdl(AutocommitDdl):
 
     def create_view(self, relation: Relation, sql: str, config: Json) -> str:
         kind = "secure view" if config.get("secure") else "view"
-        policies = self._clauses(config | {"copy_grants": False, "copy_tags": False})
+        policies = table_clauses(config | {"copy_grants": False, "copy_tags": False})
         grants = " copy grants" if config.get("copy_grants") else ""
         return f"create or replace {kind} {relation.render()}{policies}{grants} as (\n{sql}\n)"
 
     def rename(self, relation: Relation, new: Relation) -> str:
         """A macro may give a whole relation as the new name."""
-        return super().rename(relation, new.identifier if isinstance(new.identifier, Relation) else new)
+        return super().rename(as_addressed(relation), new.identifier if isinstance(new.identifier, Relation) else new)
+
+    def drop(self, relation: Relation, cascade: bool = False) -> str:
+        return super().drop(as_addressed(relation))
 
     def add_column(self, relation: Relation, column: Column) -> str:
         return f"alter table {relation.render()} add column {column.quoted} {collated(column, column.sql_type)}"

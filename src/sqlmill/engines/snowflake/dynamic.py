@@ -107,6 +107,39 @@ class DynamicTable(NamedTuple):
         return {key: wanted[key] for key in changed}
 
 
+class InteractiveTable(NamedTuple):
+    """With a `target_lag` it refreshes itself: https://docs.snowflake.com/en/sql-reference/sql/create-interactive-table"""
+
+    cluster_by: str
+    target_lag: str | None
+    refresh_warehouse: str | None
+    snowflake_initialization_warehouse: str | None
+
+    @classmethod
+    def of(cls, config: Json) -> Self:
+        lag, warehouse = config.get("target_lag"), config.get("refresh_warehouse") or config.get("snowflake_warehouse")
+        if not (keys := ", ".join(as_list(config.get("cluster_by")))):
+            raise TemplateError("An interactive table needs the config 'cluster_by'.")
+        if lag and not warehouse:
+            raise TemplateError("An interactive table with a 'target_lag' needs the config 'snowflake_warehouse'.")
+        first_warehouse = config.get("snowflake_initialization_warehouse")
+        return cls(keys, lag, warehouse, first_warehouse) if lag else cls(keys, None, None, None)
+
+    def changes_from(self, shown: Json) -> Json:
+        """The settings that differ from a row of SHOW INTERACTIVE TABLES, with their new values."""
+        compared: dict[str, tuple[str, Callable[[str | None], object]]] = {
+            "cluster_by": ("cluster_by", _expression),
+            "target_lag": ("target_lag", _lag),
+            "refresh_warehouse": ("refresh_warehouse", _name),
+        }
+        if shown.get("initialization_warehouse"):  # which is empty once the table has been filled
+            compared["snowflake_initialization_warehouse"] = ("initialization_warehouse", _name)
+        wanted = self._asdict()
+        return {
+            key: wanted[key] for key, (name, read) in compared.items() if read(wanted[key]) != read(shown.get(name))
+        }
+
+
 def is_defined_as(shown: Json, sql: str) -> bool:
     """Whether the statement that made a dynamic table ends with this query."""
     made, query = _words(shown["text"]), _words(sql)

@@ -7,6 +7,7 @@ from sqlmill.builtins.adapters.bigquery.relations import layout
 from sqlmill.builtins.materializations.build import Build
 from sqlmill.builtins.materializations.models import may_change_indexes
 from sqlmill.builtins.relations import with_header
+from sqlmill.builtins.steps import AROUND_MATERIALIZED_VIEW
 from sqlmill.context.results import AttributeDict
 from sqlmill.context.scope import Scope
 from sqlmill.engines.bigquery.ddl import create_sql
@@ -96,7 +97,7 @@ def bigquery__get_alter_materialized_view_as_sql(
 
 
 def materialization_materialized_view_bigquery(scope: Scope) -> object:
-    if scope.follows("materialized_view_get_build_sql", *_REPLACING):
+    if scope.follows("materialized_view_get_build_sql", *_REPLACING, *AROUND_MATERIALIZED_VIEW):
         made = scope.call("dbt.materialization_materialized_view_default")
     else:
         with Build(scope, "materialized_view") as build:

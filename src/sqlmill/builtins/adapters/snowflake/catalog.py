@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from sqlmill.builtins.catalog import catalog_from_parts, where_any
 from sqlmill.context.results import agate_table
 from sqlmill.context.scope import Scope
 from sqlmill.engines.driver import Row
@@ -77,8 +78,7 @@ def snowflake__catalog_equals(scope: Scope, field: str, value: str) -> str:
 
 def _where(scope: Scope, places: Iterable[dict[str, str | None]]) -> str:
     compare = scope.lookup("snowflake__catalog_equals")
-    tests = (" and ".join(str(compare(*pair)) for pair in place.items() if pair[1]) for place in places)
-    return f"where ({' or '.join(f'({test})' for test in tests) or 'false'})"
+    return where_any([compare(*pair) for pair in place.items() if pair[1]] for place in places)
 
 
 def snowflake__get_catalog_schemas_where_clause_sql(scope: Scope, schemas: Iterable[str]) -> str:
@@ -89,20 +89,11 @@ def snowflake__get_catalog_relations_where_clause_sql(scope: Scope, relations: I
     return _where(scope, ({"table_schema": each.schema, "table_name": each.identifier} for each in relations))
 
 
-def _catalog(scope: Scope, information_schema: Relation, where: object) -> object:
-    parts = (
-        f"{name} as (\n{scope.call(f'snowflake__get_catalog_{name}_sql', information_schema)}\n{where}\n)"
-        for name in ("tables", "columns")
-    )
-    return scope.call("run_query", f"with {', '.join(parts)}\n{scope.call('snowflake__get_catalog_results_sql')}")
-
-
 def snowflake__get_catalog(scope: Scope, information_schema: Relation, schemas: Iterable[str]) -> object:
-    return _catalog(scope, information_schema, scope.call("snowflake__get_catalog_schemas_where_clause_sql", schemas))
+    return catalog_from_parts(scope, information_schema, "schemas", schemas)
 
 
 def snowflake__get_catalog_relations(
     scope: Scope, information_schema: Relation, relations: Iterable[Relation]
 ) -> object:
-    where = scope.call("snowflake__get_catalog_relations_where_clause_sql", relations)
-    return _catalog(scope, information_schema, where)
+    return catalog_from_parts(scope, information_schema, "relations", relations)

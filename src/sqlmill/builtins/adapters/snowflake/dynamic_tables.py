@@ -9,16 +9,18 @@ from sqlmill.builtins.materializations.build import Build
 from sqlmill.builtins.materializations.models import may_change_indexes
 from sqlmill.builtins.materialized_views import run_main_with_side_effects
 from sqlmill.builtins.replacing import script
+from sqlmill.builtins.steps import THROUGH_BACKUP
 from sqlmill.context.results import AttributeDict
 from sqlmill.context.scope import Scope
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
-from sqlmill.engines.snowflake.dynamic import DynamicTable, is_defined_as
+from sqlmill.engines.snowflake.dynamic import DynamicTable, InteractiveTable, is_defined_as
 from sqlmill.errors import DataError
 from sqlmill.graph.nodes import Json
 
 KIND = "dynamic_table"
-_NEED_REPLACING = ("query", "refresh_mode", "transient")
+KINDS = (KIND, "interactive_table")
+_NEED_REPLACING = {KIND: ("query", "refresh_mode", "transient"), "interactive_table": ("query", "cluster_by")}
 _SCHEDULE = ("target_lag", "snowflake_warehouse", "snowflake_initialization_warehouse", "scheduler")
 _CREATES = re.compile(r"^\s*create\b", re.I | re.M)
 Change = Json | None  # its `context` is the setting's new value
@@ -27,37 +29,46 @@ Change = Json | None  # its `context` is the setting's new value
 def materialization_dynamic_table_snowflake(scope: Scope) -> Json:
     settings = DynamicTable.of(scope.settings)
     with Build(scope, KIND) as build:
-        old, table = build.existing, build.target
-        if old and old.type != KIND and not scope.follows("dynamic_table_get_build_sql", "get_replace_sql"):
-            build.replace(lambda new: scope.call("get_create_sql", new, scope.lookup("sql")))
-            is_new = True
-        else:
-            sql = str(scope.call("dynamic_table_get_build_sql", old, table)).strip()
-            is_new = bool(_CREATES.search(sql))
-            if not sql:
-                scope.call("dynamic_table_execute_no_op", table)
-            elif scope.follows("dynamic_table_execute_build_sql"):
-                scope.call("dynamic_table_execute_build_sql", sql, old, table)
-            else:
-                build.run_main(sql)
+        is_new = make_or_alter(build)
         if settings.scheduler == "DISABLE" and not (is_new and settings.initialize == "ON_CREATE"):
-            scope.call("snowflake__refresh_dynamic_table", table)
-        if not is_new:
-            scope.watcher.written(table, is_new=False)
-        build.was_replaced = True  # so that, as in dbt, a table that is kept also keeps its future grants
+            scope.call("snowflake__refresh_dynamic_table", build.target)
     return build.result
 
 
-def dynamic_table_get_build_sql(scope: Scope, existing_relation: Relation | None, target_relation: Relation) -> object:
-    old, table, sql = existing_relation, target_relation, scope.lookup("sql")
+def make_or_alter(build: Build) -> bool:
+    """For a dynamic or an interactive table, whose macros are named alike. Returns whether it was made."""
+    scope, old, table = build.scope, build.existing, build.target
+    kind = table.type
+    if old and old.type != kind and not scope.follows(f"{kind}_get_build_sql", "get_replace_sql", *THROUGH_BACKUP):
+        build.replace(lambda new: scope.call("get_create_sql", new, scope.lookup("sql")))
+        return True
+    sql = str(scope.call(f"{kind}_get_build_sql", old, table)).strip()
+    if not sql:
+        scope.call(f"{kind}_execute_no_op", table)
+    elif scope.follows(f"{kind}_execute_build_sql"):
+        scope.call(f"{kind}_execute_build_sql", sql, old, table)
+    else:
+        build.run_main(sql)
+    if not (is_new := bool(_CREATES.search(sql))):
+        scope.watcher.written(table, is_new=False)
+    build.was_replaced = True  # so that, as in dbt, a table that is kept also keeps its future grants
+    return is_new
+
+
+def build_sql(scope: Scope, kind: str, old: Relation | None, table: Relation, is_rebuilt: bool = False) -> object:
+    sql = scope.lookup("sql")
     if old is None:
         return scope.call("get_create_sql", table, sql)
-    if old.type != KIND or scope.call("should_full_refresh"):
+    if old.type != kind or is_rebuilt or scope.call("should_full_refresh"):
         return scope.call("get_replace_sql", old, table, sql)
-    changes = scope.call("snowflake__get_dynamic_table_configuration_changes", old, scope.config)
+    changes = scope.call(f"snowflake__get_{kind}_configuration_changes", old, scope.config)
     if changes and may_change_indexes(scope, table, "query or settings"):
-        return scope.call("snowflake__get_alter_dynamic_table_as_sql", old, changes, table, sql)
+        return scope.call(f"snowflake__get_alter_{kind}_as_sql", old, changes, table, sql)
     return ""
+
+
+def dynamic_table_get_build_sql(scope: Scope, existing_relation: Relation | None, target_relation: Relation) -> object:
+    return build_sql(scope, KIND, existing_relation, target_relation)
 
 
 def dynamic_table_execute_no_op(scope: Scope, relation: Relation) -> object:
@@ -79,22 +90,24 @@ def snowflake__describe_dynamic_table(scope: Scope, relation: Relation) -> Json:
     return SnowflakeAdapter(scope).describe_dynamic_table(relation)
 
 
+def changes_to(scope: Scope, kind: str, old: Relation, wanted: DynamicTable | InteractiveTable) -> AttributeDict | None:
+    """dbt compares only the settings, and would go on running a query that the model no longer has."""
+    rows = scope.call(f"snowflake__describe_{kind}", old)[kind].rows
+    if not rows:
+        raise DataError(f"{old.render()} has just been dropped or replaced. Run again.")
+    shown, sql = rows[0].dict(), scope.lookup("sql")
+    changed = wanted.changes_from(shown) | ({} if is_defined_as(shown, sql) else {"query": sql})
+    changes = AttributeDict(dict.fromkeys((*wanted._fields, "query")), has_changes=True)
+    changes.update({key: AttributeDict(action="alter", context=value) for key, value in changed.items()})
+    changes["requires_full_refresh"] = any(key in changed for key in _NEED_REPLACING[kind])
+    changes["has_frozen_rows"] = bool(shown.get("immutable_where"))
+    return changes if changed else None
+
+
 def snowflake__get_dynamic_table_configuration_changes(
     scope: Scope, existing_relation: Relation, new_config: Json
 ) -> AttributeDict | None:
-    """dbt compares only the settings, and would go on running a query that the model no longer has."""
-    rows = scope.call("snowflake__describe_dynamic_table", existing_relation)["dynamic_table"].rows
-    if not rows:
-        raise DataError(f"{existing_relation.render()} is no longer a dynamic table. Run again.")
-    shown, sql = rows[0].dict(), scope.lookup("sql")
-    changed = DynamicTable.of(new_config).changes_from(shown) | ({} if is_defined_as(shown, sql) else {"query": sql})
-    if not changed:
-        return None
-    changes = AttributeDict(dict.fromkeys((*DynamicTable._fields, "query")), has_changes=True)
-    changes.update({key: AttributeDict(action="alter", context=value) for key, value in changed.items()})
-    changes["requires_full_refresh"] = any(key in changed for key in _NEED_REPLACING)
-    changes["has_frozen_rows"] = bool(shown.get("immutable_where"))
-    return changes
+    return changes_to(scope, KIND, existing_relation, DynamicTable.of(new_config))
 
 
 def snowflake__get_alter_dynamic_table_as_sql(
@@ -139,14 +152,14 @@ def snowflake__get_target_lag_warehouse_alter_sql(
     if not scope.call("snowflake__target_lag_warehouse_alter_active", *changes):
         return ""
     alter = f"alter {table_kind} table {existing_relation.render()}"
-    clauses = _schedule(scope, *(change and change["context"] for change in changes))
+    clauses = schedule_clauses(scope, *(change and change["context"] for change in changes))
     is_unset = init_warehouse and not init_warehouse["context"]
     return script(
         [f"{alter} set {clauses}" * bool(clauses), f"{alter} unset initialization_warehouse" * bool(is_unset)]
     )
 
 
-def _schedule(scope: Scope, lag: object, warehouse: object, first_warehouse: object, scheduler: object) -> str:
+def schedule_clauses(scope: Scope, lag: object, warehouse: object, first_warehouse: object, scheduler: object) -> str:
     values = {
         "target_lag": lag and scope.dialect.text(lag),
         "warehouse": warehouse,
@@ -156,13 +169,20 @@ def _schedule(scope: Scope, lag: object, warehouse: object, first_warehouse: obj
     return "".join(str(scope.call("optional", name, value or None)) for name, value in values.items())
 
 
-def _definition(scope: Scope, table: DynamicTable, relation: Relation, sql: Sql, replaces: bool) -> str:
+def definition(
+    scope: Scope, table: DynamicTable, relation: Relation, sql: Sql, replaces: bool, iceberg: str = ""
+) -> str:
+    """`iceberg` holds the options of an Iceberg table."""
     is_transient = table.transient
     if is_transient is None:
         is_transient = scope.workspace.flag("snowflake_default_transient_dynamic_tables", False)
+    kind = "dynamic iceberg" if iceberg else "transient dynamic" if is_transient else "dynamic"
     lines = [
-        f"create {'or replace ' * replaces}{'transient ' * bool(is_transient)}dynamic table {relation.render()}",
-        _schedule(scope, table.target_lag, table.snowflake_warehouse, table.snowflake_initialization_warehouse, None),
+        f"create {'or replace ' * replaces}{kind} table {relation.render()}",
+        schedule_clauses(
+            scope, table.target_lag, table.snowflake_warehouse, table.snowflake_initialization_warehouse, None
+        ),
+        iceberg,
         f"refresh_mode = {table.refresh_mode} initialize = {table.initialize} scheduler = '{table.scheduler}'",
         table.cluster_by and f"cluster by ({table.cluster_by})",
         "copy grants" * (replaces and table.copy_grants),
@@ -177,13 +197,13 @@ def _definition(scope: Scope, table: DynamicTable, relation: Relation, sql: Sql,
 def snowflake__create_dynamic_table_info_schema_sql(
     scope: Scope, dynamic_table: DynamicTable, relation: Relation, sql: Sql
 ) -> str:
-    return _definition(scope, dynamic_table, relation, sql, replaces=False)
+    return definition(scope, dynamic_table, relation, sql, replaces=False)
 
 
 def snowflake__replace_dynamic_table_info_schema_sql(
     scope: Scope, dynamic_table: DynamicTable, relation: Relation, sql: Sql
 ) -> str:
-    return _definition(scope, dynamic_table, relation, sql, replaces=True)
+    return definition(scope, dynamic_table, relation, sql, replaces=True)
 
 
 def snowflake__get_create_dynamic_table_as_sql(scope: Scope, relation: Relation, sql: Sql) -> object:
@@ -205,7 +225,7 @@ def snowflake__get_rename_materialized_view_sql(scope: Scope, relation: Relation
 
 
 def snowflake__get_create_sql(scope: Scope, relation: Relation, sql: Sql) -> object:
-    if relation.type in (KIND, "interactive_table"):
+    if relation.type in KINDS:
         return scope.call(f"snowflake__get_create_{relation.type}_as_sql", relation, sql)
     return scope.call("dbt.default__get_create_sql", relation, sql)
 
@@ -213,11 +233,11 @@ def snowflake__get_create_sql(scope: Scope, relation: Relation, sql: Sql) -> obj
 def snowflake__get_replace_sql(
     scope: Scope, existing_relation: Relation, target_relation: Relation, sql: Sql
 ) -> object:
-    if existing_relation.type == target_relation.type == KIND:
-        return scope.call("snowflake__get_replace_dynamic_table_sql", target_relation, sql)
+    if (kind := existing_relation.type) == target_relation.type and kind in KINDS:
+        return scope.call(f"snowflake__get_replace_{kind}_sql", target_relation, sql)
     return scope.call("dbt.default__get_replace_sql", existing_relation, target_relation, sql)
 
 
 def snowflake__get_drop_sql(scope: Scope, relation: Relation) -> object:
-    name = "snowflake__get_drop_dynamic_table_sql" if relation.type == KIND else "dbt.default__get_drop_sql"
-    return scope.call(name, relation)
+    is_own = relation.type in KINDS
+    return scope.call(f"snowflake__get_drop_{relation.type}_sql" if is_own else "dbt.default__get_drop_sql", relation)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from sqlmill.builtins.functions import argument_list, function_of
 from sqlmill.context.scope import Scope
-from sqlmill.engines.ddl import as_list
 from sqlmill.engines.relation import Relation
+from sqlmill.errors import TemplateError
 
 
 def _head(scope: Scope, function: Relation, language: str, kind: str = "function") -> str:
-    config, text, returns = scope.settings, scope.dialect.text, function_of(scope).returns or {}
+    returns = function_of(scope).returns or {}
     lister = "snowflake__formatted_scalar_function_args_javascript"
     arguments = scope.call(lister if language == "javascript" else "formatted_scalar_function_args_sql")
     clauses = [
@@ -17,10 +17,7 @@ def _head(scope: Scope, function: Relation, language: str, kind: str = "function
         f"language {language} {scope.call('scalar_function_volatility_sql')}",
     ]
     if language == "python":
-        clauses.append(f"runtime_version = {text(config.get('runtime_version'))}")
-        clauses.append(f"handler = {text(config.get('entry_point'))}")
-        if packages := as_list(config.get("packages")):
-            clauses.append(f"packages = ({', '.join(map(text, packages))})")
+        clauses.append(str(scope.call("get_function_python_options")))
     return "\n".join([*clauses, "as"])
 
 
@@ -71,3 +68,18 @@ def snowflake__scalar_function_javascript(scope: Scope, target_relation: Relatio
 
 def snowflake__aggregate_function_python(scope: Scope, target_relation: Relation) -> str:
     return _with_body(scope, _head(scope, target_relation, "python", "aggregate function"))
+
+
+def snowflake__aggregate_function_javascript(scope: Scope, target_relation: Relation) -> str:
+    raise TemplateError("Snowflake has aggregate functions only in Python.")
+
+
+def py_write_table(scope: Scope, compiled_code: str, target_relation: Relation, temporary: bool = False) -> str:
+    """The handler of a procedure: https://docs.snowflake.com/en/developer-guide/stored-procedure/python/procedure-python-overview"""
+    kind = "temporary" if temporary else "transient" if scope.settings.get("transient", True) else ""
+    return (
+        f"{compiled_code}\n\ndef main(session):\n    rows = model(dbtObj(session.table), session)\n"
+        "    rows = rows if hasattr(rows, 'write') else session.create_dataframe(rows)\n"
+        f"    rows.write.mode('overwrite').save_as_table({target_relation.render()!r}, table_type={kind!r})\n"
+        "    return 'OK'\n"
+    )

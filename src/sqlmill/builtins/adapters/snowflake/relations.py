@@ -11,7 +11,7 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.ddl import as_list, kind_word
 from sqlmill.engines.dialect import Sql
 from sqlmill.engines.relation import Relation
-from sqlmill.engines.snowflake.dialect import collated
+from sqlmill.engines.snowflake.dialect import as_addressed, collated
 from sqlmill.graph.nodes import Json
 
 
@@ -109,7 +109,8 @@ def snowflake__alter_column_comment(scope: Scope, relation: Relation, column_dic
         for name in names
         if _description(name, column_dict)
     ]
-    return f"alter {kind_word(relation)} {relation.render()} alter {', '.join(changes)};" if changes else ""
+    kind = kind_word(as_addressed(relation))
+    return f"alter {kind} {relation.render()} alter {', '.join(changes)};" if changes else ""
 
 
 def snowflake__get_column_data_type_for_alter(scope: Scope, relation: Relation, column: Column) -> str:
