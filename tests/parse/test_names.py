@@ -134,6 +134,9 @@ def test_what_is_never_built_may_have_an_empty_alias(duckdb_project):
     assert {key: node["alias"] for key, node in nodes(project).items()} == {"a": "", "e": "", "f": "", "x__m": "m"}
     project.run("run")
     assert project.column("select id from analytics.m") == [1, 1]
+    sql = project.artifact("manifest.json")["nodes"]["model.trial.x__m"]["compiled_code"]
+    assert sql.endswith("from __dbt__cte__ union all select * from __dbt__cte__f")
+    project.run("check")
 
 
 def test_configs_that_dbt_derives(duckdb_project):

@@ -46,14 +46,13 @@ class Inputs:
         }
 
     def query(self, node: Code, sql: str | None) -> Query:
-        prefix = self._context.engine.relation.add_ephemeral_prefix
         is_stored = isinstance(node, Model | Snapshot) and not node.is_ephemeral
         return Query(
             node.unique_id,
             node.relation_name if is_stored else None,
             sql if node.language == "sql" else None,
             node.parents,
-            cte_name=prefix(node.identifier) if node.is_ephemeral else None,
+            cte_name=self._context.workspace.cte_name(node) if node.is_ephemeral else None,
             added_columns=self._added_columns(node) if is_stored else (),
             may_have_more=is_stored and (self.has_custom_materialization(node) or self._is_reshaped(node)),
         )

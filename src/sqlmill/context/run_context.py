@@ -62,8 +62,7 @@ class RunContext:
 
     def relation_to_read(self, node: Built | Source) -> Relation:
         if isinstance(node, Built) and node.is_ephemeral:
-            kind = self.engine.relation
-            return kind(identifier=kind.add_ephemeral_prefix(node.identifier), type="cte").quote(identifier=False)
+            return self.engine.relation(identifier=self.workspace.cte_name(node), type="cte").quote(identifier=False)
         relation = self.relation_of(node)
         if deferred := self.deferred.get(node.unique_id):
             favoured = self.options.favor_state and node.unique_id not in self.selected

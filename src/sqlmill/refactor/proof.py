@@ -158,7 +158,7 @@ class _Proof:
 
     def _table(self, node: Node) -> str:
         assert isinstance(node, Built)
-        return self._before.engine.relation.add_ephemeral_prefix(node.identifier) if node.is_ephemeral else node.alias
+        return self._before.cte_name(node) if node.is_ephemeral else node.alias
 
     def _tables_after(self, tables: Tables) -> Tables:
         """Each node's own proof shows that these are its columns."""

@@ -106,7 +106,7 @@ class Compiler:
             assert isinstance(node, Code)
             if node.unique_id not in context.outputs.compiled:
                 self._keep(node, sql, self._ctes(inlined) if len(ctes) < _MOST_CTES_REPEATED else {})
-            ctes[node.unique_id] = f" {context.engine.relation.add_ephemeral_prefix(node.identifier)} as (\n{sql}\n)"
+            ctes[node.unique_id] = f" {context.workspace.cte_name(node)} as (\n{sql}\n)"
         return ctes
 
     def _ephemeral(self, unique_id: str) -> tuple[str, list[str]]:

@@ -65,6 +65,16 @@ class Workspace(Settings):
         nodes = [node for node in self.manifest.nodes.values() if isinstance(node, Built) and node.relation_name]
         return {self.engine.key(self.relation_of(node)): node for node in nodes}
 
+    def cte_name(self, ephemeral: Built) -> str:
+        """dbt gives one name to all that have no alias. Here only the first has it, so a query can read several."""
+        is_first = not ephemeral.alias and ephemeral.unique_id == self._first_without_alias
+        return self.engine.relation.add_ephemeral_prefix("" if is_first else ephemeral.identifier)
+
+    @cached_property
+    def _first_without_alias(self) -> str | None:
+        ephemerals = (node for node in self.manifest.nodes.values() if isinstance(node, Built) and node.is_ephemeral)
+        return next((node.unique_id for node in ephemerals if not node.alias), None)
+
     def built_parents(self, node: Node) -> list[Built]:
         """A source that the project itself builds counts as the node that builds it."""
         parents = (self.manifest.nodes[key] for key in node.parents)
