@@ -24,7 +24,8 @@ def with_whole_rows(sql: str) -> str:
 
 def test_unique(scope: Scope, model: Sql, column_name: Sql) -> str:
     rows, value = model, column_name
-    if not re.fullmatch(r"""\w+|"[^"]+"|`[^`]+`""", str(column_name)):  # not every engine can group by an expression
+    # Not every engine can group by an expression, or by a column with the name of the count.
+    if not re.fullmatch(r"""(?i)(?!\W?n_records\b)(\w+|"[^"]+"|`[^`]+`)""", str(column_name)):
         rows, value = f"(select {column_name} as unique_field from {model}) as found", "unique_field"
     return (
         f"select {value} as unique_field, count(*) as n_records\nfrom {rows}\n"

@@ -75,8 +75,8 @@ class Ddl:
 
     def create_constrained_table(self, relation: Relation, definition: str, names: str, sql: str, config: Json) -> str:
         """A table with a contract. `definition` lists its columns and constraints, and `sql` gives `names`."""
-        head = self.table_head(relation, config)
-        return f"{head} {definition}{self.after_columns(relation)};\ninsert into {relation.render()} ({names}) (\n{sql}\n);"
+        head = f"{self.table_head(relation, config)} {definition}{self.after_columns(relation)}"
+        return f"{head};\ninsert into {relation.render()} ({names}) (\n{sql}\n);"
 
     def clone(self, relation: Relation, original: Relation, config: Json) -> str:
         return f"create or replace table {relation.render()} clone {original.render()}"
