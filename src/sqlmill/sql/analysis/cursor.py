@@ -6,7 +6,6 @@ which a subquery stands for the place. Analysing that gives the subquery's scope
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -186,11 +185,6 @@ class _Select:
 
 
 def as_written(name: str, rules: Rules) -> str:
-    """A stored name as SQL must have it: in lower case where that is the same, and quoted only if need be."""
-    plain = name.lower() if rules.folds_case else name
-    keyword = rules.dialect.tokenizer_class.KEYWORDS.get(name.upper())
-    is_special = rules.is_reserved(name) or name.lower() in rules.implicit
-    is_special |= keyword is not None and keyword not in rules.dialect.parser_class.ID_VAR_TOKENS
-    if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) and rules.spelling(plain) == name and not is_special:
-        return plain
-    return exp.to_identifier(name, quoted=True).sql(rules.dialect)
+    """A stored name as people write it: in lower case where the engine takes that for the same."""
+    written = rules.written(name)
+    return name.lower() if written == name == rules.spelling(name.lower()) else written
