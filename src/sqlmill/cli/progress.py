@@ -34,7 +34,7 @@ class Progress:
         elif isinstance(event, events.BatchStarted):
             name = f"{wording.printable(event.node.name)}, batch {event.period}"[-self._width :]
             task = self._running[event.node.unique_id]
-            self._bars.update(task, description=name, total=event.total, completed=event.index - 1)
+            self._bars.update(task, description=name, total=event.total, completed=event.index - 1, refresh=True)
         elif isinstance(event, events.NodeFinished) and event.result.node.resource_type != "operation":
             self._bars.advance(self._whole)
             if (ended := self._running.pop(event.result.node.unique_id, None)) is not None:
