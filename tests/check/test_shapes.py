@@ -118,3 +118,14 @@ def test_contracts_in_other_settings(project):
     project.run("run", code=1)
     assert found.keys() == {name for name, status in project.statuses().items() if status == "error"}
     assert all(says in found[name] if says else name not in found for name, (_, _, says) in cases.items())
+
+
+def test_a_bigquery_scripts_variables_are_no_columns(duckdb_project):
+    header = "{% call set_sql_header(config) %} declare low, high int64 default zzz; {% endcall %}"
+    duckdb_project.write(
+        {
+            "profiles.yml": "trial: {target: t, outputs: {t: {type: bigquery, method: oauth, project: p, dataset: d}}}",
+            "models/a.sql": header + "select low, HIGH, _dbt_max_partition as last, zzz",
+        }
+    )
+    assert duckdb_project.run("check -q --no-introspect", code=1).lines == ["models/a.sql:1: Unknown column 'zzz'."]

@@ -30,6 +30,7 @@ from sqlmill.sql.analysis.values import Finding, NodeAnalysis
 
 _MOST_CHOICES = 8
 _ITEM = re.compile(r"(?!select|from|where|group|order|join|with)[\w.]+(?:\(.*\))?(?: +as +\w+)?,? *$", re.I | re.M)
+_DECLARATION = re.compile(r"\bdeclare\s+(\w+(?:\s*,\s*\w+)*)", re.IGNORECASE)  # of a script's variables
 _CTE_NAME = re.compile(r'(\w+)"?\s*(?:\([^()]*\)\s*)?\bas\s*(?:(?:not\s+)?materialized\s*)?\(', re.IGNORECASE)
 YamlFiles = dict[Path, tuple[str, Any]]  # the text of each, and what it holds
 
@@ -104,7 +105,7 @@ class Problems:
                 message = _syntax_message(wrong.message, sql, offset)
                 yield self._at(node, sql.count("\n", 0, offset) + 1, "", message, "syntax error", sql)
             return
-        for finding in self._findings(analysis):
+        for finding in self._findings(node, analysis):
             yield self._of_finding(node, finding, sql)
         if isinstance(node, Model) and self._has_contract(node) and not analysis.findings:
             for name, message in contract_breaks(node, analysis, self._rules):
@@ -137,8 +138,11 @@ class Problems:
             message += " Give the column `quote: true`."
         return self._at(node, finding.line, finding.text, message, finding.kind, sql)
 
-    def _findings(self, analysis: NodeAnalysis) -> list[Finding]:
+    def _findings(self, node: Code, analysis: NodeAnalysis) -> list[Finding]:
         findings = list(analysis.findings)
+        if findings and (declared := _DECLARATION.findall(node.config.get("sql_header") or "")):
+            variables = set(re.findall(r"\w+", " ".join(declared).lower()))
+            findings = [finding for finding in findings if finding.text.partition(".")[0].lower() not in variables]
         if findings and self._rules.groups_by_key and not all(map(self._has_no_primary_key, analysis.parents)):
             return [finding for finding in findings if finding.kind != "ungrouped column"]
         return findings
@@ -181,7 +185,7 @@ class Problems:
             for problem in self._mistakes(node):
                 yield replace(problem, message=f"{problem.message} No model or test reads this ephemeral model yet.")
         if isinstance(node, Code) and uncertainty and uncertainty.provisional and not uncertainty.lacks_table:
-            for finding in self._findings(analysis):
+            for finding in self._findings(node, analysis):
                 message = f"{finding.message} A run may differ, as the Jinja {uncertainty.provisional}."
                 yield self._at(node, finding.line, finding.text, message, finding.kind)
         if isinstance(node, Code):

@@ -42,7 +42,7 @@ _BARE_FUNCTIONS = _words("""
 """)
 _ELSEWHERE = _words("""
     rowid rownum level sysdate systimestamp oid default _metadata _partitiontime _partitiondate
-    _table_suffix _file_name input__file__name current_path current_timezone connect_by_isleaf
+    _table_suffix _file_name input__file__name current_path current_timezone connect_by_isleaf _dbt_max_partition
 """)
 
 
