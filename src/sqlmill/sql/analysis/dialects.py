@@ -111,7 +111,10 @@ class Rules(Struct, frozen=True):
 
     def written(self, stored: str) -> str:
         """How SQL names a column: in quotes only if it has to."""
-        is_plain = stored.isidentifier() and stored.lower() not in self.reserved and self.spelling(stored) == stored
+        keyword = self.dialect.tokenizer_class.KEYWORDS.get(stored.upper())
+        is_word = stored.isidentifier() and (self.exact or stored.isascii()) and self.spelling(stored) == stored
+        is_unreadable = keyword is not None and keyword not in self.dialect.parser_class.ID_VAR_TOKENS  # to sqlglot
+        is_plain = is_word and not is_unreadable and stored.lower() not in self.reserved
         return exp.to_identifier(stored, quoted=not is_plain).sql(self.dialect)
 
     def name_of(self, identifier: exp.Expr) -> str:
