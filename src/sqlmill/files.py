@@ -55,6 +55,16 @@ def read_text(path: Path | str, shown_as: str) -> str:
     return with_lf(_decoded(path, shown_as, {}))
 
 
+def env_file_in(folder: Path) -> dict[str, str]:
+    """The variables that a folder's `.env` sets, if it has one."""
+    if not (folder / ".env").is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    found = dotenv_values(stream=io.StringIO(read_text(folder / ".env", ".env")))
+    return {name: value for name, value in found.items() if value is not None}
+
+
 def with_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import date
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,12 +14,12 @@ from msgspec.structs import replace
 from sqlmill.commands import compiling
 from sqlmill.commands.check import check
 from sqlmill.commands.lineage import Step, find_named, lineage
-from sqlmill.commands.listing import ls
 from sqlmill.commands.metrics import metrics_list, metrics_query
-from sqlmill.commands.session import Session, open_session
+from sqlmill.commands.session import RESOURCE_TYPES, Session, open_session
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.events import CommandStarted, Event, Note
-from sqlmill.graph.nodes import Code, Node, Source, search_name
+from sqlmill.files import env_file_in
+from sqlmill.graph.nodes import Code, Node, search_name
 from sqlmill.graph.results import Rows
 from sqlmill.mcp import limits
 from sqlmill.project.options import Options
@@ -25,6 +27,7 @@ from sqlmill.run.compiler import Compiler
 from sqlmill.secrets import Secrets
 from sqlmill.wording import plural
 
+_OTHER_KINDS = ("test", "unit_test", "analysis", "function", "semantic_model", "saved_query")  # than lineage takes
 _MOST_WARNINGS = 3
 _LONGEST_WARNING, _LONGEST_SUMMARY = 300, 100
 
@@ -37,8 +40,10 @@ class Answer(NamedTuple):
 class Call:
     """One call of a tool. It listens to the command, for its secrets and its warnings."""
 
-    def __init__(self, options: Options) -> None:
-        self.options, self._secrets, self._warnings = options, Secrets(), list[str]()
+    def __init__(self, options: Options, variables: Mapping[str, str]) -> None:
+        """`variables` is the server's environment, without what `.env` gave it."""
+        self.options, self._variables = options, variables
+        self._secrets, self._warnings = Secrets(), list[str]()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, CommandStarted):
@@ -51,6 +56,8 @@ class Call:
 
     def answer(self, work: Callable[[Call], str], offset: int | None) -> Answer:
         try:
+            os.environ.clear()  # drivers read it too, and the process serves many calls
+            os.environ.update({**env_file_in(Path()), **self._variables})
             text, is_error = work(self), False
         except (SqlmillError, OSError) as error:
             text, is_error, offset = str(error), True, None
@@ -61,22 +68,22 @@ class Call:
             shown.append(f"[Cut: {plural(len(more), 'more warning')}.]")
         return Answer("\n".join([limits.page(self.mask(text), offset), *shown]), is_error)
 
-    def session(self, command: str) -> AbstractContextManager[Session]:
-        return open_session(command, self.options, self, writes_manifest=False, read_only=True)
+    def session(self, command: str, options: Options | None = None) -> AbstractContextManager[Session]:
+        return open_session(command, options or self.options, self, writes_manifest=False, read_only=True)
 
 
 def nodes(call: Call, select: Sequence[str], exclude: Sequence[str], resource_types: Sequence[str]) -> str:
     from sqlmill.mcp.describing import kind_of
 
-    left_out = () if resource_types else ("test", "unit_test")
-    options = replace(
-        call.options, select=select, exclude=exclude, resource_types=resource_types, exclude_resource_types=left_out
-    )
-    found = ls(options, listener=call)
+    options = replace(call.options, select=select, exclude=exclude, resource_types=resource_types)
+    with call.session("ls", options) as session:
+        types = session.resource_types([kind for kind in RESOURCE_TYPES if not kind.endswith("test")], RESOURCE_TYPES)
+        found = [session.manifest.nodes[key] for key in sorted(session.select(types, include_empty=True))]
 
     def line(node: Node) -> str:
-        summary = limits.shortened(call.mask(node.description), _LONGEST_SUMMARY)
-        return f"{search_name(node)} ({kind_of(node)}) {node.original_file_path}" + f" - {summary}" * bool(summary)
+        summary = limits.shortened(call.mask(node.description or ""), _LONGEST_SUMMARY)
+        path = session.workspace.shown_path(node)
+        return f"{search_name(node)} ({kind_of(node)}) {path}" + f" - {summary}" * bool(summary)
 
     return "\n".join([f"{plural(len(found), 'node')}.", *map(line, found)])
 
@@ -89,7 +96,7 @@ def describe(call: Call, name: str) -> str:
 
 
 def _named(session: Session, name: str) -> Node:
-    others = [node for node in session.manifest.nodes.values() if node.resource_type in ("test", "analysis")]
+    others = [node for node in session.manifest.nodes.values() if node.resource_type in _OTHER_KINDS]
     try:
         node, column = find_named(session.manifest, name)
     except UsageError:
@@ -108,9 +115,7 @@ def _chosen(session: Session, name: str | None, sql: str | None) -> Node:
         raise UsageError("Give either name or sql.")
     node = _named(session, name)
     session.use({node.unique_id})
-    if isinstance(node, Source) and node.resource_type == "source":
-        return compiling.inline_node(session, f"select * from {{{{ source({node.source_name!r}, {node.name!r}) }}}}")
-    if node.resource_type not in compiling.COMPILED_TYPES:
+    if node.resource_type not in (*compiling.COMPILED_TYPES, "source"):
         raise UsageError(f"The {node.resource_type} '{node.name}' has no SQL of its own.")
     return node
 
@@ -153,10 +158,13 @@ def problems(call: Call, select: Sequence[str]) -> str:
 
 def rows(call: Call, name: str | None, sql: str | None, cte: str | None, limit: int) -> str:
     with call.session("show") as session:
-        result = compiling.preview_of(session, _chosen(session, name, sql), limit + 1, cte, write_files=False)
+        node = _chosen(session, name, sql)
+        result = compiling.preview_of(session, node, limit + 1, cte, write_files=False)
         if result.error or result.preview is None:
             raise result.error or SqlmillError(str(result.message))
-        return limits.table(result.preview, limit, call.mask)
+        text = limits.table(result.preview, limit, call.mask)
+    caution = "\nThis is what its query gives now. For its stored rows, select from its ref()."
+    return text + caution if node.keeps_history else text
 
 
 def metric_names(call: Call, names: Sequence[str]) -> str:
@@ -164,7 +172,7 @@ def metric_names(call: Call, names: Sequence[str]) -> str:
 
     def lines() -> Iterator[str]:
         for metric in found.metrics:
-            text = call.mask(metric.description)
+            text = call.mask(metric.description or "")
             text = text if names else limits.shortened(text, _LONGEST_SUMMARY)
             yield f"{metric.name} ({metric.type})" + f" - {text}" * bool(text)
             for each in metric.group_by if names else ():

@@ -26,7 +26,7 @@ def described(context: RunContext, node: Node) -> Iterator[str]:
     if isinstance(node, Built | Source):
         yield from _listed("relation", [node.relation_name])
         yield from _listed("yaml", [(node.patch_path or "").rpartition("://")[2]])
-    yield from _listed("description", [" ".join(node.description.split())])
+    yield from _listed("description", [" ".join((node.description or "").split())])
     yield from _listed("config", (f"{key}={node.config[key]}" for key in _SETTINGS if node.config.get(key)))
     yield from _listed("parents", (search_name(nodes[key]) for key in node.parents))
     yield from _listed("children", (search_name(child) for child in children if child not in tests))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from sqlmill.graph.results import Rows
+from sqlmill.wording import plural
 
 MOST_CHARACTERS = 12_000
 MOST_ROWS = 200
@@ -43,9 +44,8 @@ def table(rows: Rows, limit: int, mask: Mask) -> str:
     shown = 0
     while shown + 1 < len(texts) and (room := room - len(texts[shown + 1]) - 1) >= 0:
         shown += 1
-    notes = [f"{shown} {'row' if shown == 1 else 'rows'}."]
-    if shown < len(rows.rows):
-        notes = [f"[Cut: there are more than these {notes[0]}]"]
+    count = plural(shown, "row")
+    notes = [f"[Cut after {count}. There are more.]" if shown < len(rows.rows) else f"{count}."]
     if any(is_cut for line in lines[: shown + 1] for _, is_cut in line):
         notes.append(f"[Cut: values that end with … have more than {_LONGEST_VALUE} characters.]")
     return "\n".join([*texts[: shown + 1], *notes])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from datetime import date
 from functools import partial
 from inspect import cleandoc
+from pathlib import Path
 from typing import Annotated
 
 import anyio
@@ -14,6 +16,7 @@ from mcp.server import MCPServer
 from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from pydantic import Field
 
+from sqlmill.files import env_file_in
 from sqlmill.mcp import answers
 from sqlmill.mcp.answers import Answer, Call
 from sqlmill.mcp.limits import MOST_ROWS
@@ -35,6 +38,8 @@ Limit = Annotated[int, Field(ge=1, le=MOST_ROWS)]
 class Tools:
     def __init__(self, options: Options, allow_review_builds: bool, timeout: float) -> None:
         self._options, self._allows_builds, self._timeout = options, allow_review_builds, timeout
+        from_file = env_file_in(Path())
+        self._variables = {name: value for name, value in os.environ.items() if from_file.get(name) != value}
         self._turn = anyio.Lock()  # a review that builds needs a DuckDB file to itself
 
     def server(self) -> MCPServer[None]:
@@ -51,7 +56,7 @@ class Tools:
         answer = Answer(f"The call was stopped after {self._timeout:g} seconds.", is_error=True)
         async with self._turn:
             with anyio.move_on_after(self._timeout):
-                call = Call(self._options).answer
+                call = Call(self._options, self._variables).answer
                 answer = await to_process.run_sync(call, partial(work, **arguments), offset, cancellable=True)
         return _result(answer)
 

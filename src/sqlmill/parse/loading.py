@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +10,7 @@ from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines import engine_for
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, UsageError
-from sqlmill.files import FileSource, as_list, read_text
+from sqlmill.files import FileSource, as_list, env_file_in
 from sqlmill.parse.cache import Cache, digest
 from sqlmill.project.profile import load_target
 from sqlmill.project.project import Project, find_project_dir
@@ -36,12 +35,8 @@ class _ProjectFileScope(SettingsScope):
 
 def open_project(invocation: Invocation, files: FileSource | None = None) -> Settings:
     """Find the root project, and learn which values must never be shown."""
-    root, environment = find_project_dir(invocation.options.project_dir), dict(os.environ)
-    if (root / ".env").is_file():
-        from dotenv import dotenv_values
-
-        found = dotenv_values(stream=io.StringIO(read_text(root / ".env", ".env")))
-        environment = {k: v for k, v in found.items() if v is not None} | environment
+    root = find_project_dir(invocation.options.project_dir)
+    environment = env_file_in(root) | dict(os.environ)
     secrets = invocation.reporter.secrets
     secrets.add(value for _, value in secrets_among(environment))
     secrets.add((value for _, value in secrets_among(invocation.options.vars)), readable=True)

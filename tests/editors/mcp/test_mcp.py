@@ -85,7 +85,7 @@ def test_each_tool_answers_from_the_files_as_they_are_now(duckdb_project, reposi
 
         project.write({"models/orders.sql": FILES["models/orders.sql"].replace("id, amount", "id, amount * 2 as paid")})
         assert "models/totals.sql:1: " in agent("check")
-        assert agent("show", name="orders", limit=1) == '["id","paid"]\n[1,10]\n[Cut: there are more than these 1 row.]'
+        assert agent("show", name="orders", limit=1) == '["id","paid"]\n[1,10]\n[Cut after 1 row. There are more.]'
         review = agent("review")
         assert (
             "orders (model): changed: its SQL; reach columns: +paid, -amount" in review and "totals (model)" in review
@@ -98,6 +98,29 @@ def test_each_tool_answers_from_the_files_as_they_are_now(duckdb_project, reposi
         (project.root / "models/broken.sql").unlink()
         assert project.artifact("run_results.json") == results
         project.run("run --select orders")  # so the server holds no lock on the file
+
+
+def test_packages_semantic_models_history_and_variables(duckdb_project):
+    project = duckdb_project
+    project.write(
+        {
+            ".env": "WHO=first\nGONE=1\nSET=file",
+            "dbt_packages/p/dbt_project.yml": "name: p",
+            "dbt_packages/p/models/theirs.sql": "{{ config(materialized='incremental') }} select 1 as id",
+            "models/s.yml": "semantic_models: [{name: s, model: ref('theirs'), entities: [{name: id, type: primary}]}]",
+        }
+    )
+    with serving(project, SET="shell") as agent:
+        assert agent("list").splitlines()[1:3] == [
+            "theirs (model, incremental) dbt_packages/p/models/theirs.sql",
+            "s (semantic_model) models/s.yml",
+        ]
+        assert "parents: theirs" in agent("describe", name="s")
+        assert "For its stored rows" in agent("show", name="theirs")
+        sql = "{{ env_var('WHO') }} {{ env_var('GONE', 'gone') }} {{ env_var('SET') }}"
+        assert agent("compile", sql=sql).startswith("first 1 shell")
+        project.write({".env": "WHO=second\nSET=file"})
+        assert agent("compile", sql=sql).startswith("second gone shell")
 
 
 def test_nothing_writes(project, repository):
@@ -174,7 +197,7 @@ def test_answers_are_bounded_and_masked(duckdb_project):
         assert whole + text == "".join(f"select {n} union all\n" for n in range(3000)) + "select 0"
 
         *rows, more, cut = agent("show", sql="select repeat('x', 999) from range(999)", limit=200).splitlines()
-        assert more == f"[Cut: there are more than these {len(rows) - 1} rows.]" and "values that end with …" in cut
+        assert more == f"[Cut after {len(rows) - 1} rows. There are more.]" and "values that end with …" in cut
         assert (
             agent("show", sql="select null, 'null', 'nan'::double, 1.10").splitlines()[1] == '[null,"null","nan",1.10]'
         )
