@@ -67,6 +67,12 @@ Columns: 2 of 8 (25%) tested, 1 of 8 (12%) documented
 
 
 SEMANTIC = "{name: s, model: ref('m'), entities: [{name: id, type: primary}], dimensions: [{name: d, type: categorical, expr: upper(spare)}]}"
+CHILD = {"models/c.sql": "select id from {{ ref('m') }}"}
+PURGE = {"macros/p.sql": "{% macro purge(table) %}delete from {{ table }} where spare is null{% endmacro %}"}
+
+
+def hooked(sql):
+    return {"models/c.sql": f'{{{{ config(post_hook="{sql}") }}}}' + CHILD["models/c.sql"]}
 
 
 @pytest.mark.parametrize(
@@ -99,6 +105,37 @@ SEMANTIC = "{name: s, model: ref('m'), entities: [{name: id, type: primary}], di
         (
             {"models/c.sql": "select id from {{ ref('m') }} {% if is_incremental() %} where spare > 'a' {% endif %}"},
             "used",
+            "unknown",
+        ),
+        ({"models/p.yml": "models: [{name: m, constraints: [{type: unique, columns: [spare]}]}]"}, "unused", "used"),
+        (
+            CHILD
+            | {
+                "models/p.yml": "models: [{name: c, constraints: [{type: foreign_key, columns: [id], to: ref('m'), to_columns: [spare]}]}]"
+            },
+            "used",
+            "used",
+        ),
+        (PURGE | {"models/p.yml": "models: [{name: m, config: {post_hook: '{{ purge(this) }}'}}]"}, "unused", "used"),
+        (PURGE | hooked("{{ purge(ref('m')) }}"), "used", "unknown"),
+        (hooked("insert into kept select * from {{ ref('m') }}"), "used", "unknown"),
+        (
+            {"models/c.sql": "{% if false %} select * {% else %} select id {% endif %} from {{ ref('m') }}"},
+            "used",
+            "unknown",
+        ),
+        ({"models/c.sql": "{{ config(enabled=false) }} select spare from analytics.m"}, "unknown", "unknown"),
+        (
+            {"macros/o.sql": "{% macro o() %}select spare from {{ target.schema }}.m{% endmacro %}"},
+            "unknown",
+            "unknown",
+        ),
+        (
+            {
+                "dbt_project.yml": """{name: trial, profile: trial, vars: {t: "{{ ref('m') }}"}}""",
+                "models/c.sql": "{{ config(enabled=false) }} select spare from {{ var('t') }}",
+            },
+            "unknown",
             "unknown",
         ),
         ({"models/c.sql": "select spare from analytics.m"}, "unknown", "unknown"),

@@ -4,30 +4,38 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sqlmill.check.analysis import ProjectAnalysis
 from sqlmill.check.semantic_columns import with_semantic_columns
 from sqlmill.context.run_context import RunContext
+from sqlmill.graph.constraints import constraints_of, foreign_keys
 from sqlmill.graph.coverage import folded
 from sqlmill.graph.nodes import Built, Code, Exposure, Model, Node, Snapshot, Source
+from sqlmill.project.config_keys import COLUMN_CONFIGS
 from sqlmill.run.named_tables import NamedTables
+from sqlmill.sql.unrendered import ALL_COLUMNS
 
 Use = Literal["used", "unused", "unknown"]
 _CALL = re.compile(r"\b(?:ref|source)\(([^()]*)\)")
+_VAR = re.compile(r"""\bvar\(\s*['"](\w+)""")
 _CONDITION = re.compile(r"\{%[-+]?\s*if\b|\{\{[^}]*\bif\b")
-# The configs that name a node's own columns.
-_OWN_COLUMNS = (
-    *("unique_key", "updated_at", "check_cols", "event_time", "partition_by", "cluster_by", "indexes", "sort", "dist"),
-    *("incremental_predicates", "merge_update_columns", "merge_exclude_columns", "loaded_at_field", "loaded_at_query"),
-    *("freshness", "pre-hook", "post-hook"),
-)
+_BRANCHES = re.compile(r"\{%[-+]?\s*if\b.*?\{%[-+]?\s*endif\b", re.S)
+_OWN_COLUMNS = (*COLUMN_CONFIGS, "loaded_at_field", "loaded_at_query", "freshness")
+
+
+class _Unanalysed(NamedTuple):
+    """What a node may send besides the SQL that was analysed: another branch, or a hook."""
+
+    text: str
+    has_star: bool
 
 
 class Usage:
     def __init__(self, context: RunContext, found: ProjectAnalysis) -> None:
         """`found` covers every node that has SQL."""
-        self._found, self._manifest, workspace = found, context.manifest, context.workspace
+        self._found, self._manifest, self._workspace = found, context.manifest, context.workspace
+        workspace = context.workspace
         self._analysis = with_semantic_columns(context, found.analysis)
         nodes = [node for node in context.manifest.nodes.values() if not node.resource_type.endswith("test")]
         self._readers: dict[str, list[Node]] = {}
@@ -46,23 +54,30 @@ class Usage:
                 self._read.update((feed.unique_id, folded(feed.column)) for feed in feeds)
             built = {parent.unique_id for parent in workspace.built_parents(node)}
             self._named.update(key for _, key in named.read_by(node) if key != node.unique_id and key not in built)
-        self._referred = self._references_without_edges(nodes)
-        self._words_under_conditions = cache(self._conditional_words)
+        inactive = self._inactive_texts()
+        self._named.update(key for text in inactive for _, key in named.named_in(text, workspace.project.name))
+        self._referred = set[str]().union(*map(_referred_in, inactive), *map(self._referred_without_edge, nodes))
+        self._in_foreign_keys = {
+            (name, folded(column))
+            for node in nodes
+            for key in foreign_keys(node)
+            for name in _referred_in(key["to"] or "")
+            for column in key["to_columns"]
+        }
+        self._unanalysed = cache(self._unanalysed_text)
 
-    def _references_without_edges(self, nodes: list[Node]) -> set[str]:
-        """The names in a ref() or source() that only another target, other vars or an operation would reach."""
-        manifest, names = self._manifest, set[str]()
-        for node in nodes:
-            if isinstance(node, Code):
-                names |= _referred_in(node.raw_code) - {folded(manifest.nodes[key].name) for key in node.parents}
-        disabled = [node for same in manifest.disabled.values() for node in same if node.resource_type != "test"]
-        called = manifest.macros_reached(
-            key for node in nodes if isinstance(node, Code) for key in node.depends_on.macros
-        )
-        own = [each for each in manifest.macros.values() if each.package_name == manifest.project_name]
+    def _inactive_texts(self) -> list[str]:
+        """Code that only another target, other vars or an operation would reach."""
+        disabled = [node for node in self._manifest.disabled_nodes() if node.resource_type != "test"]
         texts = [node.raw_code for node in disabled if isinstance(node, Code)]
-        texts += [macro.macro_sql for macro in own if macro.unique_id not in called]
-        return names.union(*map(_referred_in, texts))
+        texts += [macro.macro_sql for macro in self._manifest.uncalled_macros()]
+        # A var may hold a ref().
+        variables = self._workspace.vars_for(self._manifest.project_name)
+        return texts + [str(variables.get(name, "")) for text in texts for name in _VAR.findall(text)]
+
+    def _referred_without_edge(self, node: Node) -> set[str]:
+        parents = {folded(self._manifest.nodes[key].name) for key in node.parents}
+        return _referred_in(node.raw_code) - parents if isinstance(node, Code) else set()
 
     def _places(self, node: Node) -> list[str]:
         return [node.unique_id, *self._sources.get(node.unique_id, ())]
@@ -87,16 +102,25 @@ class Usage:
     def of_column(self, node: Built | Source, column: str) -> Use:
         """It is used if a value or the rows of something that reads the node depend on it."""
         name, places = folded(column), self._places(node)
-        if any((place, name) in self._read for place in places) or self._is_published(node) or _needs(node, name):
+        is_read = any((place, name) in self._read for place in places) or self._is_published(node)
+        if is_read or (folded(node.name), name) in self._in_foreign_keys or self._needs(node, name):
             return "used"
         readers = self._readers_of(node)
         if self._may_be_read_unseen(node) or not all(self._is_understood(reader, places) for reader in readers):
             return "unknown"
         # An incremental model may read its own table.
-        writers = [*readers, *[node] * node.keeps_history]
-        return (
-            "unknown" if any(_has(self._words_under_conditions(each.unique_id), name) for each in writers) else "unused"
-        )
+        others = (self._unanalysed(each.unique_id) for each in (*readers, *[node] * node.keeps_history))
+        return "unknown" if any(_has(sql.text, name) or sql.has_star for sql in others) else "unused"
+
+    def _needs(self, node: Built | Source, name: str) -> bool:
+        """Whether building or checking the node itself takes the column."""
+        if isinstance(node, Snapshot):
+            added = (node.config.get("snapshot_meta_column_names") or {}).values()
+            if node.config.get("check_cols") == "all" or name.startswith("dbt_") or name in map(str, added):
+                return True
+        texts = [node.config.get(key) for key in _OWN_COLUMNS] + [*self._workspace.hook_texts(node)]
+        texts += [each.get(key) for each in constraints_of(node) for key in ("columns", "expression")]
+        return _has(" ".join(map(str, filter(None, texts))).casefold(), name)
 
     def _is_understood(self, reader: Node, places: list[str]) -> bool:
         analysis = self._analysis.get(reader.unique_id)
@@ -104,19 +128,20 @@ class Usage:
             return False
         return not (analysis.opaque or analysis.unknown_columns or {*analysis.unread} & {*places})
 
-    def _conditional_words(self, unique_id: str) -> str:
-        """The text of a node that may send SQL other than what was analysed: another branch, or a hook."""
+    def _unanalysed_text(self, unique_id: str) -> _Unanalysed:
         node = self._manifest.nodes[unique_id]
         if not isinstance(node, Code):
-            return ""
+            return _Unanalysed("", False)
+        code, hooks = node.raw_code, self._workspace.hook_texts(node)
+        first = _CONDITION.search(code)
         macros = self._manifest.macros_reached(node.depends_on.macros).values()
         if any(map(_CONDITION.search, macros)):
-            texts = [node.raw_code, *macros]
+            texts = [code, *macros]
         else:
-            first = _CONDITION.search(node.raw_code)
             # A name may be set above the condition that uses it.
-            texts = [node.raw_code[0 if "set " in node.raw_code else first.start() :]] if first else []
-        return " ".join([*texts, *(hook["sql"] for hook in node.hooks)]).casefold()
+            texts = [code[0 if "set " in code else first.start() :]] if first else []
+        has_star = any(map(ALL_COLUMNS.search, [*hooks, *_BRANCHES.findall(code)]))
+        return _Unanalysed(" ".join([*texts, *hooks]).casefold(), has_star)
 
 
 def _referred_in(text: str) -> set[str]:
@@ -127,12 +152,3 @@ def _referred_in(text: str) -> set[str]:
 
 def _has(text: str, name: str) -> bool:
     return name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
-
-
-def _needs(node: Built | Source, name: str) -> bool:
-    """Whether building or checking the node itself takes the column."""
-    if isinstance(node, Snapshot):
-        added = (node.config.get("snapshot_meta_column_names") or {}).values()
-        if node.config.get("check_cols") == "all" or name.startswith("dbt_") or name in map(str, added):
-            return True
-    return _has(" ".join(str(node.config[key]) for key in _OWN_COLUMNS if node.config.get(key)).casefold(), name)

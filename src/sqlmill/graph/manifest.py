@@ -162,6 +162,16 @@ class Manifest(Struct, eq=False):
         """A node's code with that of the macros which it may call, to search in."""
         return " ".join([node.raw_code, *self.macros_reached(node.depends_on.macros).values()])
 
+    def disabled_nodes(self) -> list[Node]:
+        return [node for same in self.disabled.values() for node in same]
+
+    def uncalled_macros(self) -> list[Macro]:
+        """The root project's macros that no enabled node reaches, such as those for `run-operation`."""
+        nodes = (node for node in self.nodes.values() if isinstance(node, Code))
+        called = self.macros_reached(key for node in nodes for key in node.depends_on.macros)
+        own = (macro for macro in self.macros.values() if macro.package_name == self.project_name)
+        return [macro for macro in own if macro.unique_id not in called]
+
     def children(self) -> dict[str, list[str]]:
         children: dict[str, list[str]] = {unique_id: [] for unique_id in self.nodes}
         for unique_id, node in self.nodes.items():

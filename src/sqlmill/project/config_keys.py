@@ -176,6 +176,12 @@ for _traits, _names in {
     KEYS |= dict.fromkeys(_names.split(), Key((), ANY, UNSET, _traits | OF_ENGINES, "See docs/engines.md."))
 
 HOOKS = ("pre-hook", "post-hook")
+# Those whose texts are the node's own columns, or expressions on them.
+COLUMN_CONFIGS = (
+    *("unique_key", "event_time", "updated_at", "check_cols", "merge_update_columns", "merge_exclude_columns"),
+    *("incremental_predicates", "predicates", "indexes", "partition_by", "partitioned_by", "cluster_by"),
+    *("clustered_by", "sort", "dist"),
+)
 HOOK_SPELLINGS = {spelling: key for key in HOOKS for spelling in (key, key.replace("-", "_"))}
 KNOWN_CONFIGS = frozenset({*KEYS, *HOOK_SPELLINGS, "vars"})
 # A key means the same wherever it stands in YAML.

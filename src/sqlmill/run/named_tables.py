@@ -35,7 +35,7 @@ class NamedTables:
             if isinstance(node, Built) and node.resource_type in REFERABLE and node.relation_name:
                 self._by_name.setdefault(node.alias.lower(), []).append(node)
         self._in_macro = cache(self._find_in_macro)
-        self._in_macro_text = cache(lambda text, package: list(self._find(text, package)))
+        self._in_macro_text = cache(lambda text, package: list(self.named_in(text, package)))
 
     def read_by(self, node: Node) -> Iterator[tuple[Evidence, str]]:
         """The selected nodes whose relations it names."""
@@ -53,7 +53,7 @@ class NamedTables:
                     if builder and builder.unique_id in self._selected:
                         yield Evidence.SCHEMA_AND_NAME, builder.unique_id
         code = str(node.test_metadata["kwargs"]) if isinstance(node, GenericTest) else node.raw_code
-        yield from self._find(" ".join([code, *(hook["sql"] for hook in node.hooks)]), node.package_name)
+        yield from self.named_in(" ".join([code, *(hook["sql"] for hook in node.hooks)]), node.package_name)
         for macro in node.depends_on.macros:
             yield from self._in_macro(macro, node.package_name)
 
@@ -61,7 +61,7 @@ class NamedTables:
         texts = self._workspace.manifest.macros_reached([unique_id]).values()
         return {found for text in texts for found in self._in_macro_text(text, package)}
 
-    def _find(self, text: str, package: str) -> Iterator[tuple[Evidence, str]]:
+    def named_in(self, text: str, package: str) -> Iterator[tuple[Evidence, str]]:
         variables = self._workspace.vars_for(package)
         text = _COMMENT_OR_REF.sub(" ", _VAR.sub(lambda var: str(variables.get(var[1], var[0])), text)).lower()
         for name in self._by_name.keys() & _WORD.findall(text):
@@ -85,7 +85,7 @@ def _uses(name: str, text: str) -> tuple[set[str], bool]:
             continue
         lead = before.rstrip('"`').rstrip()
         if lead.endswith("."):
-            schema = re.search(r"""(\}\})?(\w*)["`]?\s*\.$""", lead)
+            schema = re.search(r"""(\}\}|~\s*['"])?(\w*)["`]?\s*\.$""", lead)
             assert schema
             schemas.add(schema[2])
             is_bare |= bool(schema[1])

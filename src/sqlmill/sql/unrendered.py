@@ -1,4 +1,4 @@
-"""Signs that text would write, for text that is not yet SQL: Jinja that has not been rendered, or Python.
+"""Signs of what a text would do, while it is not yet SQL: Jinja that has not been rendered, or Python.
 
 They err towards yes. For SQL itself, `writes` and `statements` give exact answers.
 """
@@ -10,6 +10,7 @@ import re
 _WRITE = r"\b(?:delete\s+from|update|merge\s+into|insert\s+into|truncate(?:\s+table)?|drop\s+table(?:\s+if\s+exists)?)"
 _THIS = r"""(?:\{\{-?\s*this\b[^}]*\}\}|[."`])+"""
 
+ALL_COLUMNS = re.compile(r"(?:select|distinct|[,.])\s*\*|\bstar\(", re.IGNORECASE)  # dbt_utils has `star`
 CHANGES_THIS = re.compile(
     rf"""{_WRITE}\s+(?:["`]?\{{\{{-?|["']\s*~)\s*this\b|\balter\s+table\s+{_THIS}\s+\w+\s+column\b""", re.I
 )

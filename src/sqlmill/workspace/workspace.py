@@ -95,6 +95,11 @@ class Workspace(Settings):
         """The text of each macro that a template may call, directly or not, by unique_id."""
         return self.manifest.macros_reached(macro.node.unique_id for macro in self.macros.called_by(text, package))
 
+    def hook_texts(self, node: Node) -> list[str]:
+        """The SQL of a node's hooks, and of the macros that they may call, to search in."""
+        hooks = [hook["sql"] for hook in node.hooks] if isinstance(node, Built) else []
+        return [*hooks, *self.macros_reached_by(" ".join(hooks), node.package_name).values()] if hooks else []
+
     def sources_at(self, relation: Relation) -> list[str]:
         """The unique_ids of the sources that are this relation."""
         return self._source_keys.get(self.engine.key(relation), [])
