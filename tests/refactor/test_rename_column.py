@@ -310,6 +310,8 @@ REFUSED = {
     "a name that is computed": (f"select {{{{ 'amo' ~ 'unt' }}}} as x from {REF}", "models/m.sql:1", "Unknown column"),
     "a name as a value": (f"unpivot {REF} on id, amount", "models/m.sql:1", "UNPIVOT"),
     "a whole row": (f"select to_json(b) as x from {REF} b", "models/m.sql:1", "whole row"),
+    "a description of the table": (f"select column_name from (describe {REF})", "models/m.sql:1", "into values"),
+    "a name from a function": (f"select alias(amount) as x from {REF}", "models/m.sql:1", "into values"),
     "a struct": (f"select struct_pack(amount) as x from {REF}", "models/m.sql:1", "struct"),
     "a pattern": (f"select columns('am.*|id') from {REF}", "models/m.sql:1", "columns would differ"),
     "a default name": (f"select max(amount) from {REF}", "models/m.sql:1", "columns would differ"),
@@ -358,6 +360,42 @@ ELSEWHERE = {
         },
         "It is not clear which 'amount' this is",
     ),
+    "a model that is incremental in another target": (
+        {
+            "models/m.sql": f"from {REF}",
+            "models/s.yml": """models: [{name: m, config: {materialized: "{{ var('m', '') and 'incremental' or 'view' }}"}}]""",
+        },
+        "'m' is incremental under other settings",
+    ),
+    "a snapshot that only another target takes": (
+        {
+            "snapshots/s.yml": """snapshots: [{name: s, relation: ref('base'), config: {enabled: "{{ var('on', false) }}", """
+            "strategy: check, unique_key: id, check_cols: all}}]"
+        },
+        "'s' may store 'amount'",
+    ),
+    "a disabled model behind another": (
+        {
+            "models/off.sql": f"{{{{ config(enabled=false) }}}} select * from {REF}",
+            "models/m.sql": "{{ config(enabled=false) }} select amount from {{ ref('off') }}",
+        },
+        "'m' reads 'off' when it is enabled",
+    ),
+    "another target's model of the same name": (
+        {"models/prod/base.sql": "{{ config(enabled=target.name == 'prod') }}" + BASE},
+        "models/prod/base.sql:1: This takes the place of 'base'",
+    ),
+    "an operation without a ref": (
+        {"macros/o.sql": "{% macro o() %}\ndelete from {{ target.schema }}.base where amount < 0{% endmacro %}"},
+        "macros/o.sql:2: It reads the table of 'base' without a ref",
+    ),
+    "an entry that versions share": (
+        {
+            "models/base_v1.sql": BASE,
+            "models/s.yml": "models: [{name: base, columns: [{name: amount}], versions: [{v: 1}, {v: 2}]}]",
+        },
+        "base.v1 shares this entry",
+    ),
     "a package": (
         {"dbt_packages/p/dbt_project.yml": "name: p", "dbt_packages/p/models/m.sql": f"select amount from {REF}"},
         "is a package's",
@@ -376,6 +414,16 @@ ELSEWHERE = {
 def test_what_cannot_follow_is_refused(duckdb_project, files, reason):
     duckdb_project.write({"models/base.sql": BASE} | files)
     assert reason in duckdb_project.run("rename base.amount total --no-introspect", code=1).output
+
+
+def test_a_selector_keeps_the_test_that_it_names(duckdb_project):
+    files = {
+        "models/s.yml": f"models: [{{name: base, columns: [{{name: {A}, data_tests: [not_null]}}]}}]",
+        "selectors.yml": f"selectors: [{{name: gate, definition: not_null_base_{A}}}]",
+    }
+    renamed(duckdb_project, files)
+    duckdb_project.write({"selectors.yml": "selectors: [{name: gate, definition: '*_total'}]"})
+    assert "would gain or lose not_null_base_paid" in duckdb_project.run("rename base.total paid", code=1).output
 
 
 def test_a_query_that_a_macro_sends(duckdb_project):

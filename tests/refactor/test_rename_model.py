@@ -81,6 +81,10 @@ HISTORY = {
         f"models/{N}.sql": "[|{{ config(alias='orders') }}\n]{{ config(materialized='table') }} from {{ ref('a') }}"
         "{% if load_relation(this) %} union from {{ this }} {% endif %}"
     },
+    "incremental in another target": {
+        f"models/{N}.sql": "[|{{ config(alias='orders') }}\n]"
+        "{{ config(materialized='incremental' if var('n', 0) else 'table') }} from {{ ref('a') }}"
+    },
     "snapshot block": {
         "snapshots/s.sql": f"{{% snapshot {N} %}}\n  [|{{{{ config(alias='orders') }}}}\n  ]"
         "{{ config(strategy='check', unique_key='id', check_cols='all') }} from {{ ref('a') }}\n{% endsnapshot %}"
@@ -103,7 +107,21 @@ def test_a_table_with_history_stays(duckdb_project, files):
 
 
 REFUSED = {
-    "no ref": ({"models/m.sql": "select *\nfrom analytics.orders"}, "models/m.sql:2: It reads the table"),
+    "no ref": ({"models/m.sql": "select *\nfrom analytics.orders"}, "models/m.sql:2: It names the table"),
+    "no ref, in its own hook": (
+        {"models/orders.sql": "{{ config(post_hook='delete from {{ this.schema }}.orders') }} select 1 as id"},
+        "models/orders.sql:1: It names the table",
+    ),
+    "no ref, in a disabled model": (
+        {"models/m.sql": "{{ config(enabled=target.name == 'prod') }} from analytics.orders"},
+        "models/m.sql:1: It names the table",
+    ),
+    "no ref, in an operation": (
+        {
+            "macros/o.sql": "{% macro o() %}\n{% do run_query('delete from ' ~ target.schema ~ '.orders') %}{% endmacro %}"
+        },
+        "macros/o.sql:2: It names the table",
+    ),
     "a source": (
         {"models/s.yml": "sources: [{name: analytics, tables: [{name: orders}]}]"},
         "The sources that name the table of 'orders'",
@@ -122,6 +140,10 @@ REFUSED = {
         {"models/m.sql": "{{ config(enabled=false) }} select orders.id from {{ ref('orders') }}"},
         "Give it an alias",
     ),
+    "a pattern in a selector's path": (
+        {"selectors.yml": "selectors: [{name: s, definition: 'path:models/ord*.sql'}]"},
+        "The selector 's' would gain or lose sales",
+    ),
     "a folder of the same name": (
         {
             "dbt_project.yml": "{name: trial, profile: trial, models: {trial: {orders: {+materialized: table}}}}",
@@ -138,6 +160,38 @@ def test_what_is_not_shown_safe_is_refused(duckdb_project, files, message):
     before = texts(duckdb_project)
     assert message in duckdb_project.run("rename orders sales --write --no-introspect", code=1).output
     assert texts(duckdb_project) == before
+
+
+def test_selectors_and_configs_keep_their_nodes(duckdb_project):
+    files = ORDERS | {
+        "models/s.yml": f"models: [{{name: {N}, columns: [{{name: id, data_tests: [unique]}}]}}]",
+        "dbt_project.yml": f"{{name: trial, profile: trial, data_tests: {{trial: {{unique_{N}_id: {{+severity: warn}}}}}}}}",
+        "selectors.yml": f"""
+            selectors:
+              - {{name: any, definition: "path:models/*/*.sql"}}
+              - {{name: deep, definition: "path:models/**/{N}.sql"}}
+              - {{name: gate, definition: unique_{N}_id}}
+        """,
+    }
+    check_rename(duckdb_project, "orders sales", files)
+
+
+def test_a_table_of_the_new_name_is_not_replaced(duckdb_project):
+    duckdb_project.write({"models/orders.sql": "select 1 as id"})
+    duckdb_project.run("build")
+    duckdb_project.query("create table analytics.sales as select 1 as by_hand")
+    assert '"sales" already' in duckdb_project.run("rename orders sales", code=1).output
+
+
+def test_links(duckdb_project, tmp_path_factory):
+    shared, models = tmp_path_factory.mktemp("shared") / "m.sql", duckdb_project.root / "models"
+    duckdb_project.write({"models/orders.sql": "select 1 as id"})
+    shared.write_text("from {{ ref('orders') }}")
+    (models / "m.sql").symlink_to(shared)
+    assert "models/m.sql is a link to" in duckdb_project.run("rename orders sales --write").output
+    assert (models / "m.sql").is_symlink() and shared.read_text() == "from {{ ref('sales') }}"
+    (models / "twin.sql").symlink_to("sales.sql")
+    assert "models/twin.sql:1: This is a link" in duckdb_project.run("rename sales orders", code=1).output
 
 
 def test_wrong_names(duckdb_project):

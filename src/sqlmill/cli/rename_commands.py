@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sqlmill import api
+from sqlmill.cli.analysis_commands import CONNECT
 from sqlmill.cli.command import Call, Command
 from sqlmill.cli.file_changes import WRITE, show_changes
-from sqlmill.cli.flags import Flag
 from sqlmill.cli.wording import printable
 from sqlmill.errors import UsageError
 from sqlmill.events import Note, Output
@@ -32,9 +32,8 @@ def _rename(call: Call) -> Outcome:
     return api.Outcome(result.success)
 
 
-_CONNECT = Flag("--introspect/--no-introspect", "Read the database, for sources' columns and macros' queries.", bool)
 COMMANDS = {
     "rename": Command(
-        "Rename MODEL or MODEL.COLUMN throughout the project.", _rename, (WRITE, _CONNECT), "names...", takes_node=True
+        "Rename MODEL or MODEL.COLUMN throughout the project.", _rename, (WRITE, CONNECT), "names...", takes_node=True
     ),
 }

@@ -1,4 +1,4 @@
-"""Ties between nodes that the graph may lack: `ref()` and `source()` calls that no render reaches, and foreign keys."""
+"""The `ref()` and `source()` calls that are written in a text, whether or not a render reaches them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sqlmill.errors import TemplateError
 from sqlmill.graph.manifest import Manifest
-from sqlmill.graph.nodes import Code, Json, Model, Node, Ref
+from sqlmill.graph.nodes import Code, Node, Ref
 
 _QUOTES = r"""(?:\\?['"]){1,2}"""  # a YAML text may double or escape one
 _TEXT = r"""[^'"\\\n]+"""
@@ -46,14 +46,3 @@ def hidden_parents(manifest: Manifest, node: Node) -> dict[str, Node]:
     """What a node's code names and does not read now, as in a branch that is not taken. These may be disabled."""
     calls = calls_in(manifest, node.raw_code, node.package_name) if isinstance(node, Code) else ()
     return {call.node.unique_id: call.node for call in calls if call.node.unique_id not in node.parents}
-
-
-def constraints_of(node: Node) -> list[Json]:
-    """A model's own, and those of its columns."""
-    if not isinstance(node, Model):
-        return []
-    return [*node.constraints, *(each for column in node.columns.values() for each in column["constraints"])]
-
-
-def foreign_keys(node: Node) -> list[Json]:
-    return [each for each in constraints_of(node) if each["type"] == "foreign_key"]

@@ -5,19 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Snapshot, UnitTest
+from sqlmill.graph.constraints import foreign_keys
+from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Snapshot, UnitTest, search_name
 from sqlmill.graph.walking import reachable
 from sqlmill.metrics.definitions import filters_of
-from sqlmill.project.config_keys import HOOKS, KEYS
-from sqlmill.refactor.calls import calls_in, foreign_keys, hidden_parents
+from sqlmill.project.config_keys import COLUMN_CONFIGS, HOOKS, KEYS
+from sqlmill.refactor.calls import calls_in, hidden_parents
+from sqlmill.refactor.column_uses import ColumnUses
 from sqlmill.refactor.flow import UNKNOWN, Flow, NodeSites, Site
-from sqlmill.refactor.plan import descendants, may_keep_rows, readers_by_name
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.renamed import Intent
+from sqlmill.refactor.tables import ReadersByName, may_be_incremental, may_keep_rows
 from sqlmill.refactor.templates import only_sql
 from sqlmill.refactor.texts import word_pattern
 from sqlmill.refactor.values import Obstacle, Place
+from sqlmill.sql.unrendered import ALL_COLUMNS
 
+_USE_THOSE = "Rename it with that --target or those --vars, so that its history is kept."
 _FREE_CONFIGS = ("sql_header", "fail_calc", "partitions", "options", "properties", "tblproperties")
 
 
@@ -34,11 +38,10 @@ class ColumnObstacles:
             yield from self._in_sql(sites)
             yield from self._in_configs(sites.node)
         holders = [self._reader.nodes[key] for key in self._intent.holders]
-        for node, table in readers_by_name(self._reader, holders):
-            if table.unique_id not in node.parents:
-                yield self._about(node, f"It reads the table of '{table.name}' without a ref, so it is not followed.")
-        for node in descendants(self._reader, self._intent.holders):
-            yield from self._in_other_yaml(node)
+        yield from self._by_table_name(holders)
+        yield from self._of_versions(holders)
+        for key in reachable(self._intent.holders, self._reader.children.__getitem__):
+            yield from self._in_other_yaml(self._reader.nodes[key])
         for node in self._reader.with_foreign_keys:
             for text in (str(each["expression"] or "") for each in foreign_keys(node)):
                 if self._has_name(text) and any(table.name in text for table in holders):
@@ -56,6 +59,26 @@ class ColumnObstacles:
         arguments = [value for key, value in given.items() if key != "column_name"]
         return f"{self._manifest.text_of(node)} {arguments} {node.config.get('where')}"
 
+    def _by_table_name(self, holders: list[Node]) -> Iterator[Obstacle]:
+        readers = ReadersByName(self._reader, holders)
+
+        def has_name(at: Code | Place) -> bool:
+            return bool(self._has_name(self._texts.text_at(at) if isinstance(at, Place) else self._text_of(at)))
+
+        enabled = [(node, table) for node, table in readers.enabled() if table.unique_id not in node.parents]
+        for at, table in (*enabled, *(each for each in readers.inactive() if has_name(each[0]))):
+            yield self._about(at, f"It reads the table of '{table.name}' without a ref, so it is not followed.")
+
+    def _of_versions(self, holders: list[Node]) -> Iterator[Obstacle]:
+        """The column's entry in YAML cannot have the old name for one version, and the new for another."""
+        uses = ColumnUses(self._reader, self._old, self._intent.new)
+        for node in holders:
+            for other in self._manifest.by_name["ref", node.name]:
+                if isinstance(other, Model) and other not in holders and any(map(self._has_name, other.columns)):
+                    for use in set(uses.described(node)) & set(uses.described(other)):
+                        reason = f"{search_name(other)} shares this entry, and keeps '{self._old}'."
+                        yield self._about(use.place, f"{reason} List the column under each version.")
+
     def _in_sql(self, sites: NodeSites) -> Iterator[Obstacle]:
         node, old, is_table = sites.node, self._old, isinstance(sites.node, Model | Snapshot)
         if sites.reading.failure:
@@ -72,14 +95,14 @@ class ColumnObstacles:
                 what = f"whether '{node.name}' passes '{old}' on" if isinstance(site, str) else f"which '{old}' this is"
                 yield self._about(site, f"It is not clear {what}.", node)
         for site in sites.torn(self._flow.sites):
-            reason = (
-                f"This also stands for another '{old}', by USING, a union by name or an alias, which is not renamed."
-            )
-            yield self._about(site, reason, node)
+            reason = f"This also stands for another '{old}', by USING, a union by name or an alias."
+            yield self._about(site, f"{reason} That one is not renamed, so write the match out, as with ON.", node)
         yield from self._in_macros(sites)
         if node.unique_id in self._intent.holders:
             yield from self._of_other_columns(sites)
-            if may_keep_rows(self._reader, node) and not node.keeps_history:
+            if may_be_incremental(node):
+                yield self._about(node, f"'{node.name}' is incremental under other settings. {_USE_THOSE}")
+            elif may_keep_rows(self._reader, node) and not node.keeps_history:
                 yield self._about(
                     node, f"'{node.name}' may keep its rows in a way that a rename cannot be declared to."
                 )
@@ -134,10 +157,9 @@ class ColumnObstacles:
 
     def _in_configs(self, node: Code) -> Iterator[Obstacle]:
         is_holder = node.unique_id in self._intent.holders
-        for hook in (each["sql"] for each in node.hooks):
-            text = "\n".join([hook, *self._reader.workspace.macros_reached_by(hook, node.package_name).values()])
-            if self._has_name(text) and (is_holder or "ref(" in text):
-                yield self._about(node, f"A hook of '{node.name}' names '{self._old}'.")
+        hooks = " ".join(self._reader.workspace.hook_texts(node))
+        if self._has_name(hooks) and (is_holder or "ref(" in hooks):
+            yield self._about(node, f"A hook of '{node.name}' names '{self._old}'.")
         for key, value in node.config.items():
             is_free = key in _FREE_CONFIGS or (key not in KEYS and key not in HOOKS)
             if (
@@ -165,11 +187,28 @@ class ColumnObstacles:
         name = str(self._reader.context.relation_to_read(table)) if isinstance(table, Built) else None
         return bool(sites and name and any(name in each.sql for each in sites.reading.renderings))
 
+    def _may_pass_on(self, node: Code) -> bool:
+        return bool(ALL_COLUMNS.search(node.raw_code)) and self._may_be_the_column(node.unique_id)
+
+    def _in_disabled_holder(self, node: Code) -> Iterator[Obstacle]:
+        is_built_elsewhere = node.unrendered_config.get("enabled") is not False  # as a var or the target decides
+        if is_built_elsewhere and node.unique_id in self._intent.holders:
+            yield self._about(node, f"This takes the place of '{node.name}' when it is enabled, and is not changed.")
+        elif is_built_elsewhere and node.keeps_history:
+            yield self._about(node, f"'{node.name}' may store '{self._old}' when it is enabled. {_USE_THOSE}")
+        elif self._has_name(str([*node.columns, *map(node.config.get, COLUMN_CONFIGS)])):
+            yield self._about(node, f"'{node.name}' names '{self._old}' in YAML or a config, for when it is enabled.")
+
     def _in_unrendered(self) -> Iterator[Obstacle]:
         """Disabled nodes, refs in branches that are not taken, and macros."""
-        manifest, holders = self._manifest, self._intent.holders
-        disabled = [node for same in manifest.disabled.values() for node in same]
-        names = {self._reader.nodes[key].name for key in holders}
+        manifest, disabled = self._manifest, self._manifest.disabled_nodes()
+        holders = {key: self._reader.nodes[key] for key in self._intent.holders}
+        for node in disabled:
+            is_twin = node.unique_id in self._intent.holders
+            if isinstance(node, Model | Snapshot) and (is_twin or self._may_pass_on(node)):
+                holders[node.unique_id] = node
+                yield from self._in_disabled_holder(node)
+        names = {node.name for node in holders.values()}
 
         def read_in(text: str, package: str) -> list[Node]:
             calls = calls_in(manifest, text, package) if any(name in text for name in names) else ()
@@ -181,9 +220,8 @@ class ColumnObstacles:
                 text = str(node.test_metadata["kwargs"]) if isinstance(node, GenericTest) else node.raw_code
                 for table in read_in(re.sub(r"\{#.*?#\}", "", text, flags=re.S), node.package_name):
                     is_followed = is_enabled and (table.unique_id in node.parents or self._is_read_in(node, table))
-                    if not is_followed and self._has_name(
-                        self._text_of(node) if isinstance(node, GenericTest) else text
-                    ):
+                    searched = self._text_of(node) if isinstance(node, GenericTest) else text
+                    if not is_followed and self._has_name(searched):
                         when = "under other settings" if is_enabled else "when it is enabled"
                         yield self._about(node, f"'{node.name}' reads '{table.name}' {when}, and names '{self._old}'.")
         used = manifest.macros_reached(key for each in self._flow.nodes.values() for key in each.node.depends_on.macros)

@@ -13,6 +13,7 @@ from sqlmill.refactor import yaml_nodes
 from sqlmill.refactor.column_obstacles import ColumnObstacles
 from sqlmill.refactor.column_uses import ColumnUses
 from sqlmill.refactor.flow import ColumnName, Flow, Made, NodeSites, Site, steering_in
+from sqlmill.refactor.generated_names import follow_test_names
 from sqlmill.refactor.plan import Plan
 from sqlmill.refactor.proof import Load, prove
 from sqlmill.refactor.reader import Reader
@@ -115,6 +116,7 @@ class ColumnRename:
         if obstacles := [*ColumnObstacles(self._reader, flow, intent, self._aliased), *self._fill(plan, flow)]:
             return plan.concluded(obstacles)
         renderings = {unique_id: sites.reading.renderings for unique_id, sites in flow.nodes.items()}
+        follow_test_names(self._reader, self._load, intent, plan)
         found = prove(self._reader, self._load, intent, plan.changes(), renderings)
         # Only a trial shows whether a string that Jinja reads, as in star(except=['amount']), means this column.
         steering = [place for key in found.keys() & flow.nodes.keys() for place in steering_in(flow.nodes[key].reading)]

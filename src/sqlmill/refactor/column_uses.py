@@ -11,6 +11,7 @@ from sqlmill.file_changes import Edit
 from sqlmill.graph.nodes import Code, Node, SemanticModel, UnitTest
 from sqlmill.metrics.definitions import elements_of
 from sqlmill.parse.discovery import Files
+from sqlmill.project.config_keys import COLUMN_CONFIGS
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.refactor import yaml_nodes
 from sqlmill.refactor.calls import referred_to
@@ -21,13 +22,7 @@ from sqlmill.refactor.texts import word_pattern
 from sqlmill.refactor.values import Place, Use
 from sqlmill.refactor.yaml_nodes import added_key, get, items, pairs, scalars, text_of
 
-# The configs whose texts are the node's own columns, or expressions on them.
-COLUMN_CONFIGS = (
-    *("unique_key", "event_time", "updated_at", "check_cols", "merge_update_columns", "merge_exclude_columns"),
-    *("incremental_predicates", "predicates", "indexes", "partition_by", "partitioned_by", "cluster_by"),
-    *("clustered_by", "sort", "dist"),
-)
-NOT_COLUMNS = ("data_type", "granularity", "type", "name")  # keys inside those configs
+NOT_COLUMNS = ("data_type", "granularity", "type", "name")  # keys inside the configs that name columns
 _FIRST_LINE = re.compile(r"\s*.*")
 
 

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
 from sqlmill.artifacts.semantic_manifest import time_spines
+from sqlmill.graph.constraints import constraints_of
 from sqlmill.graph.manifest import INPUTS_KEY, REFERABLE
 from sqlmill.graph.nodes import Built, GenericTest, Json, Metric, Model, Node, SemanticModel, UnitTest
 from sqlmill.metrics.definitions import elements_of, spine_columns
-from sqlmill.refactor.calls import constraints_of, referred_to
-from sqlmill.refactor.column_uses import COLUMN_CONFIGS, NOT_COLUMNS
+from sqlmill.project.config_keys import COLUMN_CONFIGS
+from sqlmill.refactor.calls import referred_to
+from sqlmill.refactor.column_uses import NOT_COLUMNS
 from sqlmill.refactor.renamed import Intent
 from sqlmill.workspace.workspace import Workspace
 

@@ -16,13 +16,16 @@ from sqlmill.parse.discovery import Files
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.refactor import yaml_nodes
 from sqlmill.refactor.calls import calls_in
+from sqlmill.refactor.generated_names import follow_test_names
 from sqlmill.refactor.model_uses import ModelUses, is_same
-from sqlmill.refactor.plan import Plan, may_keep_rows, readers_by_name
+from sqlmill.refactor.plan import Plan
 from sqlmill.refactor.proof import Load, prove
 from sqlmill.refactor.reader import Reader, Reading, Rendering
 from sqlmill.refactor.renamed import Intent
+from sqlmill.refactor.tables import ReadersByName, may_keep_rows
 from sqlmill.refactor.templates import code_tags, strings_in
 from sqlmill.refactor.values import Obstacle, Place, Rename, Use
+from sqlmill.wording import listed
 
 
 class ModelRename:
@@ -46,6 +49,7 @@ class ModelRename:
     def run(self) -> Rename:
         plan, obstacles = self._plan, list(self._of_other_readers())
         self._rename_nodes()
+        obstacles += self._of_links()
         renderings = {}
         for node in self._concerned():
             reading = self._reader.read(node, self._node.name, self._after_refs(node))
@@ -54,6 +58,7 @@ class ModelRename:
         if not obstacles:
             models, moving = (frozenset(each.unique_id for each in nodes) for nodes in (self._enabled, self._moving))
             intent = Intent(self._node.name, self._new, models=models, moving=moving)
+            follow_test_names(self._reader, self._load, intent, plan)
             found = prove(self._reader, self._load, intent, plan.changes(), renderings)
             obstacles += (obstacle for each in found.values() for obstacle in each)
         return plan.concluded(obstacles)
@@ -80,8 +85,17 @@ class ModelRename:
             plan.configure(node, ("alias",), repr(node.alias))
             plan.notes.append(f"The table keeps the name '{node.alias}' through an alias, so that its history stays.")
         if stored := [each for each in self._moving if each.relation_name]:
-            plan.notes.append(f"The next build leaves '{stored[0].alias}' in the database. `sqlmill prune` removes it.")
+            tables, them = listed([f"'{each.alias}'" for each in stored]), "them" if stored[1:] else "it"
+            plan.notes.append(f"The next build leaves {tables} in the database. `sqlmill prune` removes {them}.")
             plan.note_outside_readers(list(stored))
+
+    def _of_links(self) -> Iterator[Obstacle]:
+        project = self._reader.workspace.project
+        moved = {(project.root / path).resolve(): path for path in self._plan.moves}
+        for file in Files(project, True).all_read():
+            is_staying_link = (path := project.root / file.shown).is_symlink() and file.shown not in self._plan.moves
+            if is_staying_link and (target := moved.get(path.resolve())):
+                yield Obstacle(file.shown, 1, f"This is a link to {target}, which would move.")
 
     def _concerned(self) -> Iterator[Code]:
         """Itself, its children, and what may find it by its name in `graph`."""
@@ -139,10 +153,11 @@ class ModelRename:
                     yield table.this.meta["end"] + 1, table.name
 
     def _of_other_readers(self) -> Iterator[Obstacle]:
-        for node, table in readers_by_name(self._reader, self._moving):
-            reason = f"It reads the table '{table.name}' without a ref, and would go on reading the old one."
-            yield self._texts.obstacle(node, reason, table.name)
-        disabled = (node for same in self._manifest.disabled.values() for node in same)
+        readers = ReadersByName(self._reader, self._moving)
+        for at, table in (*readers.enabled(), *readers.inactive(), *readers.own_hooks()):
+            reason = f"It names the table '{table.name}' without a ref, and would go on using the old one."
+            yield self._texts.obstacle(at, reason, table.name)
+        disabled = self._manifest.disabled_nodes()
         own = {each.unique_id for each in self._enabled}
         for node in (*disabled, *(each for each in self._reader.nodes.values() if not own.intersection(each.parents))):
             if isinstance(node, Code) and self._refs(node):

@@ -1,4 +1,4 @@
-"""Where files name a model, a seed, a snapshot or a source."""
+"""Where files name a model, a seed, a snapshot, a source or a test."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 import yaml
 
 from sqlmill.graph.nodes import Code, Node, Snapshot, UnitTest
+from sqlmill.graph.selection import SELECTORS_FILE
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.refactor.calls import calls_in
 from sqlmill.refactor.reader import Reader
@@ -16,9 +17,8 @@ from sqlmill.refactor.values import Place
 from sqlmill.refactor.yaml_nodes import down_to, get, items, pairs, text_of
 
 # In a selector, a node's name follows no method such as `tag:`, and is the last part of a path or an fqn.
-_BEFORE_SELECTED = r"(?:^|[\s,])(?:@|\d*\+)?(?:fqn:|path:|file:)?(?:[\w./-]+[./])?"
+_BEFORE_SELECTED = r"(?:^|[\s,])(?:@|\d*\+)?(?:fqn:|path:|file:)?(?:[\w./*-]+[./])?"
 _AFTER_SELECTED = r"(?=(?:\.sql|\.py|\.csv|\.v\w+)?(?:[+\s,]|$))"
-SELECTORS_FILE = "selectors.yml"
 
 
 def is_same(one: Node, other: Node) -> bool:
@@ -63,7 +63,7 @@ class ModelUses:
         node, texts = self._node, self._texts
         for path, entry in texts.entries(node):
             yield from self._named(path, get(entry, "name"))
-        configured = [(f"{node.resource_type}s", node)]
+        configured = [(f"{node.resource_type}s", node), *[("data_tests", node)] * (node.resource_type == "test")]
         for test in self._children():
             if isinstance(test, UnitTest):
                 configured.append(("unit_tests", test))

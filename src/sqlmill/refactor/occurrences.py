@@ -51,7 +51,7 @@ class Occurrences:
     def definitions(self, symbol: Symbol) -> list[Place]:
         if symbol.kind == "macro":
             macro = self._workspace.macros.by_id[symbol.unique_id]
-            return [self._macro_name(macro)]
+            return self._texts.words(self._texts.macro(macro), macro.block.name)[:1]
         node = self._node_of(symbol)
         if symbol.kind == "cte":
             return _sorted(defined for used, defined in self._ctes(node, symbol.name) if used == symbol.place)
@@ -157,11 +157,6 @@ class Occurrences:
                 used, defined = (ends.get(end_of(each)) for each in pair)
                 if used and defined:
                     yield used, defined
-
-    def _macro_name(self, macro: UserMacro) -> Place:
-        text = self._texts.read(macro.shown_path)
-        start = text.find(macro.block.text.strip())
-        return self._texts.words(Place(macro.shown_path, start, len(text)), macro.block.name)[0]
 
     def _macros_in(self, path: str) -> Iterator[tuple[UserMacro, Place]]:
         """Each macro that the file defines or calls, with the place of its name."""

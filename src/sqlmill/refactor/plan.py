@@ -1,20 +1,14 @@
-"""What the two kinds of rename share: gathering edits, declaring a config, and finding readers without a ref."""
+"""What the two kinds of rename share: gathering edits, declaring a config, and the notes that go with them."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 
 from sqlmill.file_changes import Edit, FileChange, FileChanges
-from sqlmill.graph.nodes import Built, Code, Model, Node
-from sqlmill.graph.walking import reachable
+from sqlmill.graph.nodes import Code, Model, Node
 from sqlmill.refactor import yaml_nodes
-from sqlmill.refactor.calls import foreign_keys
 from sqlmill.refactor.reader import Reader
-from sqlmill.refactor.templates import code_tags
-from sqlmill.refactor.texts import word_pattern
 from sqlmill.refactor.values import Obstacle, Rename, Use
-from sqlmill.run.named_tables import NamedTables
 from sqlmill.wording import listed
 
 
@@ -67,36 +61,15 @@ class Plan:
         )
         return FileChanges.of(self._reader.workspace.project.root, files)
 
+    def _of_links(self, changes: FileChanges) -> Iterator[str]:
+        root = changes.root.resolve()
+        for file in changes.files:
+            if file.edits and not (target := (root / file.path).resolve()).is_relative_to(root):
+                yield f"{file.path} is a link to {target}, which other projects may read too."
+
     def concluded(self, obstacles: Iterable[Obstacle]) -> Rename:
         mask = self._reader.context.reporter.mask
         if found := sorted({Obstacle(each.path, each.line, " ".join(mask(each.reason).split())) for each in obstacles}):
             return Rename(FileChanges(self._reader.workspace.project.root), found)
-        return Rename(self.changes(), [], self.notes)
-
-
-def may_keep_rows(reader: Reader, node: Node) -> bool:
-    """Whether a table may hold rows that a build cannot make again, by its materialization or by reading itself."""
-    if node.keeps_history or not isinstance(node, Model) or node.materialized in ("view", "ephemeral"):
-        return node.keeps_history
-    if node.materialized != "table" and reader.analysing.found.inputs.has_custom_materialization(node):
-        return True
-    reader.analyse([node.unique_id])
-    tags = " ".join(tag[0] for tag in code_tags(node.raw_code) if not re.match(r"\W*config\(", tag[0]))
-    is_read = re.search(r"\bthis\b(?!\.)|get_relation\([^)]*\bthis\.(?:name|identifier|table)", tags)
-    return bool(is_read) or str(node.relation_name) in reader.analysing.found.sql.get(node.unique_id, "")
-
-
-def readers_by_name(reader: Reader, tables: Iterable[Node]) -> Iterator[tuple[Node, Node]]:
-    """Each node that reads one of the tables as a source or by its name in the database, with that table's node."""
-    stored = {node.unique_id: node for node in tables if isinstance(node, Built) and node.relation_name}
-    named = NamedTables(reader.workspace, stored)
-    for node in reader.nodes.values():
-        if node.resource_type != "unit_test":
-            yield from ((node, stored[key]) for _, key in named.read_by(node) if key != node.unique_id)
-        for constraint in foreign_keys(node):
-            written = re.sub(r"\bref\(.*?\)", "", f"{constraint['to'] or ''} {constraint['expression'] or ''}")
-            yield from ((node, table) for table in stored.values() if word_pattern(table.alias).search(written))
-
-
-def descendants(reader: Reader, unique_ids: Iterable[str]) -> list[Node]:
-    return [reader.nodes[key] for key in reachable(unique_ids, reader.children.__getitem__)]
+        changes = self.changes()
+        return Rename(changes, [], [*self.notes, *self._of_links(changes)])

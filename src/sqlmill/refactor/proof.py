@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import os
+import re
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
@@ -14,10 +18,10 @@ from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.file_changes import Edit, FileChanges, with_edits
 from sqlmill.files import FileSource, yaml_line
 from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Snapshot
-from sqlmill.graph.selection import Selection, select_nodes
+from sqlmill.graph.selection import SELECTORS_FILE, Selection, select_nodes
 from sqlmill.graph.state import PreviousState
+from sqlmill.parse.discovery import Files
 from sqlmill.refactor.facts import Facts, successors
-from sqlmill.refactor.model_uses import SELECTORS_FILE
 from sqlmill.refactor.names import columns_in_expression
 from sqlmill.refactor.reader import Reader, Rendering, Tables, render
 from sqlmill.refactor.renamed import Intent, RenamedDatabase
@@ -28,6 +32,7 @@ from sqlmill.run.source_lines import source_line
 from sqlmill.sql.analysis.project import name_keys
 from sqlmill.sql.analysis.shapes import Field
 from sqlmill.sql.analysis.values import ColumnRef
+from sqlmill.wording import listed
 from sqlmill.workspace.workspace import Workspace
 
 Load = Callable[[FileSource], AbstractContextManager[Workspace]]  # parses the project from other files
@@ -53,11 +58,12 @@ def prove(
 class _Proof:
     def __init__(self, reader: Reader, after: Workspace, intent: Intent, changes: FileChanges) -> None:
         self._reader, self._before, self._after, self._intent = reader, reader.workspace, after, intent
+        self._root = changes.root
         self._moved = {file.path: file.moved_to for file in changes.files if file.moved_to}
         self._successors = successors(self._before, after, intent, self._moved)
 
     def obstacles(self, renderings: Mapping[str, Sequence[Rendering]]) -> Found:
-        for stage in (self._of_parsing, self._of_facts, self._of_selectors):
+        for stage in (self._of_parsing, self._of_facts, self._of_selectors, self._of_new_tables):
             if found := list(stage()):
                 return {"": found}
         database = RenamedDatabase(self._reader, self._intent, self._after, self._successors)
@@ -115,18 +121,43 @@ class _Proof:
         def no_state() -> PreviousState:
             raise UsageError("A selector that compares with an earlier run is left out.")
 
-        def selected(workspace: Workspace, name: str) -> set[str]:
-            selection = Selection(selector=name, project_dir=workspace.project.root)
+        def selected(workspace: Workspace, folder: Path, name: str) -> set[str]:
+            kinds = {node.resource_type for node in workspace.manifest.nodes.values()}
             try:
-                return select_nodes(workspace.manifest, selection, ("model", "seed", "snapshot"), no_state)
+                return select_nodes(workspace.manifest, Selection(selector=name, project_dir=folder), kinds, no_state)
             except UsageError:
                 return set()
 
-        for number, name in enumerate(self._before.manifest.selectors if self._intent.models else ()):
-            expected = {self._successors[key].unique_id for key in selected(self._before, name)}
-            if expected != selected(self._after, name):
-                line = yaml_line(self._reader.texts.read(SELECTORS_FILE), ["selectors", number])
-                yield Obstacle(SELECTORS_FILE, line, f"The selector '{name}' would select other nodes.")
+        with self._folder_after() as folder:
+            for number, name in enumerate(self._before.manifest.selectors):
+                expected = {self._successors[key].unique_id for key in selected(self._before, self._root, name)}
+                if odd := expected ^ selected(self._after, folder, name):
+                    line = yaml_line(self._reader.texts.read(SELECTORS_FILE), ["selectors", number])
+                    names = listed(sorted(self._after.manifest.nodes[key].name for key in odd))
+                    yield Obstacle(SELECTORS_FILE, line, f"The selector '{name}' would gain or lose {names}.")
+
+    @contextmanager
+    def _folder_after(self) -> Iterator[Path]:
+        """A wildcard in a path is matched on disk, so the moved project is laid out there, as empty files."""
+        if not (self._moved and re.search(r"[*?]|\w\[", str(self._before.manifest.selectors))):
+            yield self._root
+            return
+        with TemporaryDirectory() as folder:
+            for file in Files(self._after.project, True).all_read():
+                if (path := Path(os.path.normpath(Path(folder, file.original_path)))).is_relative_to(folder):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.touch()
+            yield Path(folder)
+
+    def _of_new_tables(self) -> Iterator[Obstacle]:
+        """The next build would replace what has the new name."""
+        reader = self._reader
+        for key in sorted(self._intent.moving) if reader.analysing.found.connected else ():
+            node = self._successors[key]
+            assert isinstance(node, Built)
+            if node.relation_name and reader.context.database.find(self._after.relation_of(node)):
+                reason = f"The database has {node.relation_name} already. Drop or prune it, or choose another name."
+                yield reader.texts.obstacle(reader.nodes[key], reason)
 
     def _is_edited(self, node: Code) -> bool:
         """A YAML anchor may carry an edit to a node that the rename does not concern."""

@@ -19,11 +19,12 @@ from sqlmill.context.run_context import RunContext
 from sqlmill.context.scope import scope_for
 from sqlmill.errors import SqlmillError
 from sqlmill.file_changes import Edit, with_edits
+from sqlmill.graph.constraints import foreign_keys
 from sqlmill.graph.nodes import Built, Code, GenericTest, Node, Source
 from sqlmill.graph.walking import reachable
 from sqlmill.jinja.blocks import find_tags
 from sqlmill.refactor import yaml_nodes
-from sqlmill.refactor.calls import calls_in, foreign_keys, hidden_parents
+from sqlmill.refactor.calls import calls_in, hidden_parents
 from sqlmill.refactor.markers import Located, Markers, locate
 from sqlmill.refactor.names import Names
 from sqlmill.refactor.templates import (

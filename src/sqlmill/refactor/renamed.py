@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any
@@ -16,9 +15,8 @@ from sqlmill.engines.relation import Relation
 from sqlmill.graph.nodes import Built, Node
 from sqlmill.refactor.reader import Reader
 from sqlmill.refactor.texts import word_pattern
+from sqlmill.sql.unrendered import ALL_COLUMNS
 from sqlmill.workspace.workspace import Workspace
-
-_ALL_COLUMNS = re.compile(r"(?:select|distinct|[,.])\s*\*", re.IGNORECASE)
 
 
 class Intent(Struct, frozen=True):
@@ -75,7 +73,7 @@ class RenamedDatabase(DryRunDatabase):
         if tables := [table for table in self._holders if word_pattern(str(table.identifier)).search(sql)]:
             if word_pattern(new).search(sql) and any(map(self._is_this, tables)):
                 self.give_up(f"queries its own table for '{new}', before a run has renamed the column")
-            if word_pattern(old).search(sql) or _ALL_COLUMNS.search(sql):
+            if word_pattern(old).search(sql) or ALL_COLUMNS.search(sql):
                 self.give_up(f"sends a query that may read '{old}'")
             present = word_pattern(new).sub(lambda _: old, sql)
         if present == sql:

@@ -178,6 +178,9 @@ class SqlProof:
             stacked = [inner for each in (*node.expressions, *(node.args.get("fields") or ())) for inner in each.walk()]
             if any(is_renamed(each) or isinstance(each, exp.Star | exp.Columns) for each in stacked):
                 return "UNPIVOT turns the column's name into a value."
+        is_alias_call = isinstance(node, exp.Anonymous) and node.name.lower() == "alias"
+        if isinstance(node, exp.Describe | exp.Summarize) or (is_alias_call and any(map(is_renamed, node.walk()))):
+            return "This turns columns' names into values."
         if is_renamed(node) and _names_field(node, self._before.sql):
             return "A struct takes a field's name from the column."
         if self._before.is_whole_row(node):

@@ -11,6 +11,7 @@ import yaml
 from sqlmill.graph.nodes import Built, Code, Node
 from sqlmill.refactor import yaml_nodes
 from sqlmill.refactor.values import Obstacle, Place
+from sqlmill.workspace.macros import UserMacro
 from sqlmill.workspace.workspace import Workspace
 
 
@@ -48,6 +49,11 @@ class Texts:
         start = text.find(node.raw_code, sum(len(line) + 1 for line in text.split("\n", above)[:above]))
         return Place(path, start, start + len(node.raw_code)) if start >= 0 else None
 
+    def macro(self, macro: UserMacro) -> Place:
+        block = macro.block.text.strip()
+        start = self.read(macro.shown_path).find(block)
+        return Place(macro.shown_path, start, start + len(block))
+
     def declaration(self, node: Node, part: str = "") -> tuple[str, list[yaml.Node]] | None:
         """The file that declares a node or one of its parts, and the YAML from the file's top down to it."""
         found = self._manifest.declarations.get(f"{node.unique_id}.{part}" if part else node.unique_id)
@@ -77,10 +83,11 @@ class Texts:
         return written[-count:] if len(written) >= count else []
 
     def obstacle(self, at: Place | Node, reason: str, word: str | None = None) -> Obstacle:
-        """One about a node is placed at the word, if its code has that."""
+        """It is placed at the word, if the place or the node's code has that."""
         if isinstance(at, Node):
             code = self.code(at) if isinstance(at, Code) else None
             if code is None:
                 return Obstacle(self._workspace.shown_path(at), self._manifest.declared_line(at) or 1, reason)
-            at = next(iter(self.words(code, word) if word else ()), code)
+            at = code
+        at = next(iter(self.words(at, word) if word else ()), at)
         return Obstacle(at.path, self.read(at.path).count("\n", 0, at.start) + 1, reason)

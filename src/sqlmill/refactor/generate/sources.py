@@ -24,7 +24,7 @@ def add_sources(
     context, engine = plan.context, plan.context.engine
     workspace, manifest = context.workspace, context.manifest
     tables = _tables(plan, schema, database, patterns)
-    everything = [*manifest.nodes.values(), *(node for same in manifest.disabled.values() for node in same)]
+    everything = [*manifest.nodes.values(), *manifest.disabled_nodes()]
     sources = [node for node in everything if isinstance(node, Source) and node.resource_type == "source"]
     declared = {engine.key(workspace.relation_of(source)): source for source in sources}
     new = []
