@@ -188,7 +188,8 @@ class Analysing:
         found, has_table = self.found, {}
         for key in unique_ids:
             node, uncertainty = self._code.get(key), found.uncertainty.get(key)
-            if node and node.materialized == "incremental" and uncertainty and uncertainty.has_table is not None:
+            is_incremental = node is not None and node.materialized == "incremental" and node.language == "sql"
+            if is_incremental and uncertainty and uncertainty.has_table is not None:
                 has_table[key] = not uncertainty.has_table
         keys = list(has_table)
         for start in range(0, len(keys), _AT_ONCE):
