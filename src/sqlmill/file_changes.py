@@ -140,7 +140,8 @@ class FileChanges(Struct, frozen=True):
             self._make_room(file.moved_to, path, undo)
         content = path.read_bytes()
         text, encoding = _decoded(content)
-        if with_lf(text.removeprefix("\ufeff")) != file.before or not os.access(path, os.W_OK):
+        is_writable = os.access(path, os.W_OK) and path.stat().st_mode & 0o222  # the first always holds for root
+        if with_lf(text.removeprefix("\ufeff")) != file.before or not is_writable:
             raise _refusal("The file is read-only, or has just changed.", file.path)
         if not file.edits:
             return None, None

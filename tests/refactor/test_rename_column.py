@@ -396,6 +396,27 @@ ELSEWHERE = {
         },
         "base.v1 shares this entry",
     ),
+    "a var in a branch that is not taken": (
+        {
+            "dbt_project.yml": "{name: trial, profile: trial, vars: {more: [amount]}}",
+            "models/m.sql": f"select id {{% if false %}}, {{{{ var('more') | join(', ') }}}}{{% endif %}} from {REF}",
+        },
+        "the var 'more'",
+    ),
+    "a var that a hook reads": (
+        {
+            "dbt_project.yml": "{name: trial, profile: trial, vars: {masked: [amount]}}",
+            "models/s.yml": """models: [{name: base, config: {post_hook: "update t set {{ var('masked')[0] }} = 0"}}]""",
+        },
+        "A hook of 'base' names 'amount'",
+    ),
+    "meta that a hook reads": (
+        {
+            "models/s.yml": "models: [{name: base, config: {meta: {masked: amount}, "
+            "post_hook: 'update t set {{ model.meta.masked }} = 0'}}]"
+        },
+        "A hook of 'base' names 'amount'",
+    ),
     "a package": (
         {"dbt_packages/p/dbt_project.yml": "name: p", "dbt_packages/p/models/m.sql": f"select amount from {REF}"},
         "is a package's",
@@ -424,6 +445,14 @@ def test_a_selector_keeps_the_test_that_it_names(duckdb_project):
     renamed(duckdb_project, files)
     duckdb_project.write({"selectors.yml": "selectors: [{name: gate, definition: '*_total'}]"})
     assert "would gain or lose not_null_base_paid" in duckdb_project.run("rename base.total paid", code=1).output
+
+
+def test_a_read_only_file_stops_all(duckdb_project):
+    duckdb_project.write({"models/base.sql": BASE, "models/m.sql": f"select amount from {REF}"})
+    (duckdb_project.root / "models/m.sql").chmod(0o444)
+    before = texts(duckdb_project)
+    assert "read-only" in duckdb_project.run("rename base.amount total --write", code=2).output
+    assert texts(duckdb_project) == before
 
 
 def test_a_query_that_a_macro_sends(duckdb_project):

@@ -110,7 +110,14 @@ REFUSED = {
     "no ref": ({"models/m.sql": "select *\nfrom analytics.orders"}, "models/m.sql:2: It names the table"),
     "no ref, in its own hook": (
         {"models/orders.sql": "{{ config(post_hook='delete from {{ this.schema }}.orders') }} select 1 as id"},
-        "models/orders.sql:1: It names the table",
+        "models/orders.sql:1: A hook names 'orders'",
+    ),
+    "a var that its hook compares with": (
+        {
+            "dbt_project.yml": "{name: trial, profile: trial, vars: {masked: [orders]}, models: {+post-hook: '{{ mask() }}'}}",
+            "macros/m.sql": "{% macro mask() %}{% if this.name in var('masked') %}update {{ this }} set id = 0{% endif %}{% endmacro %}",
+        },
+        "A hook names 'orders'",
     ),
     "no ref, in a disabled model": (
         {"models/m.sql": "{{ config(enabled=target.name == 'prod') }} from analytics.orders"},
@@ -165,11 +172,13 @@ def test_what_is_not_shown_safe_is_refused(duckdb_project, files, message):
 def test_selectors_and_configs_keep_their_nodes(duckdb_project):
     files = ORDERS | {
         "models/s.yml": f"models: [{{name: {N}, columns: [{{name: id, data_tests: [unique]}}]}}]",
+        "models/t.yml": f"semantic_models: [{{name: orders, model: ref('{N}'), entities: [{{name: id, type: primary}}]}}]",
         "dbt_project.yml": f"{{name: trial, profile: trial, data_tests: {{trial: {{unique_{N}_id: {{+severity: warn}}}}}}}}",
         "selectors.yml": f"""
             selectors:
               - {{name: any, definition: "path:models/*/*.sql"}}
               - {{name: deep, definition: "path:models/**/{N}.sql"}}
+              - {{name: own, definition: +{N}}}
               - {{name: gate, definition: unique_{N}_id}}
         """,
     }

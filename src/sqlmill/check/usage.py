@@ -18,7 +18,6 @@ from sqlmill.sql.unrendered import ALL_COLUMNS
 
 Use = Literal["used", "unused", "unknown"]
 _CALL = re.compile(r"\b(?:ref|source)\(([^()]*)\)")
-_VAR = re.compile(r"""\bvar\(\s*['"](\w+)""")
 _CONDITION = re.compile(r"\{%[-+]?\s*if\b|\{\{[^}]*\bif\b")
 _BRANCHES = re.compile(r"\{%[-+]?\s*if\b.*?\{%[-+]?\s*endif\b", re.S)
 _OWN_COLUMNS = (*COLUMN_CONFIGS, "loaded_at_field", "loaded_at_query", "freshness")
@@ -71,9 +70,8 @@ class Usage:
         disabled = [node for node in self._manifest.disabled_nodes() if node.resource_type != "test"]
         texts = [node.raw_code for node in disabled if isinstance(node, Code)]
         texts += [macro.macro_sql for macro in self._manifest.uncalled_macros()]
-        # A var may hold a ref().
-        variables = self._workspace.vars_for(self._manifest.project_name)
-        return texts + [str(variables.get(name, "")) for text in texts for name in _VAR.findall(text)]
+        variables = self._workspace.vars_read_by(" ".join(texts), self._manifest.project_name)  # one may hold a ref()
+        return [*texts, *variables.values()]
 
     def _referred_without_edge(self, node: Node) -> set[str]:
         parents = {folded(self._manifest.nodes[key].name) for key in node.parents}

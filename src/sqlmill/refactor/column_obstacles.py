@@ -97,7 +97,7 @@ class ColumnObstacles:
         for site in sites.torn(self._flow.sites):
             reason = f"This also stands for another '{old}', by USING, a union by name or an alias."
             yield self._about(site, f"{reason} That one is not renamed, so write the match out, as with ON.", node)
-        yield from self._in_macros(sites)
+        yield from self._in_macros_and_vars(sites)
         if node.unique_id in self._intent.holders:
             yield from self._of_other_columns(sites)
             if may_be_incremental(node):
@@ -118,15 +118,19 @@ class ColumnObstacles:
             return False
         return site == UNKNOWN or not self._intent.holders.isdisjoint(reachable([site], read_by))
 
-    def _in_macros(self, sites: NodeSites) -> Iterator[Obstacle]:
-        """The project's own macros that have the name in their SQL, and did not write it this time."""
+    def _in_macros_and_vars(self, sites: NodeSites) -> Iterator[Obstacle]:
+        """Vars and the project's own macros that have the name, and did not write it this time."""
         for rendering in sites.reading.renderings:
             if any(each.end() not in rendering.located.ends for each in self._name.finditer(rendering.sql)):
                 return
-        for key in self._manifest.macros_reached(sites.node.depends_on.macros):
+        node = sites.node
+        for var, value in self._reader.workspace.vars_read_by(self._manifest.text_of(node), node.package_name).items():
+            if self._has_name(value):
+                yield self._about(node, f"'{node.name}' may read the var '{var}', which names '{self._old}'.")
+        for key in self._manifest.macros_reached(node.depends_on.macros):
             macro = self._reader.workspace.macros.by_id[key]
             if self._texts.is_own(macro.shown_path) and self._has_name(only_sql(macro.block.body)):
-                reason = f"The macro '{macro.node.name}' names '{self._old}' in SQL that '{sites.node.name}' may get."
+                reason = f"The macro '{macro.node.name}' names '{self._old}' in SQL that '{node.name}' may get."
                 yield Obstacle(macro.shown_path, macro.block.line, reason)
 
     def _of_other_columns(self, sites: NodeSites) -> Iterator[Obstacle]:

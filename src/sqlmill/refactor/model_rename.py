@@ -154,9 +154,12 @@ class ModelRename:
 
     def _of_other_readers(self) -> Iterator[Obstacle]:
         readers = ReadersByName(self._reader, self._moving)
-        for at, table in (*readers.enabled(), *readers.inactive(), *readers.own_hooks()):
+        for at, table in (*readers.enabled(), *readers.inactive()):
             reason = f"It names the table '{table.name}' without a ref, and would go on using the old one."
             yield self._texts.obstacle(at, reason, table.name)
+        for table in readers.in_own_hooks():
+            reason = f"A hook names '{table.alias}', itself or in a macro or a var. Use `this` there."
+            yield self._texts.obstacle(table, reason, table.alias)
         disabled = self._manifest.disabled_nodes()
         own = {each.unique_id for each in self._enabled}
         for node in (*disabled, *(each for each in self._reader.nodes.values() if not own.intersection(each.parents))):

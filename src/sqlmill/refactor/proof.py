@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from sqlmill.errors import SqlmillError, UsageError
 from sqlmill.file_changes import Edit, FileChanges, with_edits
 from sqlmill.files import FileSource, yaml_line
+from sqlmill.graph.manifest import REFERABLE
 from sqlmill.graph.nodes import Built, Code, GenericTest, Model, Node, Snapshot
 from sqlmill.graph.selection import SELECTORS_FILE, Selection, select_nodes
 from sqlmill.graph.state import PreviousState
@@ -122,7 +123,7 @@ class _Proof:
             raise UsageError("A selector that compares with an earlier run is left out.")
 
         def selected(workspace: Workspace, folder: Path, name: str) -> set[str]:
-            kinds = {node.resource_type for node in workspace.manifest.nodes.values()}
+            kinds = (*REFERABLE, "test", "unit_test")  # a semantic model often shares its model's name, and keeps it
             try:
                 return select_nodes(workspace.manifest, Selection(selector=name, project_dir=folder), kinds, no_state)
             except UsageError:

@@ -64,11 +64,13 @@ class ReadersByName:
             for _, key in self._named.named_in(macro.macro_sql, macro.package_name):
                 yield self._reader.texts.macro(self._workspace.macros.by_id[macro.unique_id]), self._tables[key]
 
-    def own_hooks(self) -> Iterator[tuple[Node, Built]]:
+    def in_own_hooks(self) -> Iterator[Built]:
+        """A hook may also compare `this.name` with a text, so any mention counts but for another schema's table."""
         for table in self._tables.values():
-            hooks = self._workspace.hook_texts(table)
-            if any(key == table.unique_id for _, key in self._named.named_in(" ".join(hooks), table.package_name)):
-                yield table, table
+            hooks = re.sub(r"\b(?:ref|source)\([^()]*\)", "", " ".join(self._workspace.hook_texts(table)))
+            is_named = any(key == table.unique_id for _, key in self._named.named_in(hooks, table.package_name))
+            if is_named or re.search(rf"(?<![\w.]){re.escape(table.alias)}(?![\w.])", hooks, re.IGNORECASE):
+                yield table
 
     def _read_by(self, node: Node) -> Iterator[Built]:
         return (self._tables[key] for _, key in self._named.read_by(node) if key != node.unique_id)

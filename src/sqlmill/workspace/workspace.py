@@ -22,6 +22,8 @@ from sqlmill.workspace.diagnostics import Diagnostic
 from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.macros import MacroLibrary
 
+_VAR = re.compile(r"""\bvar\(\s*['"](\w+)""")
+
 
 @dataclass(frozen=True, eq=False)
 class Workspace(Settings):
@@ -95,10 +97,19 @@ class Workspace(Settings):
         """The text of each macro that a template may call, directly or not, by unique_id."""
         return self.manifest.macros_reached(macro.node.unique_id for macro in self.macros.called_by(text, package))
 
+    def vars_read_by(self, text: str, package: str) -> dict[str, str]:
+        """The value of each var that a template may read, as text to search in."""
+        variables = self.vars_for(package)
+        return {name: str(variables[name]) for name in _VAR.findall(text) if name in variables}
+
     def hook_texts(self, node: Node) -> list[str]:
-        """The SQL of a node's hooks, and of the macros that they may call, to search in."""
+        """A node's hooks, with the macros, vars and `meta` that they may use, to search in."""
         hooks = [hook["sql"] for hook in node.hooks] if isinstance(node, Built) else []
-        return [*hooks, *self.macros_reached_by(" ".join(hooks), node.package_name).values()] if hooks else []
+        texts = [*hooks, *self.macros_reached_by(" ".join(hooks), node.package_name).values()] if hooks else []
+        whole = " ".join(texts)
+        meta = (node.config.get("meta") or {}) if "meta" in whole else {}
+        texts += [str(value) for key, value in meta.items() if key != "renamed_columns"]
+        return [*texts, *self.vars_read_by(whole, node.package_name).values()]
 
     def sources_at(self, relation: Relation) -> list[str]:
         """The unique_ids of the sources that are this relation."""
