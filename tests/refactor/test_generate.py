@@ -177,6 +177,14 @@ def test_what_cannot_be_added_safely_is_named(duckdb_project):
     assert all(words in notes for words in ("to m: its entry", "its contract", "its versions", "columns of star"))
 
 
+def test_a_guessed_name_is_not_listed(duckdb_project):
+    duckdb_project.write({"models/m.sql": "select 1 as id, 1+1"})
+    duckdb_project.run("build")
+    duckdb_project.run("generate yaml --select m --write")
+    (model,) = yaml.safe_load(text(duckdb_project, "models/m.yml"))["models"]
+    assert [column["name"] for column in model["columns"]] == ["id", "(1 + 1)"]
+
+
 def test_all_files_are_written_or_none(duckdb_project):
     tables = "[{name: a, columns: [{name: Id}]}, {name: b, columns: [{name: id}]}, {name: c}]"
     duckdb_project.write({"models/s.yml": f"sources: [{{name: s, tables: {tables}}}]"})

@@ -417,6 +417,14 @@ ELSEWHERE = {
         },
         "A hook of 'base' names 'amount'",
     ),
+    "a disabled unit test": (
+        {
+            "models/m.sql": f"select id from {REF}",
+            "models/s.yml": "unit_tests: [{name: u, model: m, config: {enabled: false}, "
+            "given: [{input: ref('base'), rows: [{amount: 1}]}], expect: {rows: []}}]",
+        },
+        "The disabled unit test 'u' names 'amount'",
+    ),
     "a package": (
         {"dbt_packages/p/dbt_project.yml": "name: p", "dbt_packages/p/models/m.sql": f"select amount from {REF}"},
         "is a package's",

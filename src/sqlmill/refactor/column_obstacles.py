@@ -219,7 +219,11 @@ class ColumnObstacles:
             return [call.node for call in calls if call.node.unique_id in holders]
 
         for node in (*manifest.nodes.values(), *disabled):
-            if isinstance(node, Code):
+            if isinstance(node, UnitTest) and node.unique_id not in manifest.nodes:
+                for given in node.given:
+                    if read_in(given["input"], node.package_name) and self._has_name(str(given["rows"])):
+                        yield self._about(node, f"The disabled unit test '{node.name}' names '{self._old}'.")
+            elif isinstance(node, Code):
                 is_enabled = node.config.get("enabled", True)
                 text = str(node.test_metadata["kwargs"]) if isinstance(node, GenericTest) else node.raw_code
                 for table in read_in(re.sub(r"\{#.*?#\}", "", text, flags=re.S), node.package_name):

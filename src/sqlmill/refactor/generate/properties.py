@@ -36,9 +36,11 @@ class Properties:
             raise CannotAdd("its versions share their columns")
         if error := self._found.errors.get(node.unique_id):
             raise CannotAdd(str(error).rstrip("."))
+        columns = self._columns(node.unique_id)
         if not self._found.analysis[node.unique_id].complete:
             plan.notes.append(f"Not all columns of {name} are known. Those that are not are left out.")
-        columns = self._columns(node.unique_id)
+            # The name of an expression without an alias is only a guess, until the table shows it.
+            columns = [column for column in columns if column.type or column.declared or column.name.isidentifier()]
         new = [self._entry(node, column) for column in columns if not column.declared]
         if (place := self._place(node)) is None:
             if node.patch_path:
