@@ -41,7 +41,8 @@ def test_a_later_run_is_checked_before_the_table_exists(project):
         'models/c.sql:3: In an incremental run: Syntax error at or near ">".',
     ]
     assert found["unchecked"] == []
-    assert told(report(project, "--no-introspect")["errors"]) == told(found["errors"])[:2]
+    has_parser = "duckdb" in (project.root / "profiles.yml").read_text()
+    assert told(report(project, "--no-introspect")["errors"]) == told(found["errors"])[: 3 if has_parser else 2]
     project.run("check --full-refresh")
     assert (failing(project), failing(project)) == (set(), {"a", "b", "c"})
     assert told(report(project)["errors"])[0] == "models/a.sql:3: Unknown column 'ordr_id'. Did you mean 'order_id'?"

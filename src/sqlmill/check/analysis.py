@@ -22,6 +22,7 @@ from sqlmill.graph.nodes import Code, GenericTest, Node
 from sqlmill.run.compiler import Compiler
 from sqlmill.run.hooks import hooks_of
 from sqlmill.sql.analysis.project import Analyzer
+from sqlmill.sql.analysis.punctuation import wrong_punctuation
 from sqlmill.sql.analysis.values import NodeAnalysis, Query, Relation
 
 _AT_ONCE = 64
@@ -38,7 +39,7 @@ class ProjectAnalysis(Struct):
     sql: dict[str, str] = {}  # each node's own, without the ephemeral models that it reads
     uncertainty: dict[str, Uncertainty] = {}
     errors: dict[str, SqlmillError] = {}  # mistakes in Jinja and in seeds
-    syntax_errors: dict[str, DatabaseError] = {}  # by the engine's own parser; `offset` is in `sql`
+    syntax_errors: dict[str, DatabaseError] = {}  # sure ones; `offset` is in `sql`
 
     def is_sure(self, unique_id: str) -> bool:
         """Whether the node's SQL is what a run would send."""
@@ -126,6 +127,9 @@ class Analysing:
                 for query in queries.values():
                     self.analyzer.add(query)
             errors |= self._syntax_errors({key: sql for key, sql in tests.items() if found.analysis[key].parse_failure})
+            for key, sql in (sent | tests).items():
+                if key not in errors and (error := self._wrong_punctuation(sql, found.analysis[key])):
+                    errors[key] = error
             found.syntax_errors |= errors
             for key in errors:
                 self.analyzer.add(replace(queries[key], provisional=True))  # sqlglot accepts SQL that means nothing
@@ -136,17 +140,29 @@ class Analysing:
         return node.resource_type != "analysis" and not self.found.inputs.has_custom_materialization(node)
 
     def _syntax_errors(self, texts: dict[str, str]) -> dict[str, DatabaseError]:
-        if not (self._parser and texts):
+        if self._parser and texts:
+            answers = self._parser.driver.syntax_errors(list(texts.values()))
+        elif texts and (ask := self.context.engine.offline_parser()):
+            answers = list(map(ask, texts.values()))
+        else:
             return {}
-        answers = zip(texts, self._parser.driver.syntax_errors(list(texts.values())), strict=True)
-        return {key: error for key, error in answers if error}
+        return {key: error for key, error in zip(texts, answers, strict=True) if error}
+
+    def _wrong_punctuation(self, sql: str, analysis: NodeAnalysis) -> DatabaseError | None:
+        """For SQL that no parser of the engine's has refused, as most engines have none to ask."""
+        is_dialect_known = bool(self.context.engine.dialect.name)  # or else its quotes and comments are not
+        if not (is_dialect_known and (found := wrong_punctuation(sql, self.analyzer.rules, analysis.parse_failure))):
+            return None
+        error = DatabaseError(found[0])
+        error.offset = found[1]
+        return error
 
     @contextmanager
     def _asking_parser(self, texts: dict[str, str]) -> Iterator[dict[str, DatabaseError]]:
         """The errors are there after the block, which must not use the connection."""
         errors: dict[str, DatabaseError] = {}
         if not self._parser:
-            yield errors
+            yield self._syntax_errors(texts)
             return
         with ThreadPoolExecutor(1) as pool:
             asked = pool.submit(self._syntax_errors, texts)
@@ -200,7 +216,8 @@ class Analysing:
             with self._asking_parser(sent) as errors, self.analyzer.parsed_ahead(texts.values()):
                 analyses = list(map(self.analyzer.in_next_run, queries))
             for (key, sql), analysis in zip(texts.items(), analyses, strict=True):
-                self._branches[key] = Branch(has_table[key], Rendering(sql, analysis, errors.get(key)))
+                error = (errors.get(key) or self._wrong_punctuation(sql, analysis)) if key in sent else None
+                self._branches[key] = Branch(has_table[key], Rendering(sql, analysis, error))
 
     def _render_branch(self, unique_id: str, has_table: bool) -> str | None:
         """Its SQL, if that is sure and is not the same as in the next run."""

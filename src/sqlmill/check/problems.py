@@ -363,6 +363,8 @@ def _syntax_message(engines: str, sql: str, offset: int) -> str:
     """The engine's words, and the usual cause if the text around the place shows one."""
     message = engines.splitlines()[0].removeprefix("Parser Error: ").rstrip(".")
     message = f"{message[:1].upper()}{message[1:]}."
+    if " never " in message:  # it names the cause
+        return message
     before, after = re.sub(r"--.*", "", sql[:offset]).rstrip(), sql[offset:]
     if before.endswith(",") and re.match(r"(?i)(from|where|having|(order|group)\s+by|limit)\b|[),]|\s*$", after):
         return f"{message} Remove the comma before it."

@@ -19,6 +19,7 @@ from sqlmill.engines.dialect import Dialect
 from sqlmill.engines.profile import Profile
 from sqlmill.engines.relation import Relation
 from sqlmill.engines.runs import Run
+from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.project.profile import Target
 
@@ -99,6 +100,10 @@ class Engine:
         if not settings or self.config_aliases.keys().isdisjoint(settings):
             return settings or {}
         return {self.config_aliases.get(key, key): value for key, value in settings.items()}
+
+    def offline_parser(self) -> Callable[[str], DatabaseError | None] | None:
+        """What finds a query's syntax error as the database would, if that can be had without a connection."""
+        return None
 
     def check_source(self, source: Source) -> None:
         """Raise if a query of the source would not give its present rows."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import PurePath
 from typing import Self
 
@@ -17,12 +18,26 @@ from sqlmill.engines.dialect import DATEADD, Dialect, Sql, operand, template
 from sqlmill.engines.engine import Engine
 from sqlmill.engines.profile import Profile, Public
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import ProjectError, closest
+from sqlmill.errors import DatabaseError, ProjectError, closest
 from sqlmill.graph.nodes import Json, Source
 from sqlmill.project.profile import ADAPTER_ADVICE, Target
 
 # They run Python from dbt-duckdb's own package.
 _ADAPTERS_KEYS = ("plugins", "remote", "flights", "use_credential_provider")
+_ADD_NO_SYNTAX = {
+    *("avro", "aws", "azure", "delta", "ducklake", "excel", "fts", "httpfs", "iceberg", "icu", "inet", "json"),
+    *(
+        "mysql",
+        "mysql_scanner",
+        "parquet",
+        "postgres",
+        "postgres_scanner",
+        "spatial",
+        "sqlite",
+        "sqlite_scanner",
+        "vss",
+    ),
+}
 _PATH_KEY = re.compile(r"path|file|location|database|^db|ur[il]$|dsn", re.I)
 _PATH_VALUE = re.compile(r"\.(duckdb|ddb|db)$|^(md|motherduck|ducklake):", re.I)
 # `hash` gives one number to some different values of other types: 0 and -1 as hugeints, or a month and 30 days.
@@ -214,6 +229,16 @@ class DuckDB(Engine):
     def address(self) -> str:
         path = self.profile.path
         return path if re.match(r":memory:|\w\w+:", path) else os.path.realpath(os.path.expanduser(path))
+
+    def offline_parser(self) -> Callable[[str], DatabaseError | None] | None:
+        """MotherDuck and some extensions add syntax, which DuckDB's own parser would refuse."""
+        profile = self.profile
+        names = {each if isinstance(each, str) else each.get("name") for each in profile.extensions or ()}
+        paths = [profile.path, *(str(entry.get("path")) for entry in profile.attach or ())]
+        if names - _ADD_NO_SYNTAX or any(path.startswith(("md:", "motherduck:")) for path in paths):
+            return None
+        parser: Callable[[str], DatabaseError | None] = import_module("sqlmill.engines.duckdb.syntax").syntax_error
+        return parser
 
     def check_source(self, source: Source) -> None:
         if self.target.settings.get("plugins") and (name := (source.meta | source.config).get("plugin")):

@@ -97,6 +97,27 @@ def option_list(options: Json, dialect: Dialect) -> str:
     return ", ".join(f"{key} {literal(value)}" for key, value in options.items() if value is not None)
 
 
+def _translated(error: Exception, sql: str) -> DriverError:
+    """DuckDB gives an error's place only as an excerpt with a caret under it."""
+    message, offset = _EXCERPT.sub("", str(error)).strip(), None
+    if excerpt := _EXCERPT.search(str(error)):
+        lines, number, shown = sql.split("\n"), int(excerpt[1]), excerpt[2].strip(".").strip()
+        # Line numbers count from the failing statement, which need not be the first.
+        index = next((index for index in range(number - 1, len(lines)) if shown in lines[index]), None)
+        if index is not None:
+            caret = len(excerpt[3]) - len(f"LINE {number}: ") - excerpt[2].find(shown)
+            offset = offset_of(sql, index + 1, max(0, lines[index].find(shown) + caret))
+    return DriverError(message, offset, is_absence="does not exist" in message)
+
+
+def parser_error(cursor: duckdb.DuckDBPyConnection, sql: str) -> DatabaseError | None:
+    try:
+        cursor.extract_statements(sql)
+    except duckdb.ParserException as error:
+        return _translated(error, sql)
+    return None
+
+
 class DuckDBDriver(Driver):
     engine: DuckDB
     errors = (duckdb.Error,)
@@ -143,23 +164,10 @@ class DuckDBDriver(Driver):
                 self.cursor.execute(statement)
 
     def translate(self, error: Exception, sql: str) -> DriverError:
-        """DuckDB gives an error's place only as an excerpt with a caret under it."""
-        message, offset = _EXCERPT.sub("", str(error)).strip(), None
-        if excerpt := _EXCERPT.search(str(error)):
-            lines, number, shown = sql.split("\n"), int(excerpt[1]), excerpt[2].strip(".").strip()
-            # Line numbers count from the failing statement, which need not be the first.
-            index = next((index for index in range(number - 1, len(lines)) if shown in lines[index]), None)
-            if index is not None:
-                caret = len(excerpt[3]) - len(f"LINE {number}: ") - excerpt[2].find(shown)
-                offset = offset_of(sql, index + 1, max(0, lines[index].find(shown) + caret))
-        return DriverError(message, offset, is_absence="does not exist" in message)
+        return _translated(error, sql)
 
     def syntax_error(self, sql: str) -> DatabaseError | None:
-        try:
-            self.cursor.extract_statements(sql)
-        except duckdb.ParserException as error:
-            return self.translate(error, sql)
-        return None
+        return parser_error(self.cursor, sql)
 
     def syntax_errors(self, queries: Sequence[str]) -> list[DatabaseError | None]:
         """A query picks those that may have one, since it lets Python's other threads work meanwhile."""
