@@ -22,6 +22,7 @@ from sqlmill.commands.protection import guard_target
 from sqlmill.commands.recursion import deep_recursion
 from sqlmill.context.run_context import RunContext
 from sqlmill.context.settings_scope import Reads
+from sqlmill.engines.engine import Engine
 from sqlmill.errors import SqlmillError, UsageError, closest, suggest
 from sqlmill.events import CommandStarted, Listener, Note, Reporter
 from sqlmill.files import FileSource
@@ -104,6 +105,7 @@ def session_of(
     files: FileSource | None = None,
     reports: bool = True,
     on_parser: Callable[[Parser], None] = lambda _: None,
+    load_engine: Callable[[Settings, Reads], Engine] = loading.load_engine,
 ) -> Iterator[Session]:
     """Parse the project. On the way out, close the database and write the manifest.
 
@@ -115,7 +117,7 @@ def session_of(
         settings, reads = loading.open_project(invocation, files), Reads()
         _start_log(settings, stack)
         try:
-            engine = loading.load_engine(settings, reads)
+            engine = load_engine(settings, reads)
             settings = loading.with_target(settings, engine)
             settings = loading.with_rendered_project(settings, reads)
             loading.accept_project(settings)

@@ -207,6 +207,16 @@ def compile_source(source: str) -> CodeType:
         raise TemplateError(f"The Jinja cannot be compiled: {error}") from None
 
 
+@lru_cache(maxsize=4096)
+def syntax_error_in(source: str) -> tuple[str, int] | None:
+    """Its message and line."""
+    try:
+        _ENVIRONMENTS[False].parse(source)
+    except jinja2.TemplateSyntaxError as error:
+        return _syntax_error(error, source).message, error.lineno
+    return None
+
+
 @lru_cache(maxsize=256)
 def names_in(source: str) -> set[str]:
     """The names that a template uses and does not set."""

@@ -93,6 +93,12 @@ class CacheFile:
             finally:
                 self._fillers = []
 
+    def in_memory(self) -> CacheFile:
+        """A copy of what has been used, which is never saved."""
+        copy = CacheFile(None, self.stamp)
+        copy._old.update(self._used)
+        return copy
+
     def save(self, secrets: Iterable[str]) -> None:
         if not (self._path and self._changed):
             return

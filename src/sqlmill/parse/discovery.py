@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from sqlmill.graph.nodes import Json
@@ -15,7 +15,7 @@ _JINJA_EXTENSIONS = (".j2", ".jinja", ".jinja2")
 class File:
     def __init__(self, project: Project, folder: str, path: str) -> None:
         """`path` is inside `folder`, the configured folder that the file was found in."""
-        self.project, self.path = project, path
+        self.project, self._folder, self.path = project, folder, path
         self.original_path = path if folder == "." else f"{folder}/{path}"
         self.shown = project.shown_root + self.original_path
 
@@ -31,6 +31,10 @@ class File:
     @property
     def full_path(self) -> str:
         return self.original_path if os.path.isabs(self.original_path) else f"{self.project.root}/{self.original_path}"
+
+    def within(self, packages: Mapping[str, Project]) -> File:
+        """The same file in a copy of the project, which may have other text for it."""
+        return File(packages[self.project.name], self._folder, self.path)
 
     def identity(self, kind: str, name: str) -> Json:
         """The fields that every resource has, for one that this file holds."""
@@ -72,6 +76,10 @@ class Files:
     def macros(self) -> list[File]:
         generic_tests = [f"{folder}/generic" for folder in self.project.paths("test-paths")]
         return self.find([*self.project.paths("macro-paths"), *generic_tests], ".sql")
+
+    @cached_property
+    def properties(self) -> list[File]:
+        return self.find(self.project.resource_paths, ".yml", ".yaml")
 
     @cached_property
     def of_nodes(self) -> list[tuple[str, File]]:

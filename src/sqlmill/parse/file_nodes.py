@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from datetime import datetime
@@ -117,6 +117,14 @@ class FileNodes:
             "function": self._function,
             "operation": self._hooks,
         }
+
+    def add_files(self, files: Iterable[tuple[str, File]]) -> None:
+        """Each after its resource type."""
+        for kind, file in files:
+            parsed = self.parse_file(kind, file)
+            self.parsing.diagnostics.found += parsed.diagnostics
+            for node in parsed.nodes:
+                self.parsing.add(node)
 
     def parse_file(self, kind: str, file: File) -> ParsedFile:
         """The nodes in a file that holds this resource type. An error ends only this file."""

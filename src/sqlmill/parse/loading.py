@@ -12,8 +12,9 @@ from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, UsageError
 from sqlmill.files import FileSource, as_list, env_file_in
 from sqlmill.parse.cache import Cache, digest
-from sqlmill.project.profile import load_target
-from sqlmill.project.project import Project, find_project_dir
+from sqlmill.project.options import Options
+from sqlmill.project.profile import Target, load_target
+from sqlmill.project.project import Project, Render, find_project_dir
 from sqlmill.secrets import SECRET_PREFIX, secrets_among
 from sqlmill.version import DBT_VERSION
 from sqlmill.workspace.invocation import Invocation, Settings
@@ -46,7 +47,11 @@ def open_project(invocation: Invocation, files: FileSource | None = None) -> Set
     return Settings(invocation, project, environment, {})
 
 
-def load_engine(settings: Settings, reads: Reads | None = None) -> Engine:
+def load_engine(
+    settings: Settings,
+    reads: Reads | None = None,
+    read_target: Callable[[Options, Project, Render], Target] = load_target,
+) -> Engine:
     scope = SettingsScope(settings, settings.options.vars, reads, allow_secrets=True)
     values: dict[bool, list[str]] = {True: [], False: []}  # by whether a secret went into them
 
@@ -55,7 +60,7 @@ def load_engine(settings: Settings, reads: Reads | None = None) -> Engine:
         values[SECRET_PREFIX in text].append(str(value))
         return value
 
-    target = load_target(settings.options, settings.project, render)
+    target = read_target(settings.options, settings.project, render)
 
     def remember(inputs: list[str], make: Callable[[], object]) -> object:
         cache = Cache(settings.project.root, settings.flag("partial_parse", True), target)

@@ -51,11 +51,8 @@ class OneFileParser:
 
     def parse(self, workspace: Workspace, path: str, files: FileSource) -> Reparsed:
         kind, file = self._files[path]
-        packages = {name: dataclasses.replace(project, files=files) for name, project in workspace.packages.items()}
-        workspace = dataclasses.replace(workspace, project=packages[workspace.project.name], packages=packages)
-        folder = file.original_path.removesuffix(file.path).rstrip("/") or "."
-        old = workspace.manifest
-        nodes, parsed = self._parse(workspace, kind, File(packages[file.project.name], folder, file.path))
+        workspace, old = workspace.with_files(files), workspace.manifest
+        nodes, parsed = self._parse(workspace, kind, file.within(workspace.packages))
         own_ids = {f"{kind}.{file.project.name}.{file.name}", *(node.unique_id for node in nodes)}
 
         def is_own(each: Diagnostic) -> bool:

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from types import CodeType
-
-import msgspec
 
 from sqlmill.builtins.table import builtins_of
 from sqlmill.context.settings_scope import Reads, SettingsScope
 from sqlmill.engines.engine import Engine
 from sqlmill.errors import ProjectError, SqlmillError
-from sqlmill.files import Repeat, load_yaml
+from sqlmill.files import load_yaml
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Json, UpstreamModel
 from sqlmill.jinja.environment import compile_source
@@ -22,8 +20,7 @@ from sqlmill.parse import declared
 from sqlmill.parse.cache import Cache, CacheFile, digest
 from sqlmill.parse.diagnostics import Diagnostics, names_in
 from sqlmill.parse.discovery import File, Files
-from sqlmill.parse.file_nodes import FileNodes, Patch, Patches, add_patches
-from sqlmill.parse.generic_tests import GenericTests, Subject
+from sqlmill.parse.file_nodes import FileNodes, Patches
 from sqlmill.parse.ignored import stop_damaged_nodes
 from sqlmill.parse.inputs import Inputs
 from sqlmill.parse.last_parse import LastParse, watched
@@ -32,16 +29,14 @@ from sqlmill.parse.overrides import warn_of_uncalled_overrides
 from sqlmill.parse.parse_context import ParseContext
 from sqlmill.parse.project_slips import check_trees, warn_of_unused_paths
 from sqlmill.parse.properties import Entry, PropertiesFile, PropertiesScope
+from sqlmill.parse.properties_files import PropertiesFiles
 from sqlmill.parse.relation_configs import name_relations
-from sqlmill.parse.sources import add_sources
 from sqlmill.project.project import Project
 from sqlmill.secrets import secrets_among
 from sqlmill.workspace.invocation import Settings
 from sqlmill.workspace.macros import SPACED_TAG_ADVICE, AdapterMacro, MacroLibrary
 from sqlmill.workspace.workspace import Workspace
 
-_PATCHED = ("models", "seeds", "snapshots", "analyses", "functions", "data_tests")
-_SEMANTIC = ("semantic_models", "metrics", "saved_queries")
 COMPILED_MACROS_KEPT = 5000
 
 
@@ -71,7 +66,7 @@ class Parser:
         self.workspace = Workspace(*known, engine, packages, macros, self.manifest)
         self.reads, self.diagnostics = Reads(), Diagnostics()
         self.patches: Patches = {}
-        self._described_again: list[tuple[str, str, Patch, Patch]] = []  # the section, the name, and both patches
+        self.renders = CacheFile(None, b"")
 
     def keep_patches(self) -> None:
         """Have `parse` read the properties files, which a recalled parse does not, so that `patches` is filled."""
@@ -92,7 +87,7 @@ class Parser:
         catalogs = self._serve_adapter(workspace)
         settings = [repr((project.settings, project.vars)) for project in workspace.packages.values()]
         shared = repr((workspace.target_fields, workspace.options.vars, self.manifest.upstream, catalogs))
-        renders = self.cache.file("renders", shared, *settings, *macro_texts)
+        renders = self.renders = self.cache.file("renders", shared, *settings, *macro_texts)
         may_recall = self._keeps_last_parse and not diagnostics.errors
         last = LastParse(workspace, self.files.values(), self.cache, renders) if may_recall else None
         guessed = workspace.project.files.guessed_encodings
@@ -143,25 +138,18 @@ class Parser:
             FileNodes(parsing, {}).render_model(models[job])
 
         with renders.filled_in_parallel(parsing.workspace.options.process, len(models), render_silently):
-            documents = self._read_properties(parsing.workspace)
-            self.patches = self._index_patches(documents)
+            properties = PropertiesFiles(parsing, self.files, self.cache.file("yaml"))
+            for name, files in self.files.items():
+                properties.read(name, self._texts(files.properties))
+            self.patches = properties.patches()
             nodes = FileNodes(parsing, self.patches)
             for files in self.files.values():
-                for kind, file in files.of_nodes:
-                    parsed = nodes.parse_file(kind, file)
-                    self.diagnostics.found += parsed.diagnostics
-                    for node in parsed.nodes:
-                        parsing.add(node)
-        self._add_declared_nodes(parsing, nodes, documents)
-        semantic = [d for d in documents if d.data.keys() & _SEMANTIC or "semantic_model" in d.source.text]
-        for document in semantic:
-            from sqlmill.parse.semantic import SemanticFile
-
-            SemanticFile(parsing, document).add_nodes()
+                nodes.add_files(files.of_nodes)
+        properties.add_nodes(nodes)
         check_trees(parsing)
         link(parsing)
         name_relations(parsing)
-        if semantic:
+        if properties.semantic:
             from sqlmill.parse.semantic_links import link_semantic
 
             link_semantic(self.manifest, self.diagnostics)
@@ -171,33 +159,6 @@ class Parser:
         if not self.diagnostics.failed:  # or the settings may be for a node that is left out
             warn_of_unused_paths(parsing)
         stop_damaged_nodes(parsing)
-
-    def _add_declared_nodes(self, parsing: ParseContext, nodes: FileNodes, documents: list[Entry]) -> None:
-        for (section, _), by_package in nodes.patches.items():
-            for patch in by_package.values():
-                if section == "snapshots" and "relation" in patch.entry.data:
-                    with self.diagnostics.catching(patch.entry.raw):
-                        parsing.add(nodes.declared_snapshot(patch.entry))
-        tests = GenericTests(parsing)
-        self._add_tests(tests, nodes)
-        add_sources(parsing, tests, self._entries(documents, "sources"))
-        adders: dict[str, Callable[[ParseContext, Entry], None]] = {
-            "groups": declared.add_group,
-            "exposures": declared.add_exposure,
-            "macros": declared.describe_macro,
-            "unit_tests": lambda _, entry: declared.add_unit_test(parsing, entry, self.files[entry.source.package]),
-        }
-        for section, add in adders.items():
-            for entry in self._entries(documents, section):
-                with self.diagnostics.catching(entry.raw):
-                    add(parsing, entry)
-
-    def _entries(self, documents: list[Entry], section: str) -> list[Entry]:
-        found = []
-        for document in [document for document in documents if section in document.data]:
-            with self.diagnostics.catching(document.data[section]):
-                found += document.entries(section)
-        return found
 
     def _texts(self, files: Iterable[File]) -> Iterator[tuple[File, str]]:
         for file in files:
@@ -246,77 +207,6 @@ class Parser:
             for file, text in self._texts(self.files[name].find(folders, ".md")):
                 with self.diagnostics.catching(text):
                     declared.add_docs(self.manifest, file, text, scope)
-
-    def _read_properties(self, workspace: Workspace) -> list[Entry]:
-        loaded_files, documents = self.cache.file("yaml"), []
-        for name, project in workspace.packages.items():
-            scope = PropertiesScope(workspace, name, self.reads)
-            for file, text in self._texts(self.files[name].find(project.resource_paths, ".yml", ".yaml")):
-                source = PropertiesFile(file, text.rstrip(), scope, self.diagnostics)
-                with self.diagnostics.catching(text):
-                    documents.append(self._load(source, loaded_files))
-        return documents
-
-    def _load(self, source: PropertiesFile, loaded_files: CacheFile) -> Entry:
-        if (loaded := loaded_files.get(key := digest(source.text))) is None:
-            repeats: list[Repeat] = []
-            loaded = load_yaml(source.text, source.shown, repeats), list(map(tuple, repeats))
-            loaded_files.put(key, loaded)
-        source.document = loaded[0]
-        for repeat in loaded[1]:
-            source.add_repeat(Repeat(*repeat))
-        if not isinstance(loaded[0] or {}, dict):
-            raise ProjectError("A properties file must hold keys such as models: or sources:.", source.shown)
-        return Entry(source, (), loaded[0] or {}, "")
-
-    def _index_patches(self, documents: list[Entry]) -> Patches:
-        patches: Patches = {}
-        for section in _PATCHED:
-            for entry in self._entries(documents, section):
-                try:
-                    self._described_again += [(section, *again) for again in add_patches(patches, section, entry)]
-                except SqlmillError as error:
-                    self.diagnostics.error(error, *names_in(entry.raw))
-        return patches
-
-    def _add_tests(self, tests: GenericTests, nodes: FileNodes) -> None:
-        used = {id(patch): node for node, patch in nodes.patched}
-        for (section, name), by_package in nodes.patches.items():
-            for patch in by_package.values() if section != "latest" else ():
-                if id(patch) not in used:
-                    self._add_unmatched(section, name, patch.entry)
-                self._add_tests_of(tests, section, patch)
-        for section, name, first, patch in self._described_again:
-            entry, node = patch.entry, used.get(id(first))
-            message = f"'{name}' is also described in {first.entry.source.shown}. Keep one entry."
-            if node and node.config["enabled"]:
-                self.diagnostics.error(entry.error(message))
-                continue
-            if node:
-                entry.source.add_slip(entry.slip(message))
-            else:
-                self._add_unmatched(section, name, entry)
-            self._add_tests_of(tests, section, patch)
-
-    def _add_unmatched(self, section: str, name: str, entry: Entry) -> None:
-        if name in self.diagnostics.failed:
-            return
-        message = f"'{name}' under {section} matches no file, so it is not applied."
-        is_other_kind = ("ref", name) in self.manifest.by_name
-        slip = entry.slip(message + " It is a node of another kind." * is_other_kind, "name")
-        absent = None if is_other_kind else (section[:-1], name)
-        slip = msgspec.structs.replace(slip, name="NoNodeForYamlKey", absent=absent)
-        entry.source.add_slip(slip, (section,), [{"name": name, "config": entry.data.get("config")}])
-
-    def _add_tests_of(self, tests: GenericTests, section: str, patch: Patch) -> None:
-        if section in ("models", "seeds", "snapshots"):
-            entry, version = patch.entry, patch.version
-            subject = Subject(section, entry.name, None, version.data["v"] if version else None)
-            has_own = version and ("data_tests" in version.data or "tests" in version.data)
-            try:
-                tests.add_all(subject, version if version and has_own else entry, patch.columns)
-            except SqlmillError as error:
-                self.diagnostics.error(error)
 
     def _read_selectors(self) -> None:
         project = self.workspace.project

@@ -21,6 +21,7 @@ from sqlmill.jinja.environment import (
     line_in,
     load_code,
     new_context,
+    syntax_error_in,
     walked_macro,
 )
 from sqlmill.workspace.invocation import Settings
@@ -52,6 +53,16 @@ class TemplateMacro:
             return "()" + "\n" * header.count("\n") + ("-" if header.endswith("-") else "")
         return header
 
+    @property
+    def _source(self) -> str:
+        closing = self.block.closing.replace(f"end{self.block.kind}", "endmacro")
+        return f"{{% macro {ENTRY}{self._header}%}}{self.block.body}{closing}"
+
+    def syntax_error(self) -> SqlmillError | None:
+        """A run meets it only if it calls the macro."""
+        found = syntax_error_in(self._source)
+        return found and self.locate(TemplateError(found[0], line=found[1]))
+
     def entry(self, names: Names, compile: Callable[[str], CodeType]) -> Any:
         """Jinja's own object for the macro, which finds its names in `names`."""
         entry: Any = None
@@ -73,9 +84,8 @@ class TemplateMacro:
 
     def _template(self, allows_undefined: bool, compile: Callable[[str], CodeType]) -> jinja2.Template:
         if allows_undefined not in self._templates:
-            closing = self.block.closing.replace(f"end{self.block.kind}", "endmacro")
             try:
-                code = compile(f"{{% macro {ENTRY}{self._header}%}}{self.block.body}{closing}")
+                code = compile(self._source)
             except SqlmillError as error:
                 raise self.locate(error) from None
             self._templates[allows_undefined] = load_code(code, allows_undefined)
@@ -130,6 +140,14 @@ def _macros_in(kind: type[M], package: str, path: str, shown_path: str, source: 
             supported_languages=languages,
         )
         yield kind(node, block, shown_path)
+
+
+def syntax_errors_in(source: str, shown_path: str) -> list[SqlmillError]:
+    """Of a file of macros."""
+    try:
+        return list(filter(None, map(UserMacro.syntax_error, _macros_in(UserMacro, "", "", shown_path, source))))
+    except SqlmillError as error:
+        return [error]
 
 
 def adapter_macros(engine: Engine) -> dict[str, AdapterMacro]:

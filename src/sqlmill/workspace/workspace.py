@@ -14,6 +14,7 @@ from sqlmill.engines.database import Database
 from sqlmill.engines.engine import Engine, Key
 from sqlmill.engines.relation import Policy, Relation
 from sqlmill.errors import SqlmillError, suggest
+from sqlmill.files import FileSource
 from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Built, Json, Node, Source, UpstreamModel
 from sqlmill.graph.walking import reachable
@@ -44,6 +45,10 @@ class Workspace(Settings):
             name: {**own.vars_for(name), **self.project.vars_for(name), **self.options.vars}
             for name, own in self.packages.items()
         }
+
+    def with_files(self, files: FileSource) -> Workspace:
+        packages = {name: replace(project, files=files) for name, project in self.packages.items()}
+        return replace(self, project=packages[self.project.name], packages=packages)
 
     def without_listeners(self, introspect: bool) -> Workspace:
         """A copy whose templates log to nobody. `introspect` says whether they may ask the database."""
