@@ -4,9 +4,10 @@
 
 The project is synthetic, unless --project names one. Its files are not changed. The server starts with no cache.
 Ten models are edited, from those with the fewest ancestors to those with the most. The last of these is opened first.
-Each edit is one key: a column, a comment and a ref() are typed, and deleted again.
-Every fifth key also asks for completions, at once. A pause in each hundred lets the server begin a whole parse, which
-the next keys meet. After each hundred it may finish its work, and its memory is read.
+Each edit is one key. For each model, a column, a comment, a ref() and a config are typed into it and deleted again, and
+so are a line of a properties file and a statement of a macro. Every fifth key also asks for completions, at once.
+A pause in each hundred lets the server begin a whole parse. The next ten keys meet it, and each asks for completions.
+After each hundred the server may finish its work, and its memory is read.
 """
 
 import argparse
@@ -18,14 +19,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from functools import cache
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 from lsp_client import Client
 from synthetic import write_project
 
-FILES, BETWEEN_KEYS, PAUSE = 10, 0.03, 0.7
+FILES, BETWEEN_KEYS, PAUSE = 10, 0.03, 0.65
+SELECT, ENTRY, MACRO = r"(?i)\bselect\s+(distinct\s+)?", r"(?m)^( *)- name:.*\n", r"\{%-?\s*macro\b[^%]*%\}"
 
 
 def chosen_files(root, flags, scratch):
@@ -44,7 +47,7 @@ def chosen_files(root, flags, scratch):
     models.sort(key=lambda node: (len(ancestors(node["unique_id"])), node["unique_id"]))
     chosen = [models[(2 * number + 1) * len(models) // (2 * FILES)] for number in reversed(range(FILES))]
     others = {
-        "a properties file": [node["patch_path"].partition("://")[2] for node in chosen if node["patch_path"]],
+        "a properties file": [node["patch_path"].partition("://")[2] for node in chosen + models if node["patch_path"]],
         "a macro": [each["original_file_path"] for each in manifest["macros"].values() if each["package_name"] == name],
     }
     print(f"{len(own):,} models. The first to be opened has {len(ancestors(chosen[0]['unique_id']))} ancestors.\n")
@@ -52,14 +55,22 @@ def chosen_files(root, flags, scratch):
     return paths, models[0]["name"], {kind: found[0] for kind, found in others.items() if found}
 
 
-def keys(root, paths, other_model):
-    """After each key: the file, its text and the cursor."""
-    for path in cycle(paths):
-        text = (root / path).read_text("utf-8-sig")
-        at = list(re.finditer(r"(?i)\bselect\s+(distinct\s+)?", text))[-1].end()
-        for typed in ("1 + 1 as typed_here, ", "-- a remark\n", f"-- {{{{ ref('{other_model}') }}}}\n"):
-            for length in [*range(1, len(typed) + 1), *range(len(typed) - 1, 0, -4), 0]:
-                yield path, text[:at] + typed[:length] + text[at:], at + length
+def keys(root, paths, other_model, others):
+    """After each key: the kind of edit, the file, its text and the cursor."""
+    for model in cycle(paths):
+        for kind, path, pattern, words in (
+            ("SQL", model, SELECT, "1 + 1 as typed_here, "),
+            ("a properties file", others.get("a properties file"), ENTRY, "  docs: {show: true}\n"),
+            ("SQL", model, SELECT, "-- a remark\n"),
+            ("a ref or a config", model, SELECT, f"-- {{{{ ref('{other_model}') }}}}\n"),
+            ("a macro", others.get("a macro"), MACRO, "{% set typed = 1 %}"),
+            ("a ref or a config", model, SELECT, "{{ config(tags='a') }}"),
+        ):
+            text = (root / path).read_text("utf-8-sig") if path else ""
+            for place in list(re.finditer(pattern, text))[-1:]:
+                at, typed = place.end(), (place[1] if pattern == ENTRY else "") + words
+                for length in [*range(1, len(typed) + 1), *range(len(typed) - 1, 0, -4), 0]:
+                    yield kind, path, text[:at] + typed[:length] + text[at:], at + length
 
 
 def megabytes(client):
@@ -82,29 +93,25 @@ def measure(root, flags, edits, scratch):
     yield "First diagnostics, with no cache", f"{time.perf_counter() - started:.2f} s"
     client.command("waitForCheck", paths[0])
     yield "The whole project checked", f"{time.perf_counter() - started:.2f} s"
-    diagnosing, completing, memory = [], [], []
-    for number, (path, text, cursor) in enumerate(islice(keys(root, paths, other_model), edits), 1):
-        started = time.perf_counter()
+    diagnosing, completing, memory = defaultdict(list), defaultdict(list), []
+    for number, (kind, path, text, cursor) in enumerate(islice(keys(root, paths, other_model, others), edits), 1):
+        started, meets_parse = time.perf_counter(), 50 < number % 100 <= 60
         client.write(path, text)
-        if number % 5 == 0:
+        if meets_parse or number % 5 == 0:
             client.ask("completion", path, cursor)
-            completing.append(time.perf_counter() - started)
+            completing["during a whole parse" if meets_parse else "at other times"].append(
+                time.perf_counter() - started
+            )
         client.next_diagnostics(path)
-        diagnosing.append(time.perf_counter() - started)
+        diagnosing[f"of {kind}"].append(time.perf_counter() - started)
         time.sleep(PAUSE if number % 100 == 50 else BETWEEN_KEYS)
         if number % 100 == 0:
             client.command("waitForCheck", path)
             memory.append(megabytes(client))
-    yield "Diagnostics after an edit of SQL", spread(diagnosing)
-    yield "Completion", spread(completing)
+    for what, times in (("Diagnostics after an edit", diagnosing), ("Completion", completing)):
+        yield what, spread(chain(*times.values()))
+        yield from ((f"- {kind}", spread(each)) for kind, each in times.items())
     yield "Memory after each 100 edits", ", ".join(f"{each:.0f}" for each in memory) + " MB"
-    for kind, path in others.items():
-        client.write(path, text := (root / path).read_text("utf-8-sig"))
-        client.command("waitForCheck", path)
-        started = time.perf_counter()
-        client.write(path, "\n" + text)
-        client.next_diagnostics(path)
-        yield f"Diagnostics after an edit of {kind}", f"{time.perf_counter() - started:.2f} s"
     client.end()
 
 

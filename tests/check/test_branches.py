@@ -41,7 +41,7 @@ def test_a_later_run_is_checked_before_the_table_exists(project):
         'models/c.sql:3: In an incremental run: Syntax error at or near ">".',
     ]
     assert found["unchecked"] == []
-    has_parser = "duckdb" in (project.root / "profiles.yml").read_text()
+    has_parser = project.engine == "duckdb"  # one that needs no connection
     assert told(report(project, "--no-introspect")["errors"]) == told(found["errors"])[: 3 if has_parser else 2]
     project.run("check --full-refresh")
     assert (failing(project), failing(project)) == (set(), {"a", "b", "c"})

@@ -21,9 +21,10 @@ SHOWING = "source.sqlmill"
 
 
 async def code_actions(ls: Editor, params: types.CodeActionParams) -> list[types.CodeAction]:
+    """Editors ask after every key, so this never waits for a whole parse."""
     uri, start = params.text_document.uri, params.range.start
     located = ls.locate(uri)
-    if not (located and (live := await located[0].current(located[1])) and (document := ls.document(uri))):
+    if not (located and (live := await located[0].current()) and (document := ls.document(uri))):
         return []
     text, path, actions = document.text, document.shown, []
 
@@ -36,7 +37,7 @@ async def code_actions(ls: Editor, params: types.CodeActionParams) -> list[types
     for _ in live.checking(path) if live.one_file.takes(path) else ():
         pass
     live.changed[path] = None  # it is still to be published
-    for found in live.found_in(path):
+    for found in document.project.found_in(path) or ():
         if start.line < found.problem.line <= params.range.end.line + 1 and (fix := fix_for(found, text)):
             actions.append(
                 types.CodeAction(fix[0], QUICK_FIX, [as_diagnostic(found, text)], True, edit=editing(fix[1]))
@@ -70,7 +71,6 @@ async def show_compiled(ls: Editor, uri: str) -> str:
 
     (project, _, _), live, node = await _node(ls, uri)
     if (sql := compiled_offline(live, node)) is None:
-        project.note_garbage()
         sql = await asyncio.to_thread(compiled_online, project, project.files(), node)
     ls.show(f"{node.name}.compiled.sql", sql := sql.strip() + "\n")
     return sql
@@ -91,7 +91,6 @@ async def _preview(editor: Editor, uri: str, position: types.Position | None) ->
     cte = cte_at(live, text.text, text.offset(position)) if position else None
     if position and not cte:
         raise UsageError("The cursor is in no CTE.")
-    project.note_garbage()
     rows = await asyncio.to_thread(on_request.preview, project, project.files(), node, cte.name if cte else None)
     editor.show(f"{node.name}.rows.txt", rows)
     return rows

@@ -13,7 +13,7 @@ from sqlmill.context.functions import FUNCTIONS
 from sqlmill.context.scope import Scope
 from sqlmill.graph.nodes import Node, Source
 from sqlmill.lsp.descriptions import facts_of_field, kind_of, signature
-from sqlmill.lsp.live_check import LiveCheck
+from sqlmill.lsp.live_check import LiveCheck, is_yaml
 from sqlmill.lsp.reach import reach_at
 from sqlmill.lsp.text import word_around
 from sqlmill.project.config_keys import KEYS
@@ -66,7 +66,7 @@ def _offers(live: LiveCheck, path: str, text: str, start: int, end: int) -> Iter
             return _in_jinja(live, path, bare)
         if re.search(r"\benv_var\(\W*$", tag):
             return ()
-    if path.lower().endswith((".yml", ".yaml")):
+    if is_yaml(path):
         return _in_yaml(live, path, before)
     return _in_sql(live, path, text, start, end, is_argument=tag is not None) if ".sql" in path.lower() else ()
 

@@ -110,7 +110,7 @@ def describe_node(live: LiveCheck, node: Node) -> str:
         heading = " ".join(map(code, filter(None, [column.name, facts.type])))
         lines.append(f"- {heading} {facts.description.strip().partition(chr(10))[0]}".rstrip())
     lines += [f"- and {len(columns) - len(lines)} more"] * (len(columns) > len(lines))
-    relation = node.relation_name if isinstance(node, Built | Source) else None
+    relation = node.relation_name if isinstance(node, Built | Source) and not live.stand_in else None
     return _paragraphs(
         f"{code(search_name(node))} {kind_of(node)}" + (f", {code(relation)}" if relation else ""),
         node.description,

@@ -18,6 +18,7 @@ _SEVERITIES = {
     "information": types.DiagnosticSeverity.Information,
 }
 _QUOTED = re.compile(r"(?<!\w)'([^'\n]+)'")
+_WORD = re.compile(r"\w+|[^\w'\"`]")  # an open quote is marked to the end of its line
 _MISSPELT = re.compile(r"(?:[Cc]olumn|named) '([^']+)'.* Did you mean '([^']+)'\?")
 
 
@@ -40,12 +41,24 @@ def _places(word: str, text: Text, start: int, end: int) -> list[tuple[int, int]
 def _span(found: Found, text: Text) -> tuple[int, int]:
     """A problem has a line, and its message quotes what is wrong there. Failing that, it is the whole line."""
     start, end = _line(found, text)
+    if found.around and (at := _place_in(text.text[start:end], *found.around)) is not None:
+        word = _WORD.match(text.text, start + at, end)
+        return word.span() if word else (start + at, end)
     start = min(end, start + (found.diagnostic.column or 1) - 1) if found.diagnostic else start
     for word in _QUOTED.findall(found.problem.message.partition(" Did you mean")[0]):
         if places := _places(word, text, start, end):
             return places[0]
     line = text.text[start:end]
     return start + len(line) - len(line.lstrip()), end
+
+
+def _place_in(line: str, before: str, after: str) -> int | None:
+    """Jinja may have changed the line on one side of the place."""
+    if (after := after.rstrip()) and line.rstrip().endswith(after):
+        return len(line.rstrip()) - len(after)
+    if after and line.lstrip().startswith(before.lstrip() + after[0]):
+        return len(line) - len(line.lstrip()) + len(before.lstrip())
+    return None
 
 
 def fix_for(found: Found, text: Text) -> tuple[str, Sequence[Edit]] | None:

@@ -16,6 +16,7 @@ from pygls.uris import to_fs_path
 from sqlmill.errors import SqlmillError
 from sqlmill.files import FileSource
 from sqlmill.lsp.diagnostics import as_diagnostic
+from sqlmill.lsp.garbage import Collector
 from sqlmill.lsp.live_check import Found
 from sqlmill.lsp.project import Project
 from sqlmill.lsp.text import Text
@@ -38,7 +39,7 @@ class Editor(LanguageServer):
     def __init__(self, options: Options, cleanup: ExitStack) -> None:
         # Whole texts cost little, and leave no position to be misread.
         super().__init__("sqlmill", __version__, types.TextDocumentSyncKind.Full)
-        self.options, self._cleanup = options, cleanup
+        self.options, self._cleanup, self._collector = options, cleanup, Collector()
         self._projects: dict[Path, Project] = {}
         self._opened: dict[str, tuple[Project, Path]] = {}  # by URI, which editors spell in their own ways
         self._uris: dict[Path, str] = {}  # of the same, by real path
@@ -53,7 +54,7 @@ class Editor(LanguageServer):
             return None
         root = Path(given).expanduser().resolve() if given else roots[0].resolve()
         if root not in self._projects:
-            self._projects[root] = Project(root, self.options, self._publish, self.tell)
+            self._projects[root] = Project(root, self.options, self._publish, self.tell, self._collector)
         return self._projects[root]
 
     def locate(self, uri: str) -> tuple[Project, Path] | None:

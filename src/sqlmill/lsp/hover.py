@@ -9,7 +9,7 @@ from sqlglot.tokenizer_core import TokenType
 
 from sqlmill.lsp import descriptions
 from sqlmill.lsp.descriptions import Facts, code
-from sqlmill.lsp.live_check import LiveCheck
+from sqlmill.lsp.live_check import LiveCheck, is_yaml
 from sqlmill.lsp.reach import Reach, cte_at, reach_at
 from sqlmill.project.config_keys import HOOK_SPELLINGS, KEYS
 from sqlmill.refactor.values import Symbol
@@ -49,7 +49,7 @@ def _after_cte(live: LiveCheck, path: str, text: str, offset: int) -> Reach | No
 
 
 def _is_config(path: str, text: str, start: int, end: int) -> bool:
-    if path.endswith((".yml", ".yaml")):
+    if is_yaml(path):
         return text.startswith(":", end)
     opening = text.rfind("config(", 0, start)
     return opening >= 0 and "}}" not in text[opening:start] and bool(re.compile(r"\s*=").match(text, end))

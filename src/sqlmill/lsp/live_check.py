@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import takewhile
+from operator import eq
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -19,16 +22,24 @@ from sqlmill.check.slips import listed
 from sqlmill.commands.check import REPORTED_TYPES, SEMANTIC_TYPES, Checking, CheckReport, as_problem
 from sqlmill.context.run_context import RunContext
 from sqlmill.engines.catalog import CatalogTable
+from sqlmill.errors import SqlmillError
 from sqlmill.files import FileSource
 from sqlmill.graph.nodes import Built, Code, GenericTest, Node, UnitTest
 from sqlmill.graph.walking import reachable
 from sqlmill.parse.one_file import OneFileParser
+from sqlmill.parse.one_yaml_file import OneYamlFileParser
 from sqlmill.parse.parser import Parser
+from sqlmill.parse.stand_in import StandIn
 from sqlmill.project.project import PROJECT_FILE
 from sqlmill.sql.analysis.remembering import Remembered, RememberingAnalyzer
 from sqlmill.workspace.diagnostics import Diagnostic
+from sqlmill.workspace.macros import syntax_errors_in
+from sqlmill.workspace.workspace import Workspace
 
 _SEMANTIC = "semantic layer"  # reports in place of a unique_id
+_MAY_DEPEND_ON_ENGINE = re.compile(
+    r"adapter\.dispatch|disabled|would both be built|does not support|There is no (materialization|strategy)"
+)
 _log = logging.getLogger(__name__)
 
 
@@ -36,21 +47,31 @@ class Found(NamedTuple):
     problem: Problem
     severity: Literal["error", "warning", "information"]
     diagnostic: Diagnostic | None = None  # if parsing found it. That knows its column and its fix.
+    around: tuple[str, str] | None = None  # the compiled line of a syntax error, before its place and from there on
 
 
 class LiveCheck:
     """Paths are as messages show them. Methods that yield do one node's work between two yields."""
 
     def __init__(
-        self, context: RunContext, parser: Parser, stored: Mapping[str, CatalogTable], memory: dict[str, Remembered]
+        self,
+        context: RunContext,
+        parser: Parser,
+        stored: Mapping[str, CatalogTable],
+        memory: dict[str, Remembered],
+        stand_in: StandIn | None,
     ) -> None:
-        everything = context.manifest.nodes
+        everything, self.stand_in = context.manifest.nodes, stand_in
+        self._knows_engine = not stand_in or stand_in.has_right_type
         nodes = with_ancestors(context, everything)
         self.context = dataclasses.replace(context, selected=set(filter(None, map(_checked_id, everything.values()))))
         self.analysing = Analysing(
             self.context, nodes, dict(stored), False, False, partial(RememberingAnalyzer, memory)
         )
         self.one_file, self._failed_macro_in = OneFileParser(parser), parser.diagnostics.failed_macro_in
+        self._one_yaml_file = OneYamlFileParser(parser)
+        self._macro_files = {file.shown: file for files in parser.files.values() for file in files.macros}
+        self._unread_macros = {path for path, file in self._macro_files.items() if not file.project.shown_root}
         self._checking = Checking(self.context, self.analysing.found)
         self._plain_tests = PlainTests(self.context, self.analysing.found.analysis)
         self._children = {key: set(children) for key, children in context.manifest.children().items()}
@@ -66,9 +87,10 @@ class LiveCheck:
         self._of_parsing: dict[str, list[Diagnostic]] = {}
         self._explained: dict[str, list[Found]] = {}
         self._group_diagnostics()
-        self.changed = dict.fromkeys([*self._of_parsing, *self._in_file])  # paths whose problems may have
+        # The paths whose problems may have changed.
+        self.changed = dict.fromkeys([*self._of_parsing, *self._unread_macros, *self._in_file])
         self.semantic = [key for key, node in everything.items() if node.resource_type in SEMANTIC_TYPES]
-        self.is_semantic_stale = bool(self.semantic)
+        self.is_semantic_stale = bool(self.semantic) and self._knows_engine
 
     def _index(self, node: Node) -> None:
         workspace = self.context.workspace
@@ -156,13 +178,16 @@ class LiveCheck:
             children = {child for child in children if isinstance(self.context.manifest.nodes[child], UnitTest)}
         self._stale |= children
         self.changed |= dict.fromkeys(map(self._path_of, children))
-        self.is_semantic_stale |= not children.isdisjoint(self.semantic)
+        self.is_semantic_stale |= self._knows_engine and not children.isdisjoint(self.semantic)
 
     def _path_of(self, unique_id: str) -> str:
         return self.context.workspace.shown_path(self.context.manifest.nodes[unique_id])
 
     def checking(self, path: str) -> Iterator[None]:
         """Bring a file's problems up to date."""
+        if path in self._unread_macros:
+            self._unread_macros.remove(path)
+            self.set_report(path, self._macro_syntax(path, self.context.workspace.project.files))
         for key in [*self._in_file.get(path, ()), *self._reports.get(path, ())]:
             yield from self._analysing([key])
             if key in self._unreported:
@@ -172,25 +197,36 @@ class LiveCheck:
                 yield
         self.changed.pop(path, None)
 
+    def _macro_syntax(self, path: str, files: FileSource) -> list[Found]:
+        try:
+            errors = syntax_errors_in(files.read_text(self._macro_files[path].full_path, path), path)
+        except SqlmillError:  # parsing tells of a file that cannot be read
+            errors = []
+        return [self._masked(found_of(error)) for error in errors]
+
     def _report_on(self, node: Node) -> list[Found]:
         analysed, report = self.analysing.found, CheckReport([], [], [], {})
-        if not _checked_id(node) or self.is_broken(node) or self._plain_tests.is_right(node):
+        if not (self._knows_engine and _checked_id(node)) or self.is_broken(node) or self._plain_tests.is_right(node):
             return []
         if (error := analysed.errors.get(node.unique_id)) and self._failed_macro_in(error.message):
             return []  # the macro's own file shows why it is missing
         self._checking.add_node(node, report)
         found = self._found_in(report)
+        if (wrong := analysed.syntax_errors.get(node.unique_id)) and wrong.offset is not None:
+            sql = analysed.sql[node.unique_id]
+            around = sql[: wrong.offset].rpartition("\n")[2], sql[wrong.offset :].partition("\n")[0]
+            found = [each._replace(around=around) if each.problem.kind == "syntax error" else each for each in found]
         is_own = node.package_name == self.context.workspace.project.name and not isinstance(node, GenericTest)
         if report.unchecked and is_own and (failure := self._checking.problems.not_understood(node)):
-            found.append(Found(self._masked(failure), "information"))
+            found.append(self._masked(Found(failure, "information")))
         return found
 
     def _found_in(self, report: CheckReport) -> list[Found]:
-        errors = [Found(self._masked(problem), "error") for problem in report.errors]
-        return errors + [Found(self._masked(problem), "warning") for problem in report.warnings]
+        errors = [self._masked(Found(problem, "error")) for problem in report.errors]
+        return errors + [self._masked(Found(problem, "warning")) for problem in report.warnings]
 
-    def _masked(self, problem: Problem) -> Problem:
-        return replace(problem, message=self.context.reporter.mask(problem.message))
+    def _masked(self, found: Found) -> Found:
+        return found._replace(problem=replace(found.problem, message=self.context.reporter.mask(found.problem.message)))
 
     def semantic_report(self) -> list[Found]:
         """It may take seconds and changes nothing, so another thread may call it."""
@@ -215,28 +251,75 @@ class LiveCheck:
             return []
         if path not in self._explained:
             workspace = dataclasses.replace(self.context.workspace, diagnostics=tuple(self._of_parsing[path]))
-            self._explained[path] = [
-                Found(self._masked(as_problem(each)), "error" if is_error else "warning", each)
-                for each, is_error in listed(workspace)
-            ]
+            self._explained[path] = self._listed(workspace)
         return self._explained[path]
+
+    def _listed(self, workspace: Workspace) -> list[Found]:
+        return [
+            self._masked(Found(as_problem(each), "error" if is_error else "warning", each))
+            for each, is_error in listed(workspace)
+            if self._knows_engine or not _MAY_DEPEND_ON_ENGINE.search(each.message)
+        ]
 
     def found_in(self, path: str) -> list[Found]:
         reported = (each for found in self._reports.get(path, {}).values() for each in found)
-        # A mistake in a macro is found by each of its callers.
-        distinct = {
-            (each.problem.line, each.problem.message): each for each in (*reported, *self.found_by_parsing(path))
-        }
-        return [distinct[key] for key in sorted(distinct)]
+        return _distinct([*reported, *self.found_by_parsing(path)])
+
+    def found_in_edited(self, path: str, files: FileSource) -> list[Found] | None:
+        """What a file's new text shows by itself, until a whole parse takes it up. None but for YAML and macros.
+
+        What was found through the project's SQL stays, unless its line is among those that were edited.
+        """
+        workspace, found = self.context.workspace, list[Found]()
+        if path in self._macro_files:
+            found += self._macro_syntax(path, files)
+        elif is_yaml(path):
+            with _logging_faults(path):
+                found += self._listed(self._one_yaml_file.parse(workspace, path, files))
+        else:
+            return None
+        earlier = [each for reported in self._reports.get(path, {}).values() for each in reported]
+        with suppress(SqlmillError):
+            old, new = (
+                each.read_text(workspace.project.root / path, path) for each in (workspace.project.files, files)
+            )
+            found[:0] = _moved((each for each in earlier if not each.diagnostic), old, new)
+        return _distinct(found)
+
+
+def is_yaml(path: str) -> bool:
+    return path.lower().endswith((".yml", ".yaml"))
+
+
+def found_of(error: SqlmillError) -> Found:
+    diagnostic = Diagnostic.of("error", "MainEncounteredError", error.at(PROJECT_FILE))
+    return Found(as_problem(diagnostic), "error", diagnostic)
+
+
+def _distinct(found: Iterable[Found]) -> list[Found]:
+    """A mistake in a macro is found by each of its callers, which later lines name."""
+    by_place = {(each.problem.line, each.problem.message.partition("\n")[0]): each for each in found}
+    return [by_place[key] for key in sorted(by_place)]
+
+
+def _moved(found: Iterable[Found], old_text: str, new_text: str) -> Iterator[Found]:
+    """Those above the first line that differs or below the last, each at its new line."""
+    old, new = old_text.split("\n"), new_text.split("\n")
+    above, below = (sum(takewhile(bool, map(eq, old[::step], new[::step]))) for step in (1, -1))
+    for each in found:
+        if each.problem.line <= above:
+            yield each
+        elif each.problem.line > len(old) - below:
+            yield each._replace(problem=replace(each.problem, line=max(1, each.problem.line + len(new) - len(old))))
 
 
 @contextmanager
-def _logging_faults(unique_id: str) -> Iterator[None]:
+def _logging_faults(name: str) -> Iterator[None]:
     """A fault of sqlmill's in one node must not end the checking of the others."""
     try:
         yield
     except Exception:
-        _log.exception("%s could not be checked.", unique_id)
+        _log.exception("%s could not be checked.", name)
 
 
 def _checked_id(node: Node) -> str | None:

@@ -78,10 +78,11 @@ async def prepare_rename(ls: Editor, params: types.PrepareRenameParams) -> types
 
 
 async def rename(ls: Editor, params: types.RenameParams) -> types.WorkspaceEdit:
+    if found := ls.locate(params.text_document.uri):
+        await found[0].parsed()  # refuses a made-up target, for which the Jinja may take other branches
     asked = await _asked(ls, params.text_document.uri, params.position, whole_project=True)
     if not (asked and asked.symbol):
         raise UsageError("There is no model or column here to rename.")
-    asked.document.project.note_garbage()
     renamed, mask = rename_symbol(asked.occurrences, asked.symbol, params.new_name), asked.live.context.reporter.mask
     if renamed.obstacles:
         raise UsageError(mask("\n".join(["Nothing was renamed.", *map(str, renamed.obstacles)])))

@@ -25,7 +25,8 @@ from sqlmill.files import FileSource
 from sqlmill.graph.nodes import Code
 from sqlmill.graph.results import Rows
 from sqlmill.lsp.live_check import LiveCheck
-from sqlmill.lsp.project import Project, Stored
+from sqlmill.lsp.loading import Stored
+from sqlmill.lsp.project import Project
 from sqlmill.project.options import Process
 from sqlmill.run.compiler import Compiler
 

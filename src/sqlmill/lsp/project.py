@@ -7,38 +7,31 @@ makes a new `LiveCheck`, so the two share nothing that changes.
 from __future__ import annotations
 
 import asyncio
-import gc
 import logging
 import os
+import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from sqlmill.commands.check import as_problem
-from sqlmill.commands.editing import editing_session
-from sqlmill.engines.catalog import CatalogTable
 from sqlmill.errors import SqlmillError
 from sqlmill.files import FileSource
 from sqlmill.lsp.disk import Stamps, is_parsed, stamps_of
-from sqlmill.lsp.live_check import Found, LiveCheck
-from sqlmill.parse.parser import Parser
+from sqlmill.lsp.garbage import AT_MOST, WHEN_IDLE, Collector
+from sqlmill.lsp.live_check import Found, LiveCheck, found_of
+from sqlmill.lsp.loading import Stored, load
 from sqlmill.project.options import Options
-from sqlmill.project.project import PROJECT_FILE
 from sqlmill.sql.analysis.remembering import Remembered
-from sqlmill.workspace.diagnostics import Diagnostic
 
 # In seconds.
 _TURN, _BETWEEN_TURNS = 0.008, 0.002
 _AFTER_EDIT = 0.005  # a request for completions often comes right behind an edit, and goes first
-_TYPING_PAUSE = 0.5  # before a parse that only confirms what is already shown
-_SHORT_PAUSE = 0.1  # before one that the user is waiting for
+_TYPING_PAUSE = 0.6  # longer than that between two keys, so that a burst of them causes one whole parse
+_SHORT_PAUSE = 0.1  # after a file is opened or closed
 _BETWEEN_LOOKS, _IDLE = 1.0, 3.0
-_MOST_UNCOLLECTED = 2  # old parses. Collecting them stops every thread, so it waits for a pause if it can.
 _log = logging.getLogger(__name__)
-
-Stored = dict[str, tuple[str | None, CatalogTable]]  # by unique_id: the relation that was read, and what it holds
 
 
 class Project:
@@ -48,31 +41,37 @@ class Project:
         options: Options,
         publish: Callable[[Project, str, list[Found]], None],
         tell: Callable[[str], None],
+        collector: Collector,
     ) -> None:
         """`publish` is given a path and all of its problems. `tell` is given what keeps the project from loading."""
         self.root, self.options = root, replace(options, project_dir=root)
         self.sets_folder = not options.project_dir  # whether a command would be run from the project's folder
-        self._publish, self._tell = publish, tell
+        self._publish, self._tell, self._collector = publish, tell, collector
         self.live: LiveCheck | None = None
-        self._failure: Found | None = None  # a mistake in the settings. `live` is then from before it.
+        self._failure: Found | None = None  # a mistake in the settings. `live` is from before it, or has a stand-in.
         self._texts: dict[Path, str] = {}  # of the open files, with the last edited at the end
         self._known: dict[Path, str] = {}  # those that `live` was given
         self._as_saved: set[Path] = set()  # those that have not been edited
         self._edited: dict[Path, None] = {}
-        self._outdated: set[Path] = set()  # only the next whole parse takes up their text
+        self._deleted: set[Path] = set()  # those that have gone from the disk since they were last edited
+        self._outdated: dict[str, Path] = {}  # only the next whole parse takes up their text
+        self._meanwhile: dict[str, list[Found] | None] = {}  # the problems of those, as far as they can be told
         self._owed: set[str] = set()  # the editor gets these even if their problems are the same
         self._published: dict[str, list[Found]] = {}
         self._package_folders: dict[Path, str] = {}  # by real path: how the paths of its files start
         self._stored: Stored = {}
         self._memory: dict[str, Remembered] = {}
         self._stamps: Stamps = {}
-        self._uncollected, self._last_edit = 0, 0.0
+        self._last_edit = 0.0
         self._parse_due: float | None = 0
         self._parsing, self._checking = _task(self._parse()), _task(self._check())
         self._watching = _task(self._watch())
 
     def files(self) -> FileSource:
-        return FileSource(self._texts)
+        return FileSource(self._present_texts())
+
+    def _present_texts(self) -> dict[Path, str]:
+        return {path: text for path, text in self._texts.items() if path not in self._deleted}
 
     def shown(self, path: Path) -> str:
         """A file's path as messages show it. A package may be a link to the folder that the editor has open."""
@@ -91,21 +90,19 @@ class Project:
         self._texts.pop(path, None)
         self._texts[path], self._last_edit = text, time.monotonic()
         self._as_saved.discard(path)
+        self._deleted.discard(path)
         self._owed.add(self.shown(path))
         self._edited[path] = None
         self._check_again()
 
     def close(self, path: Path) -> None:
         self._edited.pop(path, None)
-        self._outdated.discard(path)
+        self._outdated.pop(self.shown(path), None)
+        self._deleted.discard(path)
         self._texts.pop(path, None)
         known = self._known.pop(path, None)
         if not self._parsing.done() or (known is not None and not _is_on_disk(path, known)):
             self._parse_in(_SHORT_PAUSE)
-
-    def note_garbage(self) -> None:
-        """Another parse of the project is made and dropped."""
-        self._uncollected += 1
 
     def set_stored(self, stored: Stored) -> None:
         self._stored = stored
@@ -116,9 +113,9 @@ class Project:
         while self.live is None and not self._parsing.done():
             await asyncio.wait([self._parsing], timeout=_SHORT_PAUSE)
         self._take_edits()
-        if path in self._outdated:
+        if path in self._outdated.values():
             await self._finish_parsing()
-        return None if path in self._outdated else self.live
+        return None if path in self._outdated.values() else self.live
 
     async def _finish_parsing(self) -> None:
         while not self._parsing.done():
@@ -126,19 +123,21 @@ class Project:
             await asyncio.wait([self._parsing])
             self._take_edits()
 
-    async def parsed(self) -> LiveCheck:
+    async def parsed(self, needs_target: bool = True) -> LiveCheck:
         """With every edit, and every change on disk. Raises what keeps the project from loading."""
         await self._look_at_disk()
         self._take_edits()
         await self._finish_parsing()
-        if self._failure or not self.live:
-            raise SqlmillError(str(self._failure.problem) if self._failure else "The project could not be loaded.")
-        return self.live
+        live, failure = self.live, self._failure
+        if failure and (needs_target or not (live and failure == _profile_mistake(live))):
+            raise SqlmillError(str(failure.problem))
+        assert live
+        return live
 
     async def checked(self) -> LiveCheck:
         """Once all of the project's problems have been published."""
         while True:
-            live = await self.parsed()
+            live = await self.parsed(needs_target=False)
             if self._checking.done():
                 return live
             await asyncio.wait([self._checking])
@@ -146,7 +145,7 @@ class Project:
     def _take_edits(self) -> None:
         if not (live := self.live):
             if self._edited and self._failure:
-                self._parse_in(_SHORT_PAUSE)
+                self._parse_in(_TYPING_PAUSE)
             return
         while self._edited:
             path = self._edited.popitem()[0]
@@ -156,8 +155,10 @@ class Project:
                 if not is_final or self._parse_due:
                     self._parse_in(_TYPING_PAUSE)
             elif is_parsed(shown, live.context.workspace):
-                self._outdated.add(path)
-                self._parse_in(_SHORT_PAUSE)
+                is_new = not (shown in self._outdated or path in self._known or str(path) in self._stamps)
+                self._outdated[shown] = path
+                self._meanwhile.pop(shown, None)
+                self._parse_in(_SHORT_PAUSE if is_new else _TYPING_PAUSE)
 
     def _parse_in(self, seconds: float) -> None:
         self._parse_due = time.monotonic() + seconds
@@ -169,71 +170,52 @@ class Project:
             if (wait := self._parse_due - time.monotonic()) > 0:
                 await asyncio.sleep(min(wait, _SHORT_PAUSE))
                 continue
-            if self._uncollected >= _MOST_UNCOLLECTED:
-                self._collect()
-            self._parse_due, texts, started = None, dict(self._texts), time.time_ns()
+            if self.live:
+                self._collector.collect_if_grown(AT_MOST)
+            self._parse_due, texts, started = None, self._present_texts(), time.time_ns()
             try:
-                live = await asyncio.to_thread(self._load, texts)
+                # With nothing to answer from yet, a thread would only keep the parse from forking its helpers.
+                is_alone = self.live is None and threading.active_count() == 1
+                live = self._load(texts) if is_alone else await asyncio.to_thread(self._load, texts)
             except SqlmillError as error:
-                self._fail(error)
+                self._set_failure(found_of(error))
             except Exception as fault:
                 _log.exception("The project could not be loaded.")
-                self._fail(
-                    SqlmillError(f"This is a fault in sqlmill: {type(fault).__name__}. The server's log has more.")
-                )
+                message = f"This is a fault in sqlmill: {type(fault).__name__}. The server's log has more."
+                self._set_failure(found_of(SqlmillError(message)))
             else:
                 self._take_parse(live, texts)
             self._check_again()
             await self._note_stamps(started)
 
     def _load(self, texts: dict[Path, str]) -> LiveCheck:
-        parsers: list[Parser] = []
-
-        def keep(parser: Parser) -> None:
-            parser.keep_patches()
-            parsers.append(parser)
-
-        with self.options.process.parsing(), editing_session(self.options, FileSource(texts), keep) as session:
-            nodes = session.manifest.nodes
-            stored = {
-                key: table
-                for key, (name, table) in self._stored.items()
-                if getattr(nodes.get(key), "relation_name", None) == name
-            }
-            live = LiveCheck(session.context, parsers[0], stored, self._memory)
-        for key in self._memory.keys() - nodes.keys():
-            self._memory.pop(key, None)
+        live = load(self.options, FileSource(texts), self._stored, self._memory)
         # So that the next completion does not wait for these.
         if self.live and texts and (node := live.code_in(self.shown(next(reversed(texts))))):
             live.analyse(node.parents)
         return live
 
     def _take_parse(self, live: LiveCheck, texts: dict[Path, str]) -> None:
-        self._uncollected += self.live is not None
-        self.live, self._failure, self._known, self._outdated = live, None, texts, set()
-        since = (path for path, text in self._texts.items() if texts.get(path) != text)
+        self.live, self._known, self._outdated, self._meanwhile = live, texts, {}, {}
+        since = (path for path, text in self._present_texts().items() if texts.get(path) != text)
         self._edited = dict.fromkeys(path for path in since if path not in self._as_saved)
         live.changed = dict.fromkeys(self._published) | live.changed
         folders = {each.root.resolve(): each.shown_root for each in live.context.workspace.packages.values()}
         self._package_folders = {
             folder: shown for folder, shown in folders.items() if not self.root.is_relative_to(folder)
         }
+        self._set_failure(_profile_mistake(live))
 
-    def _fail(self, error: SqlmillError) -> None:
-        diagnostic = Diagnostic.of("error", "MainEncounteredError", error.at(PROJECT_FILE))
-        before, self._failure = self._failure, Found(as_problem(diagnostic), "error", diagnostic)
+    def _set_failure(self, failure: Found | None) -> None:
+        before, self._failure = self._failure, failure
         if self.live is None:
             self._edited.clear()
-            if before != self._failure:
-                self._tell(str(error))
-        for found in filter(None, (before, self._failure)):
+        if failure and before != failure and (self.live is None or failure == _profile_mistake(self.live)):
+            self._tell(str(failure.problem))
+        if failure:
+            self._meanwhile[failure.problem.path] = [failure]
+        for found in filter(None, (before, failure)):
             self._send(found.problem.path)
-
-    def _collect(self) -> None:
-        gc.unfreeze()
-        gc.collect()
-        gc.freeze()
-        self._uncollected = 0
 
     def _check_again(self) -> None:
         self._checking.cancel()
@@ -256,24 +238,31 @@ class Project:
 
     def _steps(self, live: LiveCheck) -> Iterator[None]:
         """The open files come first, and the rest in the order in which changes reached them."""
-        opened, outdated = [self.shown(path) for path in reversed(self._texts)], set(map(self.shown, self._outdated))
+        opened = [self.shown(path) for path in reversed(self._texts)]
         paths = opened or list(live.changed)
         while paths:
             for path in paths:
-                if path in opened and len(live.nodes_in(path)) > 1 and live.found_by_parsing(path):
-                    self._send(path, outdated)  # its nodes may be the whole project
+                # Their nodes may be the whole project, so what is known already is sent first.
+                has_many = path in opened and len(live.nodes_in(path)) > 1
+                if path in self._outdated or (has_many and live.found_by_parsing(path)):
+                    self._send(path)
                 yield from live.checking(path)
-                self._send(path, outdated)
+                self._send(path)
                 yield
             paths = [path for path in opened if path in live.changed] or list(live.changed)
 
-    def _send(self, path: str, outdated: set[str] | None = None) -> None:
-        if outdated and path in outdated:
-            return
+    def found_in(self, path: str) -> list[Found] | None:
+        """None if only the next whole parse can tell."""
+        if self.live and path in self._outdated:
+            if path not in self._meanwhile:
+                self._meanwhile[path] = self.live.found_in_edited(path, self.files())
+            return self._meanwhile[path]
         found = self.live.found_in(path) if self.live else []
-        if self._failure and self._failure.problem.path == path:
-            found = [self._failure]
-        if path in self._owed or found != self._published.get(path, []):
+        return [self._failure, *found] if self._failure and self._failure.problem.path == path else found
+
+    def _send(self, path: str) -> None:
+        found = self.found_in(path)
+        if found is not None and (path in self._owed or found != self._published.get(path, [])):
             self._owed.discard(path)
             self._published.pop(path, None)
             self._published |= {path: found} if found else {}
@@ -284,8 +273,8 @@ class Project:
             started = time.monotonic()
             await self._look_at_disk()
             now = time.monotonic()
-            if self._uncollected and self._checking.done() and self._parsing.done() and now > self._last_edit + _IDLE:
-                self._collect()
+            if self.live and self._checking.done() and self._parsing.done() and now > self._last_edit + _IDLE:
+                self._collector.collect_if_grown(WHEN_IDLE)
             await asyncio.sleep(max(_BETWEEN_LOOKS, min(10.0, 20 * (now - started))))
 
     async def _new_stamps(self) -> Stamps:
@@ -296,7 +285,8 @@ class Project:
     async def _note_stamps(self, parsed_from: int) -> None:
         """After a parse. It may have missed what changed while it ran."""
         stamps, now = await self._new_stamps(), time.time_ns()
-        self._take_stamps(stamps, [path for path, stamp in stamps.items() if parsed_from <= stamp[0] <= now])
+        written = [path for path, stamp in stamps.items() if parsed_from <= stamp[0] <= now]
+        self._take_stamps(stamps, [*written, *(self._stamps.keys() - stamps.keys())])
 
     async def _look_at_disk(self) -> None:
         if self._parsing.done():
@@ -306,10 +296,22 @@ class Project:
 
     def _take_stamps(self, stamps: Stamps, changed: list[str]) -> None:
         self._stamps = stamps
+        # An editor keeps a file open that git or a rename has removed, and that is no longer part of the project.
+        gone = {path for path in self._texts if str(path) in changed and not path.exists()}
+        self._deleted = {path for path in self._deleted if not path.exists()} | gone
         # The editor's text stands over a file's, but for these two, which are read from disk.
-        covered = {str(path) for path in self._known if path.name not in ("profiles.yml", ".env")}
+        covered = {str(path) for path in self._known.keys() - gone if path.name not in ("profiles.yml", ".env")}
         if not covered.issuperset(changed):
             self._parse_in(0)
+
+
+def _profile_mistake(live: LiveCheck) -> Found | None:
+    if not live.stand_in:
+        return None
+    reason = live.stand_in.reason
+    meanwhile = "SQL is checked with a made-up target" if live.stand_in.has_right_type else "SQL is not checked"
+    message = f"{live.context.reporter.mask(reason.message)}\nUntil the profile loads, {meanwhile}."
+    return found_of(SqlmillError(message, reason.path, reason.line))
 
 
 def _is_on_disk(path: Path, text: str) -> bool:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import gc
+import asyncio
 import logging
 import os
 import signal
+import stat
 import sys
+import threading
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import BinaryIO, ParamSpec, TypeVar
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
+from pygls.io_ import StdoutWriter, run_async
 
 from sqlmill.commands.recursion import deep_recursion
 from sqlmill.errors import SqlmillError
@@ -103,6 +106,14 @@ def _register(editor: Editor) -> None:
     command("sqlmill.waitForCheck")(_refusing(actions.wait_for_check))
 
 
+async def _serve_without_threads(editor: Editor, messages: BinaryIO) -> None:
+    """pygls reads standard input in a thread, and a process with threads cannot fork helpers for its first parse."""
+    reader = asyncio.StreamReader()
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
+    editor.protocol.set_writer(StdoutWriter(messages))
+    await run_async(threading.Event(), reader, editor.protocol, error_handler=editor.report_server_error)
+
+
 def serve(options: Options) -> None:
     # What a macro or a driver prints must not end up among the messages.
     with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as messages, ExitStack() as cleanup, deep_recursion():
@@ -116,7 +127,11 @@ def serve(options: Options) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, end)
         sys.setswitchinterval(0.0003)  # so that a parse in another thread delays a request little
-        gc.set_threshold(20_000, 10, 10)  # a command's rare collections would let garbage pile up for hours
         logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_fault)
         _register(editor := Editor(options, cleanup))
-        editor.start_io(stdout=messages)
+        kind = os.fstat(sys.stdin.fileno()).st_mode
+        if sys.platform == "linux" and (stat.S_ISFIFO(kind) or stat.S_ISSOCK(kind)):
+            with suppress(SystemExit, BrokenPipeError, asyncio.IncompleteReadError):  # the editor has left
+                asyncio.run(_serve_without_threads(editor, messages))
+        else:
+            editor.start_io(stdout=messages)

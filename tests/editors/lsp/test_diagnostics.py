@@ -61,9 +61,54 @@ def test_the_rest_of_a_broken_project_is_still_checked(shop, start_editor):
     ]
 
 
-def test_sql_that_is_not_understood_is_marked_but_is_no_error(editor):
-    editor.replace(TOTALS, "join spent on", "join spent on on")
-    assert editor.problems() == [(TOTALS, 8, "The SQL is not understood near 'on', so it is not fully checked.", 3)]
+def _places(editor, path):
+    return [
+        (each["range"]["start"]["line"] + 1, each["range"]["start"]["character"], each["message"], each["severity"])
+        for each in editor.next_diagnostics(path)
+    ]
+
+
+def test_duckdbs_own_parser_places_a_syntax_error(editor):
+    editor.write(ORDERS, "select id, cents,, 1 from {{ ref('raw_orders') }}")
+    assert _places(editor, ORDERS) == [(1, 17, 'Syntax error at or near ",". Remove the comma before it.', 1)]
+    editor.write(ORDERS, "select id\nfrom {{ ref('raw_orders') }} where where id")
+    assert _places(editor, ORDERS) == [(2, 35, 'Syntax error at or near "where".', 1)]
+
+
+def test_on_another_engine_only_punctuation_is_sure_to_be_wrong(shop, start_editor):
+    (shop.root / "profiles.yml").write_text(_profile("type: snowflake, account: a, database: d, schema: s"))
+    editor = start_editor(shop.root)
+    editor.write(ORDERS, "select abs(1),\n  abs(id + 1\nfrom {{ ref('raw_orders') }}")
+    assert _places(editor, ORDERS) == [(2, 5, "This '(' is never closed.", 1)]
+    editor.write(ORDERS, "select id from a join b on on id")
+    assert _places(editor, ORDERS) == [(1, 24, "The SQL is not understood near 'on', so it is not fully checked.", 3)]
+
+
+def _profile(settings):
+    return f"trial:\n  target: dev\n  outputs:\n    dev: {{{settings}}}\n"
+
+
+def test_a_profile_that_lacks_a_variable_still_tells_the_engine(shop, start_editor):
+    (shop.root / "profiles.yml").write_text(_profile("type: postgres, password: \"{{ env_var('NOT_SET') }}\""))
+    editor = start_editor(shop.root)
+    editor.replace(TOTALS, "c.name", "c.nam")
+    assert [path for path, *_ in editor.problems()] == [TOTALS, "profiles.yml"]
+    assert len(editor.messages) == 1 and "NOT_SET" in editor.messages[0]
+    at = editor.at(TOTALS, "ref('or¦ders')")
+    assert editor.ask("references", TOTALS, at, context={"includeDeclaration": True})
+    with pytest.raises(editor.Refused, match="NOT_SET"):
+        editor.ask("rename", TOTALS, at, newName="sales")
+    with pytest.raises(editor.Refused, match="NOT_SET"):
+        editor.command("showCompiled", TOTALS)
+
+
+def test_an_open_file_that_is_removed_from_disk_leaves_the_project(shop, editor):
+    editor.open("models/customers.sql")
+    assert editor.lines() == []
+    (shop.root / "models/customers.sql").rename(away := shop.root / "away.txt")
+    assert [path for path, *_ in editor.problems()] == [TOTALS]
+    away.rename(shop.root / "models/customers.sql")
+    assert editor.lines() == []
 
 
 def test_files_that_change_on_disk_are_noticed_unasked(shop, editor):
@@ -81,7 +126,15 @@ def test_a_mistake_in_the_settings_is_shown_until_it_is_mended(shop, start_edito
     (shop.root / "profiles.yml").unlink()
     editor = start_editor(shop.root)
     editor.replace(TOTALS, "c.name", "c.nam")
-    assert [path for path, *_ in editor.problems()] == ["dbt_project.yml"]
+    editor.replace(SCHEMA, "description: One", "descripton: One")
+    assert [path for path, *_ in editor.problems()] == ["dbt_project.yml", SCHEMA]
+    assert [
+        editor.path_of(each["uri"]) for each in editor.ask("definition", TOTALS, editor.at(TOTALS, "'or¦ders'"))
+    ] == [ORDERS]
+    assert "orders" in [
+        each["label"] for each in editor.ask("completion", TOTALS, editor.at(TOTALS, "'¦orders'"))["items"]
+    ]
+    editor.close(SCHEMA)
     assert "profiles.yml" in editor.messages[0]
 
     shop.write_profile()
