@@ -10,5 +10,6 @@ diff, whole_rows, keys, profiles     two relations, compared in the database
 unknowns, findings   what that shows, and what it leaves unknown; tested has the tests' results
 reviewer           all of that in order, giving a `report.Report`
 redaction          errors without rows' values
-wording, terminal, markdown, html    the report for people
+cells, diff_wording, wording    the report in words
+terminal, markdown, html    those words, laid out
 """

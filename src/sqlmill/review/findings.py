@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sqlmill.graph.nodes import Code, Declared, Metric, Node, SavedQuery, Source, search_name
 from sqlmill.graph.results import Result
-from sqlmill.review import wording
+from sqlmill.review import diff_wording
 from sqlmill.review.columns import Pair
 from sqlmill.review.edits import Edit, Edits
 from sqlmill.review.guard import NotRun, StatementLog
@@ -239,7 +239,7 @@ class Findings:
         review.notes.append(f"This shows {self._named(unique_id, shown.run)}.")
         for comparison in comparisons if comparisons[0].run.kind != "second" else ():
             if comparison is not shown and comparison.diff and comparison.run.kind != "second":
-                outcome = wording.difference(comparison.diff) or "no change"
+                outcome = diff_wording.difference(comparison.diff) or "no change"
                 review.notes.append(f"After {self._named(unique_id, comparison.run)}: {outcome}.")
 
     def _named(self, unique_id: str, run: Run) -> str:

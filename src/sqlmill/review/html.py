@@ -8,7 +8,7 @@ from importlib.resources import files
 from msgspec.structs import asdict
 
 from sqlmill.graph.nodes import Json
-from sqlmill.review import wording
+from sqlmill.review import cells, diff_wording, wording
 from sqlmill.review.report import Bar, ColumnDiff, Diff, MetricDiff, NodeReview, Report
 from sqlmill.site.page import SHARED, assemble_page
 
@@ -38,7 +38,7 @@ def as_html(report: Report) -> str:
                 "name": test.name,
                 "outcome": wording.test_outcome(test),
                 "message": test.message if test.status == "error" else None,
-                "rows": test.rows and wording.grid("", test.rows),
+                "rows": test.rows and cells.grid("", test.rows),
             }
             for test in report.tests
         ],
@@ -107,21 +107,21 @@ def _code(node: NodeReview) -> Json | None:
 
 
 def _diff(diff: Diff) -> Json:
-    columns = wording.differing_columns(diff)
+    columns = diff_wording.differing_columns(diff)
     same = diff.rows_after - diff.added - diff.changed
     return {
-        "matching": None if diff.rows_before is None else wording.matching(diff),
+        "matching": None if diff.rows_before is None else diff_wording.matching(diff),
         "rows": {"changed": diff.changed, "added": diff.added, "removed": diff.removed, "same": same},
         "changed_columns": [column.name for column in columns],
-        "columns": wording.columns_grid(diff),
+        "columns": diff_wording.columns_grid(diff),
         "charts": [chart for column in columns if (chart := _chart(column))],
-        "examples": wording.examples(diff),
+        "examples": diff_wording.examples(diff),
     }
 
 
 def _chart(column: ColumnDiff) -> Json | None:
     def bars(found: list[Bar], is_figure: bool) -> list[Json]:
-        name = wording.figure if is_figure else wording.cell
+        name = cells.figure if is_figure else cells.cell
         return [{"label": name(bar.label), "before": bar.before, "after": bar.after} for bar in found]
 
     if not (column.top_values or column.histogram):

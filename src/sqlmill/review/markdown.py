@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from sqlmill.review import wording
+from sqlmill.review import cells, diff_wording, wording
+from sqlmill.review.cells import Grid, Line
 from sqlmill.review.report import NodeReview, Report
-from sqlmill.review.wording import Grid, Line
 
 LONGEST_COMMENT = 60_000  # GitHub refuses one of more than 65,536 characters
 _MARKS = {"good": "✅", "warn": "⚠️", "bad": "❌", "none": "▫️"}
@@ -19,7 +19,7 @@ _LINKED = re.compile(r"(?<=[@#])(?=\w)|(?<=:)(?=//|[a-z+_-]+:)|(?<=www)(?=\.)", 
 
 
 def text(value: str) -> str:
-    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", _LINKED.sub("\u2060", wording.visible(value)))
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", _LINKED.sub("\u2060", cells.visible(value)))
 
 
 def as_markdown(report: Report) -> str:
@@ -46,7 +46,7 @@ def _sections(report: Report) -> Iterator[str]:
     for test in report.tests:
         if test.status not in ("pass", "skipped"):
             blocks = [_fenced(test.message or "")] if test.status == "error" else []
-            blocks += [_table(wording.grid("", test.rows))] if test.rows else []
+            blocks += [_table(cells.grid("", test.rows))] if test.rows else []
             yield _details(f"Test {test.name}", wording.test_outcome(test), blocks)
     for node in report.nodes:
         if wording.has_details(node) or (node.status == "changed" and wording.code_diff(node)):
@@ -59,8 +59,8 @@ def _sections(report: Report) -> Iterator[str]:
 def _node(node: NodeReview) -> list[str]:
     blocks = [_fenced(line.text) if line.text == node.error else _line(line) for line in wording.remarks(node)]
     if node.diff and node.diff.differs:
-        blocks += [text(wording.matching(node.diff))] if node.diff.rows_before is not None else []
-        grids = [wording.columns_grid(node.diff), *wording.examples(node.diff)]
+        blocks += [text(diff_wording.matching(node.diff))] if node.diff.rows_before is not None else []
+        grids = [diff_wording.columns_grid(node.diff), *diff_wording.examples(node.diff)]
         blocks += [_table(grid) for grid in grids if grid.rows]
     if node.metric and (periods := wording.periods_grid(node.metric, wording.PERIODS_SHOWN)).rows:
         blocks.append(_table(periods))
@@ -90,5 +90,5 @@ def _table(grid: Grid) -> str:
 
 def _fenced(code: str, language: str = "text") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", code))])
-    lines = (wording.visible(line.expandtabs(4)) for line in code.splitlines())
+    lines = (cells.visible(line.expandtabs(4)) for line in code.splitlines())
     return "\n".join([fence + language, *lines, fence])

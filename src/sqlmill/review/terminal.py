@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from rich.cells import cell_len, set_cell_size
 
-from sqlmill.review import wording
+from sqlmill.review import cells, diff_wording, wording
+from sqlmill.review.cells import Grid, Line, visible
 from sqlmill.review.report import NodeReview, Report
-from sqlmill.review.wording import Grid, Line, visible
 
 _STYLES = {"good": 32, "warn": 33, "bad": 31, "bold": 1, "dim": 2}
 _MARKS = {"good": "✓", "warn": "!", "bad": "✗", "none": "·"}
@@ -30,7 +30,7 @@ def as_text(report: Report, colours: bool = False, width: int = 120) -> str:
             if test.status == "error":
                 page.write(test.message or "", indent=2)
             if test.rows:
-                page.table(wording.grid("", test.rows))
+                page.table(cells.grid("", test.rows))
     for node in filter(wording.has_details, report.nodes):
         _node(page, node)
     for query in report.queries:
@@ -55,14 +55,14 @@ def _node(page: _Page, node: NodeReview) -> None:
     if not (node.diff and node.diff.differs):
         return
     if node.diff.rows_before is not None:
-        page.write(wording.matching(node.diff), "dim", 2)
-    columns = wording.columns_grid(node.diff)
+        page.write(diff_wording.matching(node.diff), "dim", 2)
+    columns = diff_wording.columns_grid(node.diff)
     if columns.rows:
         page.blank()
         page.table(Grid("", columns.headings, columns.rows[:_COLUMNS_SHOWN]))
     if len(columns.rows) > _COLUMNS_SHOWN:
         page.write(f"and {len(columns.rows) - _COLUMNS_SHOWN} more columns", "dim", 2)
-    for grid in wording.examples(node.diff):
+    for grid in diff_wording.examples(node.diff):
         page.table(grid)
 
 
