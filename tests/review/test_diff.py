@@ -168,7 +168,8 @@ def test_a_very_wide_table(connection):
     add_profiles(connection, diff, old, new, with_values=True)
     assert sum(column.changed for column in diff.columns) == 449
     assert diff.columns[-1].after.sum == 898
-    assert compare(connection, old, new, examples=1).added == 1
+    whole = compare(connection, old, new, examples=1)
+    assert (whole.added, sum(column.at_least_changed for column in whole.columns)) == (1, 449)
 
 
 @pytest.mark.parametrize("keys", [[["id"]], []])

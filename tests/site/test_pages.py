@@ -152,6 +152,7 @@ def test_a_long_list_is_filtered_and_extended(empty, visit):
     page.get_by_role("button", name="Show more (130 left)").click()
     expect(page.locator("tbody tr")).to_have_count(230)
     page.get_by_label("Filter models").fill("m99")
+    page.wait_for_url("**/*m99")
     page.reload()
     page.locator("tbody a").click()
     expect(page.locator("h1")).to_have_text("m99")

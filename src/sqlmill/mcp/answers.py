@@ -22,6 +22,7 @@ from sqlmill.files import env_file_in
 from sqlmill.graph.nodes import Code, Node, search_name
 from sqlmill.graph.results import Rows
 from sqlmill.mcp import limits
+from sqlmill.mcp.credentials import credentials_in_reach
 from sqlmill.project.options import Options
 from sqlmill.run.compiler import Compiler
 from sqlmill.secrets import Secrets
@@ -43,7 +44,7 @@ class Call:
     def __init__(self, options: Options, variables: Mapping[str, str]) -> None:
         """`variables` is the server's environment, without what `.env` gave it."""
         self.options, self._variables = options, variables
-        self._secrets, self._warnings = Secrets(), list[str]()
+        self._secrets, self._credentials, self._warnings = Secrets(), Secrets(), list[str]()
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, CommandStarted):
@@ -52,12 +53,13 @@ class Call:
             self._warnings.append(event.text)
 
     def mask(self, text: str) -> str:
-        return self._secrets.mask_message(text)
+        return self._credentials.mask_message(self._secrets.mask_message(text))
 
     def answer(self, work: Callable[[Call], str], offset: int | None) -> Answer:
         try:
             os.environ.clear()  # drivers read it too, and the process serves many calls
             os.environ.update({**env_file_in(Path()), **self._variables})
+            self._credentials.add(credentials_in_reach(self.options))
             text, is_error = work(self), False
         except (SqlmillError, OSError) as error:
             text, is_error, offset = str(error), True, None

@@ -51,7 +51,10 @@ def _unpack(content: bytes, folder: Path) -> Path:
     except (tarfile.TarError, EOFError, zlib.error):
         raise SqlmillError("The download is not a tar archive. Is it a sign-in page or a zip file?") from None
     with tar, writing(folder):
-        _write(tar, _checked_members(tar), folder)
+        try:
+            _write(tar, _checked_members(tar), folder)
+        except (FileExistsError, IsADirectoryError, NotADirectoryError):
+            raise SqlmillError("The archive is refused: two of its entries claim one path.") from None
     return folder
 
 

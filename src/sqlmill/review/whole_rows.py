@@ -6,12 +6,12 @@ from sqlmill.engines.connection import Connection
 from sqlmill.review.columns import Pair, Side, plain
 from sqlmill.review.report import Table, Value
 
-_COLUMNS_PER_QUERY = 50  # each multiplies the rows that differ
+_COLUMNS_PER_QUERY = 25  # each multiplies the rows that differ
 
 
 class WholeRows:
     def __init__(self, connection: Connection, before: Side, after: Side, pairs: list[Pair]) -> None:
-        self._connection, self._pairs = connection, pairs
+        self._connection, self._sides, self._pairs = connection, (before, after), pairs
         dialect = self._dialect = connection.engine.dialect
         names = self._names = {pair: f"c{number}" for number, pair in enumerate(pairs)}
         old = ", ".join(f"{pair.old(dialect, 't')} as {name}" for pair, name in names.items())
@@ -31,22 +31,21 @@ class WholeRows:
 
     def count_new_values(self) -> dict[str, int]:
         """For each column, how many of its values the old side has no equal for, if each old value serves once."""
-        counts: dict[str, int] = {}
-        for start in range(0, len(self._pairs), _COLUMNS_PER_QUERY):
-            pairs = self._pairs[start : start + _COLUMNS_PER_QUERY]
-            places = " union all ".join(f"select {place} as place" for place in range(len(pairs)))
-            values = ", ".join(
-                f"case when place = {place} then {pair.grouped(self._dialect, f'g.{name}')} end as {name}"
-                for place, pair in enumerate(pairs)
-                for name in [self._names[pair]]
-            )
-            cells = f"select place, surplus, {values} from {self._surplus} cross join ({places}) as p"
-            names = ", ".join(self._names[pair] for pair in pairs)
-            tally = f"select place, sum(surplus) as n from ({cells}) as v group by place, {names}"
-            rows = self._connection.query(f"select place, sum(n) from ({tally}) as s where n > 0 group by place")
-            found = {int(place): int(count) for place, count in rows}
-            counts |= {pair.after.name: found.get(place, 0) for place, pair in enumerate(pairs)}
-        return counts
+        pairs, names = self._pairs, self._names
+        if len(pairs) > _COLUMNS_PER_QUERY:
+            parts = (pairs[start : start + _COLUMNS_PER_QUERY] for start in range(0, len(pairs), _COLUMNS_PER_QUERY))
+            found = (WholeRows(self._connection, *self._sides, part).count_new_values() for part in parts)
+            return {name: count for counts in found for name, count in counts.items()}
+        places = " union all ".join(f"select {place} as place" for place in range(len(pairs)))
+        values = ", ".join(
+            f"case when place = {place} then {pair.grouped(self._dialect, f'g.{name}')} end as {name}"
+            for place, (pair, name) in enumerate(names.items())
+        )
+        cells = f"select place, surplus, {values} from {self._surplus} cross join ({places}) as p"
+        tally = f"select place, sum(surplus) as n from ({cells}) as v group by place, {', '.join(names.values())}"
+        rows = self._connection.query(f"select place, sum(n) from ({tally}) as s where n > 0 group by place")
+        counts = {int(place): int(count) for place, count in rows}
+        return {pair.after.name: counts.get(place, 0) for place, pair in enumerate(pairs)}
 
     def first_rows(self, sign: str, limit: int) -> Table:
         """Those that were added if the sign is >, and removed if it is <."""

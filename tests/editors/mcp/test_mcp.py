@@ -212,6 +212,17 @@ def test_answers_are_bounded_and_masked(duckdb_project):
         assert "*****" in agent("show", sql=f"select '{secret}'::int", fails=True)
 
 
+def test_credentials_that_no_command_uses_are_masked_too(duckdb_project):
+    profiles = json.loads((duckdb_project.root / "profiles.yml").read_text())
+    profiles["trial"]["outputs"]["live"] = {"type": "postgres", "host": "db-7", "password": "Zq9-live"}
+    variables = "API_TOKEN=Zq9-token\nDATABASE_URL=postgres://ann:Zq9-url@db-7/shop\nREGION=north-7\n"
+    duckdb_project.write({"profiles.yml": json.dumps(profiles), ".env": variables})
+    with serving(duckdb_project) as agent:
+        lines = "select unnest(string_split(content, ',')) from read_text(['.env', 'profiles.yml'])"
+        said = agent("show", sql=lines, limit=99) + agent("compile", sql="{{ env_var('API_TOKEN') }}")
+    assert "Zq9" not in said and said.count("*****") == 4 and "north-7" in said
+
+
 def test_a_slow_call_is_stopped(duckdb_project):
     with serving(duckdb_project, "--timeout", "0.01") as agent:
         assert "stopped after 0.01 seconds" in agent(
