@@ -139,7 +139,8 @@ class Problems:
         return self._at(node, finding.line, finding.text, message, finding.kind, sql)
 
     def _findings(self, node: Code, analysis: NodeAnalysis) -> list[Finding]:
-        findings = list(analysis.findings)
+        # A materialization such as insert_by_period puts its own SQL in the place of this word.
+        findings = [finding for finding in analysis.findings if finding.text != "__PERIOD_FILTER__"]
         if findings and (declared := _DECLARATION.findall(node.config.get("sql_header") or "")):
             variables = set(re.findall(r"\w+", " ".join(declared).lower()))
             findings = [finding for finding in findings if finding.text.partition(".")[0].lower() not in variables]
