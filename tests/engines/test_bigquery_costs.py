@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from google.api_core.exceptions import Forbidden
 from google.cloud import bigquery
 
 from sqlmill.engines.bigquery.catalog import BigQueryCatalog
@@ -101,7 +102,38 @@ def test_a_null_key_is_merged_where_a_partition_filter_is_required(project, jobs
         model(project, f"unique_key='id', {BY_DAY}, require_partition_filter={is_required}", ("null", 1, name))
     assert names(project) == ["b"]
     assert "distinct from" not in jobs[-1]
+    assert [sql.split()[0] for sql in jobs] == ["create", "merge", "merge"]  # the first finds the null, and fails
     assert "DBT_INTERNAL_DEST.day is null or DBT_INTERNAL_DEST.day is not null" in jobs[-1]
+
+
+def test_staged_rows_are_read_only_by_their_merge(project, jobs):
+    config = "materialized='incremental', unique_key='id', on_schema_change='append_new_columns'"
+
+    def build(select, code=0):
+        project.write({"models/m.sql": f"{{{{ config({config}) }}}} select {select}"})
+        jobs.clear()
+        return project.run("run", code=code).output
+
+    build("cast(null as int64) as id")
+    assert "duplicate keys" in build("1 as id, a from unnest([1, 2]) as a", code=1)
+    assert project.query("select * from analytics.m") == [(None,)]
+    build("1 as id, 1 as a")
+    assert verbs(jobs) == ["create", "alter", "merge"]
+    build("cast(null as int64) as id, 2 as a, 2 as b")
+    assert project.query("select * from analytics.m order by a") == [(1, 1, None), (None, 2, 2)]
+    assert project.relations() == {"m": "table"}
+
+
+def test_a_seed_is_loaded_and_copied_unless_a_cast_must_read_it(project, jobs):
+    project.configure("seeds: {+labels: {team: it}, +column_types: {at: datetime, v: json}}")
+    for id in (1, 2):
+        project.write({"seeds/m.csv": f"id,ok,at\n{id},TRUE,2024-01-02 03:04:05.5\n", "seeds/cast.csv": "v\n[1]\n"})
+        project.run("seed")
+    assert project.query("select * from analytics.m") == [(2, True, datetime(2024, 1, 2, 3, 4, 5, 500000))]
+    assert {"`cast`" in sql for sql in jobs if " as (" in sql} == {True}
+    table = project.warehouse.client.get_table("analytics.m")
+    assert (table.labels, table.expires) == ({"team": "it"}, None)
+    assert project.relations() == {"m": "table", "cast": "table"}
 
 
 def test_a_column_widens_where_a_partition_filter_is_required(project):
@@ -139,8 +171,16 @@ def test_a_batch_is_one_job_that_names_its_partition(project, jobs):
     assert names(project) == ["a", "c"]
 
 
-@pytest.mark.parametrize("field", ["moment", "day"])
-def test_missed_batches_are_found_without_reading_the_history(project, jobs, field):
+@pytest.mark.parametrize(("field", "can_browse"), [("moment", True), ("moment", False), ("day", False)])
+def test_missed_batches_are_found_without_reading_the_history(project, jobs, field, can_browse, monkeypatch):
+    def browsing(client, table, fields, **options):
+        """The emulator cannot browse a partition."""
+        if not can_browse:
+            raise Forbidden("The table has a row access policy.")
+        where = f"date(moment) = parse_date('%Y%m%d', '{table.table_id.removeprefix('m$')}')"
+        return project.warehouse.run(f"select {fields[0].name} from analytics.m where {where}")
+
+    monkeypatch.setattr(bigquery.Client, "list_rows", browsing)
     today = datetime.now(UTC).date()
     first, kind = today - timedelta(3), {"moment": "timestamp", "day": "date"}[field]
     config = f"event_time='moment', begin='{first}', partition_by={{'field': '{field}', 'data_type': '{kind}'}}"
@@ -151,7 +191,7 @@ def test_missed_batches_are_found_without_reading_the_history(project, jobs, fie
     jobs.clear()
     project.run("run")
     assert project.column("select day from analytics.m order by day")[:4] == [first + timedelta(n) for n in range(4)]
-    assert "INFORMATION_SCHEMA.PARTITIONS" in jobs[0]
+    assert ("INFORMATION_SCHEMA.PARTITIONS" in jobs[0]) != can_browse
     assert field == "moment" or f"`day` >= '{first}'" in jobs[1]
     assert f"DBT_INTERNAL_DEST.{'`moment`' if field == 'moment' else field} >= {kind} '" in jobs[-1]
 

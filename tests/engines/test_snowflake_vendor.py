@@ -113,11 +113,8 @@ def needing_a_warehouse(lines):
     return counts
 
 
-def test_only_these_nodes_use_a_warehouse_more_often_than_under_dbt(comparison):
+def test_no_node_uses_a_warehouse_more_often_than_under_dbt(comparison):
     assert needing_a_warehouse(comparison.sent["sqlmill"]) - needing_a_warehouse(comparison.sent["dbt"]) == {
-        # One query of the new rows' keys or times.
-        **dict.fromkeys(("first merged", "first widened", "first batched", "again deleted"), 1),
-        "again widened": 2,  # the run that adds columns stages its rows, and checks their keys
         "docs -": 1,  # the two views that dbt joins
     }
 

@@ -29,13 +29,13 @@ def stored(project, schema="analytics"):
     return project.query(f"select id, v from {schema}.m order by v")
 
 
-def test_a_merge_stages_its_rows_only_for_a_null_or_repeated_key(project, raw, statements):
+def test_a_merge_stages_its_rows_only_for_a_repeated_key(project, raw, statements):
     project.write(model(MERGED))
     project.run("run")
     for rows, code, is_staged, expected in [
         ("(1, 2), (2, 3)", 0, False, [(1, 2), (2, 3)]),
-        ("(null, 4)", 0, True, [(1, 2), (2, 3), (None, 4)]),
-        ("(null, 5)", 0, True, [(1, 2), (2, 3), (None, 5)]),
+        ("(null, 4)", 0, False, [(1, 2), (2, 3), (None, 4)]),
+        ("(null, 5)", 0, False, [(1, 2), (2, 3), (None, 5)]),
         ("(1, 6), (7, 7), (7, 8)", 1, True, [(1, 2), (2, 3), (None, 5)]),
     ]:
         project.query(f"delete from raw.t; insert into raw.t values {rows}")
@@ -44,6 +44,34 @@ def test_a_merge_stages_its_rows_only_for_a_null_or_repeated_key(project, raw, s
         assert bool(starting(statements, "create or replace temporary table")) == is_staged
         assert stored(project) == expected
         assert project.relations() == {"m": "table"}
+
+
+@pytest.mark.parametrize("config", ["incremental_strategy='delete+insert'", "tmp_relation_type='table'"])
+def test_staged_rows_are_checked_by_the_statements_that_write_them(project, raw, statements, config):
+    project.write(model(f"materialized='incremental', unique_key=['id', 'k'], {config}", "select *, 1 as k from raw.t"))
+    project.run("run")
+    for v in (2, 4):
+        project.query(f"delete from raw.t; insert into raw.t values (1, {v}), (null, {v + 1})")
+        statements.clear()
+        project.run("run")
+        assert (len(starting(statements, "create")), starting(statements, "select")) == (1, [])
+        assert stored(project) == [(1, v), (None, v + 1)]
+    assert '."K" = ' in starting(statements, "merge", "delete")[-1]
+    assert project.relations() == {"m": "table"}
+
+
+def test_a_new_column_is_added_without_staging_and_goes_if_the_write_is_refused(project, raw, statements):
+    config = f"{MERGED}, on_schema_change='append_new_columns'"
+    project.write(model(config))
+    project.run("run")
+    project.write(model(config, "select *, 7 as w from raw.t union all select *, 8 from raw.t"))
+    assert "duplicate keys" in project.run("run", code=1).output
+    assert project.query("select * from analytics.m") == [(1, 1)]
+    project.write(model(config, "select *, 7 as w from raw.t union all select null, 2, 8"))
+    statements.clear()
+    project.run("run")
+    assert not starting(statements, "create or replace temporary table")
+    assert project.query("select * from analytics.m order by v") == [(1, 1, 7), (None, 2, 8)]
 
 
 def test_a_text_that_is_too_long_is_staged(project, raw, statements, monkeypatch):
@@ -71,13 +99,17 @@ def test_a_merge_without_a_key_is_an_insert(project, raw, statements):
     assert stored(project) == [(1, 1), (1, 1)]
 
 
-def test_a_full_refresh_with_a_repeated_key_keeps_the_table(project, raw, statements):
-    project.write(model(f"{MERGED}, cluster_by='id', copy_grants=true"))
+@pytest.mark.parametrize("order", ["", " order by v"])
+def test_a_full_refresh_with_a_repeated_key_keeps_the_table(project, raw, statements, order):
+    project.write(model(f"{MERGED}, copy_grants=true", f"select * from raw.t{order}"))
     project.run("run")
     project.query("insert into raw.t values (2, 2)")
+    statements.clear()
     project.run("run --full-refresh")
-    assert sent(statements)[-3].endswith(" copy grants") and " clone " in sent(statements)[-3]
-    assert sent(statements)[-2].endswith("analytics.m resume recluster")
+    assert " copy grants" in starting(statements, "create")[-1]
+    assert [bool(starting(statements, "select")), "qualify" not in starting(statements, "create")[0]] == [
+        bool(order)
+    ] * 2
     project.query("insert into raw.t values (2, 3)")
     assert "duplicate keys" in project.run("run --full-refresh", code=1).output
     assert (stored(project), project.relations()) == ([(1, 1), (2, 2)], {"m": "table"})

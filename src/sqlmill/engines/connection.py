@@ -39,6 +39,11 @@ class Steps(NamedTuple):
     drop: Callable[[Relation], object]
 
 
+class Loaded(NamedTuple):
+    table: Relation
+    copy_sql: Callable[[Relation], str]  # makes the node's table of it, under a given name
+
+
 class Connection(Executor, ABC):
     catalog_class: ClassVar[type[Catalog]]
     writer_class: ClassVar[type[Writer]] = Writer
@@ -76,6 +81,11 @@ class Connection(Executor, ABC):
         with self.discarding(table):
             self.load_csv(table, seed, progress)
             yield table.render()
+
+    @contextmanager
+    def typed_seed(self, beside: Relation, seed: Seed, no_rows: str, progress: Progress) -> Iterator[Loaded | None]:
+        """A seed's rows in the types of the query `no_rows`, if the engine can load them so and copy them for free."""
+        yield None
 
     def warn(self, text: str) -> None:
         """Warn of something that is done already, so that --warn-error cannot stop it."""

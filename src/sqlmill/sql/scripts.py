@@ -74,3 +74,14 @@ def dialect_among(types: Sequence[str]) -> tuple[str, str]:
         if known := Dialect.get(name):
             return name, known.NORMALIZATION_STRATEGY.name
     return "", "CASE_INSENSITIVE"
+
+
+def is_ordered(query: str, dialect: str) -> bool:
+    """Whether a query has an ORDER BY outside all brackets."""
+    depth = 0
+    for span in (spans(query, dialect) or []) if "order" in query.lower() else []:
+        for token in span.tokens:
+            depth += {"L_PAREN": 1, "R_PAREN": -1}.get(token.token_type.name, 0)
+            if depth == 0 and token.token_type.name == "ORDER_BY":
+                return True
+    return False

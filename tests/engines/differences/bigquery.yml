@@ -8,8 +8,8 @@
     '...: option labels = ["app", ..."dbt_invocation_id", "dbt_version", ..."sqlmill_version", "target_name"]': 41
 
 - why: >-
-    A seed is loaded as text beside its table, which one statement then replaces. That is billed, where dbt's load is
-    free, but dbt drops the table first, and its policies with it. The count reads no column, and shows row access policies.
+    A seed is loaded beside its table, which a copy then replaces. Both are free. dbt drops the table first, and its
+    policies with it. The count reads no column, and shows row access policies.
   dbt:
     "... -: load people": 2
     "... people: alter table `db`.`prod`.`people` set options ()": 2
@@ -17,8 +17,8 @@
     "... -: load people__dbt_tmp": 2
     '... -: option sourceFormat = "NEWLINE_DELIMITED_JSON"': 2
     '... -: option writeDisposition = "WRITE_APPEND"': 2
-    "... people: create or replace table `db`.`prod`.`people__dbt_tmp` (c0 string, c1 string, c2 string)": 2
-    "... people: create or replace table `db`.`prod`.`people` options () as (select cast (c0 ... from `db`.`prod`.`people__dbt_tmp`)": 2
+    "... people: create or replace table `db`.`prod`.`people__dbt_tmp` (`id` int64, `name` string, `day` date) options ()": 2
+    "... people: create or replace table `db`.`prod`.`people` copy `db`.`prod`.`people__dbt_tmp`": 2
     "again people: select count (*) from `db`.`prod`.`people`": 1
 
 - why: dbt learns a query's columns from a job that gives no rows, and sqlmill from a dry run.
@@ -85,14 +85,15 @@
     "again history: merge into `db`.`prod`.`history` as snapshotted_data using (...": 1
 
 - why: >-
-    In the one run that adds columns, both stage the rows. sqlmill then reads their keys, before it alters anything.
-    dbt adds columns through the API.
+    In the one run that adds columns, both stage the rows. sqlmill's statement for that refuses duplicate keys, and its
+    MERGE fails at a null one. dbt adds columns through the API.
   dbt:
+    "again widened: create or replace table `db`.`prod`.`widened__dbt_tmp` ...": 1
     "again widened: merge into ... using (select * from `db`.`prod`.`widened__dbt_tmp`) ...": 1
   sqlmill:
-    "again widened: select max (dbt_rows), ... from `db`.`prod`.`widened__dbt_tmp`) ...": 1
+    "again widened: create or replace table `db`.`prod`.`widened__dbt_tmp` ... qualify ...": 1
     "again widened: alter table `db`.`prod`.`widened` add column `a` int64, add column `b` int64": 1
-    "again widened: merge into ... using `db`.`prod`.`widened__dbt_tmp` ...": 1
+    "again widened: merge into ... using (select * from `db`.`prod`.`widened__dbt_tmp` where case when (id) is null ...": 1
 
 - why: A table is dropped before it is cloned only if its layout is in the way.
   dbt:

@@ -51,15 +51,15 @@
     '... deleted: drop table if exists db.prod.deleted__dbt_tmp cascade': 2
   sqlmill:
     'again ...: drop view if exists db.prod...__dbt_tmp': 6
-    'again ...: drop table if exists db.prod...__dbt_tmp': 3
+    'again ...: drop table if exists db.prod...__dbt_tmp': 2
 
 - why: >-
     The tools describe tables at different steps. DESCRIBE needs no warehouse.
   dbt:
     'again ...: describe table "db"."PROD"...': 12
+    'again widened: describe table db.prod.widened__dbt_tmp': 1
   sqlmill:
     'again history: describe table db.prod.history...': 3
-    'again widened: describe table db.prod.widened': 2
     'again people: describe table db.prod."PEOPLE"': 1
 
 - why: >-
@@ -78,7 +78,6 @@
     'again overwritten: insert overwrite into db.prod.overwritten select * from db.prod.overwritten__dbt_tmp': 1
     '... clustered: create or replace table db.prod.clustered as (select * from (select id, name, moment from db.prod.people) order by (id))': 2
     'again batched: delete from db.prod.batched dbt_internal_target where (dbt_internal_target.moment >= ... and dbt_internal_target.moment < ...)': 1
-    'again deleted: delete from db.prod.deleted as dbt_internal_dest where (id) in (select distinct id from ...)': 1
     'again ...: merge into db.prod... on ((dbt_internal_source.id = dbt_internal_dest.id)) when matched then update ... when not matched then insert ...': 2
     'again widened: alter table "db"."PROD"."WIDENED" add column "A" integer, "B" integer': 1
     'again ...: show dynamic tables like ''...'' in schema "db"."PROD"': 3
@@ -88,11 +87,10 @@
     '...: comment on ... is $ $ people $ $': 6
     'freshness prod: select max (moment) as max_loaded_at, ... from db.prod.appended': 1
   sqlmill:
-    'again ...: insert into db.prod... ("ID", "NAME", "MOMENT") select "ID", "NAME", "MOMENT" from db.prod...__dbt_tmp': 3
+    'again ...: insert into db.prod... ("ID", "NAME", "MOMENT") select "ID", "NAME", "MOMENT" from db.prod...__dbt_tmp': 2
     'again overwritten: insert overwrite into db.prod.overwritten ("ID", "NAME", "MOMENT") select ... from db.prod.overwritten__dbt_tmp': 1
     '... clustered: create or replace table db.prod.clustered as (select * from (select id, name, moment from db.prod.people) order by id)': 2
     'again batched: delete from db.prod.batched as dbt_internal_dest where (moment >= ... and moment < ...)': 1
-    'again deleted: delete from db.prod.deleted as dbt_internal_dest where (exists (... where dbt_internal_dest."ID" = dbt_internal_source."ID"))': 1
     'again ...: merge into db.prod... on (dbt_internal_dest."ID" = dbt_internal_source."ID") when matched then update ... when not matched then insert ...': 2
     'again widened: alter table db.prod.widened add column "A" integer, "B" integer': 1
     'again ...: show dynamic tables like ''...'' in schema db.prod': 3
@@ -119,26 +117,24 @@
   dbt:
     'again ...: create or replace temporary view db.prod...__dbt_tmp as (select id, name, moment...)': 3
   sqlmill:
-    'again ...: create or replace temporary view db.prod...__dbt_tmp as (select * from (select id, name, moment...) qualify cast (repeat (''sqlmill_must_stage'', ...) || ''1'' as integer) = 1)': 3
+    'again ...: create or replace temporary view db.prod...__dbt_tmp as (select * from (select id, name, moment...) qualify cast (repeat (''sqlmill_must_stage'', ...)': 3
 
 - why: >-
-    A first build is checked before it takes its name. That reads only its keys or times, and renaming reads nothing.
+    The statement of a first build fails at a repeated key, or at a row outside its batch.
   dbt:
     'first merged: create or replace transient table db.prod.merged as (select id, name, moment from db.prod.people)': 1
     'first widened: create or replace transient table db.prod.widened as (select id, name, moment from db.prod.people)': 1
     'first batched: create or replace transient table db.prod.batched as (select id, name, moment from ...)': 1
   sqlmill:
-    'first ...: create or replace transient table db.prod...__dbt_tmp as (select id, name, moment from ...)': 3
-    'first ...: select max (dbt_rows), count (*) - count (dbt_key_0) from ...': 2
-    'first batched: select moment from db.prod.batched__dbt_tmp where moment is null or not (...) limit 1': 1
-    'first ...: alter table db.prod...__dbt_tmp rename to db.prod...': 3
+    'first ...: create or replace transient table db.prod... as (select * from (select id, name, moment from ...) qualify ...)': 3
 
 - why: >-
-    Before it alters a table, sqlmill stages the new rows and checks their keys. For delete+insert it looks for null
-    keys, which dbt would add again at each run.
+    delete+insert fails at a null key, which dbt would add again at each run. It is then sent again, matching nulls.
+  dbt:
+    'again deleted: delete from db.prod.deleted as dbt_internal_dest where (id) in (select distinct id from ...)': 1
   sqlmill:
-    'again widened: create or replace temporary table db.prod.widened__dbt_tmp as (select id, name, moment, 1 as a, 2 as b from db.prod.people)': 1
-    'again ...: select max (dbt_rows), count (*) - count (dbt_key_0) from ...': 2
+    'again deleted: delete from db.prod.deleted as dbt_internal_dest where (exists (... where dbt_internal_dest."ID" = dbt_internal_source."ID"))': 1
+    'again deleted: insert into db.prod.deleted ... from (select * from db.prod.deleted__dbt_tmp where cast (repeat (...) = 0)': 1
 
 - why: >-
     A snapshot is the same two writes. sqlmill's also check the keys, and read the keys and times of ended versions, so

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 
 from sqlmill.builtins.contracts import is_enforced, promised_columns
@@ -27,6 +28,7 @@ from sqlmill.errors import DataError, TemplateError
 from sqlmill.graph.nodes import Json
 
 MERGING = ("merge", "microbatch")  # with these, a key must be unique
+Write = Callable[[Relation], object]  # sends the strategy's statement for the rows in a relation
 
 
 def strategy_of(scope: Scope) -> str:
@@ -41,34 +43,57 @@ def starts_afresh(build: Build) -> bool:
 
 
 def materialization_incremental_default(scope: Scope, shortcut: Shortcut | None = None) -> Json:
-    strategy = strategy_of(scope)
-    strategy_sql = scope.adapter.get_incremental_strategy_macro(None, scope.settings["incremental_strategy"])
+    scope.adapter.get_incremental_strategy_macro(None, scope.settings["incremental_strategy"])  # it may be unknown
     with Build(scope, "table") as build, build.query() as sql:
         if shortcut and shortcut(build, sql):
             return build.result
-        config = build.config
-        has_key, merges = bool(key_parts(config["unique_key"])), strategy in MERGING
         if starts_afresh(build):
-            _start(build, sql, has_unique_key=merges and has_key)
-            return build.result
-        renamed = rename_declared_columns(build.connection, build.node, build.target)
-        with build.staged(sql) as rows, ExitStack() as stack:
-            confirm_renames(build, renamed, f"select * from {rows}")
-            _refuse_rows_outside_batch(build, rows)
-            if strategy not in ("append", "insert_overwrite"):
-                inspect_keys(build, rows, config["unique_key"], must_be_unique=merges)
-                refuse_lookalike_keys(build, rows, config["unique_key"])
-            on_change = scope.call("incremental_validate_on_schema_change", config["on_schema_change"], "ignore")
-            columns_of = build.connection.catalog.columns
-            if scope.follows("process_schema_changes"):  # ours checks this
-                check_renames(build, columns_of(build.target), columns_of(rows), stops=on_change != "fail")
-            columns = scope.call("process_schema_changes", on_change, rows, build.target) or columns_of(build.target)
-            chosen, appends = _choose_rows(build, rows, columns, has_key)
-            if chosen:
-                rows = stack.enter_context(build.staged(chosen, with_model_settings=False))
-            arguments = strategy_arguments(build, rows, columns)
-            build.run_main(scope.call("get_incremental_append_sql", arguments) if appends else strategy_sql(arguments))
+            _start(build, sql, has_unique_key=bool(unique_key(build)))
+        else:
+            write_staged(build, sql)
     return build.result
+
+
+def unique_key(build: Build) -> list[str]:
+    """The key's parts, if no two new rows may share them."""
+    return key_parts(build.config["unique_key"]) if strategy_of(build.scope) in MERGING else []
+
+
+def matched_key(build: Build) -> list[str]:
+    """The key's parts, if the strategy compares them with the stored ones."""
+    return [] if strategy_of(build.scope) in ("append", "insert_overwrite") else key_parts(build.config["unique_key"])
+
+
+def write_staged(build: Build, sql: str, send: Callable[[Relation, Write], object] | None = None) -> None:
+    """Extend the table from staged rows. With `send`, the query has checked them itself, and `send` sees to nulls."""
+    scope, config = build.scope, build.config
+    renamed = rename_declared_columns(build.connection, build.node, build.target)
+    with build.staged(sql) as rows, ExitStack() as stack:
+        confirm_renames(build, renamed, f"select * from {rows}")
+        if send is None:
+            _refuse_rows_outside_batch(build, rows)
+            inspect_keys(build, rows, matched_key(build), must_be_unique=bool(unique_key(build)))
+            refuse_lookalike_keys(build, rows, matched_key(build))
+        on_change = scope.call("incremental_validate_on_schema_change", config["on_schema_change"], "ignore")
+        columns_of = build.connection.catalog.columns
+        if scope.follows("process_schema_changes"):  # ours checks this
+            check_renames(build, columns_of(build.target), columns_of(rows), stops=on_change != "fail")
+        columns = scope.call("process_schema_changes", on_change, rows, build.target) or columns_of(build.target)
+        chosen, appends = _choose_rows(build, rows, columns, bool(key_parts(config["unique_key"])))
+        if chosen:
+            rows = stack.enter_context(build.staged(chosen, with_model_settings=False))
+        if appends:
+            build.run_main(scope.call("get_incremental_append_sql", strategy_arguments(build, rows, columns)))
+        elif send:
+            send(rows, lambda source: run_strategy(build, source, columns))
+        else:
+            run_strategy(build, rows, columns)
+
+
+def run_strategy(build: Build, rows: Relation, columns: list[Column]) -> None:
+    scope = build.scope
+    strategy_sql = scope.adapter.get_incremental_strategy_macro(None, scope.settings["incremental_strategy"])
+    build.run_main(strategy_sql(strategy_arguments(build, rows, columns)))
 
 
 def strategy_arguments(build: Build, rows: Relation, columns: list[Column]) -> Json:

@@ -114,6 +114,10 @@ def _load_beside(build: Build, seed: seeds.Seed | None, columns: Columns, progre
     if seed is None:
         _fill(build, _no_rows(build, columns), columns)
         return
+    with connection.typed_seed(build.target, seed, _no_rows(build, columns), progress) as loaded:
+        if loaded:
+            _fill(build, f"select * from {connection.catalog.every_row(loaded.table)}", columns, loaded.copy_sql)
+            return
     values = ", ".join(f"{from_text(f'c{number}', kind)} as {name}" for number, (name, kind) in enumerate(columns))
     with connection.seed_texts(build.target, seed, progress) as texts:
         _fill(build, f"select {values} from {texts}", columns)
@@ -135,7 +139,7 @@ def _load_typed(build: Build, seed: seeds.Seed | None, columns: Columns, progres
         build.was_replaced = True
 
 
-def _fill(build: Build, sql: str, columns: Columns) -> None:
+def _fill(build: Build, sql: str, columns: Columns, copy_sql: Callable[[Relation], str] | None = None) -> None:
     """dbt empties a seed's table and fills it again, so people rely on its grants and policies staying."""
     connection, existing = build.connection, build.existing
     can_refill = existing and existing.is_table and connection.capabilities.changes_rows_atomically
@@ -153,7 +157,7 @@ def _fill(build: Build, sql: str, columns: Columns) -> None:
     if build.scope.follows(*TABLE_CLAUSES):
         build.replace(lambda table: build.scope.call("create_table_as", False, table, sql))
     else:
-        build.replace(lambda table: connection.ddl.create_table(table, sql, config))
+        build.replace(copy_sql or (lambda table: connection.ddl.create_table(table, sql, config)))
     build.was_replaced = is_afresh
     if policies:
         connection.warn(f"The full refresh of {build.target} dropped its {', '.join(policies)}.")

@@ -23,6 +23,7 @@ from sqlmill.graph.nodes import Json
 
 _KINDS = {"VIEW": "view", "MATERIALIZED_VIEW": "materialized_view", "EXTERNAL": "external_table"}
 _USUAL_REFRESH_MINUTES = 30
+_RECENT_PARTITIONS = 30
 
 
 def header_of(config: Json) -> str:
@@ -146,25 +147,46 @@ class BigQueryCatalog(Catalog):
         return table.replace(row_filter=any_value(field)) if field else table
 
     def latest_moment(self, table: Relation, column: str, until: datetime) -> object:
-        """The list of partitions costs the least that a query can, where the column costs its whole history.
-
-        https://cloud.google.com/bigquery/docs/information-schema-partitions
-        """
+        """Only the last partition is read, if any, where the column would cost its whole history."""
         by_time = self.table(table).time_partitioning
         if not (by_time and by_time.field):
             return super().latest_moment(self.every_row(table), column, until)
         grain = by_time.type_.lower()
-        ((latest,),) = self.query(
-            f"select max(partition_id) from {table.information_schema('PARTITIONS').render()}\n"
-            f"where table_name = {self.text(table.identifier)} and total_rows > 0\n"
-            f"and partition_id <= '{until.strftime(ID_FORMATS[grain])}'"  # which __NULL__ is not
-        )
+        latest = self._recent_partition(table, by_time.field, grain, until) or self._last_partition(table, grain, until)
         start = latest and datetime.strptime(latest, ID_FORMATS[grain])
         is_batch = by_time.field.lower() == column.lower() and grain == self.executor.config.get("batch_size")
         if is_batch or not start:
             return start
         last = table.replace(row_filter=f"{table.quoted(by_time.field)} >= '{start.date()}'")
         return super().latest_moment(last, column, until)
+
+    def _recent_partition(self, table: Relation, field: str, grain: str, until: datetime) -> str | None:
+        """The id of the last one with rows, if it is among the few before `until`. Browsing rows is free.
+
+        https://cloud.google.com/bigquery/docs/managing-partitioned-table-data#browse_table_data
+        """
+        fields = [each for each in self.table(table).schema if each.name.lower() == field.lower()]
+        for _ in range(_RECENT_PARTITIONS):
+            wanted = until.strftime(ID_FORMATS[grain])
+            partition = self.reference(table.replace(identifier=f"{table.identifier}${wanted}"))
+            try:
+                with self.driver.translating():
+                    rows = list(self.driver.client.list_rows(partition, fields, max_results=1, retry=self.driver.retry))
+            except DatabaseError:  # as under a row access policy
+                return None
+            if rows:
+                return wanted if rows[0][0] and rows[0][0].strftime(ID_FORMATS[grain]) == wanted else None
+            until = datetime.strptime(wanted, ID_FORMATS[grain]) - timedelta(seconds=1)
+        return None
+
+    def _last_partition(self, table: Relation, grain: str, until: datetime) -> str | None:
+        """It costs the least that a query can: https://cloud.google.com/bigquery/docs/information-schema-partitions"""
+        ((latest,),) = self.query(
+            f"select max(partition_id) from {table.information_schema('PARTITIONS').render()}\n"
+            f"where table_name = {self.text(table.identifier)} and total_rows > 0\n"
+            f"and partition_id <= '{until.strftime(ID_FORMATS[grain])}'"  # which __NULL__ is not
+        )
+        return str(latest) if latest else None
 
     def is_laid_out_as(
         self, relation: Relation, wanted: Partitioning | None, cluster_by: str | list[str] | None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import IO, TYPE_CHECKING
 
 from google.cloud import bigquery
@@ -12,13 +13,14 @@ from google.cloud import bigquery
 from sqlmill.engines.autocommit import AutocommitConnection, Way
 from sqlmill.engines.bigquery import BigQuery, BigQueryColumn
 from sqlmill.engines.bigquery.catalog import BigQueryCatalog, header_of
+from sqlmill.engines.bigquery.ddl import BigQueryDdl
 from sqlmill.engines.bigquery.driver import BigQueryDriver, details_of
 from sqlmill.engines.bigquery.fields import by_name, document, only_in, with_new_fields
 from sqlmill.engines.bigquery.options import options_sql
 from sqlmill.engines.bigquery.partitions import Partitioning
 from sqlmill.engines.bigquery.writer import BigQueryWriter
 from sqlmill.engines.column import Column
-from sqlmill.engines.connection import Create, Progress
+from sqlmill.engines.connection import Create, Loaded, Progress
 from sqlmill.engines.driver import Response
 from sqlmill.engines.executor import Send
 from sqlmill.engines.relation import Relation
@@ -30,6 +32,19 @@ from sqlmill.graph.nodes import Json, Node
 if TYPE_CHECKING:
     from sqlmill.seeds import Seed
 
+# The types for which a load job reads a JSON string as a cast does.
+_LOADED_AS_CAST = (
+    "string",
+    "int64",
+    "float64",
+    "numeric",
+    "bignumeric",
+    "bool",
+    "boolean",
+    "date",
+    "datetime",
+    "timestamp",
+)
 _JOB_PAGE = "https://console.cloud.google.com/bigquery?project={project_id}&j=bq:{location}:{job_id}"
 
 
@@ -83,6 +98,23 @@ class BigQueryConnection(AutocommitConnection):
     def load_csv(self, relation: Relation, seed: Seed, progress: Progress) -> None:
         schema = [field.to_api_repr() for field in self.catalog.table(relation).schema]
         self.load_rows(relation, schema, seed.rows(), "WRITE_APPEND")
+
+    @contextmanager
+    def typed_seed(self, beside: Relation, seed: Seed, no_rows: str, progress: Progress) -> Iterator[Loaded | None]:
+        """Loads and copies are free: https://cloud.google.com/bigquery/pricing#free"""
+        columns, ddl = self.catalog.describe(no_rows), BigQueryDdl(self.engine.dialect, self.node)
+        if not all(column.sql_type.lower() in _LOADED_AS_CAST for column in columns):
+            yield None
+            return
+        table = self.temporary(beside)
+        self.execute(ddl.create_empty(table, columns, self.config))
+        with self.discarding(table):
+            loaded: Loaded | None = Loaded(table, lambda new: ddl.copy(new, table, self.config))
+            try:
+                self.load_csv(table, seed, progress)
+            except DatabaseError:  # a cast takes more, such as a fraction that it must round
+                loaded = None
+            yield loaded
 
     def load_rows(self, table: Relation, schema: list[Json], rows: Iterable[Sequence[object]], way: str) -> None:
         # As JSON, since the CSV loader skips the blank line that stands for a row of one null.

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from sqlmill.engines.bigquery.options import common_options, materialized_view_options, options_sql, table_options
 from sqlmill.engines.bigquery.partitions import Partitioning
+from sqlmill.engines.column import Column
 from sqlmill.engines.ddl import AutocommitDdl, as_list, kind_word
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import SqlmillError
@@ -65,6 +66,16 @@ class BigQueryDdl(AutocommitDdl):
     def create_constrained_table(self, relation: Relation, definition: str, names: str, sql: str, config: Json) -> str:
         options = options_sql(table_options(config, self._description))
         return create_sql(relation.replace(type="table"), definition, [*_layout(config), options], sql)
+
+    def create_empty(self, relation: Relation, columns: Iterable[Column], config: Json) -> str:
+        definitions = ", ".join(f"{column.quoted} {column.sql_type}" for column in columns)
+        options = options_sql(table_options(config, self._description))
+        return "\n".join([f"{self.table_head(relation, config)} ({definitions})", *_layout(config), options])
+
+    def copy(self, relation: Relation, original: Relation, config: Json) -> str:
+        """The copy has the original's layout and options. Only a key of encryption must be said again."""
+        key = table_options({"kms_key_name": config.get("kms_key_name")}, "")
+        return f"{self.table_head(relation, config)} copy {original.render()} {options_sql(key) if key else ''}"
 
     def create_view(self, relation: Relation, sql: str, config: Json) -> str:
         options = options_sql(common_options(config or self.config, self._description))  # a clone is labelled too

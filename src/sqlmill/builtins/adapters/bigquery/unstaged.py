@@ -18,7 +18,7 @@ from sqlmill.builtins.incremental_sql import find_column, key_parts, qualify
 from sqlmill.builtins.materializations import snapshot, unstaged
 from sqlmill.builtins.materializations.build import Build
 from sqlmill.builtins.materializations.column_types import family
-from sqlmill.builtins.materializations.incremental import MERGING, starts_afresh, strategy_of
+from sqlmill.builtins.materializations.incremental import starts_afresh, unique_key
 from sqlmill.builtins.materializations.new_rows import DUPLICATES
 from sqlmill.builtins.steps import SCHEMA_CHANGES, SNAPSHOT_CHANGES
 from sqlmill.context.adapter import check_snapshot_columns
@@ -33,6 +33,7 @@ from sqlmill.graph.nodes import Json
 _ERROR, _MARKED = "error(concat('sqlmill', ' refuses: ', {}))", re.compile(r"sqlmill refuses: (.*)", re.S)
 _MUST_STAGE = "these rows must be staged"
 _STAGE = _ERROR.format(f"'{_MUST_STAGE}'")
+_MERGE_STEPS = ("bq_generate_incremental_build_sql", "bq_generate_incremental_merge_build_sql")
 _READS_TABLES = re.compile(r"\b(from|call)\b", re.I)
 
 
@@ -45,22 +46,27 @@ def materialization_snapshot_bigquery(scope: Scope) -> object:
     return scope.call("dbt.materialization_snapshot_default", _write_snapshot)
 
 
-def _with_unique_key(scope: Scope, sql: str, key: Sequence[str], stages_nulls: bool = False) -> str:
-    """A query's rows, or a failure if they repeat a key."""
+def _null_cases(parts: dict[int, str]) -> str:
+    return "".join(
+        f"\n  when ({part}) is null then error(concat('{unstaged.NULL_KEY}', '{number}'))"
+        for number, part in parts.items()
+    )
+
+
+def _with_unique_key(scope: Scope, sql: str, key: Sequence[str], not_null: dict[int, str] | None = None) -> str:
+    """A query's rows, or a failure if they repeat a key or have a null in one of the given parts."""
     text, count = scope.dialect.text, f"count(*) over (partition by {', '.join(map(scope.dialect.comparable, key))})"
     values = ", ', ', ".join(f"{text(f'{part} = ')}, trim(to_json_string({part}), '\"')" for part in key)
     message = f"format({text(DUPLICATES.format(count='%d', values='%s'))}, {count}, concat({values}))"
-    cases = f"when {count} > 1 then {_ERROR.format(message)}"
-    if stages_nulls:
-        cases += f"\n  when {' or '.join(f'({part}) is null' for part in key)} then {_STAGE}"
+    cases = f"when {count} > 1 then {_ERROR.format(message)}{_null_cases(not_null or {})}"
     return f"select * from (\n{sql}\n)\nqualify case {cases} else true end"
 
 
-def _checked(build: Build, sql: str) -> str | None:
+def _checked(build: Build, sql: str, not_null: dict[int, str] | None = None) -> str | None:
     """The query with its checks, unless only staged rows can be checked."""
-    scope, key = build.scope, key_parts(build.config["unique_key"])
-    if key and strategy_of(scope) in MERGING:
-        return _with_unique_key(scope, sql, key, stages_nulls=not starts_afresh(build))
+    scope = build.scope
+    if key := unique_key(build):
+        return _with_unique_key(scope, sql, key, not_null)
     if scope.batch is None:
         return sql
     time = build.config["event_time"]
@@ -95,7 +101,18 @@ def _write_incremental(build: Build, sql: str) -> bool:
         return False
     if starts_afresh(build):
         return _is_written(lambda: build.replace(lambda new: scope.call("get_create_table_as_sql", False, new, rows)))
-    strategy = _unstaged_strategy(build)
+    if unstaged.awaits_rename(build):
+        return False
+
+    def write() -> None:
+        if not _write_unstaged(build, sql):
+            unstaged.write_checked(build, rows, lambda parts: f"case{_null_cases(parts)} else true end", _MERGE_STEPS)
+
+    return _is_written(write)
+
+
+def _write_unstaged(build: Build, sql: str) -> bool:
+    scope, strategy = build.scope, _unstaged_strategy(build)
     if not (strategy and _can_describe(build)):
         return False
     catalog = build.connection.catalog
@@ -103,11 +120,12 @@ def _write_incremental(build: Build, sql: str) -> bool:
         return False
     if is_enforced(scope):
         scope.call("get_assert_columns_equivalent", sql)
-    # Only plain equality lets BigQuery skip blocks of a table that is clustered by its key.
-    scope.null_keys = set()
     arguments = {"target_relation": build.target, "unique_key": build.config["unique_key"], "dest_columns": columns}
     arguments["incremental_predicates"] = build.config.get("predicates") or build.config.get("incremental_predicates")
-    return _is_written(lambda: build.run_main(strategy_sql(scope, strategy, arguments, rows)))
+    unstaged.matching_nulls(
+        build, lambda plain: build.run_main(strategy_sql(scope, strategy, arguments, _checked(build, sql, plain)))
+    )
+    return True
 
 
 def _unstaged_strategy(build: Build) -> str | None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from sqlmill.builtins.contracts import is_enforced, promised_columns
 from sqlmill.builtins.incremental_sql import find_column, key_parts
@@ -23,6 +24,7 @@ from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError
 from sqlmill.graph.nodes import Json
+from sqlmill.sql.scripts import is_ordered
 
 _MARK = "sqlmill_must_stage"
 # The second is what INSERT and MERGE say of a text that its column cannot hold.
@@ -37,9 +39,9 @@ def materialization_snapshot_snowflake(scope: Scope) -> object:
     return scope.call("dbt.materialization_snapshot_default", _write_snapshot)
 
 
-def _failing_if(condition: str) -> str:
+def _failing_if(condition: str, mark: str = _MARK, number: int = 1) -> str:
     """A filter that passes every row, or fails. Snowflake has no ERROR(), and may work out any branch of a CASE."""
-    return f"cast(repeat('{_MARK}', iff({condition}, 1, 0)) || '1' as integer) = 1"
+    return f"cast(repeat('{mark}', iff({condition}, 1, 0)) || '{number}' as integer) = {number}"
 
 
 def _checked(sql: str, fault: str) -> str:
@@ -66,8 +68,12 @@ def _is_written(write: Callable[[], object]) -> bool:
 def _view(build: Build, sql: str) -> Iterator[Relation]:
     view = build.temporary().replace(type="view")
     run_statement(build.scope, None, str(build.scope.call("snowflake__create_view_as_with_temp_flag", view, sql, True)))
-    with build.connection.discarding(view):
+    try:
         yield view
+    except DatabaseError:  # the node may go on, in another way
+        build.connection.attempt(build.connection.ddl.drop(view))
+        raise
+    build.connection.drop(view)
 
 
 def _as_written(incoming: Sequence[Column], stored: Sequence[Column]) -> list[Column]:
@@ -80,46 +86,105 @@ def _differs_in_case(incoming: Sequence[Column], stored: Sequence[Column]) -> bo
     return any((old := find_column(stored, new.name)) and old.name != new.name for new in incoming)
 
 
+def _refusing_nulls(parts: dict[int, str], condition: str = "true") -> str:
+    faults = {number: f"({part}) is null and {condition}" for number, part in parts.items()}
+    return " and ".join(_failing_if(fault, unstaged.NULL_KEY, number) for number, fault in faults.items())
+
+
+def _with_checks(build: Build, sql: str, not_null: dict[int, str] | None = None) -> str:
+    """The query, failing at a repeated key or a row outside its batch, and at a null in the given parts of the key."""
+    scope, config = build.scope, build.config
+    if key := incremental.unique_key(build):
+        is_given = f"count(*) over (partition by {', '.join(key)}) > 0"  # as in `_checked`
+        return _checked(sql, _is_repeated(key)) + (f" and {_refusing_nulls(not_null, is_given)}" if not_null else "")
+    if scope.batch:
+        inside = between(scope.dialect, config["event_time"], *scope.batch.span)
+        return _checked(sql, f"max(iff({inside}, 0, 1)) over () = 1")
+    return sql
+
+
 def _write_incremental(build: Build, sql: str) -> bool:
-    scope, config, batch = build.scope, build.config, build.scope.batch
-    key, strategy = key_parts(config["unique_key"]), config["incremental_strategy"] or "default"
-    merges = bool(key) and incremental.strategy_of(scope) in incremental.MERGING
+    rows = _with_checks(build, sql)
     if incremental.starts_afresh(build):
-        return bool(merges or batch) and _start_beside(build, sql, merges)
-    kind = str(scope.call("dbt_snowflake_get_tmp_relation_type", strategy, config["unique_key"], "sql")).strip()
+        if rows == sql:
+            return False
+        if not build.config.get("cluster_by") and is_ordered(sql, "snowflake"):
+            return _start_beside(build, sql)
+        create = partial(build.scope.call, "get_create_table_as_sql", False)
+        return _is_written(lambda: build.replace(lambda new: create(new, rows)))
+    if unstaged.awaits_rename(build):
+        return False
+
+    def write() -> None:
+        if not (_view_serves(build) and unstaged.matching_nulls(build, partial(_write_from_view, build, sql))):
+            unstaged.write_checked(build, rows, _refusing_nulls, ["snowflake_dml_explicit_transaction"])
+
+    return _is_written(write)
+
+
+def _view_serves(build: Build) -> bool:
+    scope, key, batch = build.scope, build.config["unique_key"], build.scope.batch
+    strategy = build.config["incremental_strategy"] or "default"
+    kind = str(scope.call("dbt_snowflake_get_tmp_relation_type", strategy, key, "sql")).strip()
     if kind != "view" or build.only_adds or (batch and (key or batch.catches_up)):
         return False
-    if key and not merges and strategy not in ("append", "insert_overwrite"):
+    if incremental.matched_key(build) != incremental.unique_key(build):
         return False
-    if scope.follows("process_schema_changes", *SCHEMA_CHANGES) or unstaged.awaits_rename(build):
-        return False
-    rows = sql
-    if merges:  # plain equality gives the plan that dbt's MERGE has, so a null key needs staging too
-        rows = _checked(sql, " or ".join([_is_repeated(key), *(f"({part}) is null" for part in key)]))
-    elif batch:
-        inside = between(scope.dialect, config["event_time"], *batch.span)
-        rows = _checked(sql, f"max(iff({inside}, 0, 1)) over () = 1")
+    return not scope.follows("process_schema_changes", *SCHEMA_CHANGES)
+
+
+def _write_from_view(build: Build, sql: str, not_null: dict[int, str]) -> bool:
+    """False if the rows do not fit the table."""
+    scope = build.scope
     if is_enforced(scope):
         scope.call("get_assert_columns_equivalent", sql)
-    with _view(build, rows) as view:
+    with _view(build, _with_checks(build, sql, not_null)) as view:
         stored, incoming = map(build.connection.catalog.columns, (build.target, view))
         if _differs_in_case(incoming, stored):
             return False
         incoming = promised_columns(scope) if is_enforced(scope) else _as_written(incoming, stored)
-        if not (columns := unstaged.columns_to_write(build, stored, incoming)):
+        added = _only_added(build, stored, incoming)
+        if not (columns := unstaged.columns_to_write(build, [*stored, *added], incoming)):
             return False
-        scope.null_keys = set()
-        strategy_sql = scope.adapter.get_incremental_strategy_macro(None, strategy)
-        return _is_written(lambda: build.run_main(strategy_sql(incremental.strategy_arguments(build, view, columns))))
+        with _adding(build, added):
+            incremental.run_strategy(build, view, columns)
+    return True
 
 
-def _start_beside(build: Build, sql: str, has_unique_key: bool) -> bool:
-    """Reading only the keys afterwards costs less than a window over every column, and keeps the rows' order."""
+def _only_added(build: Build, stored: Sequence[Column], incoming: Sequence[Column]) -> list[Column]:
+    """The columns that the table is to gain. None if it also loses one, which may be the same under another name."""
+    follows = build.config["on_schema_change"] in ("append_new_columns", "sync_all_columns")
+    if not (follows and all(find_column(incoming, column.name) for column in stored)):
+        return []
+    return [column for column in incoming if not find_column(stored, column.name)]
+
+
+@contextmanager
+def _adding(build: Build, columns: list[Column]) -> Iterator[None]:
+    """New columns hold no values until the write succeeds, so they go again if it fails."""
+    if columns:
+        build.scope.call("alter_relation_add_remove_columns", build.target, columns, [])
+    try:
+        yield
+    except DatabaseError:
+        if columns and not build.connection.driver.cancelled and not _holds_values(build, columns):
+            build.scope.call("alter_relation_add_remove_columns", build.target, [], columns)
+        raise
+
+
+def _holds_values(build: Build, columns: list[Column]) -> bool:
+    """A write whose answer was lost may have been stored."""
+    is_filled = " or ".join(f"{column.quoted} is not null" for column in columns)
+    return build.connection.has_rows(f"select 1 from {build.target} where {is_filled}")
+
+
+def _start_beside(build: Build, sql: str) -> bool:
+    """A window would undo the query's order, by which later queries skip rows. So the keys are read afterwards."""
     connection = build.connection
     built = connection.staging_relation(build.target)
     build.run_main(build.scope.call("get_create_table_as_sql", False, built, sql))
     try:
-        incremental.check_first_rows(build, built, has_unique_key)
+        incremental.check_first_rows(build, built, bool(incremental.unique_key(build)))
     except Exception:
         connection.execute_cleanup(connection.ddl.drop(built))
         raise
