@@ -186,7 +186,7 @@
 
 - refuses: dbt-clickhouse has no functions
   engines: [clickhouse]
-  says: invalid value 'function'
+  says: has no functions
   tests: [test_a_function_is_built_before_the_model_that_calls_it *]
 
 - refuses: dbt-clickhouse's macros replace() and date() write SQL that ClickHouse does not take

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from engines.vendors import recorder_class
-from engines.vendors.differences import unlisted_differences
+from engines.vendors.differences import unlisted_differences, writes
 
 STEPS = ("first", "second", "catalog", "freshness", "show", "refresh", "clone", "empty")
 HISTORY = [["1", "Ada", "now"], ["2", "Bea", "now"], ["2", "Bo", "then"], ["3", "Cy", "now"]]
@@ -63,8 +63,50 @@ def test_every_node_ends_as_under_dbt(played, step):
 
 
 def test_the_rows_are_right(vendor, played):
-    lacks = recorder_class(vendor).lacks
-    assert played["sqlmill"]["refresh"]["rows"] == {name: rows for name, rows in ROWS.items() if name not in lacks}
+    recorder = recorder_class(vendor)
+    usual = {name: rows for name, rows in ROWS.items() if name not in recorder.lacks}
+    assert played["sqlmill"]["refresh"]["rows"] == usual | recorder.own_rows
+
+
+@pytest.fixture
+def refuses(vendor):
+    if (refused := recorder_class(vendor).refuses) is None:
+        pytest.skip("Another recorder plays the other kinds of node.")
+    return refused
+
+
+def by_name(step):
+    return {each["unique_id"].split(".")[2]: each for each in step["artifact"]["results"]}
+
+
+@pytest.mark.parametrize("step", ["others", "others again"])
+def test_each_other_kind_is_built_as_under_dbt(vendor, played, refuses, step):
+    theirs, ours = played["dbt"][step], played["sqlmill"][step]
+    built = {name for name, result in by_name(theirs).items() if result["status"] == "success"}
+    assert built >= by_name(theirs).keys() - refuses.keys(), theirs["output"]
+    assert built == {name for name, result in by_name(ours).items() if result["status"] == "success"}, ours["output"]
+    for name in built & ours["rows"].keys():
+        assert ours["rows"][name] == theirs["rows"][name] == [["1"], ["2"], ["3"]]
+    failed = tuple(f"dbt {step} {name}: " for name in refuses.keys() - built)  # dbt may write before it stops
+    unlisted = [line for line in unlisted_differences(vendor, played, step) if not line.startswith(failed)]
+    assert not unlisted, "\n".join(unlisted)
+
+
+def test_what_dbt_cannot_build_is_refused_with_its_rows_as_they_were(played, refuses):
+    first, again = played["sqlmill"]["others"], played["sqlmill"]["others again"]
+    for name, says in refuses.items():
+        assert by_name(played["dbt"]["others again"])[name]["status"] == "error"
+        assert re.search(says, by_name(again)[name]["message"]), again["output"]
+        assert again["rows"].get(name) == first["rows"].get(name)
+        if by_name(first)[name]["status"] == "error":
+            assert not writes(first)[name]
+
+
+def test_every_materialization_of_the_adapter_is_played(vendor, played, refuses):
+    manifest = played["dbt"]["kinds"]["artifact"]
+    names = (re.match(r"\{%-?\s*materialization\s+(\w+)", macro["macro_sql"]) for macro in manifest["macros"].values())
+    used = {node["config"]["materialized"] for node in (manifest["nodes"] | manifest["functions"]).values()}
+    assert {found[1] for found in names if found} - used == {"clone", "unit", *recorder_class(vendor).untried}
 
 
 def test_the_catalog_has_the_columns_that_dbt_finds(played):
@@ -81,7 +123,8 @@ def test_the_catalog_has_the_columns_that_dbt_finds(played):
 def test_check_and_lineage_read_the_vendors_sql(played):
     check, lineage = played["sqlmill"]["check"], played["sqlmill"]["lineage"]
     unchecked = set(re.findall(r"^  models/(\w+)", check["output"], re.M))
-    assert check["success"] and unchecked <= {"in_python", "a_reflection"}, check["output"]
+    not_plain_sql = {"in_python", "a_reflection", "a_metric_view", "a_insert_by_period"}
+    assert check["success"] and unchecked <= not_plain_sql, check["output"]
     assert "people.id" in lineage["output"]
 
 
@@ -100,13 +143,13 @@ def test_a_bad_key_leaves_the_right_rows_or_stops_the_node_before_the_write(vend
 
 def test_testing_first_runs_only_where_sqlmill_sees_every_write(vendor, played):
     step = played["sqlmill"]["test first"]
-    assert step["success"] == (vendor in ("redshift", "synapse", "sqlserver", "hive")), step["output"]
+    assert step["success"] == (vendor in ("redshift", "synapse", "sqlserver", "hive", "hive-mock")), step["output"]
     assert step["success"] or "must see every write" in step["output"]
     assert step["rows"] == played["sqlmill"]["refresh"]["rows"]
 
 
 def test_the_adapter_takes_the_profile_that_init_writes(vendor, duckdb_project):
-    said = duckdb_project.run(f"init shop --engine {vendor}").output
+    said = duckdb_project.run(f"init shop --engine {vendor.removesuffix('-mock')}").output
     assert "pip install" not in said
     variables = dict.fromkeys(re.findall(r"export (\w+)", said), "trial")
     listed = duckdb_project.run("ls --project-dir shop --profiles-dir shop --resource-type model", env=variables)

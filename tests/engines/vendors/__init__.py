@@ -12,6 +12,7 @@ RECORDERS = {
     "sqlserver": "tsql:SqlServer",
     "dremio": "dremio:Dremio",
     "hive": "hive:Hive",
+    "hive-mock": "hive_mock:HiveMock",
     "clickhouse": "clickhouse:ClickHouse",
 }
 

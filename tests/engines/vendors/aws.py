@@ -104,6 +104,7 @@ class Athena(Aws):
         models: {+table_type: iceberg, trial: {keyed: {+incremental_strategy: merge}, batched: {+unique_key: id}}}
         snapshots: {+table_type: iceberg}
     """
+    refuses = kinds.NO_MATERIALIZED_VIEW | dict.fromkeys(("replaced", "overwritten"), "Invalid incremental strategy")
     plain_tables = (("analytics", "people"), ("analytics", "in_python"))
     rules = ((r"create external table (\S+) \((.*?)\) row format", external_table),)
     edits = ((r"[\"`]awsdatacatalog[\"`]\.", ""), ("`", '"'))
@@ -168,6 +169,8 @@ class Glue(Aws, SparkSql):
     """
     dbt_fails = ("freshness", "clone")  # a session gives times as text, and only Delta has clones
     lacks = ("batched",)
+    refuses = kinds.NO_MATERIALIZED_VIEW | {"replaced": "Invalid incremental strategy"}
+    refuses |= {"in_batches": "has no incremental strategy 'microbatch'"}
     files = kinds.python_model("materialized='python_model'")
     edits = ((r"glue_catalog\.", ""),)
     plain_tables = (("analytics", "people"),)

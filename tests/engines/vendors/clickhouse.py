@@ -12,6 +12,8 @@ class ClickHouse(Recorder):
     time_type = "DateTime"
     settings = "models: {trial: {batched: {+unique_key: id}}}"
     files = kinds.once("materialized_view")
+    refuses = kinds.NO_PYTHON | kinds.NO_FUNCTION | {"merged": "strategy 'merge' is not valid"}
+    untried = ("dictionary", "distributed_table", "distributed_incremental")  # they reach a server by its address
 
     @staticmethod
     @contextlib.contextmanager

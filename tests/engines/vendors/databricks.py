@@ -10,6 +10,8 @@ from engines.vendors import kinds
 from engines.vendors.recording import Connection, text_answer
 from engines.vendors.spark_sql import SparkSql, describe, unquoted
 
+METRICS = "\nversion: 0.1\nsource: {{ ref('doubled') }}\nmeasures: [{name: total, expr: sum(twice)}]"
+
 
 class Session(Connection):
     query_id = "1"
@@ -51,18 +53,26 @@ def replace_where(recorder, relation, condition, source):
     return recorder.answer(f"insert into {relation} by name select * from {source}")
 
 
+def replace_on(recorder, relation, stored, condition, query, new):
+    recorder.answer(
+        f"delete from {relation} as {stored} where exists (select 1 from {query} as {new} where {condition})"
+    )
+    return recorder.answer(f"insert into {relation} by name select * from {query}")
+
+
 class Databricks(SparkSql):
     dialect = "databricks"
     output = {"host": "127.0.0.1", "http_path": "/sql/1.0/warehouses/trial", "token": "unused", "catalog": "trial"}
     settings = "models: {trial: {whole: {+grants: {select: [reader]}, +persist_docs: {relation: true, columns: true}}}}"
     files = kinds.function("n * 2") | kinds.python_model("materialized='table', cluster_id='trial'")
-    files |= kinds.once("materialized_view") | kinds.once("streaming_table")
+    files |= kinds.once("materialized_view") | kinds.once("streaming_table") | kinds.once("metric_view", METRICS)
     edits = (
         (r"^create (or \w+ )?(materialized view|streaming table) (\S+) \(.*?\)", r"create view \3"),
         (r" shallow clone", " as select * from"),
     )
     rules = (
         (r"create or replace function|grant |comment on|alter table \S+ (change|alter) column .* comment", ""),
+        (r"create or replace view (\S+) with metrics ", ""),
         (r"show grants", "select 1 as Principal where false"),
         (r"show schemas", "select schema_name as databaseName from duckdb_schemas() where database_name = 'trial'"),
         (r"select table_name, if\(table_type .* table_schema = '(\w+)'", list_tables),
@@ -71,13 +81,9 @@ class Databricks(SparkSql):
         (r"describe extended (\S+)", describe_extended),
         (r"show table extended in \S+\.`(\w+)`", show_extended),
         (r"insert into (\S+) by name replace where (.*) table (\S+)$", replace_where),
+        (r"insert into table (\S+) as (\w+) replace on (\(.*?\)) (\(.*\)) as (\w+)$", replace_on),
         *SparkSql.rules,
     )
-
-    def answer(self, sql, parameters=()):
-        for value in parameters or ():
-            sql = sql.replace("%s", f"'{value}'", 1)
-        return super().answer(sql)
 
     def install(self):
         databricks.sql.connect = lambda **_: Session(self, databricks.sql.ServerOperationError)

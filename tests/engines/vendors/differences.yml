@@ -5,17 +5,21 @@
 - why: the guards check the keys of new rows, and that a batch's rows are inside it
   sqlmill:
     - 'read: .*select max\(dbt_rows\), max\(case when dbt_key_0 is null'
+    - 'read: select 1 as found from \S+ where \(id\) is null'
     - 'read: .*select (top 1 )?earlier\.\* from'
     - 'read: .*select (top 1 )?changed_at from \S+ where changed_at is null or not'
 
 - why: the guards check that a snapshot's versions will not overlap
   sqlmill:
-    - 'read: .*select (top 1 )?1 as found from dbt_new_rows'
-    - 'read: with dbt_new_rows as .* as dbt_versions from'
+    - 'read: .*select (top 1 )?1 as found from \(select .* as dbt_keys'
     - 'read: select max\(dbt_valid_from\), max\(case when not held'
 
 - why: the guards compare the query's columns with the stored ones
   sqlmill: ['read: .* from dbt_limited where 1 = 0']
+
+- why: where the session and the catalog have different names for a type, the guards check that the new values fit
+  vendors: [glue]
+  sqlmill: ['read: select 1 from \( .* \) as dbt_new_rows where not \(case when']
 
 - why: a test that fails shows its first rows
   sqlmill: ['^first read: with dbt_limited as \( select id from \S+ where name = .Bo.']

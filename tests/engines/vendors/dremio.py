@@ -37,8 +37,10 @@ class Dremio(OnDuckDB):
     settings = "models: {trial: {batched: {+enabled: false}, keyed: {+incremental_strategy: merge}}}"
     dbt_fails = ("freshness", "clone")  # it has no current_timestamp macro, and refuses to clone
     lacks = ("batched",)
+    refuses = kinds.NO_PYTHON | kinds.NO_MATERIALIZED_VIEW
+    refuses |= dict.fromkeys(("in_batches", "replaced", "overwritten"), "has no incremental strategy")
     files = kinds.once("reflection", "-- depends_on: {{ ref('doubled') }}")
-    rules = ((r"alter pds ", ""),)
+    rules = ((r"alter pds |create or replace function", ""),)
     edits = (
         (r"ilike\(", "matches("),
         (r"information_schema\.", "dotted."),

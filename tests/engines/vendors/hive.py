@@ -12,6 +12,7 @@ from impala.error import HiveServer2Error
 
 class Hive(Recorder):
     lacks = ("by_time", "by_value", "keyed", "batched")  # these need MERGE, which Spark's own tables lack
+    refuses = None  # HiveMock plays the other kinds
     settings = """
         models: {trial: {keyed: {+enabled: false}, batched: {+enabled: false}}}
         snapshots: {+enabled: false}

@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 import yaml
-from engines.vendors import recorder_class
+from engines.vendors import kinds, recorder_class
 
 SETTINGS = """
 name: trial
@@ -59,7 +59,11 @@ def write_project(vendor, recorder):
             {"trial": {"target": "dev", "outputs": {"dev": output, "copies": output | recorder.copies}}}
         ),
     }
-    for name, text in (files | recorder.files).items():
+    write(files | recorder.files)
+
+
+def write(files):
+    for name, text in files.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
 
@@ -68,7 +72,7 @@ def play(recorder, tool):
     """Each step's outcome, by name."""
     played = {}
 
-    def step(name, command, artifact="run_results.json"):
+    def step(name, command, artifact="run_results.json", tables=TABLES):
         path, output = Path("target", artifact), io.StringIO()
         path.unlink(missing_ok=True)
         recorder.sent.clear()
@@ -79,12 +83,12 @@ def play(recorder, tool):
             "output": output.getvalue(),
             "sent": list(recorder.sent),
             "artifact": json.loads(path.read_text()) if path.exists() else None,
-            "rows": {table: rows(table) for table in TABLES if table not in recorder.lacks},
+            "rows": {table: rows(table, tables[table]) for table in tables if table not in recorder.lacks},
         }
 
-    def rows(table):
+    def rows(table, columns):
         try:
-            return sorted(list(map(str, row)) for row in recorder.rows(table, TABLES[table]))
+            return sorted(list(map(str, row)) for row in recorder.rows(table, columns))
         except Exception as error:
             return str(error)
 
@@ -105,6 +109,17 @@ def play(recorder, tool):
         for name in ("new null key", "null key"):
             step(name, "run --select keyed --vars '{key: \"nullif(id, 1)\"}'")
         step("twin keys", "run --select keyed --vars '{key: \"id * 0\"}'")
+    if recorder.refuses is None:
+        return played
+    others = {name: files for name, files in kinds.OTHERS.items() if not files.keys() & recorder.files.keys()}
+    if "batched" not in recorder.lacks:
+        del others["in_batches"]
+    for files in others.values():
+        write(files)
+    tables = dict.fromkeys(others.keys() & kinds.INCREMENTAL.keys(), "id")
+    for name in ("others", "others again"):
+        step(name, f"build {SPAN} --select {' '.join(others)} {recorder.built_again}", tables=tables)
+    step("kinds", "parse", "manifest.json", tables={})
     return played
 
 

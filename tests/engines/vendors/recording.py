@@ -40,6 +40,10 @@ class Recorder:
     settings = ""  # added to dbt_project.yml
     files = {}  # added to the project
     lacks = ()  # the nodes that `settings` disables
+    own_rows = {}  # those of the tables that cannot have the usual ones
+    built_again = ""  # nodes that are played again with kinds.OTHERS
+    refuses = {}  # those among them that the adapter cannot build twice under dbt Core, with what sqlmill says
+    untried = ()  # materializations that no stand-in can build
     dbt_fails = ()  # the steps that the adapter cannot do under dbt Core
     time_type = "timestamp"
 

@@ -62,6 +62,7 @@ class Session(Connection):
 class Redshift(Recorder):
     settings = "models: {trial: {whole: {+grants: {select: [reader]}, +persist_docs: {relation: true, columns: true}}}}"
     files = kinds.function("select $1 * 2") | kinds.once("materialized_view")
+    refuses = kinds.NO_PYTHON | kinds.NO_OVERWRITE
 
     @staticmethod
     @contextlib.contextmanager

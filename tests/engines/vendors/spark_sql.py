@@ -17,12 +17,23 @@ def overwrite(recorder, relation, query):
     return recorder.answer(f"insert into {relation} {query}")
 
 
+def overwrite_partitions(recorder, relation, column, query):
+    recorder.answer(f"delete from {relation} where {column} in (select {column} from ({query}) as new_rows)")
+    return recorder.answer(f"insert into {relation} {query}")
+
+
 class SparkSql(OnDuckDB):
     rules = (
         (r"(refresh|set|optimize) ", ""),
         (r"describe (?:table )?(?:extended )?(\S+)$", describe),
+        (r"insert overwrite table (\S+) partition \((\w+)\) (.*)", overwrite_partitions),
         (r"insert overwrite (?:table )?(\S+) (.*)", overwrite),
     )
+
+    def answer(self, sql, parameters=()):
+        for value in parameters or ():
+            sql = sql.replace("%s", f"'{value}'", 1)
+        return super().answer(sql)
 
     def adapted(self, tree):
         """In a MERGE, a star means the target's columns, by name."""

@@ -109,18 +109,23 @@ class TSql(OnDuckDB):
 
 class Fabric(TSql):
     output = TSql.output | {"authentication": "ActiveDirectoryPassword"}
-    files = kinds.function("@n * 2")
+    refuses = kinds.NO_PYTHON | kinds.NO_OVERWRITE | kinds.NO_MATERIALIZED_VIEW
+    files = kinds.function("@n * 2") | kinds.once(
+        "insert_by_period",
+        "{{ config(timestamp_field='changed_at', start_date='2024-01-01', stop_date='2024-01-03') }}"
+        "select id, changed_at from {{ ref('staged') }} where __PERIOD_FILTER__",
+    )
 
 
 class SqlServer(TSql):
     output = TSql.output | {"backend": "mssql-python"}
+    refuses = Fabric.refuses
     files = kinds.function("@n * 2")
 
 
 class Synapse(TSql):
-    """It has no materialized view here, as the adapter cannot build one under dbt Core."""
-
     output = Fabric.output | {"driver": "ODBC Driver 18 for SQL Server"}
+    refuses = Fabric.refuses | kinds.NO_FUNCTION | {"a_materialized_view": "fails under dbt too"}
     dbt_fails = ("empty",)  # it writes LIMIT
     edits = (*TSql.edits, (r"information_schema\.columns", "sys.standard_columns"))
 

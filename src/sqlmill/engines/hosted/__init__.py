@@ -173,6 +173,7 @@ def hosted_engine(target: Target, folder: Path, native: type[Engine] | None, rem
         "capabilities": Capabilities(
             hosts_adapter=True,
             overloads_functions=True,
+            bills_queries=bool(native and native.capabilities.bills_queries),
             counts_rows_freely=bool(checks),  # an adapter does not tell what a scan costs
             # An adapter does not say what its transactions can undo, so no guard relies on them without checks.
             has_transactions=bool(checks),

@@ -142,6 +142,13 @@ class Plugin:
                 known = self._relations[key] = self._make_relation(ours)
         return known
 
+    def has_relation_type(self, name: str) -> bool:
+        try:
+            self.adapter_class.Relation.create(type=name)
+        except ValueError:
+            return False
+        return True
+
     def load_source(self, ours: Relation) -> None:
         """dbt-duckdb has a source's plugin load it when its relation is made, but only once it is connected."""
         with self._loading, calling_adapter():

@@ -16,7 +16,7 @@ from sqlmill.engines.connection import Connection
 from sqlmill.engines.extras import extra_among
 from sqlmill.engines.hosted.views import DependentViews
 from sqlmill.engines.relation import Relation
-from sqlmill.errors import DataError
+from sqlmill.errors import DataError, TemplateError
 from sqlmill.events import COMMITTING
 from sqlmill.graph.nodes import Json, Seed
 from sqlmill.run.guards import Guards, call_materialization
@@ -60,6 +60,7 @@ class HostedGuards(Guards):
     def _write(self, macro: AnyMacro) -> None:
         self._add_safe_configs()
         connection, config = self.connection, self.scope.lookup("config")
+        self._refuse_unknown_kind(macro)
         self._refuse_unmarked_gaps()
         self.wrap("run_hooks", self._run_hooks)
         self.wrap("apply_grants", self._apply_grants)
@@ -90,6 +91,15 @@ class HostedGuards(Guards):
                 f"The adapter would write {published} before its tests have run. To allow that, give it the config "
                 "meta: {test_first: false}."
             )
+
+    def _refuse_unknown_kind(self, macro: AnyMacro) -> None:
+        """dbt's own materializations of these need a type that the adapter's relations may lack."""
+        kind = self.scope.settings["materialized"]
+        if kind not in ("materialized_view", "function") or isinstance(macro, UserMacro):
+            return
+        if not self.connection.engine.plugin.has_relation_type(kind):
+            adapter, words = self.scope.engine.profile_type, kind.replace("_", " ")
+            raise TemplateError(f"The adapter for {adapter} has no {words}s. Nothing was written.")
 
     def _refuse_unmarked_gaps(self) -> None:
         """A relation that lacks rows says so in its comment, which not every adapter can write."""
@@ -140,6 +150,11 @@ class HostedGuards(Guards):
         if name == "add_query" and kwargs.get("bindings") and args:
             for header in self._headers if "%s" in args[0] else ():  # the client would take its % for a parameter
                 args = (args[0].replace(header, header.replace("%", "%%")), *args[1:])
+        if name == "drop_relation" and list(args) == [None]:  # as dbt-synapse does for a materialized view
+            raise TemplateError(
+                f"The adapter's materialization '{self.node.materialized}' drops a relation that does not exist, "
+                "and so fails under dbt too."
+            )
         if self.existing is None or name not in ("rename_relation", "drop_relation"):
             return method(*args, **kwargs)
         key = self.scope.engine.key

@@ -22,6 +22,7 @@ from sqlmill.builtins.materializations.renames import (
 )
 from sqlmill.context.macro_scope import Macro
 from sqlmill.context.scope import Scope
+from sqlmill.engines.capabilities import STRATEGIES
 from sqlmill.engines.column import Column
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DataError, SqlmillError, TemplateError
@@ -36,6 +37,7 @@ from sqlmill.workspace.macros import AnyMacro, TemplateMacro, UserMacro
 _DEFAULT_STRATEGY = re.compile(
     r"""incremental_strategy['"](?:\)\s*or|,\s*(?:default\s*=)?)\s*['"](?!default)([\w+]+)"""
 )
+_STRATEGY_CHECK = re.compile(r"\b(\w*validate_get_incremental_strategy)\(")
 _DROPPED_COLUMN = re.compile(r"""\bdrop\s+column\s+["`]?([^"`;]+?)["`]?\s+cascade\b""", re.I)
 _WORKING_TABLE = re.compile(r"\s*create\s+table\s+([^\s(]+__dbt_(?!backup)[^\s(]+)", re.I)
 _MATCHES_NULLS = re.compile(r"<=>|\bdistinct\s+from\b|\bis\s+null\b", re.I)
@@ -84,6 +86,8 @@ class HistoryGuards(HostedGuards):
 
     def _write(self, macro: AnyMacro) -> None:
         scope, batch = self.scope, self.scope.batch
+        if batch or (self.strategy and self.extends):
+            self._refuse_unknown_strategy()
         if batch and batch.replaces_table:
             self._refuse_what_later_batches_would()
         if batch and batch.catches_up and self._is_sql and NewRows(scope).lacks_stored_rows():
@@ -114,6 +118,20 @@ class HistoryGuards(HostedGuards):
     @property
     def _is_sql(self) -> bool:
         return getattr(self.node, "language", "sql") == "sql"
+
+    def _refuse_unknown_strategy(self) -> None:
+        """An adapter may look at the strategy only after it has written, and dbt-dremio then forgets to stop."""
+        strategy, macros = self.node.config["incremental_strategy"], self.scope.workspace.macros
+        if strategy not in (*STRATEGIES, "insert_overwrite") or isinstance(self._macro, UserMacro):
+            return
+        checks = [macros.find(name, self.scope.package) for name in _STRATEGY_CHECK.findall(_text_of(self._macro))]
+        if not checks or any(check is None or strategy in _text_of(check) for check in checks):
+            return
+        if strategy not in self.connection.ask("valid_incremental_strategies"):
+            raise TemplateError(
+                f"The adapter for {self.scope.engine.profile_type} has no incremental strategy '{strategy}'. "
+                "Nothing was written."
+            )
 
     def _refuse_what_later_batches_would(self) -> None:
         """The first batch only makes a table. Ask now what the strategy says to the config, and send nothing."""

@@ -50,6 +50,12 @@ class NewRows:
         listed, names = ", ".join(parts), ", ".join(f"dbt_key_{number}" for number in range(len(parts)))
         named = ", ".join(f"{part} as dbt_key_{number}" for number, part in enumerate(parts))
         has_null = " or ".join(f"({part}) is null" for part in parts)
+        if not (
+            must_be_unique
+            or self.staged
+            or self.scope.connection.has_rows(f"select 1 as found from {stored} where {has_null}")
+        ):
+            return  # the query need not run again
         size = "count(*)" if must_be_unique else "1"
         keys = f"(select {size} as dbt_rows, {named} from {self.name} group by {listed}) as found"
         marks = " or ".join(f"dbt_key_{number} is null" for number in range(len(parts)))

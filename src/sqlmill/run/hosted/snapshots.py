@@ -22,24 +22,23 @@ def checked_strategy(
 ) -> Json:
     """`stored` is empty for a table's first build."""
     table = SnapshotTable(rows.build, strategy, rows.name, incoming)
-    parts, names = key_parts(strategy["unique_key"]), table.names
+    parts, time = key_parts(strategy["unique_key"]), rows.scope.settings.get("updated_at")
+    if strategy["updated_at"] != time:
+        time = None  # its versions start when they are written
+    if stored:
+        check_snapshot_columns(stored, table.names, table.marks_deleted)
+        table.refuse_forgotten_open_end()
+    column = find_column(stored, time) if time else None
+    held = _records(rows, table, parts, column)
+    if not _needs_care(rows, parts, time, held if stored else None):
+        return strategy
     current = f"(select * from {rows.target} as held where {table.is_current('held')}) as present"
     rows.check_keys(parts, True, current if stored and not matches_nulls else None)
     if stored:
-        check_snapshot_columns(stored, names, table.marks_deleted)
-        table.refuse_forgotten_open_end()
         _refuse_to_multiply_versions(rows, strategy, table.is_current("held"), stored)
-    if not (time := rows.scope.settings.get("updated_at")) or strategy["updated_at"] != time:
-        return strategy  # its versions start when they are written
-    start, end = names["dbt_valid_from"], names["dbt_valid_to"]
-    named = ", ".join(f"{part} as dbt_held_{number}" for number, part in enumerate(parts))
+    if not time:
+        return strategy
     same = " and ".join(f"dbt_held_{number} = {part}" for number, part in enumerate(parts))
-    # When each key's record was last added to. A version that starts earlier would overlap it.
-    last = f"max(case when {table.is_current('held')} then {start} else {end} end) as dbt_held_until"
-    column = find_column(stored, time)
-    is_odd = f"{start} is null" + (f" or {column.quoted} is null or {column.quoted} <> {start}" if column else "")
-    odd = f"max(case when {table.is_current('held')} and ({is_odd}) then 1 else 0 end) as dbt_held_oddly"
-    held = f"(select {named}, {last}, {odd} from {rows.target} as held group by {', '.join(parts)}) as records"
     irregular = f"select 1 as found from {rows.name} where ({time}) is null"
     if stored and not rows.first(irregular):
         irregular = f"select 1 as found from {rows.name} join {held} on {same}\n"
@@ -57,6 +56,35 @@ def checked_strategy(
     if column and rows.scope.settings["strategy"] == "timestamp":
         corrected["row_changed"] = _changed(rows, column, stored, incoming)
     return strategy | corrected
+
+
+def _records(rows: NewRows, table: SnapshotTable, parts: list[str], time: Column | None) -> str:
+    """One row for each stored key."""
+    start, end, is_current = table.names["dbt_valid_from"], table.names["dbt_valid_to"], table.is_current("held")
+    is_odd = f"{start} is null" + (f" or {time.quoted} is null or {time.quoted} <> {start}" if time else "")
+    columns = [
+        *(f"{part} as dbt_held_{number}" for number, part in enumerate(parts)),
+        # When the record was last added to. A version that starts earlier would overlap it.
+        f"max(case when {is_current} then {start} else {end} end) as dbt_held_until",
+        f"max(case when {is_current} and ({is_odd}) then 1 else 0 end) as dbt_held_oddly",
+        f"sum(case when {is_current} then 1 else 0 end) as dbt_held_versions",
+    ]
+    return f"(select {', '.join(columns)} from {rows.target} as held group by {', '.join(parts)}) as records"
+
+
+def _needs_care(rows: NewRows, parts: list[str], time: str | None, held: str | None) -> bool:
+    """Whether any check could find something. Each would run the query again, and this runs it once."""
+    columns = [*(f"{part} as dbt_key_{number}" for number, part in enumerate(parts)), "count(*) as dbt_rows"]
+    signs, joined = ["dbt_rows > 1"], ""
+    if time:
+        columns += [f"min({time}) as dbt_time", f"count({time}) as dbt_times"]
+        signs.append("dbt_times = 0")
+    if held:
+        joined = f"left join {held} on " + " and ".join(f"dbt_held_{n} = dbt_key_{n}" for n in range(len(parts)))
+        signs += [*(f"dbt_key_{number} is null" for number in range(len(parts))), "dbt_held_versions > 1"]
+        signs += ["dbt_held_oddly = 1", "dbt_held_until > dbt_time"] if time else []
+    keys = f"(select {', '.join(columns)} from {rows.name} group by {', '.join(parts)}) as dbt_keys"
+    return rows.first(f"select 1 as found from {keys}\n{joined}\nwhere {' or '.join(signs)}") is not None
 
 
 def _refuse_to_multiply_versions(rows: NewRows, strategy: Json, is_current: str, stored: list[Column]) -> None:
