@@ -83,6 +83,9 @@
     - test_as_on_postgres microbatch-catch-up-keeps-batches-that-the-source-purged-*
     - test_as_on_postgres microbatch-sample-keeps-rows-outside-the-sample-*
     - test_as_on_postgres microbatch-with-an-aliased-ref-*
+    - test_a_further_case microbatch-catch-up-keeps-batches-that-the-source-purged-*
+    - test_a_further_case microbatch-sample-keeps-rows-outside-the-sample-*
+    - test_a_further_case microbatch-with-an-aliased-ref-*
     - test_as_on_postgres microbatch-refresh-is-all-or-nothing-*
 
 - refuses: dbt's strategies cannot keep a newer row from an older one of its key
