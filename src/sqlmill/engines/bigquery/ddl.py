@@ -73,9 +73,11 @@ class BigQueryDdl(AutocommitDdl):
         return "\n".join([f"{self.table_head(relation, config)} ({definitions})", *_layout(config), options])
 
     def copy(self, relation: Relation, original: Relation, config: Json) -> str:
-        """The copy has the original's layout and options. Only a key of encryption must be said again."""
-        key = table_options({"kms_key_name": config.get("kms_key_name")}, "")
-        return f"{self.table_head(relation, config)} copy {original.render()} {options_sql(key) if key else ''}"
+        """The copy has the original's layout. As in dbt, a seed's options are set afterwards, but for its key."""
+        options = table_options(config, self._description)
+        key = {name: options.pop(name) for name in ["kms_key_name"] if name in options}
+        sql = f"{self.table_head(relation, config)} copy {original.render()} {options_sql(key) if key else ''}"
+        return f"{sql};\nalter table {relation.render()} set {options_sql(options)}" if options else sql
 
     def create_view(self, relation: Relation, sql: str, config: Json) -> str:
         options = options_sql(common_options(config or self.config, self._description))  # a clone is labelled too
