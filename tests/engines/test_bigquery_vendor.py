@@ -89,3 +89,9 @@ def test_every_difference_is_accounted_for(comparison):
 
 def test_the_hosted_adapter_stores_the_same_tables(comparison, server, tmp_path_factory):
     assert play(server, tmp_path_factory.mktemp("hosted"), STEPS, run_hosted, stored)[1] == comparison.found["sqlmill"]
+
+
+def test_on_the_hosted_adapter_a_failing_test_is_one_job(server, tmp_path_factory):
+    step = Step("only", "test", {"tests/warns.sql": "{{ config(severity='warn') }} select 1 as id"})
+    sent, _ = play(server, tmp_path_factory.mktemp("hosted"), [step], run_hosted, lambda project: None)
+    assert len([line for line in sent.elements() if line.startswith("only warns: ") and "1 as id" in line]) == 1
