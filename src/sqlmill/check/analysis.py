@@ -110,6 +110,24 @@ class Analysing:
             self._code[node.unique_id] = node
             self.analyzer.queries[node.unique_id] = self.found.inputs.query(node, None)
 
+    def _forget(self, unique_id: str) -> None:
+        """What adding the node has left behind, other than its columns."""
+        found = self.found
+        for known in (
+            found.sql,
+            found.errors,
+            found.syntax_errors,
+            found.uncertainty,
+            self._compiler.rendered,
+            self._branches,
+        ):
+            known.pop(unique_id, None)
+
+    def remove(self, unique_id: str) -> None:
+        self._forget(unique_id)
+        for known in (self._code, self.analyzer.queries, self.analyzer.relations):
+            known.pop(unique_id, None)
+
     def add(self, unique_id: str) -> None:
         """After its parents. It replaces what was known of the node."""
         self.add_all([unique_id])
@@ -172,8 +190,7 @@ class Analysing:
     def _render(self, unique_id: str) -> Query:
         found, compiler = self.found, self._compiler
         node, query = self._code[unique_id], self.analyzer.queries[unique_id]
-        for known in (found.sql, found.errors, found.syntax_errors, compiler.rendered, self._branches):
-            known.pop(unique_id, None)
+        self._forget(unique_id)
         uncertainty = found.uncertainty[unique_id] = self.database.start(node)
         scope = scope_for(self.context, node)
         try:

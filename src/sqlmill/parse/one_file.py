@@ -86,7 +86,9 @@ class OneFileParser:
                 node.depends_on.macros = list(dict.fromkeys([*node.depends_on.macros, *inputs.mentioned_by(node)[0]]))
                 nodes.append(node)
         stop_damaged_nodes(parsing)
-        return [node for node in nodes if node.unique_id in manifest.nodes], manifest
+        enabled = [node for node in nodes if node.unique_id in manifest.nodes]
+        manifest.nodes.clear()  # `parsing` is in a cycle, and would keep every node from being freed
+        return enabled, manifest
 
     def _emptied_diagnostics(self) -> Diagnostics:
         """The patches report to these, which also know what earlier errors left out of the project."""

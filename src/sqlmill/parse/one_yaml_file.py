@@ -85,7 +85,8 @@ class OneYamlFileParser:
 def _copied(manifest: Manifest) -> Manifest:
     """One that parsing may add to. It writes a macro's description onto the macro."""
     parts = {name: copy(getattr(manifest, name)) for name in Manifest.__struct_fields__}
-    return replace(Manifest(**parts), disabled={}, macros={key: copy(each) for key, each in manifest.macros.items()})
+    macros = {key: copy(each) for key, each in manifest.macros.items()}
+    return replace(Manifest(**parts), disabled={}, declarations={}, config_calls={}, macros=macros)
 
 
 def _remove_nodes(manifest: Manifest, files: list[File]) -> None:

@@ -159,6 +159,9 @@ class Parser:
         if not self.diagnostics.failed:  # or the settings may be for a node that is left out
             warn_of_unused_paths(parsing)
         stop_damaged_nodes(parsing)
+        # Both are held in cycles, and would keep every node from being freed when an editor drops the parse.
+        nodes.patched.clear()
+        parsing.layers.clear()
 
     def _texts(self, files: Iterable[File]) -> Iterator[tuple[File, str]]:
         for file in files:

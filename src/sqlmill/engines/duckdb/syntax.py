@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+import threading
 
 import duckdb
 
@@ -10,14 +10,18 @@ from sqlmill.engines.duckdb.driver import parser_error
 from sqlmill.errors import DatabaseError
 
 
-@cache
-def _empty_database() -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(":memory:", config={"enable_external_access": False, "threads": 1})
+class _Empty(threading.local):
+    """Threads cannot share a connection."""
+
+    def __init__(self) -> None:
+        self.database = duckdb.connect(":memory:", config={"enable_external_access": False, "threads": 1})
+
+
+_EMPTY = _Empty()
 
 
 def syntax_error(sql: str) -> DatabaseError | None:
-    with _empty_database().cursor() as cursor:  # one for each call, as threads cannot share one
-        try:
-            return parser_error(cursor, sql)
-        except duckdb.Error:  # reading a PRAGMA or an IMPORT may want a file
-            return None
+    try:
+        return parser_error(_EMPTY.database, sql)
+    except duckdb.Error:  # reading a PRAGMA or an IMPORT may want a file
+        return None
