@@ -13,7 +13,12 @@ from sqlmill.project.project import Project
 from sqlmill.workspace.workspace import Workspace
 
 _READ = (".sql", ".py", ".js", ".csv", ".yml", ".yaml", ".md", ".j2", ".jinja", ".jinja2")
-_SETTINGS = (".yml", ".env", ".dbtignore")  # in a project's own folder
+_SETTINGS = (  # in a project's own folder, where other tools keep YAML too
+    *("dbt_project.yml", "profiles.yml", "packages.yml", "dependencies.yml", "package-lock.yml", "selectors.yml"),
+    *("vars.yml", "catalogs.yml", ".env", ".dbtignore"),
+)
+# These are read from disk even while they are open, so an edit counts once it is saved.
+ONLY_SAVED = ("profiles.yml", "packages.yml", "dependencies.yml", "package-lock.yml", ".env", ".csv")
 Stamps = dict[str, tuple[int, int, int]]  # by path: when it last changed in any way, when it was written, its size
 
 
@@ -25,7 +30,7 @@ def is_parsed(shown: str, workspace: Workspace) -> bool:
     """Whether parsing may read the file that has this path in messages."""
     for project in workspace.packages.values():
         folder, _, name = shown.removeprefix(project.shown_root).rpartition("/")
-        is_setting = not folder and name.endswith(_SETTINGS)
+        is_setting = not folder and name in _SETTINGS
         is_inside = any(each == "." or f"{folder}/".startswith(f"{each}/") for each in _folders(project))
         if shown.startswith(project.shown_root) and (is_setting or (is_inside and name.lower().endswith(_READ))):
             return True
@@ -37,7 +42,7 @@ def stamps_of(root: Path, options: Options, workspace: Workspace | None) -> Stam
     paths = [str(folder / PROFILES_FILE) for folder in profiles_dirs(options, root)]
     installed = workspace.project.packages_dir if workspace else root / "dbt_packages"
     for folder in (root, *installed.glob("*/")):
-        paths += (str(path) for path in folder.glob("*") if path.name.endswith(_SETTINGS))
+        paths += (str(folder / name) for name in _SETTINGS)
     for project in workspace.packages.values() if workspace else ():
         paths += _below(project.root / folder for folder in _folders(project))
     stamps: Stamps = {}

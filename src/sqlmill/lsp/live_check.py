@@ -24,6 +24,7 @@ from sqlmill.context.run_context import RunContext
 from sqlmill.engines.catalog import CatalogTable
 from sqlmill.errors import SqlmillError
 from sqlmill.files import FileSource
+from sqlmill.graph.manifest import Manifest
 from sqlmill.graph.nodes import Built, Code, GenericTest, Node, UnitTest
 from sqlmill.graph.walking import reachable
 from sqlmill.parse.one_file import OneFileParser
@@ -68,7 +69,7 @@ class LiveCheck:
         self.analysing = Analysing(
             self.context, nodes, dict(stored), False, False, partial(RememberingAnalyzer, memory)
         )
-        self.one_file, self._failed_macro_in = OneFileParser(parser), parser.diagnostics.failed_macro_in
+        self._parser, self.one_file = parser, OneFileParser(parser)
         self._one_yaml_file = OneYamlFileParser(parser)
         self._macro_files = {file.shown: file for files in parser.files.values() for file in files.macros}
         self._unread_macros = {path for path, file in self._macro_files.items() if not file.project.shown_root}
@@ -91,6 +92,20 @@ class LiveCheck:
         self.changed = dict.fromkeys([*self._of_parsing, *self._unread_macros, *self._in_file])
         self.semantic = [key for key, node in everything.items() if node.resource_type in SEMANTIC_TYPES]
         self.is_semantic_stale = bool(self.semantic) and self._knows_engine
+
+    def freeing(self) -> Iterator[None]:
+        """Once another has taken its place. Cycles would hold all of it until a full collection, which stalls."""
+        manifests = self._parser.manifest, self.context.manifest
+        for key in list(self.context.manifest.nodes):
+            self.analysing.remove(key)
+            yield
+        parts = (
+            part for each in manifests for part in (each.nodes, each.by_name, each.declarations, each.config_calls)
+        )
+        for part in (self._parser.patches, *parts):
+            while part:
+                part.popitem()
+                yield
 
     def _index(self, node: Node) -> None:
         workspace = self.context.workspace
@@ -142,7 +157,14 @@ class LiveCheck:
         self._unsure.update(reachable(edited, lambda key: self._children[key] - self._unsure))
         self._unreported.update(self._in_file.get(path, ()))
         self.changed[path] = None
+        self._drop(old)
         return parsed.is_final
+
+    def _drop(self, manifest: Manifest) -> None:
+        """A copy that was made for one key. Scopes hold it in cycles, and it would keep `freeing` from any effect."""
+        if manifest is not self._parser.manifest and manifest is not self.context.manifest:
+            manifest.nodes.clear()
+            manifest.by_name.clear()
 
     def analyse(self, unique_ids: Iterable[str]) -> None:
         """Bring these nodes and their ancestors up to date."""
@@ -208,7 +230,7 @@ class LiveCheck:
         analysed, report = self.analysing.found, CheckReport([], [], [], {})
         if not (self._knows_engine and _checked_id(node)) or self.is_broken(node) or self._plain_tests.is_right(node):
             return []
-        if (error := analysed.errors.get(node.unique_id)) and self._failed_macro_in(error.message):
+        if (error := analysed.errors.get(node.unique_id)) and self._parser.diagnostics.failed_macro_in(error.message):
             return []  # the macro's own file shows why it is missing
         self._checking.add_node(node, report)
         found = self._found_in(report)
@@ -275,7 +297,8 @@ class LiveCheck:
             found += self._macro_syntax(path, files)
         elif is_yaml(path):
             with _logging_faults(path):
-                found += self._listed(self._one_yaml_file.parse(workspace, path, files))
+                found += self._listed(parsed := self._one_yaml_file.parse(workspace, path, files))
+                self._drop(parsed.manifest)
         else:
             return None
         earlier = [each for reported in self._reports.get(path, {}).values() for each in reported]

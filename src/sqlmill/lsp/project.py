@@ -18,11 +18,11 @@ from msgspec.structs import replace
 
 from sqlmill.errors import SqlmillError
 from sqlmill.files import FileSource
-from sqlmill.lsp.disk import Stamps, is_parsed, stamps_of
+from sqlmill.lsp.disk import ONLY_SAVED, Stamps, is_parsed, stamps_of
 from sqlmill.lsp.garbage import AT_MOST, WHEN_IDLE, Collector
 from sqlmill.lsp.live_check import Found, LiveCheck, found_of
 from sqlmill.lsp.loading import Stored, load
-from sqlmill.project.options import Options
+from sqlmill.project.options import Options, Process
 from sqlmill.sql.analysis.remembering import Remembered
 
 # In seconds.
@@ -173,9 +173,10 @@ class Project:
             if self.live:
                 self._collector.collect_if_grown(AT_MOST)
             self._parse_due, texts, started = None, self._present_texts(), time.time_ns()
+            old = self.live
             try:
                 # With nothing to answer from yet, a thread would only keep the parse from forking its helpers.
-                is_alone = self.live is None and threading.active_count() == 1
+                is_alone = old is None and threading.active_count() == 1
                 live = self._load(texts) if is_alone else await asyncio.to_thread(self._load, texts)
             except SqlmillError as error:
                 self._set_failure(found_of(error))
@@ -187,9 +188,13 @@ class Project:
                 self._take_parse(live, texts)
             self._check_again()
             await self._note_stamps(started)
+            if old and old is not self.live:
+                await _in_turns(old.freeing())
 
     def _load(self, texts: dict[Path, str]) -> LiveCheck:
-        live = load(self.options, FileSource(texts), self._stored, self._memory)
+        # A pause of the collector would also keep, for good, the garbage of the keys that are typed meanwhile.
+        options = replace(self.options, process=Process()) if self.live else self.options
+        live = load(options, FileSource(texts), self._stored, self._memory)
         # So that the next completion does not wait for these.
         if self.live and texts and (node := live.code_in(self.shown(next(reversed(texts))))):
             live.analyse(node.parents)
@@ -225,11 +230,7 @@ class Project:
         await asyncio.sleep(_AFTER_EDIT)
         self._take_edits()
         while live := self.live:
-            turn_ends = time.monotonic() + _TURN
-            for _ in self._steps(live):
-                if time.monotonic() > turn_ends:
-                    await asyncio.sleep(_BETWEEN_TURNS)
-                    turn_ends = time.monotonic() + _TURN
+            await _in_turns(self._steps(live))
             if not live.is_semantic_stale:
                 return
             await asyncio.sleep(_TYPING_PAUSE)
@@ -257,6 +258,9 @@ class Project:
             if path not in self._meanwhile:
                 self._meanwhile[path] = self.live.found_in_edited(path, self.files())
             return self._meanwhile[path]
+        is_unread = path.endswith(ONLY_SAVED) and self.root / path in self._texts
+        if self.live and is_unread and (found := self.live.found_in_edited(path, self.files())):
+            return found
         found = self.live.found_in(path) if self.live else []
         return [self._failure, *found] if self._failure and self._failure.problem.path == path else found
 
@@ -299,10 +303,17 @@ class Project:
         # An editor keeps a file open that git or a rename has removed, and that is no longer part of the project.
         gone = {path for path in self._texts if str(path) in changed and not path.exists()}
         self._deleted = {path for path in self._deleted if not path.exists()} | gone
-        # The editor's text stands over a file's, but for these two, which are read from disk.
-        covered = {str(path) for path in self._known.keys() - gone if path.name not in ("profiles.yml", ".env")}
+        covered = {str(path) for path in self._known.keys() - gone if not path.name.endswith(ONLY_SAVED)}
         if not covered.issuperset(changed):
             self._parse_in(0)
+
+
+async def _in_turns(steps: Iterator[None]) -> None:
+    turn_ends = time.monotonic() + _TURN
+    for _ in steps:
+        if time.monotonic() > turn_ends:
+            await asyncio.sleep(_BETWEEN_TURNS)
+            turn_ends = time.monotonic() + _TURN
 
 
 def _profile_mistake(live: LiveCheck) -> Found | None:

@@ -102,6 +102,15 @@ def test_a_profile_that_lacks_a_variable_still_tells_the_engine(shop, start_edit
         editor.command("showCompiled", TOTALS)
 
 
+def test_a_file_that_is_read_from_disk_counts_once_it_is_saved(shop, editor):
+    editor.replace(seed := "seeds/raw_orders.csv", "cents", "cent")
+    editor.write("packages.yml", "packages: [")
+    editor.write("compose.yml", "a: 1\n---\nb: 2")
+    assert [path for path, *_ in editor.problems()] == ["packages.yml"]
+    (shop.root / seed).write_text(editor.texts[seed])
+    assert [path for path, *_ in editor.problems()] == [ORDERS, "packages.yml"]
+
+
 def test_an_open_file_that_is_removed_from_disk_leaves_the_project(shop, editor):
     editor.open("models/customers.sql")
     assert editor.lines() == []
