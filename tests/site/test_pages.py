@@ -41,6 +41,7 @@ def test_code_is_highlighted_exactly_and_its_tab_is_in_the_link(shop, visit):
     expect(page.locator(".code-keyword")).to_have_text(["select", "from"])
     expect(page.locator(".code-jinja")).to_have_text(["{{ cents('paid') }}", "{{ ref('stg_payments') }}"])
     page.get_by_role("button", name="Compiled").click()
+    page.wait_for_url(lambda url: "code=" in url)
     page.reload()
     assert page.text_content("pre.code") == shop.nodes["orders"]["compiled_code"] + "\n"
 

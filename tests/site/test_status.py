@@ -240,5 +240,6 @@ def test_runs_trends_and_coverage(shop, site_of, width):
     expect(page.locator(".coverage .note")).to_have_text(["3 of 6", "1 of 6", "2 of 7", "1 of 7"])
     expect(region(page, "What is missing").get_by_role("link")).to_have_text(["raw", "till.refunds", "till.sales"])
     page.get_by_role("button", name="No description").click()
+    page.wait_for_url(lambda url: "lacking=" in url)
     page.reload()
     expect(region(page, "What is missing").get_by_role("link")).to_have_count(5)
