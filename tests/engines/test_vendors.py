@@ -141,6 +141,15 @@ def test_a_bad_key_leaves_the_right_rows_or_stops_the_node_before_the_write(vend
         assert ours["twin keys"]["rows"]["keyed"] == rows
 
 
+def test_a_batch_replaces_no_partition_but_its_own(vendor, played):
+    if not (steps := recorder_class(vendor).bad_partitions):
+        pytest.skip("Its batches do not replace partitions.")
+    for says in steps:
+        step = played["sqlmill"][says]
+        assert not step["success"] and says in step["output"], step["output"]
+        assert step["rows"]["batched"] == ROWS["batched"]
+
+
 def test_testing_first_runs_only_where_sqlmill_sees_every_write(vendor, played):
     step = played["sqlmill"]["test first"]
     assert step["success"] == (vendor in ("redshift", "synapse", "sqlserver", "hive", "hive-mock")), step["output"]

@@ -99,14 +99,19 @@ class Athena(Aws):
         "s3_staging_dir": "s3://trial/staging/",
         "spark_work_group": "trial",
     }
-    files = kinds.python_model("materialized='table', table_type='hive'")
+    files = kinds.python_model("materialized='table', table_type='hive'") | kinds.INCREMENTAL["in_batches"]
+    files |= kinds.by_partitions("table_type='hive', partitioned_by=['changed_on']")
+    bad_partitions = kinds.BAD_PARTITIONS
     settings = """
-        models: {+table_type: iceberg, trial: {keyed: {+incremental_strategy: merge}, batched: {+unique_key: id}}}
+        models: {+table_type: iceberg, trial: {keyed: {+incremental_strategy: merge}}}
         snapshots: {+table_type: iceberg}
     """
     refuses = kinds.NO_MATERIALIZED_VIEW | dict.fromkeys(("replaced", "overwritten"), "Invalid incremental strategy")
-    plain_tables = (("analytics", "people"), ("analytics", "in_python"))
-    rules = ((r"create external table (\S+) \((.*?)\) row format", external_table),)
+    plain_tables = (("analytics", "people"), ("analytics", "in_python"), ("analytics", "batched"))
+    rules = (
+        (r"create external table (\S+) \((.*?)\) row format", external_table),
+        (r"alter table \S+ set tblproperties", ""),
+    )
     edits = ((r"[\"`]awsdatacatalog[\"`]\.", ""), ("`", '"'))
 
     def start_query_execution(self, QueryString, **_):
@@ -145,8 +150,23 @@ class Athena(Aws):
     def put_object(self, Body, **_):
         self.uploaded = Body.read().decode()
 
+    def get_partitions(self, DatabaseName, TableName, Expression, **_):
+        days = self.run(f"select distinct changed_on from {DatabaseName}.{TableName} where {Expression}").rows
+        place = f"s3://trial/{DatabaseName}/{TableName}"
+        return {
+            "Partitions": [
+                {"Values": [str(day)], "StorageDescriptor": {"Location": f"{place}/{day}"}} for (day,) in days
+            ]
+        }
+
+    def batch_delete_partition(self, DatabaseName, TableName, PartitionsToDelete, **_):
+        for each in PartitionsToDelete:
+            self.run(f"delete from {DatabaseName}.{TableName} where changed_on = '{each['Values'][0]}'")
+
     def list_objects_v2(self, **_):
         return {}
+
+    list_objects = list_objects_v2
 
     def get_table_versions(self, **_):
         return {"TableVersions": []}

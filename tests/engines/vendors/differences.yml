@@ -9,6 +9,12 @@
     - 'read: .*select (top 1 )?earlier\.\* from'
     - 'read: .*select (top 1 )?changed_at from \S+ where changed_at is null or not'
 
+- why: the guards check that the partitions which a batch replaces are that batch
+  vendors: [hive-mock, athena]
+  sqlmill:
+    - 'read: .*select distinct cast\(changed_on as'
+    - 'read: select 1 as found from \S+batched\W? where .* then 0 else 1 end = 1'
+
 - why: the guards check that a snapshot's versions will not overlap
   sqlmill:
     - 'read: .*select (top 1 )?1 as found from \(select .* as dbt_keys'
@@ -18,8 +24,8 @@
   sqlmill: ['read: .* from dbt_limited where 1 = 0']
 
 - why: where the session and the catalog have different names for a type, the guards check that the new values fit
-  vendors: [glue]
-  sqlmill: ['read: select 1 from \( .* \) as dbt_new_rows where not \(case when']
+  vendors: [glue, athena]
+  sqlmill: ['read: select 1 from (\( .* \) as dbt_new_rows|\S+batched__dbt_tmp.) where not \(case when']
 
 - why: a test that fails shows its first rows
   sqlmill: ['^first read: with dbt_limited as \( select id from \S+ where name = .Bo.']

@@ -6,13 +6,6 @@ from engines.vendors.recording import Connection, text_answer
 from engines.vendors.spark_sql import SparkSql, describe
 from impala.error import HiveServer2Error
 
-# The adapter replaces partitions, so each must be one batch.
-BATCHED = """
-{{ config(materialized='incremental', incremental_strategy='microbatch', event_time='changed_at', batch_size='day',
-          begin='2024-01-01', concurrent_batches=false, partition_by='changed_on') }}
-select id, changed_at, cast(changed_at as date) as changed_on from {{ ref('staged') }}
-"""
-
 
 class Cursor(Connection):
     def execute(self, sql, parameters=None, configuration=None):
@@ -49,7 +42,8 @@ class HiveMock(SparkSql):
     own_rows = {name: [["1", "Ada", "now"], ["2", "Bo", "now"]] for name in built_again.split()}
     refuses = kinds.NO_PYTHON | {"replaced": "Invalid incremental strategy"}
     refuses |= dict.fromkeys(built_again.split(), "in another format than 'delta'")
-    files = kinds.once("materialized_view") | {"models/batched.sql": BATCHED}
+    files = kinds.once("materialized_view") | kinds.by_partitions("partition_by='changed_on'")
+    bad_partitions = kinds.BAD_PARTITIONS
     edits = (
         (r"^create temporary table ", "create table analytics."),
         (r"^create materialized view", "create view"),

@@ -22,6 +22,15 @@ def by_strategy(name, strategy, config=""):
     return {f"models/{name}.sql": f"{{{{ config({config}) }}}} select changed_at, id from {{{{ ref('staged') }}}}"}
 
 
+def by_partitions(config):
+    """For an adapter that replaces partitions, so that each must be one batch."""
+    batches = "event_time='changed_at', batch_size='day', begin='2024-01-01', concurrent_batches=false"
+    config = f"materialized='incremental', incremental_strategy='microbatch', {batches}, {config}"
+    query = "select id, changed_at, cast({{ var('day', 'changed_at') }} as date) as changed_on from {{ ref('staged') }}"
+    return {"models/batched.sql": f"{{{{ config({config}) }}}} {query}"}
+
+
+BAD_PARTITIONS = {"other batches too": "'2024-01-01'", "old ones would stay": "'2030-01-01'"}
 NO_PYTHON = {"in_python": "does not take python"}
 NO_OVERWRITE = {"overwritten": "strategy 'insert_overwrite' is not valid"}
 NO_MATERIALIZED_VIEW = {"a_materialized_view": "has no materialized views|materialized_view_as_sql` has not been"}

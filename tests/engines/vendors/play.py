@@ -109,11 +109,13 @@ def play(recorder, tool):
         for name in ("new null key", "null key"):
             step(name, "run --select keyed --vars '{key: \"nullif(id, 1)\"}'")
         step("twin keys", "run --select keyed --vars '{key: \"id * 0\"}'")
+        for name, value in recorder.bad_partitions.items():
+            step(name, f"run {SPAN} --select batched --vars {shlex.quote(json.dumps({'day': value}))}")
     if recorder.refuses is None:
         return played
     others = {name: files for name, files in kinds.OTHERS.items() if not files.keys() & recorder.files.keys()}
     if "batched" not in recorder.lacks:
-        del others["in_batches"]
+        others.pop("in_batches", None)
     for files in others.values():
         write(files)
     tables = dict.fromkeys(others.keys() & kinds.INCREMENTAL.keys(), "id")

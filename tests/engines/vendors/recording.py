@@ -41,6 +41,7 @@ class Recorder:
     files = {}  # added to the project
     lacks = ()  # the nodes that `settings` disables
     own_rows = {}  # those of the tables that cannot have the usual ones
+    bad_partitions = {}  # values for the var `day` of `batched`, by what the refusal says
     built_again = ""  # nodes that are played again with kinds.OTHERS
     refuses = {}  # those among them that the adapter cannot build twice under dbt Core, with what sqlmill says
     untried = ()  # materializations that no stand-in can build

@@ -100,6 +100,7 @@ class HistoryGuards(HostedGuards):
             scope.store_raw_result("main", "OK, kept as it is")
             return
         self.wrap("process_schema_changes", self._process_schema_changes)
+        self.wrap("delete_overlapping_partitions", self._delete_partitions)
         self.wrap("diff_column_data_types", self._diff_column_data_types)
         self.wrap("alter_column_type", self._alter_column_type)
         self.wrap("get_merge_unique_key_match", self._match_key)
@@ -209,6 +210,18 @@ class HistoryGuards(HostedGuards):
         if self.extends and not self._is_checked:
             self._check(self.ours(source_relation))
         return macro(on_schema_change, source_relation, target_relation)
+
+    def _delete_partitions(
+        self, macro: Macro, target_relation: object, tmp_relation: object, partitioned_by: object
+    ) -> object:
+        """An adapter that deletes partitions' files looks at the new columns only afterwards, too late to stop."""
+        if self.extends:
+            self._check(staged := self.ours(tmp_relation))
+            if self.node.config["on_schema_change"] == "fail":
+                self.scope.call("process_schema_changes", "fail", tmp_relation, target_relation)
+            if self.scope.batch:
+                NewRows(self.scope, staged).check_partitions()
+        return macro(target_relation, tmp_relation, partitioned_by)
 
     def _check(
         self, staged: Relation | None, expand: Callable[[list[Column], list[Column]], None] | None = None

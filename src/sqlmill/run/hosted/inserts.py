@@ -9,10 +9,13 @@ from sqlmill.errors import DataError
 from sqlmill.run.hosted.rows import NewRows
 
 _INSERT = re.compile(r"\s*insert\s+into\s+(?P<table>[^\s(]+)\s*\((?P<columns>[^()]*)\)\s*", re.I)
+_OVERWRITE = re.compile(r"(?:^|;)\s*insert\s+overwrite\b", re.I)
 _APPENDING = (None, "default", "append", "merge", "delete+insert")  # without a key, the last two only add
 
 
 def check_insert(rows: NewRows, sql: str, strategy: str | None) -> None:
+    if rows.scope.batch and _OVERWRITE.search(sql):
+        rows.check_partitions()
     if not (found := _INSERT.match(sql)):
         return
     names, source = [name.strip(' \n"`[]') for name in found["columns"].split(",")], sql[found.end() :]

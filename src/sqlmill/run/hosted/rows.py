@@ -99,6 +99,30 @@ class NewRows:
                     "put an older one in its place. Move --event-time-end past it."
                 )
 
+    def check_partitions(self) -> None:
+        """The adapter is about to replace the partitions that a batch has rows for, which must be the batch."""
+        config, batch, dialect = self.scope.settings, self.scope.batch, self.dialect
+        assert batch is not None
+        names = key_parts(config.get("partition_by") or config.get("partitioned_by") or [])
+        texts = [dialect.cast(name, dialect.type_string()) for name in names]
+        found = self.query(f"select distinct {', '.join(texts)} from {self.name}") if names else [()]
+        tests = (
+            [f"{text} is null" if value is None else f"{text} = {dialect.text(value)}" for text, value in each]
+            for each in (zip(texts, row, strict=True) for row in found)
+        )
+        replaced = " or ".join(f"({' and '.join(each) or '1 = 1'})" for each in tests) or "1 = 0"
+        inside = between(dialect, config["event_time"], *batch.span)
+        for kept, met, harm in (
+            (inside, replaced, "hold stored rows of other batches too, which would be lost"),
+            (replaced, inside, "do not hold all of its stored rows, so some old ones would stay"),
+        ):
+            others = f"({met}) and case when {kept} then 0 else 1 end = 1"
+            if self.scope.connection.has_rows(f"select 1 as found from {self.target} where {others}"):
+                raise DataError(
+                    f"The adapter replaces the partitions that this batch has rows for. They {harm}. Nothing was "
+                    f"written. Use --full-refresh, with one partition for each {config['batch_size']}."
+                )
+
     def has_stored_batch(self) -> bool:
         assert self.scope.batch is not None
         inside = between(self.dialect, self.scope.settings["event_time"], *self.scope.batch.span)
