@@ -52,6 +52,8 @@ class Warehouse(RemoteWarehouse):
         self.output = {"method": "spark-connect", "host": "127.0.0.1", "port": server.port}
 
     def relations(self, schema):
+        if not self.run(f"show schemas like '{schema}'"):
+            return {}
         views = [row.viewName for row in self.run(f"show views in {schema}")]
         names = [row.tableName for row in self.run(f"show tables in {schema}")]
         return {name: "view" if name in views else "table" for name in names}
