@@ -133,7 +133,7 @@ def test_the_page_of_no_change(duckdb_repo, visit):
 
 
 PHONE = {"width": 375, "height": 700}
-CUT_OFF = """[...document.querySelectorAll('.grid, .grid td, .outline td')]
+CUT_OFF = """[...document.querySelectorAll('.grid, .grid td, .outline td, .code-diff')]
     .filter((each) => each.scrollWidth > each.clientWidth + 1 && each.clientWidth).map((each) => each.innerText)"""
 RATES = "code,name,rate,since,note\n" + "".join(f"c{n},Rate {n},{n},2024-01-01,plain\n" for n in range(10, 30))
 

@@ -116,3 +116,8 @@ def test_writing_leaves_its_input_alone_and_gives_the_same_bytes_again(shop):
     before = json.dumps([shop.manifest, shop.catalog, shop.column_lineage])
     assert shop.write().read_bytes() == shop.write().read_bytes()
     assert json.dumps([shop.manifest, shop.catalog, shop.column_lineage]) == before
+
+
+def test_a_functions_arguments_have_their_types(empty):
+    empty.add("function", "twice", arguments=[{"name": "x", "data_type": "hugeint"}])
+    assert '"type": "hugeint"' in json.dumps(empty.published())

@@ -158,7 +158,7 @@ class Content:
             arguments=[
                 {
                     "name": argument["name"],
-                    "type": argument.get("type"),
+                    "type": argument.get("type") or argument.get("data_type"),  # a macro's, or a function's
                     "description": self._described(node, argument.get("description") or "").html,
                 }
                 for argument in node.get("arguments") or ()

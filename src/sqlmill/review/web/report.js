@@ -62,9 +62,10 @@ function nodeBody({ diff, metric, code, remarks }) {
     code && el("div.part", el("h3", "Code"), codeDiff(code)),
     metric && [periodsChart(metric), metric.changed.rows.length > 0 && grid(metric.changed)],
     diff?.matching && el("div.part", el("h3", "Rows"), rowsBar(diff.rows), el("p.muted.small", diff.matching)),
+    diff?.examples.filter((each) => each.is_diff).map(grid),
     diff?.columns.rows.length > 0 && el("div.part", grid(diff.columns)),
     diff?.charts.map(chart),
-    diff?.examples.map(grid),
+    diff?.examples.filter((each) => !each.is_diff).map(grid),
   ];
 }
 
