@@ -6,7 +6,7 @@ import gc
 import sys
 
 # How many times the memory that was last found to be in use. Counting blocks is quick, where counting objects is not.
-WHEN_IDLE, AT_MOST = 1.5, 2.5
+WHEN_IDLE, AT_MOST = 1.05, 1.15
 
 
 class Collector:
