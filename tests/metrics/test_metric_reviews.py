@@ -67,7 +67,7 @@ def test_each_form_of_report_has_the_figures(committed, browser):
     page.goto((committed.root / "review.html").as_uri())
     card = page.locator("[aria-label=Metrics] .metric").first
     assert card.inner_text().split() == ["revenue", "178", "→", "143-19.7%", "Changed", "in", "2", "of", "3", "months"]
-    assert page.locator(f"{card.get_attribute('href')} .period").count() == 3
+    assert page.locator(f"[id='{card.get_attribute('href')[1:]}'] .period").count() == 3
 
 
 def test_a_joined_model_and_the_time_spine_reach_the_metrics_that_read_them(committed):
