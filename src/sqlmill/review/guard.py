@@ -14,9 +14,7 @@ from sqlmill.engines.executor import Executor, Send
 from sqlmill.engines.relation import Relation
 from sqlmill.errors import DatabaseError, SqlmillError
 from sqlmill.events import Reporter
-from sqlmill.sql.statements import Kind, Name, Statement, read_statements
-
-_TRANSACTION_WORDS: dict[str, Kind] = {"begin": "begin", "commit": "commit", "rollback": "rollback"}
+from sqlmill.sql.statements import Name, Statement, read_statements
 
 
 class NotRun(SqlmillError):
@@ -105,10 +103,7 @@ class GuardedDatabase(Database):
     def _filter(self, connection: Executor, sql: str, is_engines: bool, send: Send) -> Response:
         if (log := self._log) is None:
             return send(sql)
-        if sql in _TRANSACTION_WORDS:  # most of what a build sends
-            statements = [Statement(sql, _TRANSACTION_WORDS[sql])]
-        else:
-            statements = list(read_statements(sql, self.engine.dialect.name, self.engine.fold))
+        statements = list(read_statements(sql, self.engine.dialect.name, self.engine.fold))
         is_upload = is_engines and [statement.kind for statement in statements] == ["unknown"]
         admitted = [statement for statement in statements if is_upload or log.admits(statement)]
         # A script stays whole, as its parts may share a session.

@@ -46,6 +46,9 @@ class Statement(NamedTuple):
 
 
 def read_statements(sql: str, dialect: str, fold: Fold) -> Iterator[Statement]:
+    if sql in ("begin", "commit", "rollback"):  # most of what a build sends, and not worth a tokenizer
+        yield Statement(sql, KINDS[sql])
+        return
     if (found := spans(sql, dialect)) is None:
         raise DatabaseError("A quote or comment in the SQL is never closed.")
     for start, end, tokens in found:
